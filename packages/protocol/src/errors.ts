@@ -1,0 +1,39 @@
+/** The `error` values that a watcher writes to `req-N.result`. Readers must tolerate others. */
+export type ResultErrorCode =
+  | "aborted"
+  | "denied"
+  | "engine_unavailable"
+  | "interrupted"
+  | "invalid_request"
+  | "lease_expired"
+  | "not_found"
+  | "out_of_memory"
+  | "output_limit"
+  | "sandbox_lost"
+  | "session_ended"
+  | "spawn_failed"
+  | "timeout"
+  | "unsupported";
+
+/** Result codes, the codes that never cross the mailbox, and whatever a newer watcher sends. */
+export type ErrorCode = ResultErrorCode | "invalid_config" | "mailbox_busy" | "no_watcher" | (string & {});
+
+/** The root of every error that Postern throws. `code` is stable; `message` is for people. */
+export class PosternError extends Error {
+  override name = "PosternError";
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+/** The `code` of a system error or a PosternError. */
+export const codeOf = (error: unknown): string | undefined => (error as { code?: string } | undefined)?.code;
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+/** Keeps a PosternError, and gives any other error the code. */
+export const asPosternError = (error: unknown, code: ErrorCode): PosternError =>
+  error instanceof PosternError ? error : new PosternError(code, messageOf(error), { cause: error });

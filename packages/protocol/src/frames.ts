@@ -1,0 +1,70 @@
+import { PosternError } from "./errors.ts";
+
+/** A frame is its type (1 byte), its channel (4), its payload's length (4), and the payload. */
+export const FrameType = { open: 1, message: 2, data: 3, errorData: 4, credit: 5, close: 6 } as const;
+
+export interface Frame {
+  type: number;
+  channel: number;
+  payload: Buffer;
+}
+
+const HEADER_BYTES = 9;
+
+export function frameHeader(type: number, channel: number, length: number): Buffer {
+  const header = Buffer.allocUnsafe(HEADER_BYTES);
+  header.writeUInt8(type, 0);
+  header.writeUInt32BE(channel, 1);
+  header.writeUInt32BE(length, 5);
+  return header;
+}
+
+export const garbled = (what: string): PosternError =>
+  new PosternError("sandbox_lost", `the sandbox's stream is garbled (${what}), so the sandbox was removed`);
+
+/** Splits a stream into frames. Data is handed on in pieces as it arrives, uncopied; other frames come whole. */
+export class FrameParser {
+  readonly #maxPayload: number;
+  readonly #header = Buffer.alloc(HEADER_BYTES);
+  #headerBytes = 0;
+  #missing = 0;
+  #pieces: Buffer[] = [];
+
+  constructor(maxPayload: number) {
+    this.#maxPayload = maxPayload;
+  }
+
+  *push(chunk: Buffer): Generator<Frame> {
+    let at = 0;
+    while (at < chunk.length) {
+      if (this.#headerBytes < HEADER_BYTES) {
+        const copied = chunk.copy(this.#header, this.#headerBytes, at);
+        at += copied;
+        this.#headerBytes += copied;
+        if (this.#headerBytes < HEADER_BYTES) return;
+        this.#checkHeader();
+      }
+      const type = this.#header.readUInt8(0);
+      const channel = this.#header.readUInt32BE(1);
+      const piece = chunk.subarray(at, at + this.#missing);
+      at += piece.length;
+      this.#missing -= piece.length;
+      if (this.#missing === 0) this.#headerBytes = 0;
+      if (type === FrameType.data || type === FrameType.errorData) {
+        if (piece.length > 0) yield { type, channel, payload: piece };
+      } else if (this.#missing > 0) {
+        this.#pieces.push(Buffer.from(piece));
+      } else {
+        yield { type, channel, payload: Buffer.concat([...this.#pieces.splice(0), piece]) };
+      }
+    }
+  }
+
+  #checkHeader(): void {
+    const type = this.#header.readUInt8(0);
+    this.#missing = this.#header.readUInt32BE(5);
+    if (type < FrameType.open || type > FrameType.close) throw garbled(`frame type ${type}`);
+    if (this.#missing > this.#maxPayload) throw garbled(`a frame of ${this.#missing} bytes`);
+    if (this.#missing === 0) throw garbled("an empty frame");
+  }
+}

@@ -1,0 +1,67 @@
+import type { FileRequest } from "./file-request.ts";
+
+// What travels on the channels between a watcher and its guest. Both come from one build, so this is no public format.
+
+/** The first channel. The guest closes it once it can serve. */
+export interface Hello {
+  kind: "hello";
+  /** The real folders behind `/work` and `/home/user`. They differ from those names only on the local runner. */
+  work: string;
+  home: string;
+  /** The sandbox's own variables, which `inherit` lays over the guest's environment. */
+  env: Record<string, string>;
+  /** Relay a loopback port to this unix socket, or with no socket to the watcher through `tunnel` channels. */
+  relay?: { port: number; socket?: string };
+  /** Become this user first. */
+  user?: { uid: number; gid: number };
+  /** The guest has a control group to itself, so that group's out-of-memory kills are its commands'. */
+  contained: boolean;
+  /** Rehearse a command before answering, since nobody is waiting. */
+  rehearse: boolean;
+}
+
+export interface TerminalSize {
+  cols: number;
+  rows: number;
+}
+
+/** Starts a process. The guest sends `started`, the output, and closes with an `Ending`. */
+export interface Spawn {
+  kind: "spawn";
+  argv: string[];
+  env: Record<string, string>;
+  cwd: string;
+  inherit: boolean;
+  stdin: boolean;
+  /** Run on a controlling terminal of this size. */
+  terminal?: TerminalSize;
+  /** Write stdout and stderr to one 80x24 terminal, and keep stdin apart. */
+  plain?: boolean;
+}
+
+/** Carries out a file operation, and is answered like a `Spawn`. */
+export interface FileOperation {
+  kind: "file";
+  request: FileRequest;
+}
+
+export type Opening = Hello | Spawn | FileOperation;
+
+export type Order =
+  | { type: "eof" }
+  | ({ type: "resize" } & TerminalSize)
+  | { type: "signal"; signal: string }
+  | { type: "stop"; graceMs: number };
+
+export interface Started {
+  type: "started";
+  /** The process group, on the local runner. */
+  pid?: number;
+}
+
+/** How a channel's work ended: with an exit code, or with a reason why it could not be done. */
+export interface Ending {
+  exit?: number;
+  error?: string;
+  message?: string;
+}

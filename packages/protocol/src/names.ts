@@ -1,0 +1,32 @@
+export const PROTOCOL = 1;
+export const HOST_FILE = "host.json";
+export const DONE_FILE = "done";
+export const MAX_NUMBER = 999_999_999_999_999;
+
+export const DEFAULT_MAILBOX = "/run/memory";
+export const WORK_DIR = "/work";
+export const HOME_DIR = "/home/user";
+export const HOME_PREFIX = "state/sandbox/";
+export const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/** Where a sandbox finds the folder that holds the proxy's socket, and the port that the guest relays to it. */
+export const EGRESS_DIR = "/run/memory";
+export const EGRESS_SOCKET = "egress.sock";
+export const PROXY_PORT = 4100;
+
+export type RequestPart = "json" | "in" | "ctl" | "out" | "err" | "progress" | "result" | "exit";
+
+/** The files of a request that may be deleted once its result has been read. */
+export const DISPOSABLE_PARTS: readonly RequestPart[] = ["in", "ctl", "out", "err", "progress", "result"];
+
+export const requestFile = (n: number, part: RequestPart): string => `req-${n}.${part}`;
+
+const REQUEST_FILE = /^req-(0|[1-9][0-9]{0,14})\.(json|in|ctl|out|err|progress|result|exit)$/;
+
+export function parseRequestFile(name: string): { n: number; part: RequestPart } | undefined {
+  const match = REQUEST_FILE.exec(name);
+  return match ? { n: Number(match[1]), part: match[2] as RequestPart } : undefined;
+}
+
+/** A bare home name as the `home` field spells it. Anything with a slash is left for the watcher to judge. */
+export const homePath = (name: string): string => (name.includes("/") ? name : HOME_PREFIX + name);

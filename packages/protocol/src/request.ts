@@ -1,0 +1,80 @@
+import * as z from "zod";
+import { PosternError } from "./errors.ts";
+import { commonFields, environment, home, milliseconds, requestNumber, terminalSide, text } from "./fields.ts";
+import { fileRequest } from "./file-request.ts";
+import { WORK_DIR } from "./names.ts";
+import { validate } from "./validate.ts";
+
+const sandboxFields = {
+  home: home.optional().describe("The private home, relative to the record root; state/sandbox/default if absent"),
+  profile: text.max(200).optional().describe("One of the host's named profiles"),
+};
+
+const runRequest = z.strictObject({
+  op: z.literal("run").default("run"),
+  argv: z.array(text).min(1).describe("The command, run as is, with no shell and no image entrypoint"),
+  env: environment.default({}).describe("The complete environment; HOME and PATH are added when missing"),
+  cwd: text.min(1).default(WORK_DIR).describe("The working directory inside; a relative one starts at /work"),
+  ...sandboxFields,
+  interactive: z.boolean().default(false).describe("On a terminal, or captured"),
+  inherit: z.boolean().default(false).describe("Put the image's ENV and the sandbox's own variables beneath env"),
+  stdin: z.boolean().default(false).describe("Feed req-N.in until eof"),
+  terminal: z
+    .strictObject({ cols: terminalSide, rows: terminalSide })
+    .optional()
+    .describe("The launcher's terminal; needs interactive, implies stdin"),
+  plain: z.boolean().default(false).describe("Write to a fresh 80x24 terminal, and keep only the text"),
+  progress: z.boolean().default(false).describe("Report the start, and how much of .in was taken, in req-N.progress"),
+  timeoutMs: milliseconds.optional().describe("Counted from the start of the process"),
+  sandbox: requestNumber.optional().describe("Run inside the sandbox that this open request holds"),
+  ...commonFields,
+});
+
+const openRequest = z.strictObject({ op: z.literal("open"), ...sandboxFields, ...commonFields });
+const cancelRequest = z.strictObject({ op: z.literal("cancel"), target: requestNumber, ...commonFields });
+const attachRequest = z.strictObject({
+  op: z.literal("attach"),
+  target: requestNumber,
+  stdin: z.boolean().default(false).describe("Feed req-N.in, and its eof, to the target"),
+  progress: z.boolean().default(false),
+  ...commonFields,
+});
+
+export const requestSchemas = {
+  run: runRequest,
+  open: openRequest,
+  cancel: cancelRequest,
+  attach: attachRequest,
+  file: fileRequest,
+};
+
+type Schema = (typeof requestSchemas)[keyof typeof requestSchemas];
+export type RunRequest = z.output<typeof runRequest>;
+export type OpenRequest = z.output<typeof openRequest>;
+export type CancelRequest = z.output<typeof cancelRequest>;
+export type AttachRequest = z.output<typeof attachRequest>;
+export type Request = z.output<Schema>;
+/** A request as a launcher writes it. */
+export type RequestInput = z.input<Schema>;
+
+const operation = z.object({ op: z.enum(["run", "open", "cancel", "attach", "file"]).default("run") });
+
+function conflictIn(run: RunRequest): string | undefined {
+  if (run.argv[0] === "") return "argv[0] must not be empty: name the program to run";
+  if (run.terminal && !run.interactive) return 'terminal needs "interactive": true';
+  if (run.plain && run.interactive) return "plain and interactive exclude each other: keep one";
+  if (run.stdin && run.interactive && !run.terminal) return "stdin needs terminal in an interactive run";
+  if (run.sandbox === undefined) return undefined;
+  if (run.home !== undefined) return "home is chosen when a sandbox is opened: leave it out beside sandbox";
+  if (run.profile !== undefined) return "profile is chosen when a sandbox is opened: leave it out beside sandbox";
+  return undefined;
+}
+
+/** Checks a parsed `req-N.json` and fills in its defaults, or throws `invalid_request`. */
+export function parseRequest(value: unknown): Request {
+  const { op } = validate(operation, value, "invalid_request");
+  const request = validate<Request>(requestSchemas[op], value, "invalid_request");
+  const conflict = request.op === "run" && conflictIn(request);
+  if (conflict) throw new PosternError("invalid_request", conflict);
+  return request;
+}
