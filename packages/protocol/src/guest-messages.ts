@@ -10,14 +10,12 @@ export interface Hello {
   home: string;
   /** The sandbox's own variables, which `inherit` lays over the guest's environment. */
   env: Record<string, string>;
-  /** Relay a loopback port to this unix socket, or with no socket to the watcher through `tunnel` channels. */
-  relay?: { port: number; socket?: string };
+  /** Relay a loopback port to this unix socket. Port 0 takes any free one. */
+  relay?: { port: number; socket: string };
   /** Become this user first. */
   user?: { uid: number; gid: number };
-  /** The guest has a control group to itself, so that group's out-of-memory kills are its commands'. */
+  /** The guest has a container to itself, with its own paths and control group. */
   contained: boolean;
-  /** Rehearse a command before answering, since nobody is waiting. */
-  rehearse: boolean;
 }
 
 export interface TerminalSize {
@@ -45,7 +43,12 @@ export interface FileOperation {
   request: FileRequest;
 }
 
-export type Opening = Hello | Spawn | FileOperation;
+/** Closed at once by a guest that is alive. */
+export interface Ping {
+  kind: "ping";
+}
+
+export type Opening = Hello | Ping | Spawn | FileOperation;
 
 export type Order =
   | { type: "eof" }
@@ -55,13 +58,13 @@ export type Order =
 
 export interface Started {
   type: "started";
-  /** The process group, on the local runner. */
+  /** The process group, when a process was started. */
   pid?: number;
 }
 
 /** How a channel's work ended: with an exit code, or with a reason why it could not be done. */
 export interface Ending {
-  exit?: number;
-  error?: string;
-  message?: string;
+  exit?: number | undefined;
+  error?: string | undefined;
+  message?: string | undefined;
 }

@@ -88,7 +88,7 @@ export class Channel {
       this.#retire();
       this.listener.close?.(message);
     } else if (type === FrameType.credit) {
-      if (payload.length !== 4) throw garbled("a malformed credit");
+      if (payload.length !== 4 || payload.readUInt32BE() === 0) throw garbled("a malformed credit");
       this.#credit += payload.readUInt32BE();
       if (this.#credit > WINDOW_BYTES) throw garbled("credit for bytes that were never sent");
       this.#flush();

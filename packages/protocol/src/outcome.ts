@@ -28,3 +28,6 @@ export function parseExitCode(text: string): number | undefined {
   const digits = /^\s*(\d{1,3})\s*$/.exec(text)?.[1];
   return digits !== undefined && Number(digits) <= 255 ? Number(digits) : undefined;
 }
+
+/** What a refusal puts in `req-N.err`. */
+export const refusalLine = (message: string): string => `postern: ${message}\n`;

@@ -1,0 +1,9 @@
+import { endSession } from "@postern/client/end-session";
+import { mailboxPath, openMailbox } from "@postern/client/liveness";
+import { say } from "../say.ts";
+
+export async function done(code: number, flags: { mailbox?: string }): Promise<number> {
+  const wrote = await endSession(await openMailbox(mailboxPath(flags.mailbox)), code);
+  if (!wrote) say("the session had already ended, and keeps its first code");
+  return 0;
+}

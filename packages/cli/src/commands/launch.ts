@@ -1,0 +1,38 @@
+import type { Exchange } from "@postern/client/exchange";
+import { Launcher } from "@postern/client/launcher";
+import { inForeground } from "../foreground.ts";
+import { type LaunchFlags, launchRequest, type RunInput } from "../launch-request.ts";
+import { print, say } from "../say.ts";
+
+/** Waits for the start, so that a refusal is reported here, and leaves the files for `attach`. */
+async function detach(launcher: Launcher, exchange: Exchange): Promise<number> {
+  const ended = launcher.follow(exchange.n, () => {});
+  ended.then(
+    () => exchange.close(),
+    () => exchange.abandon(),
+  );
+  if (!(await exchange.started())) {
+    const { exit, message } = await ended;
+    if (message) say(message);
+    return exit;
+  }
+  exchange.close();
+  await print(String(exchange.n));
+  return 0;
+}
+
+export async function runInForeground(launcher: Launcher, request: RunInput): Promise<number> {
+  const exchange = await launcher.submit(request);
+  return inForeground({
+    exchange,
+    follow: (sink) => exchange.finish(sink),
+    stdin: request.stdin === true,
+    terminal: request.terminal !== undefined,
+  });
+}
+
+export async function launch(argv: string[], flags: LaunchFlags & { mailbox?: string }): Promise<number> {
+  const request = await launchRequest(argv, flags);
+  const launcher = await Launcher.open(flags.mailbox);
+  return flags.detach ? detach(launcher, await launcher.submit(request)) : runInForeground(launcher, request);
+}

@@ -1,0 +1,87 @@
+import type { Exchange } from "@postern/client/exchange";
+import type { OutputSink } from "@postern/client/follower";
+import type { Result } from "@postern/protocol/answers";
+import type { Control, Signal } from "@postern/protocol/control";
+import { codeOf, messageOf } from "@postern/protocol/errors";
+import { EXIT_POSTERN, refusalLine } from "@postern/protocol/outcome";
+import { say } from "./say.ts";
+import { outputStream, written } from "./terminal/output-stream.ts";
+
+const FORWARDED: Signal[] = ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR2"];
+const EXIT_BROKEN_PIPE = 141;
+/** Programs that ignore SIGPIPE would find out from a failed write, which cannot happen to them here. */
+const BROKEN_PIPE_GRACE_MS = 500;
+
+export interface Foreground {
+  /** Takes stdin and controls. Absent for a request that has ended. */
+  exchange?: Exchange;
+  follow(sink: OutputSink): Promise<Result>;
+  stdin: boolean;
+  terminal: boolean;
+  /** Makes this a visit: the key, a signal or a closed stdout calls `leave`, and the command runs on. */
+  visit?: { key: number; leave(): void };
+}
+
+async function feed({ exchange, visit, terminal }: Foreground): Promise<void> {
+  for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
+    const at = visit && terminal && process.stdin.isTTY ? chunk.indexOf(visit.key) : -1;
+    await exchange?.write(at === -1 ? chunk : chunk.subarray(0, at));
+    if (at !== -1) return visit?.leave();
+  }
+  if (!(terminal && process.stdin.isTTY)) exchange?.endInput();
+}
+
+/** Ties a request to this process's stdio, signals and terminal, as if it were the command. Returns the exit code. */
+export async function inForeground(foreground: Foreground): Promise<number> {
+  const { exchange, visit } = foreground;
+  let ownFailure: string | undefined;
+  const control = (message: Control) => {
+    try {
+      exchange?.control(message);
+    } catch (error) {
+      ownFailure ??= messageOf(error);
+    }
+  };
+  const giveUp = (why: string) => {
+    ownFailure ??= why;
+    control({ action: "abort" });
+  };
+  const forward = (signal: Signal) => (visit ? visit.leave() : control({ action: "signal", signal }));
+  if (exchange) for (const signal of FORWARDED) process.on(signal, forward);
+
+  const terminals = foreground.terminal ? await import("./terminal/raw-terminal.ts") : undefined;
+  const raw = terminals?.rawTerminal();
+  const stopResizing = terminals?.onResize((size) => control({ action: "resize", ...size }));
+  if (terminals && visit) control({ action: "resize", ...terminals.terminalSize() });
+  if (foreground.stdin) feed(foreground).catch((error) => giveUp(`stdin could not be passed on: ${messageOf(error)}`));
+
+  const streams = { stdout: outputStream(process.stdout), stderr: outputStream(process.stderr) };
+  const broken = new Set<string>();
+  let lastError = "";
+  const sink: OutputSink = async (chunk, stream) => {
+    raw?.see(chunk);
+    if (stream === "stderr") lastError = chunk.toString("utf8", 0, 8192);
+    const error = broken.has(stream) ? undefined : await written(streams[stream], chunk);
+    if (!error) return;
+    broken.add(stream);
+    if (codeOf(error) !== "EPIPE") return giveUp(`${stream} could not be written: ${messageOf(error)}`);
+    forward("SIGPIPE");
+    setTimeout(() => control({ action: "abort" }), BROKEN_PIPE_GRACE_MS).unref();
+  };
+
+  let result: Result;
+  try {
+    result = await foreground.follow(sink);
+  } finally {
+    for (const signal of FORWARDED) process.off(signal, forward);
+    stopResizing?.();
+    raw?.release();
+  }
+  if (ownFailure) {
+    say(ownFailure);
+    return EXIT_POSTERN;
+  }
+  if (broken.size > 0) return result.error === "aborted" ? EXIT_BROKEN_PIPE : result.exit;
+  if (result.message && lastError !== refusalLine(result.message)) say(result.message);
+  return result.exit;
+}

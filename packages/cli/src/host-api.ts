@@ -1,0 +1,1 @@
+export { PosternError } from "@postern/protocol/errors";

@@ -1,0 +1,69 @@
+import { fstatSync } from "node:fs";
+import { LEASE_MS } from "@postern/client/launcher";
+import { PosternError } from "@postern/protocol/errors";
+import { homePath } from "@postern/protocol/names";
+import { quote } from "@postern/protocol/printable";
+import type { RequestInput } from "@postern/protocol/request";
+
+/** The flags that `launch` and `run` share. */
+export interface LaunchFlags {
+  interactive?: boolean;
+  tty?: boolean;
+  /** False with `--no-stdin`. */
+  stdin: boolean;
+  env?: string[];
+  workdir?: string;
+  home?: string;
+  profile?: string;
+  timeout?: number;
+  whoami?: string;
+  plain?: boolean;
+  detach?: boolean;
+  done?: boolean;
+}
+
+export type RunInput = Extract<RequestInput, { argv: string[] }>;
+
+function variables(assignments: string[]): Record<string, string> {
+  return Object.fromEntries(
+    assignments.map((assignment) => {
+      const [name = "", value = process.env[name]] = assignment.split(/=(.*)/s);
+      if (name && value !== undefined) return [name, value];
+      throw new PosternError(
+        "invalid_request",
+        `-e ${quote(assignment)} names no variable that is set: use NAME=VALUE`,
+      );
+    }),
+  );
+}
+
+/** A pipe or a file, as opposed to a terminal or /dev/null. */
+function stdinHasData(): boolean {
+  try {
+    return !fstatSync(0).isCharacterDevice();
+  } catch {
+    return false;
+  }
+}
+
+export async function launchRequest(argv: string[], flags: LaunchFlags): Promise<RunInput> {
+  const terminal = flags.tty ? (await import("./terminal/raw-terminal.ts")).terminalSize() : undefined;
+  const stdin = flags.stdin && Boolean(flags.interactive || flags.tty || (!flags.detach && stdinHasData()));
+  const ofTerminal = flags.tty ? ["TERM", "COLORTERM"].filter((name) => process.env[name]) : [];
+  return {
+    argv,
+    env: variables([...ofTerminal, ...(flags.env ?? [])]),
+    inherit: true,
+    cwd: flags.workdir,
+    home: flags.home === undefined ? undefined : homePath(flags.home),
+    profile: flags.profile,
+    whoami: flags.whoami ?? (process.env.POSTERN_WHOAMI || undefined),
+    timeoutMs: flags.timeout === undefined ? undefined : Math.ceil(flags.timeout * 1000),
+    ...(terminal && { interactive: true, terminal }),
+    ...(stdin && { stdin }),
+    ...((stdin || flags.detach) && { progress: true }),
+    ...(flags.plain && { plain: true }),
+    ...(flags.done && { last: true }),
+    ...(!flags.detach && { leaseMs: LEASE_MS }),
+  };
+}

@@ -1,0 +1,38 @@
+import { messageOf, PosternError } from "@postern/protocol/errors";
+import { EXIT_POSTERN } from "@postern/protocol/outcome";
+import { Command, CommanderError } from "commander";
+
+import { examples } from "./program/arguments.ts";
+import { addHostCommands } from "./program/host-commands.ts";
+import { addLauncherCommands } from "./program/launcher-commands.ts";
+import { say } from "./say.ts";
+
+/** Set by the build. */
+declare const VERSION: string;
+
+const program = new Command("postern")
+  .description("Run sandboxed containers through a shared folder, with no Docker socket on the asking side.")
+  .version(VERSION)
+  .enablePositionalOptions()
+  .exitOverride()
+  .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "postern:")) })
+  .showHelpAfterError("Add --help to see the flags.")
+  .addHelpText(
+    "after",
+    examples("postern watch --mailbox /tmp/mailbox --workspace .", "postern launch --mailbox /tmp/mailbox -- npm test"),
+  );
+addHostCommands(program.commandsGroup("On the host:"));
+addLauncherCommands(program.commandsGroup("Inside the egress container, or wherever the mailbox is:"));
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode && EXIT_POSTERN;
+  else {
+    say(messageOf(error));
+    if (!(error instanceof PosternError)) console.error(error);
+    process.exitCode = EXIT_POSTERN;
+  }
+}
+// An unread stdin would keep the process alive.
+process.exit();

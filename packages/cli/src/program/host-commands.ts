@@ -1,0 +1,37 @@
+import type { Command } from "commander";
+import { examples, exitWith, wholeNumber, withPolicyOptions } from "./arguments.ts";
+
+export function addHostCommands(program: Command): void {
+  const watch = program
+    .command("watch")
+    .description("serve a mailbox: run each request in a sandbox")
+    .option("--mailbox <dir>", "the shared folder")
+    .option("--workspace <dir>", "the work tree, mounted at /work");
+  withPolicyOptions(watch)
+    .option("--runner <name>", "docker (default; also Podman), kubernetes, or local (no isolation)")
+    .option("--egress <dir>", "the folder that holds the proxy's egress.sock")
+    .option("--concurrency <n>", "sandboxes at work at once (default: 16)", wholeNumber(100_000))
+    .option("--warm <n>", "spare sandboxes for each profile and home in use (default: 2)", wholeNumber(64))
+    .option("--poll", "do not ask for file events")
+    .option("--keep", "carry on after done, as a service")
+    .option("--fresh", "clear the mailbox and begin a new session")
+    .option("--quiet", "print only a line for each run's start and end, and no output")
+    .option("--json", "print events as JSON lines")
+    .addHelpText(
+      "after",
+      examples(
+        "postern watch --mailbox /tmp/mailbox --workspace .",
+        "postern watch --mailbox /tmp/mailbox --workspace . --image python:3 --hide .env --keep",
+      ),
+    )
+    .action(exitWith(async (flags) => (await import("../commands/watch.ts")).watch(flags)));
+
+  program
+    .command("image")
+    .description("make the default sandbox image if it is missing, and print its name")
+    .option("--rebuild", "make it again even if it exists")
+    .option("--offline", "make it again from this machine's own programs, without pulling")
+    .option("--json", "print its name and id as JSON")
+    .addHelpText("after", examples("postern image", "postern image --rebuild"))
+    .action(exitWith(async (flags) => (await import("../commands/image.ts")).image(flags)));
+}

@@ -1,0 +1,28 @@
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Folder } from "@postern/mailbox/folder";
+import { readHostFile } from "@postern/mailbox/host-file";
+import { DONE_FILE } from "@postern/protocol/names";
+import { unwritable } from "./liveness.ts";
+
+const LOOK_EVERY_MS = 20;
+const SILENCE_MS = 2000;
+
+/** Writes `done`, unless someone was first, and waits for a live watcher to act on it. Returns whether it wrote. */
+export async function endSession(folder: Folder, code: number): Promise<boolean> {
+  const { default: writeFileAtomic } = await import("write-file-atomic");
+  if (folder.stat(DONE_FILE)) return false;
+  try {
+    writeFileAtomic.sync(join(folder.path, DONE_FILE), `${code}\n`, { mode: 0o644 });
+  } catch (error) {
+    throw unwritable(folder.name, error);
+  }
+  for (let stillMs = 0, beat = 0; stillMs < SILENCE_MS && folder.stat(DONE_FILE); stillMs += LOOK_EVERY_MS) {
+    const host = readHostFile(folder);
+    if (!host || host.state === "stopped") break;
+    if (host.beat !== beat) [beat, stillMs] = [host.beat, 0];
+    await sleep(LOOK_EVERY_MS);
+    folder.refresh(DONE_FILE);
+  }
+  return true;
+}

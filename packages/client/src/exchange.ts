@@ -1,0 +1,131 @@
+import type { Folder } from "@postern/mailbox/folder";
+import type { Result } from "@postern/protocol/answers";
+import type { Control } from "@postern/protocol/control";
+import { DISPOSABLE_PARTS, requestFile } from "@postern/protocol/names";
+import type { OutputSink } from "./follower.ts";
+import type { Sender } from "./sender.ts";
+
+/** How far stdin may run ahead of the command, so that an endless producer cannot fill the mailbox's disk. */
+const MAX_AHEAD_BYTES = 32 * 1024 * 1024;
+const RENEWALS_A_LEASE = 5;
+
+export interface ExchangeParts {
+  folder: Folder;
+  sender: Sender;
+  leaseMs: number | undefined;
+  progress: boolean;
+  follow(sink: OutputSink): Promise<Result>;
+  /** Something was sent, so an answer is likely soon. */
+  stir(): void;
+  onClose(): void;
+}
+
+/** One request, from the launcher's side. */
+export class Exchange {
+  readonly n: number;
+  readonly #parts: ExchangeParts;
+  readonly #renewals: NodeJS.Timeout | undefined;
+  readonly #waiters: (() => void)[] = [];
+  /** What `.progress` said last; negative before the start. */
+  #taken = -1;
+  #closed = false;
+
+  constructor(parts: ExchangeParts) {
+    this.#parts = parts;
+    this.n = parts.sender.n;
+    const renew = () => this.#quietly({ action: "renew" });
+    if (parts.leaseMs) this.#renewals = setInterval(renew, parts.leaseMs / RENEWALS_A_LEASE).unref();
+  }
+
+  /** Whether the command started; false when the exchange closed first. Needs `progress` in the request. */
+  async started(): Promise<boolean> {
+    await this.#until(() => this.#taken >= 0);
+    return this.#taken >= 0;
+  }
+
+  /** Appends to stdin. With `progress` in the request, it waits while the command is far behind. */
+  async write(chunk: Uint8Array): Promise<void> {
+    const { sender, progress, stir } = this.#parts;
+    sender.write(chunk);
+    stir();
+    if (progress) await this.#until(() => sender.inBytes - this.#taken < MAX_AHEAD_BYTES);
+  }
+
+  /** Ends stdin. For an `open` request, that closes its sandbox. */
+  endInput(): void {
+    this.control({ action: "eof", bytes: this.#parts.sender.inBytes });
+  }
+
+  control(control: Control): void {
+    this.#parts.sender.control(control);
+    this.#parts.stir();
+  }
+
+  /**
+   * Passes the output to `sink` and resolves with the result; then the request's files are collected. Call it once.
+   * If it rejects, because the sink threw or the watcher is gone, the request is aborted.
+   */
+  async finish(sink: OutputSink = () => {}): Promise<Result> {
+    const { folder, follow } = this.#parts;
+    try {
+      const result = await follow(sink);
+      this.close();
+      try {
+        for (const part of DISPOSABLE_PARTS) folder.remove(requestFile(this.n, part));
+      } catch {
+        // A folder with the sticky bit keeps the watcher's files, which then only take up room.
+      }
+      return result;
+    } finally {
+      this.abandon();
+    }
+  }
+
+  /** Aborts the request, without waiting for its answer. */
+  abandon(): void {
+    this.#quietly({ action: "abort" });
+    this.close();
+  }
+
+  /** Lets go of the request, and leaves it running. */
+  close(): void {
+    if (this.#closed) return;
+    this.#closed = true;
+    // A quick command may have started and ended between two looks.
+    if (this.#parts.progress && this.#taken < 0) this.#readProgress(false);
+    clearInterval(this.#renewals);
+    this.#parts.sender.close();
+    this.#parts.onClose();
+    for (const wake of this.#waiters.splice(0)) wake();
+  }
+
+  /** Rereads `.progress` if anyone waits on it. Returns whether it changed. */
+  look(blind: boolean): boolean {
+    if (this.#waiters.length === 0 || !this.#readProgress(blind)) return false;
+    for (const wake of this.#waiters.splice(0)) wake();
+    return true;
+  }
+
+  #readProgress(refresh: boolean): boolean {
+    const name = requestFile(this.n, "progress");
+    const before = this.#taken;
+    if (refresh) this.#parts.folder.refresh(name);
+    const said = /"inBytes": ?(\d+)\D/.exec(this.#parts.folder.readText(name) ?? "")?.[1];
+    if (said !== undefined) this.#taken = Number(said);
+    return this.#taken !== before;
+  }
+
+  async #until(condition: () => boolean): Promise<void> {
+    while (!this.#closed && !condition()) {
+      if (!this.#readProgress(false)) await new Promise<void>((wake) => this.#waiters.push(wake));
+    }
+  }
+
+  #quietly(control: Control): void {
+    try {
+      this.#parts.sender.control(control);
+    } catch {
+      // The disk is full. The lease then ends the request.
+    }
+  }
+}

@@ -1,0 +1,104 @@
+import type { Folder } from "@postern/mailbox/folder";
+import { Tail } from "@postern/mailbox/tail";
+import type { Result } from "@postern/protocol/answers";
+import { PosternError } from "@postern/protocol/errors";
+import type { Stream } from "@postern/protocol/multiplexer";
+import { requestFile } from "@postern/protocol/names";
+
+const CHUNK_BYTES = 1024 * 1024;
+/** How long a share may show `.exit` without the rest. */
+const LAG_MS = 10_000;
+
+/** Takes output in order. The next chunk waits on disk until the returned promise settles. */
+export type OutputSink = (chunk: Buffer, stream: Stream) => unknown;
+
+/** Reads one request's output and result as they appear. */
+export class Follower {
+  readonly n: number;
+  readonly #folder: Folder;
+  readonly #tails: [Stream, Tail][];
+  #wake: (() => void) | undefined;
+  #failure: unknown;
+  #exited = false;
+  #result: Result | undefined;
+  #lagSince = 0;
+
+  constructor(folder: Folder, n: number) {
+    this.#folder = folder;
+    this.n = n;
+    this.#tails = [
+      ["stdout", new Tail(folder, requestFile(n, "out"))],
+      ["stderr", new Tail(folder, requestFile(n, "err"))],
+    ];
+  }
+
+  /** Whether the watcher has answered, although output may be left to read. */
+  get exited(): boolean {
+    this.#exited ||= this.#folder.stat(requestFile(this.n, "exit")) !== undefined;
+    return this.#exited;
+  }
+
+  wake(): void {
+    this.#wake?.();
+    this.#wake = undefined;
+  }
+
+  /** Wakes the reader if there is anything for it. Returns whether there was. */
+  look(blind: boolean): boolean {
+    if (!this.#wake) return false;
+    if (blind) for (const [, tail] of this.#tails) tail.refresh();
+    const news = this.exited || this.#tails.some(([, tail]) => tail.behind);
+    if (news) this.wake();
+    return news;
+  }
+
+  /** Makes `read` reject, after it has passed on the output so far. */
+  fail(reason: unknown): void {
+    this.#failure ??= reason;
+    this.wake();
+  }
+
+  /** Resolves once every counted byte has gone through `sink`. */
+  async read(sink: OutputSink): Promise<Result> {
+    for (;;) {
+      const result = this.#readResult();
+      let any = false;
+      for (const [stream, tail] of this.#tails) {
+        const total = result?.[stream === "stdout" ? "outBytes" : "errBytes"] ?? Number.POSITIVE_INFINITY;
+        const chunk = tail.offset < total ? tail.read(Math.min(CHUNK_BYTES, total - tail.offset)) : undefined;
+        if (!chunk) continue;
+        any = true;
+        await sink(chunk, stream);
+      }
+      const [out, err] = this.#tails.map(([, tail]) => tail.offset) as [number, number];
+      if (result && out >= result.outBytes && err >= result.errBytes) return result;
+      if (any) {
+        this.#lagSince = 0;
+        // Timers must get their turn while a large backlog is read, or the lease would lapse.
+        await new Promise(setImmediate);
+      } else await this.#pause();
+    }
+  }
+
+  #pause(): Promise<void> {
+    if (this.#failure) throw this.#failure;
+    if (this.#exited) this.#lagSince ||= performance.now();
+    if (this.#lagSince && performance.now() - this.#lagSince > LAG_MS) {
+      throw new PosternError("interrupted", `request ${this.n} has ended, but its output or result was removed`);
+    }
+    return new Promise((resolve) => {
+      this.#wake = resolve;
+    });
+  }
+
+  #readResult(): Result | undefined {
+    if (this.#result || !this.exited) return this.#result;
+    try {
+      const result = JSON.parse(this.#folder.readText(requestFile(this.n, "result")) ?? "");
+      if ([result.exit, result.outBytes, result.errBytes].every(Number.isSafeInteger)) this.#result = result;
+    } catch {
+      // The share does not show it yet.
+    }
+    return this.#result;
+  }
+}

@@ -1,0 +1,146 @@
+import type { Folder } from "@postern/mailbox/folder";
+import { readHostFile } from "@postern/mailbox/host-file";
+import { Notifier } from "@postern/mailbox/notifier";
+import type { HostInfo, Result } from "@postern/protocol/answers";
+import { PosternError } from "@postern/protocol/errors";
+import { parseRequestFile, requestFile } from "@postern/protocol/names";
+import type { RequestInput } from "@postern/protocol/request";
+import { Exchange } from "./exchange.ts";
+import { Follower, type OutputSink } from "./follower.ts";
+import { awaitWatcher, mailboxPath, openMailbox, PULSE_EVERY_MS, Pulse, sessionChanged } from "./liveness.ts";
+import { Sender } from "./sender.ts";
+
+/** With the watcher's grace before KILL, a dead launcher's command is gone within 15 seconds. */
+export const LEASE_MS = 10_000;
+
+/** The launcher's side of one mailbox. It keeps the process alive only while a request is being followed. */
+export class Launcher {
+  readonly folder: Folder;
+  /** What `host.json` said at the last request. */
+  host: HostInfo;
+  readonly #notifier: Notifier;
+  readonly #exchanges = new Map<number, Exchange>();
+  /** Each with the session that it was started in. */
+  readonly #followers = new Map<Follower, string>();
+  #pulse = new Pulse();
+  #pulsedAt = 0;
+  #next = 0;
+  #closed = false;
+
+  /** Rejects with `no_watcher` after a few seconds when nobody serves the mailbox. */
+  static async open(mailbox?: string): Promise<Launcher> {
+    const folder = await openMailbox(mailboxPath(mailbox));
+    try {
+      return new Launcher(folder, await awaitWatcher(folder));
+    } catch (error) {
+      folder.close();
+      throw error;
+    }
+  }
+
+  private constructor(folder: Folder, host: HostInfo) {
+    this.folder = folder;
+    this.host = host;
+    this.#notifier = new Notifier(folder, {
+      changed: (name) => this.#changed(name),
+      look: (blind) => this.#look(blind),
+    });
+    this.#notifier.hold(false);
+  }
+
+  /** Publishes a request. `stdin`, if given, is its whole input, and is in place before the watcher looks. */
+  async submit(request: RequestInput, stdin?: Uint8Array): Promise<Exchange> {
+    const { folder } = this;
+    const host = this.#closed ? undefined : await awaitWatcher(folder);
+    if (!host || this.#closed) throw closed();
+    if (host.session !== this.host.session) this.#next = 0;
+    this.host = host;
+    // `next` is up to a second old, so this launcher's own count may be ahead of it, though never by far.
+    const sender = new Sender(folder, this.#next > host.next && this.#next - host.next < 1e6 ? this.#next : host.next);
+    const { n } = sender;
+    this.#next = n + 1;
+    const exchange = new Exchange({
+      folder,
+      sender,
+      leaseMs: request.leaseMs,
+      progress: "progress" in request && request.progress === true,
+      follow: (sink) => this.follow(n, sink, host.session),
+      stir: () => this.#notifier.stir(),
+      onClose: () => this.#exchanges.delete(n),
+    });
+    this.#exchanges.set(n, exchange);
+    try {
+      if (stdin?.length) sender.write(stdin);
+      if (stdin) exchange.endInput();
+      sender.publish(request);
+    } catch (error) {
+      exchange.close();
+      for (const part of ["in", "ctl"] as const) folder.remove(requestFile(n, part));
+      throw error;
+    }
+    return exchange;
+  }
+
+  /** Reads any request's output from its start, and its result. The files stay. */
+  async follow(n: number, sink: OutputSink, session = this.host.session): Promise<Result> {
+    const follower = new Follower(this.folder, n);
+    if (this.#followers.size === 0) this.#pulse = new Pulse();
+    this.#followers.set(follower, session);
+    this.#notifier.hold(true);
+    this.#notifier.stir();
+    try {
+      const result = await follower.read(sink);
+      if ((readHostFile(this.folder)?.session ?? session) !== session) throw sessionChanged();
+      return result;
+    } catch (error) {
+      throw this.#closed ? closed() : error;
+    } finally {
+      this.#followers.delete(follower);
+      this.#notifier.hold(this.#followers.size > 0);
+    }
+  }
+
+  /** Aborts the requests that are still out, and rejects whoever waits for them. Safe to call again. */
+  close(): void {
+    this.#closed = true;
+    for (const exchange of this.#exchanges.values()) exchange.abandon();
+    for (const follower of this.#followers.keys()) follower.fail(closed());
+    this.#notifier.close();
+    this.folder.close();
+  }
+
+  #changed(name: string): boolean {
+    const file = parseRequestFile(name);
+    if (!file || ["json", "in", "ctl", "result"].includes(file.part)) return false;
+    if (file.part === "progress") return this.#exchanges.get(file.n)?.look(false) ?? false;
+    const woken = [...this.#followers.keys()].filter(({ n }) => n === file.n);
+    for (const follower of woken) follower.wake();
+    return woken.length > 0;
+  }
+
+  #look(blind: boolean): boolean {
+    if (this.#followers.size === 0 && this.#exchanges.size === 0) return false;
+    try {
+      this.#checkPulse();
+      return [...this.#exchanges.values(), ...this.#followers.keys()].filter((one) => one.look(blind)).length > 0;
+    } catch (error) {
+      for (const follower of this.#followers.keys()) follower.fail(error);
+      return false;
+    }
+  }
+
+  #checkPulse(): void {
+    const now = performance.now();
+    if (now - this.#pulsedAt < PULSE_EVERY_MS) return;
+    // Keeps the pace whatever the notifier's, but never catches up in a burst.
+    this.#pulsedAt = Math.max(this.#pulsedAt + PULSE_EVERY_MS, now - PULSE_EVERY_MS / 2);
+    const host = readHostFile(this.folder);
+    const silence = this.#pulse.check(this.folder, host);
+    for (const [follower, session] of this.#followers) {
+      if (host && host.session !== session) follower.fail(sessionChanged());
+      else if (silence && !follower.exited) follower.fail(silence);
+    }
+  }
+}
+
+const closed = () => new PosternError("aborted", "the connection to the mailbox was closed");

@@ -1,0 +1,54 @@
+import type { Folder } from "@postern/mailbox/folder";
+import { parseDocument } from "@postern/protocol/document";
+import { parseRequestFile, requestFile } from "@postern/protocol/names";
+import { parseExitCode } from "@postern/protocol/outcome";
+
+const MAX_REQUEST_BYTES = 64 * 1024 * 1024;
+
+export interface Listed {
+  n: number;
+  state: "waiting" | "running" | "ended";
+  exit?: number | undefined;
+  op: string;
+  whoami?: string;
+  argv: string[];
+  /** Whether it is on a launcher's terminal. */
+  terminal: boolean;
+  /** Whether it reads what a launcher feeds it. */
+  stdin: boolean;
+}
+
+function fieldsOf(folder: Folder, n: number): Record<string, unknown> {
+  try {
+    return Object(parseDocument(folder.read(requestFile(n, "json"), MAX_REQUEST_BYTES)?.bytes ?? Buffer.alloc(0)));
+  } catch {
+    return {};
+  }
+}
+
+/** What the mailbox's files say of one request; undefined when it has none. */
+export function describeRequest(folder: Folder, n: number): Listed | undefined {
+  if (!folder.stat(requestFile(n, "json"))) return undefined;
+  const { op, whoami, argv, terminal, stdin } = fieldsOf(folder, n);
+  const exit = folder.readText(requestFile(n, "exit"));
+  return {
+    n,
+    state: exit !== undefined ? "ended" : folder.stat(requestFile(n, "out")) ? "running" : "waiting",
+    exit: parseExitCode(exit ?? ""),
+    op: typeof op === "string" ? op : "run",
+    ...(typeof whoami === "string" && { whoami }),
+    argv: Array.isArray(argv) ? argv.map(String) : [],
+    terminal: Boolean(terminal),
+    stdin: Boolean(stdin || terminal),
+  };
+}
+
+/** The requests that wait or run, and with `all` the ended ones whose files remain. */
+export function listRequests(folder: Folder, all: boolean): Listed[] {
+  const names = new Set(folder.list());
+  return [...names]
+    .flatMap((name) => parseRequestFile(name) ?? [])
+    .filter(({ n, part }) => part === "json" && (all || !names.has(requestFile(n, "exit"))))
+    .sort((one, other) => one.n - other.n)
+    .flatMap(({ n }) => describeRequest(folder, n) ?? []);
+}

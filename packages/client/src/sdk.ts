@@ -1,0 +1,1 @@
+export { type ErrorCode, PosternError } from "@postern/protocol/errors";

@@ -1,0 +1,81 @@
+import { accessSync, constants, statSync } from "node:fs";
+import { resolve } from "node:path";
+import { PosternError } from "@postern/protocol/errors";
+import type { Hello, Spawn } from "@postern/protocol/guest-messages";
+import { DEFAULT_PATH, HOME_DIR, WORK_DIR } from "@postern/protocol/names";
+import { quote } from "@postern/protocol/printable";
+
+export interface Command {
+  file: string;
+  args: string[];
+  env: Record<string, string>;
+  cwd: string;
+}
+
+/** Where a path that a launcher wrote is for this guest. A relative one starts at the work tree. */
+export function realPlace(path: string, { work, home }: Pick<Hello, "work" | "home">): string {
+  const whole = resolve(WORK_DIR, path);
+  const within = (folder: string) => whole === folder || whole.startsWith(`${folder}/`);
+  // On the local runner a launcher may also use the real names, which `pwd` shows it.
+  if (within(work) || within(home)) return whole;
+  if (within(WORK_DIR)) return work + whole.slice(WORK_DIR.length);
+  if (within(HOME_DIR)) return home + whole.slice(HOME_DIR.length);
+  return whole;
+}
+
+function inspect(path: string): "missing" | "forbidden" | "folder" | "program" {
+  let isFolder: boolean;
+  try {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    if (!stats) return "missing";
+    isFolder = stats.isDirectory();
+  } catch {
+    return "missing";
+  }
+  try {
+    accessSync(path, constants.X_OK);
+    return isFolder ? "folder" : "program";
+  } catch {
+    return "forbidden";
+  }
+}
+
+// A failed exec on a terminal looks like exit 1, so the usual causes are found beforehand.
+function checkProgram({ file, env, cwd }: Command): void {
+  const folders = file.includes("/") ? [""] : (env.PATH ?? "").split(":");
+  let exists = false;
+  for (const folder of folders) {
+    const kind = inspect(resolve(cwd, folder, file));
+    if (kind === "program") return;
+    exists ||= kind !== "missing";
+  }
+  if (exists) throw new PosternError("spawn_failed", `${quote(file)} is not executable: chmod +x it, or run a program`);
+  throw new PosternError("not_found", `${quote(file)} was not found in the sandbox: check the name, PATH and image`);
+}
+
+/** The process that a request asks for. Throws `not_found` or `spawn_failed`. */
+export function commandFor(spawn: Spawn, hello: Hello): Command {
+  const own = { ...process.env, ...hello.env, HOME: hello.home };
+  const forTerminal = (spawn.terminal || spawn.plain) && { TERM: "xterm-256color" };
+  const noPager = spawn.plain && { PAGER: "cat", GIT_PAGER: "cat" };
+  const env: Record<string, string> = {
+    HOME: hello.home,
+    PATH: process.env.PATH ?? DEFAULT_PATH,
+    ...(spawn.inherit ? { ...own, ...forTerminal, ...noPager } : {}),
+    ...spawn.env,
+  };
+  if (env.HOME === HOME_DIR) env.HOME = hello.home;
+  const cwd = realPlace(spawn.cwd, hello);
+  if (inspect(cwd) !== "folder") {
+    throw new PosternError("spawn_failed", `cwd ${quote(spawn.cwd)} is no folder that the sandbox can enter`);
+  }
+  const [file = "", ...args] = hello.contained ? spawn.argv : localProgram(spawn.argv, hello);
+  const command = { file, args, env, cwd };
+  checkProgram(command);
+  return command;
+}
+
+const localProgram = ([file = "", ...args]: string[], hello: Hello): string[] => [
+  file.startsWith("/") ? realPlace(file, hello) : file,
+  ...args,
+];

@@ -1,0 +1,37 @@
+import { Socket } from "node:net";
+import { join } from "node:path";
+import type { Opening } from "@postern/protocol/guest-messages";
+import { Multiplexer } from "@postern/protocol/multiplexer";
+import { Native } from "./native.ts";
+import { Session } from "./session.ts";
+
+// The runners set these to keep an image's values away from this process. Commands get them from the watcher.
+for (const name of ["NODE_OPTIONS", "LD_PRELOAD"]) if (process.env[name] === "") delete process.env[name];
+
+const [, script = "", koffi = join(script, "../native/koffi.node"), pty = join(script, "../native/pty.node")] =
+  process.argv;
+const session = new Session(new Native(koffi, pty));
+const input = new Socket({ fd: 0, readable: true, writable: false });
+const output = new Socket({ fd: 1, readable: false, writable: true });
+
+const multiplexer = new Multiplexer({
+  side: "guest",
+  accept: (channel, opening) => session.accept(channel, opening as Opening),
+  write(header, payload) {
+    if (!output.writableCorked) {
+      output.cork();
+      process.nextTick(() => output.uncork());
+    }
+    output.write(header);
+    output.write(payload);
+  },
+});
+
+const leave = () => process.exit(0);
+input.on("data", (chunk) => multiplexer.push(chunk));
+input.on("end", leave).on("error", leave);
+output.on("error", leave);
+process.on("exit", () => session.end());
+process.on("SIGTERM", () => process.exit(143));
+// Without a listener this signal would open Node's debugger.
+process.on("SIGUSR1", () => {});

@@ -1,0 +1,63 @@
+import { constants } from "node:fs";
+import { join } from "node:path";
+import type { Koffi, Pty } from "./native-types.ts";
+
+const F_SETFD = 2;
+const F_SETFL = 4;
+const F_SETPIPE_SZ = 1031;
+const FD_CLOEXEC = 1;
+
+function loadAddon<T>(path: string): T {
+  const addon = { exports: {} };
+  process.dlopen(addon, path);
+  return addon.exports as T;
+}
+
+/**
+ * The system calls that Node does not offer. Node gives a child socket pairs, on which `> /dev/stdout` fails, so
+ * commands get real pipes from here. The addons are loaded without their wrappers, which add start-up time, and in
+ * node-pty's case add variables and drop output.
+ */
+export class Native {
+  readonly pty: Pty;
+  readonly ptyHelper: string;
+  readonly #pipe: (fds: Int32Array) => number;
+  readonly #dup: (fd: number) => number;
+  readonly #fcntl: (fd: number, command: number, type: "int", value: number) => number;
+
+  constructor(koffiPath: string, ptyPath: string) {
+    const libc = loadAddon<Koffi>(koffiPath).load(null);
+    this.#pipe = libc.func("int pipe(int *fds)");
+    this.#dup = libc.func("int dup(int fd)");
+    this.#fcntl = libc.func("int fcntl(int fd, int command, ...)");
+    this.pty = loadAddon<Pty>(ptyPath);
+    this.ptyHelper = join(ptyPath, "../spawn-helper");
+  }
+
+  pipe(): { read: number; write: number } {
+    const fds = new Int32Array(2);
+    if (this.#pipe(fds) !== 0) throw new Error("no file descriptor is left for a pipe");
+    return { read: this.keepFromChildren(fds[0] as number), write: this.keepFromChildren(fds[1] as number) };
+  }
+
+  /** Fewer, larger reads for a pipe that has turned out to be busy. Only Linux has this; elsewhere it fails quietly. */
+  widen(fd: number, bytes: number): void {
+    this.#fcntl(fd, F_SETPIPE_SZ, "int", bytes);
+  }
+
+  duplicate(fd: number): number {
+    const copy = this.#dup(fd);
+    if (copy < 0) throw new Error("no file descriptor is left");
+    return this.keepFromChildren(copy);
+  }
+
+  keepFromChildren(fd: number): number {
+    this.#fcntl(fd, F_SETFD, "int", FD_CLOEXEC);
+    return fd;
+  }
+
+  neverBlock(fd: number): number {
+    this.#fcntl(fd, F_SETFL, "int", constants.O_NONBLOCK);
+    return fd;
+  }
+}

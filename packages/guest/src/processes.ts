@@ -1,0 +1,92 @@
+import { asPosternError, type PosternError } from "@postern/protocol/errors";
+import type { Ending, Hello, Order, Spawn, Started } from "@postern/protocol/guest-messages";
+import type { Channel } from "@postern/protocol/multiplexer";
+import { type Child, startChild } from "./child.ts";
+import { commandFor } from "./command.ts";
+import { MemoryKills } from "./memory-kills.ts";
+import type { Native } from "./native.ts";
+import { Output } from "./output.ts";
+
+const EXIT_KILLED = 137;
+
+function send(target: number, signal: string): boolean {
+  try {
+    return process.kill(target, signal);
+  } catch {
+    return false;
+  }
+}
+
+/** Runs commands for channels. It signals only the process groups that it made. */
+export class Processes {
+  readonly #hello: Hello;
+  readonly #native: Native;
+  readonly #groups = new Set<number>();
+  readonly #memoryKills: MemoryKills | undefined;
+
+  constructor(hello: Hello, native: Native) {
+    this.#hello = hello;
+    this.#native = native;
+    this.#memoryKills = hello.contained ? new MemoryKills() : undefined;
+  }
+
+  serve(channel: Channel, request: Spawn): void {
+    const failed = ({ code, message }: PosternError) => channel.close({ error: code, message } satisfies Ending);
+    try {
+      let exited: (code: number) => void;
+      const ends = { failed, exited: (code: number) => exited(code) };
+      const child = startChild(commandFor(request, this.#hello), request, this.#native, ends);
+      if (child) exited = this.#connect(channel, child);
+    } catch (error) {
+      failed(asPosternError(error, "spawn_failed"));
+    }
+  }
+
+  killAll(): void {
+    for (const pid of this.#groups) this.#signal(pid, "SIGKILL");
+  }
+
+  // Just after a fork the child may not lead its group yet.
+  #signal(pid: number, signal: string): void {
+    if (this.#groups.has(pid) && !send(-pid, signal)) send(pid, signal);
+  }
+
+  /** Wires a child to its channel, and returns what to call when it exits. */
+  #connect(channel: Channel, child: Child): (code: number) => void {
+    const { pid, input } = child;
+    let killTimer: NodeJS.Timeout | undefined;
+    this.#groups.add(pid);
+    this.#memoryKills?.expose(pid);
+    channel.signal({ type: "started", pid } satisfies Started);
+    const outputs = child.sources.map((source) => new Output(source, channel, this.#native));
+
+    const obey = (order: Order) => {
+      if (order.type === "eof") input?.end();
+      else if (order.type === "resize") child.resize?.(order);
+      else if (order.type === "signal") this.#signal(pid, order.signal);
+      else {
+        // An interactive shell ignores TERM, and passes a hang-up on to its jobs.
+        for (const signal of ["SIGTERM", ...(child.resize ? ["SIGHUP"] : []), "SIGCONT"]) this.#signal(pid, signal);
+        killTimer ??= setTimeout(() => this.#signal(pid, "SIGKILL"), order.graceMs);
+      }
+    };
+    channel.listener = {
+      data: (chunk) => input?.write(chunk, () => channel.acknowledge(chunk.length)),
+      message: (order) => obey(order as Order),
+      drain() {
+        for (const output of outputs) output.resume();
+      },
+    };
+
+    return (exit) => {
+      channel.listener = {};
+      clearTimeout(killTimer);
+      send(-pid, "SIGKILL");
+      this.#groups.delete(pid);
+      input?.close();
+      for (const output of outputs) output.finish();
+      const outOfMemory = exit === EXIT_KILLED && this.#memoryKills?.happened();
+      channel.close((outOfMemory ? { exit, error: "out_of_memory" } : { exit }) satisfies Ending);
+    };
+  }
+}

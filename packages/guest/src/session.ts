@@ -1,0 +1,48 @@
+import { existsSync } from "node:fs";
+import { messageOf } from "@postern/protocol/errors";
+import type { Ending, Hello, Opening } from "@postern/protocol/guest-messages";
+import type { Channel } from "@postern/protocol/multiplexer";
+import type { Native } from "./native.ts";
+import { Processes } from "./processes.ts";
+import { startRelay } from "./relay.ts";
+
+/** Hands each channel that the watcher opens to whatever serves its kind. */
+export class Session {
+  readonly #native: Native;
+  #processes: Processes | undefined;
+
+  constructor(native: Native) {
+    this.#native = native;
+  }
+
+  accept(channel: Channel, opening: Opening): void {
+    if (opening.kind === "hello") {
+      this.#greet(opening).then(
+        () => channel.close({ exit: 0 } satisfies Ending),
+        (error) => channel.close({ error: "sandbox_lost", message: messageOf(error) } satisfies Ending),
+      );
+    } else if (opening.kind === "ping") {
+      channel.close({ exit: 0 } satisfies Ending);
+    } else if (opening.kind === "spawn") {
+      this.#processes?.serve(channel, opening);
+    } else {
+      channel.close({ error: "unsupported", message: `this guest has no ${opening.kind} operations` } satisfies Ending);
+    }
+  }
+
+  /** Stops everything, at once: the process is about to exit. */
+  end(): void {
+    this.#processes?.killAll();
+  }
+
+  async #greet(hello: Hello): Promise<void> {
+    if (hello.user) {
+      process.setgroups?.([hello.user.gid]);
+      process.setgid?.(hello.user.gid);
+      process.setuid?.(hello.user.uid);
+      if (!existsSync(hello.home)) throw new Error(`user ${hello.user.uid} cannot reach ${hello.home}: move --root`);
+    }
+    const env = { ...hello.env, ...(hello.relay && (await startRelay(hello.relay))) };
+    this.#processes = new Processes({ ...hello, env }, this.#native);
+  }
+}

@@ -1,0 +1,51 @@
+import type { Result } from "@postern/protocol/answers";
+import type { TerminalSize } from "@postern/protocol/guest-messages";
+import type { Stream } from "@postern/protocol/multiplexer";
+import type { Summary } from "./requests/summary.ts";
+
+/** Follows one request from its claim to its answer. */
+export interface Observation {
+  /** What the command wrote, before any filtering. `chunk` may be reused after the call. */
+  output?(chunk: Buffer, stream: Stream): void;
+  resize?(size: TerminalSize): void;
+  /** Called before `.exit` appears. */
+  end(result: Result): void;
+}
+
+export interface Circumstances {
+  /** The session that the request belongs to; at a start that may be the one being cleared. */
+  session: string;
+  /** An earlier watcher claimed the request, and may have observed some or all of it. */
+  recovered: boolean;
+}
+
+/** Is told of every request, refusals included. It must not block, and what it throws is only reported. */
+export interface Observer {
+  begin(summary: Summary, circumstances: Circumstances): Observation;
+  close?(): Promise<void>;
+}
+
+/** Several observers as one, kept from disturbing each other or a request. */
+export function combine(observers: Observer[], report: (error: unknown) => void): Required<Observer> {
+  function each<T, R>(items: T[], call: (item: T) => R): R[] {
+    return items.flatMap((item) => {
+      try {
+        return [call(item)];
+      } catch (error) {
+        report(error);
+        return [];
+      }
+    });
+  }
+  return {
+    begin(summary, circumstances) {
+      const observations = each(observers, (observer) => observer.begin(summary, circumstances));
+      return {
+        output: (chunk, stream) => void each(observations, (one) => one.output?.(chunk, stream)),
+        resize: (size) => void each(observations, (one) => one.resize?.(size)),
+        end: (result) => void each(observations, (one) => one.end(result)),
+      };
+    },
+    close: async () => void (await Promise.all(each(observers, (observer) => observer.close?.().catch(report)))),
+  };
+}

@@ -1,0 +1,132 @@
+import type { Folder } from "@postern/mailbox/folder";
+import { Tail } from "@postern/mailbox/tail";
+import { type Control, ControlParser } from "@postern/protocol/control";
+import { asPosternError, messageOf, PosternError } from "@postern/protocol/errors";
+import type { Order } from "@postern/protocol/guest-messages";
+import { requestFile } from "@postern/protocol/names";
+
+const CONTROL_BYTES_A_LOOK = 64 * 1024;
+const STDIN_CHUNK_BYTES = 256 * 1024;
+const MAX_EARLY_ORDERS = 16;
+const ENDING_SIGNALS = new Set(["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGKILL"]);
+
+/** Where a launcher's input goes once its command runs. */
+export interface Recipient {
+  readonly writable: boolean;
+  write(chunk: Buffer): void;
+  order(order: Exclude<Order, { type: "stop" }>): void;
+}
+
+/** What a launcher sends after its request: the `.ctl` and `.in` files, and the lease that rests on them. */
+export class Inbox {
+  /** Aborted with a PosternError, by the launcher or by the watcher. The first reason stands. */
+  readonly stopper = new AbortController();
+  /** Until it is claimed, a signal that would end the command withdraws the request instead. */
+  waiting = true;
+  onFed: (bytes: number) => void = () => {};
+  readonly #n: number;
+  readonly #controls: Tail;
+  readonly #stdin: Tail;
+  readonly #parser = new ControlParser();
+  readonly #leaseMs: number;
+  readonly #early: Parameters<Recipient["order"]>[0][] = [];
+  #renewedAt = performance.now();
+  #recipient: Recipient | undefined;
+  #feeding = false;
+  #eofAt = Number.POSITIVE_INFINITY;
+
+  constructor(folder: Folder, n: number, leaseMs = Number.POSITIVE_INFINITY) {
+    this.#n = n;
+    this.#controls = new Tail(folder, requestFile(n, "ctl"));
+    this.#stdin = new Tail(folder, requestFile(n, "in"));
+    this.#leaseMs = leaseMs;
+  }
+
+  get stopReason(): PosternError | undefined {
+    return this.stopper.signal.reason;
+  }
+
+  connect(recipient: Recipient, stdin: boolean): void {
+    this.#recipient = recipient;
+    this.#feeding = stdin;
+    for (const order of this.#early.splice(0)) recipient.order(order);
+    this.feed();
+  }
+
+  /** Reads what is new and checks the lease. Returns whether anything was. */
+  look(refresh: boolean): boolean {
+    if (this.stopReason) return false;
+    if (refresh) {
+      this.#controls.refresh();
+      if (this.#feeding) this.#stdin.refresh();
+    }
+    const controlled = this.#readControls();
+    if (performance.now() - this.#renewedAt > this.#leaseMs) {
+      const message = `no renew came within leaseMs (${this.#leaseMs}): the launcher has died or is stopped`;
+      this.stopper.abort(new PosternError("lease_expired", message));
+    }
+    return this.feed() || controlled;
+  }
+
+  /** Passes on stdin while the recipient has room. Returns whether there was any. */
+  feed(): boolean {
+    const before = this.#stdin.offset;
+    try {
+      while (this.#feeding && this.#recipient?.writable && this.#stdin.offset < this.#eofAt) {
+        const chunk = this.#stdin.read(Math.min(STDIN_CHUNK_BYTES, this.#eofAt - this.#stdin.offset));
+        if (!chunk) break;
+        this.#recipient.write(chunk);
+      }
+    } catch (error) {
+      this.#feeding = false;
+      this.stopper.abort(asPosternError(error, "invalid_request"));
+    }
+    if (this.#feeding && this.#stdin.offset >= this.#eofAt) {
+      this.#feeding = false;
+      this.#recipient?.order({ type: "eof" });
+    }
+    if (this.#stdin.offset > before) this.onFed(this.#stdin.offset);
+    return this.#stdin.offset > before;
+  }
+
+  #readControls(): boolean {
+    let chunk: Buffer | undefined;
+    try {
+      chunk = this.#controls.read(CONTROL_BYTES_A_LOOK);
+      for (const control of chunk ? this.#parser.push(chunk) : []) this.#obey(control);
+    } catch (error) {
+      const where = chunk ? `${requestFile(this.#n, "ctl")}: ` : "";
+      this.stopper.abort(new PosternError("invalid_request", where + messageOf(error)));
+    }
+    return chunk !== undefined;
+  }
+
+  #obey(control: Control): void {
+    switch (control.action) {
+      case "renew":
+        this.#renewedAt = performance.now();
+        break;
+      case "eof":
+        this.#eofAt = Math.min(this.#eofAt, control.bytes);
+        break;
+      case "resize":
+        this.#order({ type: "resize", cols: control.cols, rows: control.rows });
+        break;
+      case "signal":
+        if (this.waiting && ENDING_SIGNALS.has(control.signal)) this.#abort();
+        else this.#order({ type: "signal", signal: control.signal });
+        break;
+      default:
+        this.#abort();
+    }
+  }
+
+  #abort(): void {
+    this.stopper.abort(new PosternError("aborted", "the launcher aborted the request"));
+  }
+
+  #order(order: Parameters<Recipient["order"]>[0]): void {
+    if (this.#recipient) this.#recipient.order(order);
+    else if (this.#early.push(order) > MAX_EARLY_ORDERS) this.#early.shift();
+  }
+}

@@ -1,0 +1,97 @@
+import type { Folder } from "@postern/mailbox/folder";
+import type { Progress } from "@postern/protocol/answers";
+import type { PosternError } from "@postern/protocol/errors";
+import type { Stream } from "@postern/protocol/multiplexer";
+import { requestFile } from "@postern/protocol/names";
+import type { Outcome } from "@postern/protocol/outcome";
+import type { Profile } from "../policy/profiles.ts";
+import type { Sandbox } from "../sandboxes/sandbox.ts";
+import type { Inbox, Recipient } from "./inbox.ts";
+import type { Allowance } from "./outbox.ts";
+import type { Claim } from "./registrar.ts";
+
+const PROGRESS_STEP_BYTES = 4 * 1024 * 1024;
+
+/** A value that comes later. */
+class Later<T> {
+  resolve!: (value: T) => void;
+  readonly promise = new Promise<T>((resolve) => {
+    this.resolve = resolve;
+  });
+}
+
+/** A claimed request, until it is answered. */
+export class Job {
+  readonly claim: Claim;
+  readonly inbox: Inbox;
+  /** Of the sandbox that it runs in, or holds. */
+  readonly profile: Profile | undefined;
+  /** The inboxes that feed its command: its own, and those of attached requests. */
+  readonly feeders = new Set<Inbox>();
+  /** Its command's input, once that has started. */
+  readonly recipient = new Later<Recipient>();
+  /** The sandbox that it holds open; undefined if it ends without one. */
+  readonly held = new Later<Sandbox | undefined>();
+  readonly answered = new Later<Outcome>();
+  /** The sandbox that was started for it. */
+  sandbox: Sandbox | undefined;
+  started = false;
+  readonly #allowances: Allowance[];
+  #cutOff = false;
+
+  constructor(claim: Claim, inbox: Inbox, profile: Profile | undefined, allowances: Allowance[]) {
+    this.claim = claim;
+    this.inbox = inbox;
+    this.profile = profile;
+    this.#allowances = allowances;
+    this.feeders.add(inbox);
+  }
+
+  get stopped(): AbortSignal {
+    return this.inbox.stopper.signal;
+  }
+
+  stop(reason: PosternError): void {
+    this.inbox.stopper.abort(reason);
+  }
+
+  /** Keeps output. Past a limit it stops the job, and drops the rest. */
+  write(chunk: Buffer, stream: Stream): void {
+    if (this.#cutOff) return;
+    this.claim.observation.output?.(chunk, stream);
+    try {
+      this.claim.outbox.write(chunk, stream, this.#allowances);
+    } catch (error) {
+      this.#cutOff = true;
+      this.stop(error as PosternError);
+    }
+  }
+
+  /** Publishes `.progress` now, and again as stdin is taken. */
+  reportProgress(folder: Folder): void {
+    let reported = Number.NEGATIVE_INFINITY;
+    this.inbox.onFed = (inBytes) => {
+      if (inBytes - reported < PROGRESS_STEP_BYTES) return;
+      reported = inBytes;
+      try {
+        folder.publish(
+          requestFile(this.claim.summary.n, "progress"),
+          `${JSON.stringify({ inBytes } satisfies Progress)}\n`,
+        );
+      } catch {
+        // A full disk stops the launcher's writes too.
+      }
+    };
+    this.inbox.onFed(0);
+  }
+
+  /** Waits for `work`, unless the job is stopped first: then it throws the reason. */
+  unlessStopped<T>(work: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const stop = () => reject(this.stopped.reason);
+      work.then(resolve, reject).finally(() => this.stopped.removeEventListener("abort", stop));
+      if (this.stopped.aborted) stop();
+      else this.stopped.addEventListener("abort", stop, { once: true });
+    });
+  }
+}

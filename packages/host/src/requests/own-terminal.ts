@@ -1,0 +1,14 @@
+import type { TerminalSize } from "@postern/protocol/guest-messages";
+
+export interface TerminalLoan {
+  /** `done` is called once the terminal has taken the chunk. */
+  write(chunk: Buffer, done: () => void): void;
+  /** Restores the terminal. */
+  release(): Promise<void>;
+}
+
+/** The watcher's own terminal, which interactive runs with no `terminal` of their own take in turn. */
+export interface OwnTerminal {
+  size(): TerminalSize;
+  borrow(listener: { input(chunk: Buffer): void; resize(size: TerminalSize): void }): TerminalLoan;
+}

@@ -1,0 +1,107 @@
+import { type Folder, isPlain } from "@postern/mailbox/folder";
+import type { Result } from "@postern/protocol/answers";
+import { codeOf, messageOf, PosternError } from "@postern/protocol/errors";
+import { DONE_FILE, requestFile } from "@postern/protocol/names";
+import { failure, type Outcome, refusalLine } from "@postern/protocol/outcome";
+import type { Observation, Observer } from "../observer.ts";
+import type { Reserve } from "../session/reserve.ts";
+import type { Ledger } from "../state/ledger.ts";
+import { Outbox } from "./outbox.ts";
+import type { Summary } from "./summary.ts";
+
+/** A request that this watcher has taken on, and owes exactly one answer. */
+export interface Claim {
+  summary: Summary;
+  outbox: Outbox;
+  observation: Observation;
+  claimedAt: number;
+  /** Why the request must not start: the claim itself fell short. */
+  obstacle?: PosternError;
+}
+
+export interface RegistrarParts {
+  folder: Folder;
+  ledger: Ledger;
+  reserve: Reserve;
+  observer: Observer;
+  session: string;
+  notice(message: string): void;
+}
+
+/**
+ * Records claims and publishes answers, in the order that lets a later watcher finish the job: the claim before
+ * anything starts; then the ledger's answer, the observers, `.result`, `.exit`, and the ledger's close.
+ */
+export class Registrar {
+  /** Another watcher has the mailbox now, and answers for this one. */
+  evicted = false;
+  readonly #parts: RegistrarParts;
+  readonly #unpublished = new Map<number, { summary: Summary; result: Result }>();
+
+  constructor(parts: RegistrarParts) {
+    this.#parts = parts;
+  }
+
+  /** `durable` is for requests that will have an effect, which must not be repeated even after a power cut. */
+  claim(summary: Summary, durable: boolean): Claim {
+    const { folder, ledger, observer, session } = this.#parts;
+    const observation = observer.begin(summary, { session, recovered: false });
+    const claim: Claim = { summary, outbox: new Outbox(folder, summary.n), observation, claimedAt: performance.now() };
+    try {
+      ledger.claim(summary, durable);
+    } catch (error) {
+      const message = `the watcher cannot record the request in its state folder (${codeOf(error)}): free some space`;
+      claim.obstacle = new PosternError("denied", message);
+    }
+    try {
+      claim.outbox.open();
+    } catch (error) {
+      claim.obstacle ??= error as PosternError;
+    }
+    return claim;
+  }
+
+  refuse(summary: Summary, reason: PosternError): void {
+    this.answer(this.claim(summary, false), failure(reason), false);
+  }
+
+  /** When the command never `started`, a failure's message also goes to `.err`. */
+  answer({ summary, outbox, observation, claimedAt }: Claim, outcome: Outcome, started: boolean): void {
+    try {
+      const refused = !started && outcome.message && outbox.bytes.stderr === 0 && !this.evicted;
+      if (refused) outbox.write(Buffer.from(refusalLine(outcome.message ?? "")), "stderr");
+    } catch {
+      // The message is in the result as well.
+    }
+    outbox.close();
+    if (this.evicted) return;
+    const { exit, ...reason } = outcome;
+    const durationMs = Math.round((performance.now() - claimedAt) * 10) / 10;
+    const result = { exit, outBytes: outbox.bytes.stdout, errBytes: outbox.bytes.stderr, durationMs, ...reason };
+    this.#parts.ledger.answer(summary.n, result);
+    observation.end(result);
+    this.publish(summary, result);
+  }
+
+  /** Puts a decided answer in the mailbox, unless it is there. `retry` takes over if that fails. */
+  publish(summary: Summary, result: Result, unlessPresent = false): void {
+    const { folder, ledger, reserve, notice } = this.#parts;
+    const { n } = summary;
+    try {
+      if (!unlessPresent || !isPlain(folder.stat(requestFile(n, "exit")))) {
+        reserve.publish(requestFile(n, "result"), `${JSON.stringify(result)}\n`);
+        reserve.publish(requestFile(n, "exit"), `${result.exit}\n`);
+      }
+      if (summary.last && !folder.stat(DONE_FILE)) reserve.publish(DONE_FILE, `${result.exit}\n`);
+      this.#unpublished.delete(n);
+      ledger.closeClaim(n);
+    } catch (error) {
+      if (!this.#unpublished.has(n)) notice(`request ${n} cannot be answered yet: ${messageOf(error)}`);
+      this.#unpublished.set(n, { summary, result });
+    }
+  }
+
+  retry(): void {
+    for (const { summary, result } of this.#unpublished.values()) this.publish(summary, result, true);
+  }
+}

@@ -1,0 +1,28 @@
+import type { PosternError } from "@postern/protocol/errors";
+import type { Ending } from "@postern/protocol/guest-messages";
+import { failure, type Outcome } from "@postern/protocol/outcome";
+
+const EXIT_KILLED = 137;
+
+export interface Facts {
+  /** Whether the guest reported the command's start. */
+  started: boolean;
+  /** Why the watcher told it to stop, if it did. */
+  stopReason?: PosternError | undefined;
+  /** What the guest said in the end, or else why the sandbox was lost. */
+  end: { ending: Ending } | { loss: PosternError };
+}
+
+/** The answer to a request that reached a guest. The watcher's own reason outranks whatever the guest says. */
+export function verdict({ started, stopReason, end }: Facts): Outcome {
+  if ("loss" in end) return failure(stopReason ?? end.loss, started ? EXIT_KILLED : undefined);
+  const { exit, error, message = "" } = end.ending;
+  if (stopReason) return failure(stopReason, exit);
+  if (error === "out_of_memory") {
+    return failure(
+      { code: error, message: "the command was killed at limits.memoryBytes: raise it, or use less" },
+      exit,
+    );
+  }
+  return error ? failure({ code: error, message }, exit) : { exit: exit ?? 0 };
+}

@@ -1,0 +1,103 @@
+import type { Socket } from "node:net";
+import { codeOf, messageOf, PosternError } from "@postern/protocol/errors";
+import { printable } from "@postern/protocol/printable";
+import Docker from "dockerode";
+import { findEndpoint } from "./endpoint.ts";
+
+const ANSWER_WITHIN_MS = 60_000;
+
+export const statusOf = (error: unknown): number | undefined => (error as { statusCode?: number }).statusCode;
+
+/** What an engine says of itself. */
+export interface EngineInfo {
+  ServerVersion: string;
+  Architecture: string;
+  NCPU: number;
+  MemoryLimit: boolean;
+  PidsLimit: boolean;
+  CpuCfsQuota: boolean;
+  SecurityOptions?: string[];
+  Runtimes?: Record<string, unknown>;
+  /** Only Podman has this. */
+  BuildahVersion?: string;
+}
+
+/** A Docker or Podman engine, with the calls that dockerode gets wrong or leaves without a deadline. */
+export class Engine {
+  readonly url: string;
+  readonly socketPath: string | undefined;
+  /** For calls that stream, and may rightly be silent for long. */
+  readonly patient: Docker;
+  readonly docker: Docker;
+
+  constructor(env = process.env) {
+    const { url, options } = findEndpoint(env);
+    this.url = url;
+    this.socketPath = options.socketPath;
+    this.patient = new Docker(options);
+    this.docker = new Docker({ ...options, timeout: ANSWER_WITHIN_MS });
+  }
+
+  /** The error for a call that failed, whether the engine refused or never answered. */
+  failure(doing: string, error: unknown): PosternError {
+    if (error instanceof PosternError) return error;
+    if (statusOf(error)) {
+      const said = printable(
+        messageOf(error)
+          .replace(/^\(HTTP code \d+\) [^-]*- /, "")
+          .trim(),
+      );
+      return new PosternError("engine_unavailable", `the engine could not ${doing}: ${said}`, { cause: error });
+    }
+    const wayOut =
+      codeOf(error) === "EACCES"
+        ? "add this user to the group that owns the socket"
+        : "start Docker, set DOCKER_HOST, or use --runner local (no isolation)";
+    const message = `no engine answers at ${this.url} (${codeOf(error) ?? messageOf(error)}): ${wayOut}`;
+    return new PosternError("engine_unavailable", message, { cause: error });
+  }
+
+  async info(): Promise<EngineInfo> {
+    return this.docker.info().catch((error) => Promise.reject(this.failure("describe itself", error)));
+  }
+
+  /** dockerode's own attach sends its options as a body, which ends up in the container's stdin. */
+  attach(id: string): Promise<Socket> {
+    const call = {
+      path: `/containers/${id}/attach?stream=1&stdin=1&stdout=1&stderr=1&`,
+      method: "POST",
+      file: Buffer.alloc(0),
+      hijack: true,
+      isStream: true,
+      statusCodes: { 101: true, 200: true },
+    };
+    return new Promise((resolve, reject) => {
+      this.docker.modem.dial(call, (error, socket) =>
+        error ? reject(error) : resolve((socket as Socket).setTimeout(0)),
+      );
+    });
+  }
+
+  /** Kills and removes a container. Returns whether it is sure to run no more. */
+  async remove(id: string): Promise<boolean> {
+    const container = this.docker.getContainer(id);
+    try {
+      // Podman's forced removal starts with TERM and waits.
+      await container.kill().catch(() => {});
+      await container.remove({ force: true, v: true });
+      return true;
+    } catch (error) {
+      if (statusOf(error) === undefined) return false;
+      const waited = await container
+        .wait({ condition: "removed", abortSignal: AbortSignal.timeout(10_000) })
+        .then(() => 404, statusOf);
+      return waited === 404;
+    }
+  }
+
+  /** Removes every container that carries this label. */
+  async sweep(label: string): Promise<void> {
+    const found = await this.docker.listContainers({ all: true, filters: { label: [label] } });
+    await Promise.all(found.map(({ Id }) => this.remove(Id)));
+  }
+}

@@ -1,0 +1,80 @@
+import { join } from "node:path";
+import { PosternError } from "@postern/protocol/errors";
+import { EGRESS_SOCKET } from "@postern/protocol/names";
+import { execa } from "execa";
+import type { Profile } from "../policy/profiles.ts";
+import { BUNDLE_DIR, nativeAddons } from "./installation.ts";
+import type { CreateRunner, Guest, RunnerContext, SandboxSpec } from "./runner.ts";
+import { frameWriter, LastWords } from "./streams.ts";
+
+const PASSED_VARIABLES = /^(PATH|LANG|LANGUAGE|LC_\w+|TZ|TMPDIR|SHELL)$/;
+const CLEAN_UP_MS = 1000;
+
+function refuseIsolation({ name, hide, mounts, readOnlyWorkspace, runtime }: Profile): void {
+  const asked = { hide: hide.length, mounts: mounts.length, readOnlyWorkspace, runtime };
+  const setting = Object.entries(asked).find(([, value]) => value)?.[0];
+  if (!setting) return;
+  const message = `${name && `profiles.${name}.`}${setting} needs a container: use --runner docker, or remove it`;
+  throw new PosternError(name ? "unsupported" : "invalid_config", message);
+}
+
+function killGroup(group: number): void {
+  try {
+    if (group > 1) process.kill(-group, "SIGKILL");
+  } catch {
+    // It has ended already.
+  }
+}
+
+function startGuest({ places, owner }: RunnerContext, { homeFolder }: SandboxSpec): Guest {
+  const { koffi, pty } = nativeAddons();
+  const child = execa(process.execPath, [join(BUNDLE_DIR, "guest.cjs"), koffi, pty], {
+    env: Object.fromEntries(Object.entries(process.env).filter(([name]) => PASSED_VARIABLES.test(name))),
+    extendEnv: false,
+    cwd: "/",
+    // Ctrl-C in the watcher's terminal is for the watcher. The guest leaves when its stdin closes.
+    detached: true,
+    cleanup: false,
+    buffer: false,
+    reject: false,
+    forceKillAfterDelay: CLEAN_UP_MS,
+  });
+  const lastWords = new LastWords();
+  child.stderr.on("data", (chunk) => lastWords.add(chunk));
+  const groups = new Set<number>();
+  const ended = child.then(({ signal, exitCode }) => {
+    for (const group of groups) killGroup(group);
+    return new PosternError("sandbox_lost", `the guest ended (${signal ?? `exit ${exitCode}`})${lastWords}`);
+  });
+  return {
+    hello: {
+      work: places.workspace,
+      home: homeFolder,
+      env: {},
+      contained: false,
+      ...(places.egress && { relay: { port: 0, socket: join(places.egress, EGRESS_SOCKET) } }),
+      ...(process.getuid?.() === 0 && owner.uid !== 0 && { user: owner }),
+    },
+    read: (listener) => void child.stdout.on("data", listener),
+    write: frameWriter(child.stdin),
+    ended,
+    track: (group, alive) => void (alive ? groups.add(group) : groups.delete(group)),
+    async kill() {
+      child.kill();
+      await ended;
+    },
+  };
+}
+
+/** Runs guests as plain processes on this machine, with no isolation. */
+export const createRunner: CreateRunner = async (context) => {
+  for (const profile of context.profiles) if (!profile.name) refuseIsolation(profile);
+  nativeAddons();
+  return {
+    async start(spec) {
+      refuseIsolation(spec.profile);
+      return startGuest(context, spec);
+    },
+    async close() {},
+  };
+};

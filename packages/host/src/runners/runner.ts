@@ -1,0 +1,57 @@
+import type { PosternError } from "@postern/protocol/errors";
+import type { Hello } from "@postern/protocol/guest-messages";
+import type { Owner, Places } from "../policy/places.ts";
+import type { Profile } from "../policy/profiles.ts";
+import type { Settings } from "../settings/schema.ts";
+
+/** Where a sandbox has the guest's runtime. */
+export const RUNTIME_DIR = "/.postern";
+
+export interface SandboxSpec {
+  profile: Profile;
+  /** The request's `home` field. */
+  home: string;
+  /** That home's folder under the record root. */
+  homeFolder: string;
+}
+
+/** A started guest: a byte stream, a way to kill it, and how it ended. */
+export interface Guest {
+  hello: Omit<Hello, "kind">;
+  /** A harmless command that is sure to exist, for warming a spare guest's code. */
+  rehearsal?: string[];
+  /** Called once. The stream must never be paused, and a chunk may be reused after the call. */
+  read(listener: (chunk: Buffer) => void): void;
+  /** Returns how many bytes now wait to be sent. */
+  write(header: Buffer, payload: Buffer): number;
+  /** Resolves when the stream has ended, with the reason to give if nobody asked for that. */
+  ended: Promise<PosternError>;
+  /** Resolves once nothing of the sandbox runs any more, or the runner has done all it can. Never rejects. */
+  kill(): Promise<void>;
+  /** Whether a guest started now would differ, for instance in its image. */
+  outdated?(): boolean;
+  /** Why this sandbox no longer isolates as it should, if so. */
+  breach?(): PosternError | undefined;
+  /** For a runner with no container to kill: a process group began or ended. */
+  track?(group: number, alive: boolean): void;
+}
+
+export interface Runner {
+  /** Throws a PosternError whose code and message go to the launcher. */
+  start(spec: SandboxSpec): Promise<Guest>;
+  /** Called after every guest was killed. */
+  close(): Promise<void>;
+}
+
+export interface RunnerContext {
+  settings: Settings;
+  places: Places;
+  owner: Owner;
+  profiles: Profile[];
+  /** The same for every watcher of this mailbox and state folder, and for no other. Leftovers carry it. */
+  label: string;
+  notice(message: string): void;
+}
+
+/** Checks what the runner needs and removes its own leftovers. Throws a PosternError that names the way out. */
+export type CreateRunner = (context: RunnerContext) => Promise<Runner>;

@@ -1,0 +1,41 @@
+import { existsSync, readdirSync, readFileSync, realpathSync, statSync, utimesSync } from "node:fs";
+import { join } from "node:path";
+import { shortHash } from "../policy/places.ts";
+import { BUNDLE_DIR } from "./installation.ts";
+import { RUNTIME_DIR } from "./runner.ts";
+
+export const LOADER = `${RUNTIME_DIR}/lib/ld.so`;
+
+/** Runs a script of the bundle in any Linux image, on the runtime's own Node, loader and libraries. */
+export const runtimeCommand = (script: string, nodeFlags: string[] = []): string[] => [
+  LOADER,
+  "--library-path",
+  `${RUNTIME_DIR}/lib`,
+  `${RUNTIME_DIR}/postern-guest`,
+  ...nodeFlags,
+  `${RUNTIME_DIR}/${script}`,
+];
+
+// Few threads, since they count against limits.processes.
+export const GUEST_COMMAND = runtimeCommand("guest.cjs", ["--v8-pool-size=1", "--no-experimental-fetch"]);
+
+/** The folder under `cache` with the runtime for this build and this Node. It is assembled on first need. */
+export async function provideRuntime(cache: string, node = process.execPath): Promise<string> {
+  const { size, mtimeMs } = statSync(node);
+  const build = readFileSync(join(BUNDLE_DIR, "build-id"), "utf8");
+  const folder = join(cache, `runtime-${shortHash([build, node, size, mtimeMs].join())}`);
+  if (!existsSync(folder) || readdirSync(folder).length === 0) {
+    await (await import("./assemble-runtime.ts")).assembleRuntime(folder, node);
+  }
+  markUsed(folder);
+  return realpathSync(folder);
+}
+
+/** Keeps a runtime from being pruned for another while. */
+export function markUsed(folder: string): void {
+  try {
+    utimesSync(folder, new Date(), new Date());
+  } catch {
+    // A cache that someone else owns is theirs to prune.
+  }
+}

@@ -1,0 +1,8 @@
+import { execa } from "execa";
+
+/** The libraries that these programs load, the loader among them. Static programs and scripts have none. */
+export async function sharedLibraries(programs: string[]): Promise<string[]> {
+  const { stdout } = await execa("ldd", programs, { reject: false });
+  const paths = [...(stdout ?? "").matchAll(/^\s+(?:\S+ => )?(\/.+) \(0x/gm)].map((match) => match[1] as string);
+  return [...new Set(paths)];
+}

@@ -1,0 +1,154 @@
+import type { Folder } from "@postern/mailbox/folder";
+import { Notifier } from "@postern/mailbox/notifier";
+import { messageOf, PosternError } from "@postern/protocol/errors";
+import { DONE_FILE, parseRequestFile, requestFile } from "@postern/protocol/names";
+import type { Dispatcher } from "../requests/dispatcher.ts";
+import type { Registrar } from "../requests/registrar.ts";
+import { summarise } from "../requests/summary.ts";
+import type { Ledger } from "../state/ledger.ts";
+import type { History } from "./history.ts";
+
+const ROUND_MS = 90;
+const SWEEP_MS = 1000;
+/** Listing the folder takes at most this share of the time, however long the history. */
+const SWEEP_SHARE = 1 / 300;
+const REUSE_GRACE_MS = 500;
+/** Launchers that reserved these numbers may publish them in any order. */
+const PROBED_AHEAD = 4;
+
+export interface LookoutParts {
+  folder: Folder;
+  ledger: Ledger;
+  dispatcher: Dispatcher;
+  registrar: Registrar;
+  history: History;
+  poll: boolean;
+  /** Whether the mailbox is still this watcher's. */
+  holds(): boolean;
+  onDone(): void;
+  /** Called about ten times a second. */
+  onRound(): void;
+  notice(message: string): void;
+}
+
+/**
+ * Notices what launchers write, in three ways of falling speed and rising certainty: events, probing the next
+ * numbers, and listing the folder.
+ */
+export class Lookout {
+  readonly #parts: LookoutParts;
+  readonly #notifier: Notifier;
+  #roundAt = 0;
+  #sweptAt = 0;
+  #sweepCostMs = 0;
+  #reused = new Map<number, number>();
+  #lastFault = "";
+
+  constructor(parts: LookoutParts) {
+    this.#parts = parts;
+    this.#notifier = new Notifier(parts.folder, {
+      poll: parts.poll,
+      warn: parts.notice,
+      changed: (name) => this.#guarded(() => this.#changed(name)),
+      look: (blind) => this.#guarded(() => this.#look(blind)),
+    });
+  }
+
+  /** Lists the folder. Returns whether it held a new request. */
+  sweep(): boolean {
+    return this.#guarded(() => {
+      const began = performance.now();
+      const { unseen, reused } = this.#survey();
+      this.#sweptAt = performance.now();
+      this.#sweepCostMs = this.#sweptAt - began;
+      this.#refuseReused(reused);
+      return unseen.sort((one, other) => one - other).filter((n) => this.#parts.dispatcher.notice(n)).length > 0;
+    });
+  }
+
+  close(): void {
+    this.#notifier.close();
+  }
+
+  #changed(name: string): boolean {
+    if (name === DONE_FILE) this.#checkDone();
+    const file = parseRequestFile(name);
+    if (file?.part === "in" || file?.part === "ctl") return this.#parts.dispatcher.nudge(file.n);
+    if (file?.part !== "json") return false;
+    this.#checkDone();
+    return this.#parts.dispatcher.notice(file.n);
+  }
+
+  #look(blind: boolean): boolean {
+    const { dispatcher, registrar, history } = this.#parts;
+    this.#checkDone();
+    let found = dispatcher.look(blind);
+    if (blind) found = this.#probe() || found;
+    const now = performance.now();
+    if (now - this.#roundAt < ROUND_MS) return found;
+    this.#roundAt = now;
+    dispatcher.lookAtQueued(blind);
+    registrar.retry();
+    history.expire();
+    this.#parts.onRound();
+    if (now - this.#sweptAt >= Math.max(blind ? 4 * ROUND_MS : SWEEP_MS, this.#sweepCostMs / SWEEP_SHARE)) {
+      return this.sweep() || found;
+    }
+    return (!blind && this.#probe()) || found;
+  }
+
+  #checkDone(): void {
+    if (this.#parts.folder.stat(DONE_FILE)) this.#parts.onDone();
+  }
+
+  #probe(): boolean {
+    const { dispatcher } = this.#parts;
+    let found = false;
+    for (let n = dispatcher.next, misses = 0; misses < PROBED_AHEAD; n++) {
+      if (dispatcher.notice(n)) [found, misses] = [true, 0];
+      // A number that nobody has reserved is the end of the line.
+      else if (!this.#parts.folder.stat(requestFile(n, "ctl"))) misses += PROBED_AHEAD;
+      else misses++;
+    }
+    return found;
+  }
+
+  #survey(): { unseen: number[]; reused: number[] } {
+    const { folder, ledger, dispatcher, history } = this.#parts;
+    const names = new Set(folder.list());
+    const has = (n: number, part: "exit" | "out" | "result") => names.has(requestFile(n, part));
+    const [unseen, reused] = [[] as number[], [] as number[]];
+    for (const name of names) {
+      const n = name.endsWith(".json") ? parseRequestFile(name)?.n : undefined;
+      if (n === undefined || ledger.open.has(n)) continue;
+      if (!dispatcher.knows(n)) unseen.push(n);
+      else if (!ledger.used.has(n)) continue;
+      else if (!has(n, "exit")) reused.push(n);
+      else if (!has(n, "result") && !has(n, "out")) history.collected(n);
+    }
+    return { unseen, reused };
+  }
+
+  // Someone who deletes a request's files may be caught between the two, so one sighting is not enough.
+  #refuseReused(numbers: number[]): void {
+    const now = performance.now();
+    this.#reused = new Map(numbers.map((n) => [n, this.#reused.get(n) ?? now]));
+    for (const [n, since] of this.#reused) {
+      if (now - since < REUSE_GRACE_MS) continue;
+      const message = `number ${n} was already used in this session: take "next" from host.json`;
+      this.#parts.registrar.refuse(summarise(n), new PosternError("invalid_request", message));
+      this.#reused.delete(n);
+    }
+  }
+
+  // A share that fails for a while must not end the watcher.
+  #guarded(work: () => boolean): boolean {
+    try {
+      return this.#parts.holds() && work();
+    } catch (error) {
+      if (messageOf(error) !== this.#lastFault) this.#parts.notice(`the mailbox cannot be read: ${messageOf(error)}`);
+      this.#lastFault = messageOf(error);
+      return false;
+    }
+  }
+}

@@ -1,0 +1,33 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Folder } from "@postern/mailbox/folder";
+import { readHostFile } from "@postern/mailbox/host-file";
+import { PosternError } from "@postern/protocol/errors";
+import { HOST_FILE } from "@postern/protocol/names";
+import { quote } from "@postern/protocol/printable";
+import type { Ledger } from "../state/ledger.ts";
+import { fateOf } from "../state/process-identity.ts";
+
+const SILENCE_MS = 3000;
+const LOOK_EVERY_MS = 50;
+
+export const busy = (folder: Folder): PosternError =>
+  new PosternError(
+    "mailbox_busy",
+    `another watcher is serving ${quote(folder.name)}: stop that one, or give this one its own --mailbox`,
+  );
+
+/** Throws `mailbox_busy` while another watcher lives. Waits for its beat only when nothing else can tell. */
+export async function checkVacant(folder: Folder, { holder }: Ledger): Promise<void> {
+  const fate = fateOf(holder.process);
+  if (fate === "alive") throw busy(folder);
+  if (!folder.stat(HOST_FILE)) return;
+  let first = readHostFile(folder);
+  if (first?.state === "stopped" || (fate === "dead" && first?.instance === holder.instance)) return;
+  for (let waited = 0; waited < SILENCE_MS; waited += LOOK_EVERY_MS) {
+    await sleep(LOOK_EVERY_MS);
+    const now = readHostFile(folder);
+    if (now?.state === "stopped") return;
+    if (first && now && (now.instance !== first.instance || now.beat !== first.beat)) throw busy(folder);
+    first ??= now;
+  }
+}

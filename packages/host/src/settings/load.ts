@@ -1,0 +1,72 @@
+import { existsSync, readFileSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { parseDocument } from "@postern/protocol/document";
+import { messageOf, PosternError } from "@postern/protocol/errors";
+import { quote } from "@postern/protocol/printable";
+import { validate } from "@postern/protocol/validate";
+import { type Settings, type SettingsInput, settingsSchema } from "./schema.ts";
+import { userFolder } from "./user-folders.ts";
+import { settingsFromVariables } from "./variables.ts";
+
+const PATH_SETTINGS = ["mailbox", "workspace", "root", "state", "egress", "guestNode"] as const;
+const MAX_CONFIG_BYTES = 1024 * 1024;
+
+function checked(source: string, layer: unknown): SettingsInput {
+  try {
+    validate(settingsSchema, layer, "invalid_config", "setting");
+    return layer as SettingsInput;
+  } catch (error) {
+    throw new PosternError("invalid_config", source + messageOf(error));
+  }
+}
+
+function withAbsolutePaths(layer: SettingsInput, base: string): SettingsInput {
+  const absolute = (path: string) => resolve(base, path.replace(/^~(?=\/|$)/, homedir));
+  const result = structuredClone(layer);
+  for (const name of PATH_SETTINGS) if (result[name]) result[name] = absolute(result[name]);
+  for (const { mounts = [] } of [result, ...Object.values(result.profiles ?? {})]) {
+    for (const mount of mounts) mount.source = absolute(mount.source);
+  }
+  return result;
+}
+
+function readConfig(file: string): SettingsInput {
+  const source = `config ${quote(file)}`;
+  const stats = statSync(file, { throwIfNoEntry: false });
+  if (!stats?.isFile() || stats.size > MAX_CONFIG_BYTES) {
+    const fault = stats ? "is not a JSON file of up to 1 MiB" : "does not exist";
+    throw new PosternError("invalid_config", `${source} ${fault}: check --config and POSTERN_CONFIG`);
+  }
+  let document: unknown;
+  try {
+    document = parseDocument(readFileSync(file));
+  } catch (error) {
+    throw new PosternError("invalid_config", `${source} ${messageOf(error)}`);
+  }
+  return withAbsolutePaths(checked(`${source}: `, document), dirname(file));
+}
+
+/** The config that the user named, or the one in their config folder. Never one that is merely found nearby. */
+export function findConfig(named: string | undefined, env: NodeJS.ProcessEnv): string | undefined {
+  const chosen = named || env.POSTERN_CONFIG;
+  if (chosen) return resolve(chosen);
+  const usual = join(userFolder("CONFIG", env), "config.json");
+  return existsSync(usual) ? usual : undefined;
+}
+
+/** Lays `given` over the variables in `env`, and those over the config file. Throws `invalid_config`. */
+export function loadSettings(given: object, configFile?: string, env: NodeJS.ProcessEnv = {}): Settings {
+  const defined = Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined));
+  const layers = [
+    ...(configFile ? [readConfig(configFile)] : []),
+    ...[...settingsFromVariables(env)].map(([name, layer]) => withAbsolutePaths(checked(`${name}: `, layer), ".")),
+    withAbsolutePaths(checked("", defined), "."),
+  ];
+  const merged = Object.assign({}, ...layers, {
+    limits: Object.assign({}, ...layers.map(({ limits }) => limits)),
+    env: Object.assign({}, ...layers.map(({ env }) => env)),
+    hide: layers.flatMap(({ hide = [] }) => hide),
+  });
+  return { ...validate(settingsSchema, merged, "invalid_config", "setting"), configFile };
+}

@@ -1,0 +1,113 @@
+import { environment, MAX_DELAY_MS, milliseconds, text } from "@postern/protocol/fields";
+import * as z from "zod";
+
+export const DEFAULT_IMAGE = "postern-harness";
+
+const KiB = 1024;
+const MiB = 1024 * KiB;
+const GiB = 1024 * MiB;
+const UNITS: Record<string, number> = { "": 1, k: KiB, m: MiB, g: GiB, t: 1024 * GiB };
+
+const SIZE = /^(\d+(?:\.\d+)?) ?([kmgtKMGT]?)(?:i?[bB])?$/;
+const SIZE_HINT = 'must be a number of bytes, or a size such as "512MiB"';
+
+function toBytes(size: number | string): number {
+  if (typeof size === "number") return size;
+  const [, amount, unit = ""] = SIZE.exec(size) ?? [];
+  return Math.round(Number(amount) * (UNITS[unit.toLowerCase()] ?? 1));
+}
+
+const size = (least: number, most = Number.MAX_SAFE_INTEGER) =>
+  z
+    .union([z.number(), z.string().regex(SIZE, SIZE_HINT)], SIZE_HINT)
+    .transform(toBytes)
+    .pipe(z.int().min(least).max(most));
+
+const path = text.min(1);
+const count = z.int().min(1);
+
+const sandboxLimits = z.strictObject({
+  runOutputBytes: size(1),
+  memoryBytes: size(0).refine((bytes) => bytes === 0 || bytes >= 64 * MiB, 'must be at least "64MiB", or 0 for none'),
+  tmpBytes: size(MiB),
+  cpus: z.number().refine((cpus) => cpus === 0 || cpus >= 0.01, "must be at least 0.01, or 0 for none"),
+  processes: z.int().refine((processes) => processes === 0 || processes >= 32, "must be at least 32, or 0 for none"),
+  maxTimeMs: z.int().min(1).max(MAX_DELAY_MS),
+});
+
+const limits = sandboxLimits.extend({
+  requestBytes: size(KiB, 64 * MiB),
+  requestDepth: z.int().min(2).max(1000),
+  waitingRequests: z.int().min(0),
+  activeRequests: count,
+  homes: count,
+  sessionOutputBytes: size(1),
+});
+
+export type Limits = z.output<typeof limits>;
+export type SandboxLimits = z.output<typeof sandboxLimits>;
+
+export const DEFAULT_LIMITS: Limits = {
+  requestBytes: 4 * MiB,
+  requestDepth: 16,
+  waitingRequests: 10_000,
+  activeRequests: 256,
+  homes: 256,
+  runOutputBytes: GiB,
+  sessionOutputBytes: 64 * GiB,
+  memoryBytes: 4 * GiB,
+  tmpBytes: GiB,
+  cpus: 4,
+  processes: 1024,
+  maxTimeMs: 24 * 60 * 60 * 1000,
+};
+
+const mount = z.strictObject({
+  source: path,
+  target: path.regex(/^\//, "must be an absolute path"),
+  readOnly: z.boolean().default(true),
+});
+
+/** What a profile can set. The top level sets the same, for requests that name no profile and beneath every profile. */
+const profileFields = {
+  image: text.min(1).optional(),
+  mounts: z.array(mount).default([]).describe("Extra host folders"),
+  hide: z.array(path).default([]).describe("Paths in the work tree that a sandbox sees as empty"),
+  env: environment.default({}).describe("Variables for requests that set inherit"),
+  readOnlyWorkspace: z.boolean().optional(),
+  runtime: text.min(1).optional().describe("An OCI runtime such as runsc, or a Kubernetes runtime class"),
+};
+
+const profile = z.strictObject({ ...profileFields, limits: sandboxLimits.partial().default({}) });
+
+export const settingsSchema = z.strictObject({
+  $schema: z.string().optional(),
+  version: z.literal(1, "must be 1: this file is for a newer Postern").optional(),
+  mailbox: path.optional(),
+  workspace: path.optional(),
+  root: path.optional().describe("The record root, which holds the homes"),
+  state: path.optional().describe("The watcher's own folder: claims and journal"),
+  egress: path.optional().describe("The folder that holds egress.sock"),
+  runner: z.enum(["docker", "local"]).default("docker"),
+  concurrency: count.default(16).describe("Sandboxes at work at once"),
+  warm: z.int().min(0).max(64).default(2).describe("Spare sandboxes for each recently used profile and home"),
+  warmTotal: count.default(8).describe("Spare sandboxes in all; never fewer than warm"),
+  warmIdleMs: milliseconds.default(300_000).describe("Spares are retired after this long without a request"),
+  historyMs: milliseconds.default(60_000).describe("How long the .json and .exit of a collected request stay"),
+  poll: z.boolean().default(false),
+  keep: z.boolean().default(false),
+  fresh: z.boolean().default(false),
+  protectGit: z.boolean().default(true),
+  onGuardLoss: z.enum(["stop", "warn"]).default("stop"),
+  selinux: z.enum(["relabel", "disable"]).optional(),
+  guestNode: path.optional().describe("The Node binary to put in sandboxes; the watcher's own if absent"),
+  ...profileFields,
+  limits: limits.partial().default({}),
+  profiles: z.record(z.string().regex(/^[\w.-]{1,64}$/, "is not a plain name"), profile).default({}),
+  proxy: z.unknown().optional().describe("Read by postern egress"),
+});
+
+/** The watcher's settings, as a config file or a caller gives them. */
+export type SettingsInput = z.input<typeof settingsSchema>;
+export type Settings = z.output<typeof settingsSchema> & { configFile?: string | undefined };
+export type Mount = z.output<typeof mount>;

@@ -1,0 +1,170 @@
+import { randomUUID } from "node:crypto";
+import { closeSync, existsSync, fdatasyncSync, mkdirSync, openSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { writeAll } from "@postern/mailbox/folder";
+import type { Result } from "@postern/protocol/answers";
+import { PosternError } from "@postern/protocol/errors";
+import { quote } from "@postern/protocol/printable";
+import writeFileAtomic from "write-file-atomic";
+import { shortHash } from "../policy/places.ts";
+import type { Summary } from "../requests/summary.ts";
+import { NumberSet, type Range } from "./number-set.ts";
+import { ownIdentity, type ProcessIdentity } from "./process-identity.ts";
+
+const VERSION = 1;
+const COMPACT_AFTER_BYTES = 4 * 1024 * 1024;
+
+/** The first line of the file. */
+interface Header {
+  version: number;
+  label: string;
+  session?: string;
+  instance?: string;
+  process?: ProcessIdentity | undefined;
+  used: Range[];
+  outputBytes: number;
+}
+
+/** Each later line. A request goes through the three in this order. */
+type Entry = { claim: Summary } | { answer: number; result: Result } | { closed: number };
+
+export interface OpenClaim {
+  summary: Summary;
+  /** There when the answer was decided, but may not have reached the mailbox. */
+  result?: Result;
+}
+
+export const ledgerFolder = (state: string): string => join(state, "claims");
+
+function parseLine<T>(line: string): T | undefined {
+  try {
+    return JSON.parse(line);
+  } catch {
+    return undefined;
+  }
+}
+
+/** What a watcher must know about a mailbox without trusting it: which numbers are used, and which are unanswered. */
+export class Ledger {
+  readonly file: string;
+  readonly open = new Map<number, OpenClaim>();
+  used = new NumberSet();
+  /** Of the session's closed requests. */
+  outputBytes = 0;
+  #header: Header = { version: VERSION, label: randomUUID(), used: [], outputBytes: 0 };
+  #fd: number | undefined;
+  #appendedBytes = 0;
+  #torn = false;
+
+  static of(state: string, mailbox: string): Ledger {
+    return new Ledger(join(ledgerFolder(state), `${shortHash(mailbox)}.jsonl`));
+  }
+
+  /** Only reads. Nothing is written before `begin`. */
+  constructor(file: string) {
+    this.file = file;
+    if (!existsSync(file)) return;
+    const [first = "", ...lines] = readFileSync(file, "utf8").split("\n");
+    const header = parseLine<Header>(first);
+    if (header?.version !== VERSION) {
+      const fault = header ? `has version ${header.version}: use a newer Postern` : "is damaged: move it away";
+      throw new PosternError("invalid_config", `the claims file ${quote(file)} ${fault}`);
+    }
+    this.#header = header;
+    this.used = new NumberSet(header.used);
+    this.outputBytes = header.outputBytes;
+    // A torn line was never acted on, since acting waits for the write.
+    for (const entry of lines.map(parseLine<Entry>)) if (entry) this.#apply(entry);
+  }
+
+  /** The watcher that wrote this last, and its session. */
+  get holder(): Readonly<Pick<Header, "label" | "session" | "instance" | "process">> {
+    return this.#header;
+  }
+
+  /** Takes the ledger over. Another session than the recorded one starts with no numbers used. */
+  begin(session: string, instance: string): void {
+    if (session !== this.#header.session) {
+      this.used = new NumberSet();
+      this.outputBytes = 0;
+      this.open.clear();
+    }
+    this.#header = { ...this.#header, session, instance, process: ownIdentity() };
+    mkdirSync(dirname(this.file), { recursive: true });
+    this.#compact();
+  }
+
+  /** Throws when the claim cannot be recorded. With `durable` it also survives a power cut. */
+  claim(summary: Summary, durable: boolean): void {
+    this.#append({ claim: summary });
+    if (durable && this.#fd !== undefined) fdatasyncSync(this.#fd);
+  }
+
+  answer(n: number, result: Result): void {
+    this.#note({ answer: n, result });
+  }
+
+  closeClaim(n: number): void {
+    this.#note({ closed: n });
+  }
+
+  /** Leaves the ledger to the next watcher. One that has taken over already is not disturbed. */
+  release(evicted: boolean): void {
+    this.#header = { ...this.#header, process: undefined };
+    try {
+      if (!evicted) this.#compact();
+    } catch {
+      // The appended lines say the same.
+    }
+    if (this.#fd !== undefined) closeSync(this.#fd);
+    this.#fd = undefined;
+  }
+
+  #apply(entry: Entry): void {
+    if ("claim" in entry) {
+      this.used.add(entry.claim.n);
+      this.open.set(entry.claim.n, { summary: entry.claim });
+    } else if ("answer" in entry) {
+      const claim = this.open.get(entry.answer);
+      if (claim) claim.result = entry.result;
+    } else {
+      const result = this.open.get(entry.closed)?.result;
+      this.outputBytes += result ? result.outBytes + result.errBytes : 0;
+      this.open.delete(entry.closed);
+    }
+  }
+
+  #append(entry: Entry): void {
+    this.#apply(entry);
+    if (this.#fd === undefined) return;
+    const line = Buffer.from(`${this.#torn ? "\n" : ""}${JSON.stringify(entry)}\n`);
+    this.#torn = true;
+    writeAll(this.#fd, line);
+    this.#torn = false;
+    this.#appendedBytes += line.length;
+  }
+
+  // An answer must reach the launcher even when the state folder's disk is full.
+  #note(entry: Entry): void {
+    try {
+      this.#append(entry);
+      if (this.#appendedBytes > COMPACT_AFTER_BYTES) this.#compact();
+    } catch {
+      // The next claim fails for the same reason, and says so.
+    }
+  }
+
+  #compact(): void {
+    const header: Header = { ...this.#header, used: this.used.ranges, outputBytes: this.outputBytes };
+    const entries = [...this.open].flatMap(([n, { summary, result }]): Entry[] => [
+      { claim: summary },
+      ...(result ? [{ answer: n, result }] : []),
+    ]);
+    const text = [header, ...entries].map((line) => `${JSON.stringify(line)}\n`).join("");
+    writeFileAtomic.sync(this.file, text, { mode: 0o600 });
+    if (this.#fd !== undefined) closeSync(this.#fd);
+    this.#fd = openSync(this.file, "a");
+    this.#appendedBytes = 0;
+    this.#torn = false;
+  }
+}

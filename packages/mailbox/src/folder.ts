@@ -1,0 +1,199 @@
+import * as fs from "node:fs";
+import { codeOf, PosternError } from "@postern/protocol/errors";
+
+const { O_RDONLY, O_NOFOLLOW, O_NONBLOCK, O_NOCTTY, O_DIRECTORY } = fs.constants;
+const FILE_MODE = 0o644;
+
+/** A name in the mailbox holds something other than a plain file with one name. */
+export class IrregularFile extends PosternError {
+  readonly hardLinked: boolean;
+
+  constructor(name: string, stats: fs.Stats) {
+    const kind = stats.isSymbolicLink() ? "a link" : stats.isDirectory() ? "a folder" : "a FIFO, socket or device";
+    super("invalid_request", `${name} is ${stats.isFile() ? "a hard link" : kind}: write a plain file`);
+    this.hardLinked = stats.isFile();
+  }
+}
+
+// Names need to be unique, not secret, and node:crypto would cost every launcher its loading time.
+const uniqueTag = (): string => Math.random().toString(36).slice(2);
+
+export const isPlain = (stats: fs.Stats | undefined): boolean => stats?.isFile() === true && stats.nlink <= 1;
+
+export function writeAll(fd: number, bytes: Uint8Array): void {
+  for (let done = 0; done < bytes.length; ) done += fs.writeSync(fd, bytes, done);
+}
+
+function fill(fd: number, text: string): void {
+  try {
+    writeAll(fd, Buffer.from(text));
+  } finally {
+    fs.closeSync(fd);
+  }
+}
+
+/**
+ * A folder that someone else can write. Nothing here follows a link, blocks on a FIFO or writes to a file that it did
+ * not create. The calls are synchronous: each takes microseconds, less than a trip through the thread pool.
+ */
+export class Folder {
+  /** The path as the user gave it, for messages. */
+  readonly name: string;
+  /** On Linux this goes through an open descriptor, so swapping the folder or a parent for a link changes nothing. */
+  readonly path: string;
+  readonly #fd: number;
+  readonly #tag = uniqueTag();
+  #temporaries = 0;
+  #closed = false;
+
+  constructor(path: string) {
+    this.name = path;
+    this.#fd = fs.openSync(path, O_RDONLY | O_DIRECTORY);
+    const pinned = `/proc/self/fd/${this.#fd}`;
+    this.path = fs.existsSync(pinned) ? pinned : fs.realpathSync(path);
+  }
+
+  get deleted(): boolean {
+    return fs.fstatSync(this.#fd).nlink === 0;
+  }
+
+  list(): string[] {
+    return fs.readdirSync(this.#at(""));
+  }
+
+  stat(name: string): fs.Stats | undefined {
+    return fs.lstatSync(this.#at(name), { throwIfNoEntry: false });
+  }
+
+  /**
+   * Makes a caching share look at the file again. Linking a name to itself always fails, but the kernel first
+   * revalidates the name, which is the only way to learn a FUSE file's new size before its attributes expire.
+   */
+  refresh(name: string): void {
+    const limit = Error.stackTraceLimit;
+    Error.stackTraceLimit = 0;
+    try {
+      fs.linkSync(this.#at(name), this.#at(name));
+    } catch {
+      // The failure is the point.
+    } finally {
+      Error.stackTraceLimit = limit;
+    }
+  }
+
+  /** Up to `most` bytes from `offset`, and the file's size; undefined when there is no such file, or it was just replaced. */
+  read(name: string, most: number, offset = 0, into?: Buffer): { bytes: Buffer; size: number } | undefined {
+    const seen = this.stat(name);
+    if (!seen) return undefined;
+    if (!isPlain(seen)) throw new IrregularFile(name, seen);
+    const length = Math.max(0, Math.min(most, seen.size - offset));
+    const bytes = into ?? Buffer.allocUnsafe(length);
+    if (length === 0) return { bytes: bytes.subarray(0, 0), size: seen.size };
+    const fd = this.#open(name);
+    if (fd === undefined) return undefined;
+    try {
+      const opened = fs.fstatSync(fd);
+      if (!isPlain(opened)) throw new IrregularFile(name, opened);
+      // A hard link that was removed after the open would pass the check above, so the name must still be this file.
+      const named = this.stat(name);
+      if (seen.ino !== opened.ino || named?.ino !== opened.ino || !isPlain(named)) return undefined;
+      return { bytes: bytes.subarray(0, fs.readSync(fd, bytes, 0, length, offset)), size: seen.size };
+    } finally {
+      fs.closeSync(fd);
+    }
+  }
+
+  /** A small file's text, or undefined when it is missing or no plain file. */
+  readText(name: string, most = 64 * 1024): string | undefined {
+    try {
+      return this.read(name, most)?.bytes.toString();
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** Creates a file exclusively and returns its descriptor. Throws EEXIST when the name is taken. */
+  create(name: string): number {
+    const fd = fs.openSync(this.#at(name), "wx", FILE_MODE);
+    try {
+      fs.fchmodSync(fd, FILE_MODE);
+    } catch {
+      // Some shares have fixed modes.
+    }
+    return fd;
+  }
+
+  /** Creates a file exclusively, in place of whatever was planted at its name. */
+  recreate(name: string): number {
+    return this.#evicting(name, () => this.create(name));
+  }
+
+  /** Makes a file appear whole, in place of whatever has its name. */
+  publish(name: string, text: string): void {
+    const temporary = `.tmp-${this.#tag}-${this.#temporaries++}`;
+    try {
+      fill(this.recreate(temporary), text);
+      this.#evicting(name, () => fs.renameSync(this.#at(temporary), this.#at(name)));
+    } catch (error) {
+      this.remove(temporary);
+      throw error;
+    }
+  }
+
+  /** Makes a file appear unless its name is taken. Returns whether it did. */
+  publishFirst(name: string, text: string): boolean {
+    try {
+      fill(this.create(name), text);
+      return true;
+    } catch (error) {
+      if (codeOf(error) === "EEXIST") return false;
+      throw error;
+    }
+  }
+
+  /** Frees a name. A folder with contents is moved aside, since walking into it could be led through a link. */
+  remove(name: string): void {
+    const stats = this.stat(name);
+    if (!stats) return;
+    try {
+      if (stats.isDirectory()) fs.rmdirSync(this.#at(name));
+      else fs.unlinkSync(this.#at(name));
+    } catch (error) {
+      if (codeOf(error) === "ENOENT") return;
+      if (!stats.isDirectory()) throw error;
+      fs.renameSync(this.#at(name), this.#at(`.evicted-${uniqueTag()}`));
+    }
+  }
+
+  close(): void {
+    if (!this.#closed) fs.closeSync(this.#fd);
+    this.#closed = true;
+  }
+
+  #at(name: string): string {
+    // The descriptor's number could by now name another folder.
+    if (this.#closed) throw new PosternError("interrupted", `the mailbox ${this.name} is closed`);
+    return `${this.path}/${name}`;
+  }
+
+  #open(name: string): number | undefined {
+    try {
+      return fs.openSync(this.#at(name), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    } catch (error) {
+      if (["ENOENT", "ELOOP", "ENXIO"].includes(codeOf(error) ?? "")) return undefined;
+      if (codeOf(error) !== "EACCES") throw error;
+      throw new PosternError("invalid_request", `${name} cannot be read by this user: give it mode 0644`);
+    }
+  }
+
+  #evicting<T>(name: string, attempt: () => T): T {
+    for (let tries = 1; ; tries++) {
+      try {
+        return attempt();
+      } catch (error) {
+        if (tries === 4 || !["EEXIST", "EISDIR", "ENOTEMPTY"].includes(codeOf(error) ?? "")) throw error;
+        this.remove(name);
+      }
+    }
+  }
+}

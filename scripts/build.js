@@ -1,0 +1,68 @@
+// Builds dist/: the CLI, the two libraries, the guest, their types, and the licences of what is bundled.
+import { createHash } from "node:crypto";
+import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+import { writeLicences } from "./licences.js";
+import { writeTypes } from "./types.js";
+
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+const { version, exports } = JSON.parse(readFileSync("package.json", "utf8"));
+
+// dockerode loads gRPC and SSH at once, for features that Postern does not use. They are most of its start-up time.
+const withoutUnusedTransports = {
+  name: "without-unused-transports",
+  setup({ onLoad }) {
+    onLoad({ filter: /(dockerode[\\/]lib[\\/](session|buildkit)|docker-modem[\\/]lib[\\/]ssh)\.js$/ }, () => ({
+      contents: 'module.exports = () => { throw new Error("BuildKit sessions and SSH are not in this build"); };',
+    }));
+  },
+};
+
+const common = {
+  bundle: true,
+  platform: "node",
+  target: "node20.19",
+  metafile: true,
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
+  logLevel: "warning",
+};
+
+rmSync("dist", { recursive: true, force: true });
+const builds = await Promise.all([
+  build({
+    ...common,
+    entryPoints: {
+      cli: "packages/cli/src/main.ts",
+      sdk: "packages/client/src/sdk.ts",
+      host: "packages/cli/src/host-api.ts",
+    },
+    outdir: "dist",
+    format: "esm",
+    splitting: true,
+    define: { VERSION: JSON.stringify(version) },
+    banner: { js: 'const require=process.getBuiltinModule("module").createRequire(import.meta.url);' },
+    plugins: [withoutUnusedTransports],
+  }),
+  build({ ...common, entryPoints: ["packages/guest/src/main.ts"], outfile: "dist/guest.cjs", format: "cjs" }),
+]);
+writeFileSync("dist/cli.js", `#!/usr/bin/env node\n${readFileSync("dist/cli.js")}`);
+chmodSync("dist/cli.js", 0o755);
+// These let dist/ run when it is copied alone into an image or a runtime. The addons are left out of the npm package.
+writeFileSync("dist/package.json", '{ "type": "module" }\n');
+const { platform, arch } = process;
+const addons = {
+  "koffi.node": `node_modules/@koromix/koffi-${platform}-${arch}/${platform}_${arch}/koffi.node`,
+  "pty.node": `node_modules/@lydell/node-pty-${platform}-${arch}/pty.node`,
+};
+if (platform === "linux" && Object.values(addons).every(existsSync)) {
+  for (const [name, source] of Object.entries(addons)) cpSync(source, `dist/native/${name}`);
+}
+
+const hash = createHash("sha256");
+for (const name of readdirSync("dist").sort()) if (/\.c?js$/.test(name)) hash.update(readFileSync(`dist/${name}`));
+writeFileSync("dist/build-id", hash.digest("hex"));
+writeLicences(builds.flatMap(({ metafile }) => Object.keys(metafile.inputs)));
+writeTypes(Object.values(exports).flatMap(({ types }) => types ?? []));
