@@ -1,0 +1,140 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createWriteStream, readFileSync } from "node:fs";
+import { constants } from "node:os";
+import type { Writable } from "node:stream";
+import { isatty } from "node:tty";
+import { LOG_VERSION } from "@postern/egress/decision";
+import { DecisionLog } from "@postern/egress/decision-log";
+import { RefusalCollector } from "@postern/egress/refusals";
+import { formatRule } from "@postern/egress/rules";
+import { startProxy } from "@postern/egress/server";
+import { loadSettings, type Settings } from "@postern/egress/settings";
+import { codeOf, messageOf, PosternError } from "@postern/protocol/errors";
+import { printable, quote } from "@postern/protocol/printable";
+
+export interface EgressFlags {
+  socket: string;
+  allow: string[];
+  /** Each is NAME=URL. */
+  route: string[];
+  config?: string;
+  /** A file to append the decision lines to. */
+  log?: string;
+  upstreamProxy?: string;
+  /** PEM files. */
+  ca: string[];
+  untilStdinCloses?: boolean;
+}
+
+const STOPPING = ["SIGTERM", "SIGINT", "SIGHUP"] as const;
+const FORWARDED = [...STOPPING, "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
+const FLUSH_MS = 2000;
+
+const say = (line: string) => process.stderr.write(`postern: ${line}\n`);
+
+async function logStream(path: string | undefined, hasCommand: boolean): Promise<Writable | undefined> {
+  if (!path) return hasCommand ? (isatty(2) ? undefined : process.stderr) : process.stdout;
+  const stream = createWriteStream(path, { flags: "a" });
+  await once(stream, "open").catch((error) => {
+    const message = `the log ${quote(path)} cannot be opened (${codeOf(error)}): name a file that this user can write`;
+    throw new PosternError("invalid_config", message);
+  });
+  return stream;
+}
+
+const listeningLine = (socket: string, { rules, routes }: Settings) => ({
+  event: "listening",
+  time: new Date().toISOString(),
+  version: LOG_VERSION,
+  socket,
+  allow: [...new Set(rules.map(formatRule))],
+  routes: routes.filter((route) => route.key || !(route.keyVariable || route.keyFile)).map((route) => route.name),
+});
+
+function onSignals(names: readonly NodeJS.Signals[], handle: (name: NodeJS.Signals) => void, until: AbortSignal): void {
+  for (const name of names) {
+    process.on(name, handle);
+    until.addEventListener("abort", () => process.off(name, handle));
+  }
+}
+
+function untilStopped(watchStdin: boolean, over: AbortSignal): Promise<number> {
+  return new Promise((resolve) => {
+    const stop = () => resolve(0);
+    onSignals(STOPPING, stop, over);
+    if (!watchStdin) return;
+    process.stdin.on("end", stop).on("error", stop).resume();
+    over.addEventListener("abort", () => process.stdin.destroy());
+  });
+}
+
+/** Whether a terminal's Ctrl-C reaches this process group, and so the command, without help. */
+function inForeground(): boolean {
+  try {
+    const stat = readFileSync("/proc/self/stat", "latin1");
+    const [, , group, , , foreground] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+    return group === foreground;
+  } catch {
+    return isatty(0);
+  }
+}
+
+async function runCommand([file = "", ...args]: string[], over: AbortSignal): Promise<number> {
+  try {
+    const child = spawn(file, args, { stdio: "inherit" });
+    const forward = (name: NodeJS.Signals) => {
+      // Many programs take a second Ctrl-C to mean "at once, without tidying up".
+      if (!((name === "SIGINT" || name === "SIGQUIT") && inForeground())) child.kill(name);
+    };
+    onSignals(FORWARDED, forward, over);
+    await once(child, "spawn");
+    child.on("error", (error) => say(`cannot signal ${quote(file)}: ${codeOf(error)}`));
+    return await new Promise((resolve) => {
+      child.once("exit", (code, signal) => resolve(signal ? 128 + constants.signals[signal] : (code ?? 0)));
+    });
+  } catch (error) {
+    const missing = codeOf(error) === "ENOENT" || file === "";
+    const fault = missing ? "was not found: check its name and PATH" : `cannot be executed (${codeOf(error)})`;
+    say(`the command ${quote(file)} ${fault}`);
+    return missing ? 127 : 126;
+  }
+}
+
+/** `postern egress`: serves the proxy until it is stopped, or for as long as `command` runs. Gives the exit code. */
+export async function egress(command: string[], flags: EgressFlags): Promise<number> {
+  const hasCommand = command.length > 0;
+  if (hasCommand && flags.untilStdinCloses) {
+    const message = "--until-stdin-closes cannot go with a command, which has stdin to itself: leave one of them out";
+    throw new PosternError("invalid_config", message);
+  }
+  const settings = await loadSettings(flags, process.env);
+  const stream = await logStream(flags.log, hasCommand);
+  // Whoever was reading may be gone before the last words, and that is no reason to lose the exit code.
+  process.stderr.on("error", () => {});
+  const log = stream && new DecisionLog(stream, (error) => say(`the log has stopped: ${printable(messageOf(error))}`));
+  const refusals = new RefusalCollector();
+  const proxy = await startProxy({
+    socket: flags.socket,
+    settings,
+    onDecision(decision) {
+      log?.write(decision);
+      refusals.add(decision);
+    },
+  });
+
+  const over = new AbortController();
+  // Signals are handled before the line goes out, since its reader may answer it with one.
+  const stopped = hasCommand ? undefined : untilStopped(Boolean(flags.untilStdinCloses), over.signal);
+  log?.write(listeningLine(flags.socket, settings));
+  const code = await (stopped ?? runCommand(command, over.signal));
+
+  await proxy.close();
+  const flushed = (await log?.flush(FLUSH_MS)) ?? true;
+  for (const line of refusals.summary()) say(line);
+  over.abort();
+  if (flags.log) stream?.end();
+  // A write that its reader never takes would keep the process alive for ever.
+  if (!flushed) setTimeout(() => process.exit(code), 100).unref();
+  return code;
+}

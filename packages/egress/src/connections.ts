@@ -1,0 +1,66 @@
+import type { Socket } from "node:net";
+
+/** Counts the sandbox's connections. At the limit, the one that has waited longest without a request makes room. */
+export class Connections {
+  readonly #most: number;
+  readonly #turnAway: (socket: Socket) => void;
+  readonly #open = new Set<Socket>();
+  /** How many requests or tunnels each counted connection has under way. */
+  readonly #work = new Map<Socket, number>();
+  /** Oldest first. */
+  readonly #idle = new Set<Socket>();
+
+  constructor(most: number, turnAway: (socket: Socket) => void) {
+    this.#most = most;
+    this.#turnAway = turnAway;
+  }
+
+  /** False when there was no room, and the socket has been turned away. */
+  add(socket: Socket): boolean {
+    this.#open.add(socket);
+    socket.once("close", () => {
+      this.#open.delete(socket);
+      this.dismiss(socket);
+    });
+    if (this.#work.size >= this.#most) {
+      const [loser = socket] = this.#idle;
+      this.dismiss(loser);
+      this.#turnAway(loser);
+      if (loser === socket) return false;
+    }
+    this.#work.set(socket, 0);
+    this.#idle.add(socket);
+    return true;
+  }
+
+  /** Stops counting a connection that is on its way out. */
+  dismiss(socket: Socket): void {
+    this.#work.delete(socket);
+    this.#idle.delete(socket);
+  }
+
+  /** Undefined for a connection that is no longer served. */
+  workOn(socket: Socket): number | undefined {
+    return this.#work.get(socket);
+  }
+
+  begin(socket: Socket): void {
+    this.#change(socket, 1);
+  }
+
+  finish(socket: Socket): void {
+    this.#change(socket, -1);
+  }
+
+  destroy(): void {
+    for (const socket of this.#open) socket.destroy();
+  }
+
+  #change(socket: Socket, by: number): void {
+    const work = this.#work.get(socket);
+    if (work === undefined) return;
+    this.#work.set(socket, work + by);
+    if (work + by === 0) this.#idle.add(socket);
+    else this.#idle.delete(socket);
+  }
+}

@@ -1,0 +1,53 @@
+/** The version of the log's format, given in its `listening` line. */
+export const LOG_VERSION = 1;
+
+export type RefusalReason =
+  | "bad_request"
+  | "headers_too_large"
+  | "missing_key"
+  | "name_mismatch"
+  | "not_allowed"
+  | "private_address"
+  | "too_many_connections"
+  | "too_slow"
+  | "unknown_protocol"
+  | "unknown_route";
+
+export type FailureReason = "bad_reply" | "unreachable" | "unresolved" | "upstream_proxy";
+
+/** One line of the proxy's log. It never holds a key, a header or a query string. */
+export interface Decision {
+  /** `failed` is for what policy allowed and the network did not deliver. */
+  event: "allowed" | "refused" | "failed";
+  /** ISO 8601. */
+  time: string;
+  /** `connection` is for what ended before it made a request. */
+  kind: "connect" | "http" | "route" | "connection";
+  host?: string;
+  port?: number;
+  method?: string;
+  path?: string;
+  route?: string;
+  /** The address that was dialled. */
+  address?: string;
+  /** The upstream proxy that carried it, as HOST:PORT. */
+  via?: string;
+  /** Readers must tolerate other reasons. */
+  reason?: RefusalReason | FailureReason | (string & {});
+  message?: string;
+  /** The rule that would have allowed it. */
+  allow?: string;
+}
+
+/** What is known about a request before it is decided. */
+export type Subject = Omit<Decision, "event" | "time" | "reason" | "message" | "allow">;
+
+/** Reads one line of the log. Undefined for any line that is not a decision. */
+export function parseDecision(line: string): Decision | undefined {
+  try {
+    const value = JSON.parse(line);
+    return ["allowed", "refused", "failed"].includes(value.event) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,75 @@
+import { Agent } from "node:http";
+import type { Duplex } from "node:stream";
+import { quote } from "@postern/protocol/printable";
+import type { Context } from "./context.ts";
+import type { Subject } from "./decision.ts";
+import { Denial } from "./denial.ts";
+import { wayOf } from "./destination.ts";
+import type { Course, Dialer } from "./dialer.ts";
+import { endToEnd } from "./headers.ts";
+import { keyFilter } from "./key-filter.ts";
+import { type Exchange, relay } from "./relay.ts";
+import { splitRoutePath, upstreamHeaders, upstreamPath } from "./route-request.ts";
+import { keyFileVariable } from "./routes.ts";
+import type { Route } from "./settings.ts";
+import { parseUrl } from "./target.ts";
+
+// Shorter than servers keep an idle connection, so that a request is not sent on one that is being closed.
+const IDLE_MS = 4000;
+
+function poolFor(dialer: Dialer, course: Course): Agent {
+  const createConnection = (_options: unknown, made: (error: Error | null, socket?: Duplex) => void) => {
+    dialer.http(course).then((socket) => made(null, socket), made);
+  };
+  return Object.assign(new Agent({ keepAlive: true, timeout: IDLE_MS, maxFreeSockets: 16 }), { createConnection });
+}
+
+function checkKey({ key, keyFile, keyVariable, name }: Route): void {
+  if (key) return;
+  if (keyFile) throw new Denial("missing_key", `the route ${name} has no key: its keyFile ${quote(keyFile)} is empty`);
+  if (!keyVariable) return;
+  const variables = `${keyVariable} or ${keyFileVariable(keyVariable)}`;
+  throw new Denial("missing_key", `the route ${name} has no key: set ${variables} where the proxy runs`);
+}
+
+/** Serves `/NAME/…`. Where a request goes depends on NAME alone. */
+export class Router {
+  readonly #context: Context;
+  readonly #routes = new Map<string, { route: Route; base: string; course: Course; agent: Agent }>();
+
+  constructor(context: Context, routes: readonly Route[]) {
+    this.#context = context;
+    for (const route of routes) {
+      const url = parseUrl(route.upstream);
+      if (!url) throw new TypeError(`the route ${route.name} has an upstream that was never checked`);
+      const course = context.dialer.trusted(url.origin);
+      this.#routes.set(route.name, { route, base: url.path, course, agent: poolFor(context.dialer, course) });
+    }
+  }
+
+  /** Fills in `subject` as it learns more, so that the caller can log whatever is thrown. */
+  async serve(exchange: Exchange, requested: string, subject: Subject): Promise<void> {
+    const { name, rest } = splitRoutePath(requested);
+    const found = this.#routes.get(name);
+    if (!found) {
+      const known = [...this.#routes.keys()].join(", ");
+      throw new Denial("unknown_route", `there is no route ${quote(name)}: use one of ${known}`);
+    }
+    const { route, base, course, agent } = found;
+    const { origin } = course;
+    Object.assign(subject, { route: name, host: origin.host, port: origin.port }, wayOf(course, undefined));
+    if (exchange.request.method === "TRACE") throw new Denial("bad_request", "a route does not take TRACE");
+    const path = upstreamPath(base, rest);
+    checkKey(route);
+    this.#context.record(subject);
+    const onward = {
+      origin,
+      path,
+      headers: upstreamHeaders(endToEnd(exchange.request), route),
+      connection: { agent },
+      proxy: origin.secure ? undefined : course.proxy,
+      filter: route.key ? keyFilter(route.key) : undefined,
+    };
+    await relay(exchange, onward, this.#context.limits.halfCloseTimeoutMs);
+  }
+}

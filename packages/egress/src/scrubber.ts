@@ -1,0 +1,72 @@
+import { Transform } from "node:stream";
+
+const REDACTED = "[redacted]";
+
+/** A key as a server might echo it: as it is, in a URL, and in a JSON string. Longest first. */
+function spellingsOf(key: string): string[] {
+  const json = JSON.stringify(key).slice(1, -1);
+  const spellings = new Set([key, encodeURIComponent(key), json, json.replaceAll("/", "\\/")]);
+  return [...spellings].sort((a, b) => b.length - a.length);
+}
+
+export const scrubText = (text: string, key: string): string =>
+  spellingsOf(key).reduce((scrubbed, spelling) => scrubbed.replaceAll(spelling, REDACTED), text);
+
+/** Removes a key from a stream of chunks. It holds back only a tail that the next chunk could turn into the key. */
+export class Scrubber {
+  readonly #spellings: Buffer[];
+  #held: Buffer = Buffer.alloc(0);
+
+  constructor(key: string) {
+    this.#spellings = spellingsOf(key).map((spelling) => Buffer.from(spelling));
+  }
+
+  /** The bytes that are now safe to pass on. */
+  push(chunk: Buffer): Buffer {
+    const bytes = this.#held.length > 0 ? Buffer.concat([this.#held, chunk]) : chunk;
+    const parts: Buffer[] = [];
+    const next = this.#spellings.map((spelling) => ({ spelling, at: bytes.indexOf(spelling) }));
+    let from = 0;
+    for (;;) {
+      let first: (typeof next)[number] | undefined;
+      for (const match of next) {
+        if (match.at !== -1 && match.at < from) match.at = bytes.indexOf(match.spelling, from);
+        if (match.at !== -1 && (!first || match.at < first.at)) first = match;
+      }
+      if (!first) break;
+      parts.push(bytes.subarray(from, first.at), Buffer.from(REDACTED));
+      from = first.at + first.spelling.length;
+    }
+    const tail = this.#startOfTail(bytes, from);
+    this.#held = Buffer.from(bytes.subarray(tail));
+    const rest = bytes.subarray(from, tail);
+    return parts.length > 0 ? Buffer.concat([...parts, rest]) : rest;
+  }
+
+  /** What was held back, now that nothing follows it. The scrubber is then ready for another stream. */
+  end(): Buffer {
+    const held = this.#held;
+    this.#held = Buffer.alloc(0);
+    return held;
+  }
+
+  #startOfTail(bytes: Buffer, from: number): number {
+    const longest = this.#spellings[0]?.length ?? 0;
+    for (let at = Math.max(from, bytes.length - longest + 1); at < bytes.length; at++) {
+      const length = bytes.length - at;
+      for (const spelling of this.#spellings) {
+        if (spelling[0] === bytes[at] && spelling.length > length && bytes.compare(spelling, 0, length, at) === 0)
+          return at;
+      }
+    }
+    return bytes.length;
+  }
+}
+
+export function scrubbingStream(key: string): Transform {
+  const scrubber = new Scrubber(key);
+  return new Transform({
+    transform: (chunk, _encoding, done) => done(null, scrubber.push(chunk)),
+    flush: (done) => done(null, scrubber.end()),
+  });
+}

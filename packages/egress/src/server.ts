@@ -1,0 +1,202 @@
+import { createServer, type IncomingMessage, ServerResponse } from "node:http";
+import type { Socket } from "node:net";
+import { codeOf } from "@postern/protocol/errors";
+import { clip } from "@postern/protocol/printable";
+import type { Limits } from "./config.ts";
+import { Connections } from "./connections.ts";
+import type { Context, HttpTunnel } from "./context.ts";
+import type { Decision } from "./decision.ts";
+import { Denial, denyConnection } from "./denial.ts";
+import { Dialer, type Resolver, systemResolver } from "./dialer.ts";
+import { serveRequest } from "./forward.ts";
+import { hasBody, headersOf, messageHead, without } from "./headers.ts";
+import { listenOn } from "./listen.ts";
+import { Router } from "./router.ts";
+import { scrubText } from "./scrubber.ts";
+import type { Settings } from "./settings.ts";
+import { limitHalfClose } from "./splice.ts";
+import { serveConnect } from "./tunnel.ts";
+
+const KEEP_ALIVE_MS = 60_000;
+const MAX_PIPELINED = 64;
+/** Room for connections that are only being told that there is no room. Beyond it they are closed unanswered. */
+const TURNING_AWAY = 256;
+
+export interface ProxyOptions {
+  /** The path of the unix socket. */
+  socket: string;
+  settings: Settings;
+  onDecision(decision: Decision): void;
+  /** Default: the system's. */
+  resolver?: Resolver;
+}
+
+export interface RunningProxy {
+  /** Ends every connection and removes the socket. Safe to call twice. */
+  close(): Promise<void>;
+}
+
+function recorder({ settings, onDecision }: ProxyOptions): Context["record"] {
+  const keys = settings.routes.flatMap((route) => route.key ?? []);
+  const clean = (text: string | undefined, most: number) => text && clip(keys.reduce(scrubText, text), most);
+  return (subject, denial) =>
+    onDecision({
+      event: denial?.event ?? "allowed",
+      time: new Date().toISOString(),
+      ...subject,
+      path: clean(subject.path, 200),
+      reason: denial?.code,
+      message: clean(denial?.message, 600),
+      allow: denial?.allow,
+    });
+}
+
+/** Undefined when the client just went away. */
+function denialForClientError(code: string, limits: Limits): Denial | undefined {
+  if (code === "HPE_HEADER_OVERFLOW") {
+    const message = `the headers are over ${limits.headerBytes} bytes: send less, or raise proxy.limits.headerBytes`;
+    return new Denial("headers_too_large", message);
+  }
+  if (code === "ERR_HTTP_REQUEST_TIMEOUT") {
+    return new Denial("too_slow", `the headers did not arrive within ${limits.headerTimeoutMs} ms`);
+  }
+  if (!code.startsWith("HPE_") || code === "HPE_INVALID_EOF_STATE") return undefined;
+  return new Denial("bad_request", `the request is not valid HTTP/1 (${code}); the proxy's URL starts with http://`);
+}
+
+/** Starts the proxy, and resolves once its socket accepts connections. */
+export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
+  const { settings, resolver = systemResolver } = options;
+  const { limits } = settings;
+  const context: Context = { dialer: new Dialer(settings, resolver), limits, record: recorder(options) };
+  const router = new Router(context, settings.routes);
+  const tunnels = new WeakMap<Socket, HttpTunnel>();
+  const connections = new Connections(limits.connections, (socket) => {
+    const message = `${limits.connections} connections are open: close some, or raise proxy.limits.connections`;
+    refuse(socket, new Denial("too_many_connections", message));
+  });
+
+  const server = createServer({
+    maxHeaderSize: limits.headerBytes,
+    headersTimeout: limits.headerTimeoutMs,
+    connectionsCheckingInterval: Math.min(1000, limits.headerTimeoutMs),
+    requestTimeout: 0,
+    keepAliveTimeout: KEEP_ALIVE_MS,
+    requireHostHeader: false,
+    insecureHTTPParser: false,
+  });
+  // Without httpAllowHalfOpen, a client that ends its side after the request would get no reply. A count of 0 keeps
+  // Node from silently leaving out headers, framing included, past the first thousand or two.
+  Object.assign(server, {
+    httpAllowHalfOpen: true,
+    maxHeadersCount: 0,
+    maxConnections: limits.connections + TURNING_AWAY,
+  });
+  const [parseHttp] = server.listeners("connection") as [(socket: Socket) => void];
+  const speakHttp = (socket: Socket) => {
+    parseHttp.call(server, socket);
+    socket.resume();
+  };
+
+  function refuse(socket: Socket, denial: Denial): void {
+    const answering = Boolean(connections.workOn(socket));
+    connections.dismiss(socket);
+    context.record({ kind: "connection", ...tunnels.get(socket)?.target }, denial);
+    if (answering) socket.destroy();
+    else denyConnection(socket, denial);
+  }
+
+  function onConnection(socket: Socket): void {
+    socket.on("error", () => {});
+    if (!connections.add(socket)) return;
+    // On a unix socket an empty write fails if the peer has gone, and not if it has only finished sending.
+    socket.once("end", () => socket.writable && socket.write(""));
+    limitHalfClose(socket, limits.halfCloseTimeoutMs, () => socket.writableLength > 0);
+    speakHttp(socket);
+  }
+
+  function onRequest(request: IncomingMessage, response: ServerResponse, websocket = false): void {
+    const { socket } = request;
+    const work = connections.workOn(socket);
+    if (work === undefined) return;
+    if (work >= MAX_PIPELINED) {
+      refuse(socket, new Denial("bad_request", `more than ${MAX_PIPELINED} requests are waiting on one connection`));
+      return;
+    }
+    connections.begin(socket);
+    const over = new AbortController();
+    response.once("close", () => {
+      connections.finish(socket);
+      over.abort();
+    });
+    const exchange = { request, response, websocket, signal: over.signal };
+    const serve = () => void serveRequest(context, router, exchange, tunnels.get(socket));
+    // Pipelined requests take turns, so a connection from the sandbox never has two to the outside.
+    if (response.socket) serve();
+    else response.once("socket", () => process.nextTick(serve));
+  }
+
+  /** Whether a connection may leave HTTP behind, which it cannot while earlier replies are due. */
+  function mayTakeOver(socket: Socket): boolean {
+    const work = connections.workOn(socket);
+    if (work) refuse(socket, new Denial("bad_request", "CONNECT and Upgrade cannot be pipelined"));
+    return work === 0;
+  }
+
+  async function onConnect(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
+    if (!mayTakeOver(socket)) return;
+    if (tunnels.has(socket)) return refuse(socket, new Denial("bad_request", "a tunnel cannot hold another CONNECT"));
+    connections.begin(socket);
+    if (head.length > 0) socket.unshift(head);
+    const tunnel = await serveConnect(context, socket, request.url ?? "");
+    if (!tunnel || socket.destroyed) return;
+    tunnels.set(socket, tunnel);
+    connections.finish(socket);
+    speakHttp(socket);
+  }
+
+  function onUpgrade(request: IncomingMessage, socket: Socket, head: Buffer): void {
+    if (!mayTakeOver(socket)) return;
+    if (head.length > 0) socket.unshift(head);
+    if (request.method !== "GET" || request.headers.upgrade?.toLowerCase() !== "websocket" || hasBody(request)) {
+      // HTTP/2 could name other hosts unseen. An upgrade is only an offer, so the request is read again without it.
+      const headers = without(headersOf(request), (name) => name === "upgrade");
+      socket.unshift(messageHead(`${request.method} ${request.url} HTTP/${request.httpVersion}`, headers));
+      setImmediate(() => socket.destroyed || speakHttp(socket));
+      return;
+    }
+    const response = new ServerResponse(request);
+    response.shouldKeepAlive = false;
+    response.assignSocket(socket);
+    response.once("finish", () => socket.destroySoon());
+    socket.on("drain", () => response.emit("drain"));
+    onRequest(request, response, true);
+  }
+
+  server.removeAllListeners("connection").on("connection", onConnection);
+  server.on("request", onRequest).on("checkContinue", onRequest).on("connect", onConnect).on("upgrade", onUpgrade);
+  server.on("clientError", (error, socket: Socket) => {
+    if (connections.workOn(socket) === undefined) return;
+    const denial = denialForClientError(codeOf(error) ?? "", limits);
+    if (denial && socket.bytesRead > 0) refuse(socket, denial);
+    else socket.destroy();
+  });
+
+  await listenOn(server, options.socket);
+  server.on("error", (error) => {
+    const message = `a connection could not be accepted (${codeOf(error)}): raise the limit on open files`;
+    context.record({ kind: "connection" }, new Denial("too_many_connections", message));
+  });
+
+  let closing: Promise<void> | undefined;
+  return {
+    close() {
+      closing ??= new Promise((resolve) => {
+        server.close(() => resolve());
+        connections.destroy();
+        context.dialer.close();
+      });
+      return closing;
+    },
+  };
+}
