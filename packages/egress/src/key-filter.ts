@@ -23,6 +23,7 @@ export const keyFilter = (key: string): ReplyFilter => ({
       ([name, value]): Header => [name, /^content-length$/i.test(name) ? value : scrubText(value, key)],
     ),
   body(reply) {
+    if (/charset="?(utf-?(16|32)|ucs)/i.test(reply.headers["content-type"] ?? "")) throw unreadable();
     const [coding, ...more] = tokensOf(reply.headers["content-encoding"]).filter((name) => name !== "identity");
     if (coding === undefined) return [scrubbingStream(key)];
     const decoder = DECODERS.get(coding);

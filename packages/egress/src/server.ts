@@ -68,7 +68,14 @@ function denialForClientError(code: string, limits: Limits): Denial | undefined 
 export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
   const { settings, resolver = systemResolver } = options;
   const { limits } = settings;
-  const context: Context = { dialer: new Dialer(settings, resolver), limits, record: recorder(options) };
+  const record = recorder(options);
+  let closing: Promise<void> | undefined;
+  const context: Context = {
+    dialer: new Dialer(settings, resolver),
+    limits,
+    // What closing cuts short has not failed.
+    record: (subject, denial) => closing ?? record(subject, denial),
+  };
   const router = new Router(context, settings.routes);
   const tunnels = new WeakMap<Socket, HttpTunnel>();
   const connections = new Connections(limits.connections, (socket) => {
@@ -188,7 +195,6 @@ export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
     context.record({ kind: "connection" }, new Denial("too_many_connections", message));
   });
 
-  let closing: Promise<void> | undefined;
   return {
     close() {
       closing ??= new Promise((resolve) => {

@@ -1,0 +1,193 @@
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdtempSync, readFileSync, rmSync, statSync } from "node:fs";
+import net from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { build } from "esbuild";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { certificate, clientOf, file, folder, KEY, site, tcpServer } from "./rig.js";
+
+const built = mkdtempSync(join(tmpdir(), "egress-"));
+const program = join(built, "egress.cjs");
+const ENTRY = `
+  import { egress } from "@postern/cli/commands/egress";
+  egress(process.argv.slice(3), { allow: [], route: [], ca: [], ...JSON.parse(process.argv[2]) }).then(
+    (code) => { process.exitCode = code; },
+    (error) => { console.error(error.message); process.exitCode = 125; },
+  );`;
+
+beforeAll(() =>
+  build({
+    stdin: { contents: ENTRY, resolveDir: import.meta.dirname },
+    bundle: true,
+    platform: "node",
+    outfile: program,
+  }),
+);
+afterAll(() => rmSync(built, { recursive: true }));
+
+function start({ socket = join(folder(), "egress.sock"), ...flags } = {}, command = [], env = {}) {
+  const argv = [program, JSON.stringify({ socket, ...flags }), ...command];
+  const child = spawn(process.execPath, argv, { env: { PATH: process.env.PATH, ...env }, detached: true });
+  onTestFinished(() => child.kill("SIGKILL"));
+  const output = { stdout: "", stderr: "" };
+  for (const name of ["stdout", "stderr"]) {
+    child[name].on("data", (chunk) => {
+      output[name] += chunk;
+    });
+  }
+  const ended = once(child, "close").then(([code]) => ({ code, ...output }));
+  const prints = (text) => expect.poll(() => output.stdout).toContain(text);
+  return { ...clientOf(socket), child, ended, prints };
+}
+
+async function serving(flags, env) {
+  const egress = start(flags, [], env);
+  await egress.prints("listening");
+  return egress;
+}
+
+const linesOf = (text) =>
+  text
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+
+test.each(["SIGTERM", "SIGINT"])("it logs JSON lines until %s, then sums up and removes its socket", async (signal) => {
+  const [open, shut] = [await site((_, response) => response.write("endless")), await site()];
+  const egress = await serving(
+    {},
+    { POSTERN_ALLOW: open.at, POSTERN_ROUTE: `openai=${open.url}`, OPENAI_API_KEY: KEY },
+  );
+  expect(statSync(egress.socketPath).mode & 0o666).toBe(0o666);
+  for (const path of [open.url, "/openai/", shut.url, shut.url]) (await egress.open(path)).on("error", () => {});
+  egress.child.kill(signal);
+  const { code, stdout, stderr } = await egress.ended;
+  expect(code).toBe(0);
+  expect(linesOf(stdout)).toMatchObject([
+    { event: "listening", version: 1, allow: [open.at], routes: ["openai"] },
+    ...["allowed", "allowed", "refused", "refused"].map((event) => ({ event })),
+  ]);
+  expect(stdout).not.toContain(KEY);
+  expect(stderr).toBe(`postern: refused 127.0.0.1 (2 times): allow it with --allow ${shut.at}\n`);
+  expect(existsSync(egress.socketPath)).toBe(false);
+});
+
+test("it can end with its stdin", async () => {
+  const egress = await serving({ untilStdinCloses: true });
+  egress.child.stdin.end();
+  expect((await egress.ended).code).toBe(0);
+});
+
+test("a live socket is refused and a stale one is taken over", async () => {
+  const first = await serving();
+  const socket = first.socketPath;
+  expect(await start({ socket }).ended).toMatchObject({ code: 125, stderr: expect.stringContaining("is in use") });
+  expect((await first.fetch("/")).status).toBe(404);
+  first.child.kill("SIGKILL");
+  await first.ended;
+  expect((await (await serving({ socket })).fetch("/")).status).toBe(404);
+});
+
+test.each([
+  [() => ({ allow: ["a b"] }), 'the rule "a b" is not valid'],
+  [() => ({ socket: join(folder(), "x".repeat(108)) }), "choose a shorter one"],
+  [() => ({ socket: file("precious") }), "is taken by something else"],
+  [() => ({ log: folder() }), "cannot be opened"],
+  [() => ({ untilStdinCloses: true }), "cannot go with a command"],
+])("bad input stops it before the command starts (%#)", async (flags, message) => {
+  const { ended } = start(flags(), ["echo", "started"]);
+  expect(await ended).toEqual({ code: 125, stdout: "", stderr: expect.stringContaining(message) });
+});
+
+test("a command starts once the socket is there, and has stdin and stdout to itself", async () => {
+  const socket = join(folder(), "new", "egress.sock");
+  const egress = start({ socket }, ["sh", "-c", 'test -S "$0" && cat; exit 7', socket]);
+  egress.child.stdin.end("hello");
+  expect(await egress.ended).toEqual({ code: 7, stdout: "hello", stderr: expect.stringContaining('"listening"') });
+});
+
+test("--log appends to a file and keeps stderr clear", async () => {
+  const log = file('{"event":"earlier"}\n');
+  expect(await start({ log }, ["true"]).ended).toEqual({ code: 0, stdout: "", stderr: "" });
+  expect(linesOf(readFileSync(log, "utf8"))).toMatchObject([{ event: "earlier" }, { event: "listening" }]);
+});
+
+test("a command's failure gives a shell's code", async () => {
+  const commands = [["no-such-command"], [file("text")], ["sh", "-c", "kill -KILL $$"]];
+  const results = await Promise.all(commands.map((command) => start({}, command).ended));
+  expect(results.map(({ code }) => code)).toEqual([127, 126, 137]);
+});
+
+test.each(["SIGTERM", "SIGINT", "SIGHUP"])("%s is passed to the command", async (signal) => {
+  const script = `process.on("${signal}", () => process.exit(9)); process.stdin.resume(); console.log("ready")`;
+  const egress = start({}, [process.execPath, "-e", script]);
+  await egress.prints("ready");
+  egress.child.kill(signal);
+  expect((await egress.ended).code).toBe(9);
+});
+
+test.each(["pause", "destroy"])("it serves on and still exits when its log's reader does %s", async (act) => {
+  const egress = await serving();
+  egress.child.stdout[act]();
+  const request = `GET /${"x".repeat(200)} HTTP/1.1\r\n\r\n`;
+  for (let round = 0; round < 40; round++) {
+    const client = egress.raw(request.repeat(50));
+    client.socket.end();
+    expect((await client.closed).match(/404 Not Found/g)).toHaveLength(50);
+  }
+  egress.child.kill();
+  expect(await once(egress.child, "exit")).toEqual([0, null]);
+});
+
+test("curl, git and npm work through it with only the usual variables", async () => {
+  const identity = certificate();
+  const commit = "1".repeat(40);
+  const serve = ({ url }, response) => {
+    if (url.startsWith("/repo/info/refs")) response.end(`${commit}\trefs/heads/main\n`);
+    else if (url === "/repo/HEAD") response.end("ref: refs/heads/main\n");
+    else
+      response.end(
+        JSON.stringify({
+          name: "thing",
+          "dist-tags": { latest: "1.2.3" },
+          versions: { "1.2.3": { version: "1.2.3" } },
+        }),
+      );
+  };
+  const servers = [await site(serve), await site(serve, identity)];
+  const egress = await serving({ allow: servers.map((server) => server.at) });
+  const relay = await tcpServer((socket) => {
+    const onward = net.connect({ path: egress.socketPath, allowHalfOpen: true }).on("error", () => socket.destroy());
+    socket.pipe(onward).pipe(socket);
+  });
+  const home = folder();
+  const trust = ["CURL_CA_BUNDLE", "GIT_SSL_CAINFO"].map((name) => [name, identity.caFile]);
+  const proxies = { http_proxy: `http://${relay.at}`, https_proxy: `http://${relay.at}` };
+  const env = { PATH: process.env.PATH, HOME: home, ...proxies, ...Object.fromEntries(trust) };
+  for (const { url } of servers) {
+    for (const [[name, ...args], expected] of [
+      [["curl", "-fsS", "--http2", `${url}/thing`], "1.2.3"],
+      [["git", "ls-remote", `${url}/repo`], commit],
+      [
+        [
+          "npm",
+          "view",
+          "thing",
+          "version",
+          "--no-update-notifier",
+          "--fetch-retries=0",
+          `--cafile=${identity.caFile}`,
+          `--registry=${url}`,
+        ],
+        "1.2.3",
+      ],
+    ]) {
+      const before = relay.sockets.length;
+      expect((await promisify(execFile)(name, args, { env, cwd: home })).stdout).toContain(expected);
+      expect(relay.sockets.length).toBeGreaterThan(before);
+    }
+  }
+});
