@@ -1,20 +1,15 @@
-import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { type IncomingMessage, request } from "node:http";
 import { connect, type Socket } from "node:net";
 import tls from "node:tls";
 import { codeOf } from "@postern/protocol/errors";
 import { causeOf, Denial } from "./denial.ts";
+import { Lookups, type Resolver } from "./lookups.ts";
 import { checkAddresses, checkTarget } from "./policy.ts";
 import type { Settings } from "./settings.ts";
-import { authorityOf, canonicalHost, isAddress, type Origin, type Target } from "./target.ts";
+import { authorityOf, isAddress, type Origin, type Target } from "./target.ts";
 import { proxyFor, type UpstreamProxy } from "./upstream-proxy.ts";
-
-/** Gives a name's addresses, or rejects. */
-export type Resolver = (name: string) => Promise<string[]>;
-
-export const systemResolver: Resolver = async (name) =>
-  (await lookup(name, { all: true })).map((found) => found.address);
+import { within } from "./within.ts";
 
 /** How to reach an origin: through `proxy` if there is one, and otherwise at one of `addresses`. */
 export interface Course {
@@ -32,11 +27,9 @@ const KEEP_ALIVE_MS = 30_000;
 
 const ignore = () => {};
 
-function within<T>(timeoutMs: number, work: Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(new Error(`no answer in ${timeoutMs} ms`)), timeoutMs).unref();
-    work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
+function noneIfUnresolved(error: unknown): string[] {
+  if (codeOf(error) === "unresolved") return [];
+  throw error;
 }
 
 export const proxyCredentials = (proxy: UpstreamProxy): Record<string, string> =>
@@ -51,24 +44,27 @@ export function upstreamProxyDenial(proxy: UpstreamProxy, target: Target, status
 /** Makes every outgoing connection. A name is resolved once, and only the addresses that passed are dialled. */
 export class Dialer {
   readonly #settings: Settings;
-  readonly #resolver: Resolver;
+  readonly #lookups: Lookups;
+  /** Kept until a dial fails, so that they never queue behind look-ups of outside names that get no answer. */
+  readonly #proxyAddresses = new Map<UpstreamProxy, string[]>();
   readonly #sockets = new Set<Socket>();
   #trust?: tls.SecureContext;
   #closed = false;
 
   constructor(settings: Settings, resolver: Resolver) {
     this.#settings = settings;
-    this.#resolver = resolver;
+    this.#lookups = new Lookups(resolver, settings.limits.connections);
   }
 
   /** The course to an origin that the sandbox asked for. Throws a Denial unless policy allows it. */
   async admit(origin: Origin): Promise<Course> {
-    const { rules, chain, limits } = this.#settings;
+    const { rules, chain } = this.#settings;
     checkTarget(rules, origin);
     const proxy = proxyFor(chain, origin);
+    if (proxy) await this.#locate(proxy);
     const found = proxy
-      ? await this.#resolve(origin.host, CHAINED_LOOKUP_MS).catch(() => [])
-      : await this.#resolve(origin.host, limits.connectTimeoutMs);
+      ? await this.#lookups.addressesOf(origin.host, CHAINED_LOOKUP_MS).catch(noneIfUnresolved)
+      : await this.#resolve(origin.host);
     const addresses = checkAddresses(rules, origin, found);
     // An upstream proxy picks among a name's addresses by itself, so each one has to pass.
     if (proxy) for (const address of found) checkAddresses(rules, origin, [address]);
@@ -110,20 +106,18 @@ export class Dialer {
     for (const socket of this.#sockets) socket.destroy();
   }
 
-  async #resolve(host: string, timeoutMs: number): Promise<string[]> {
-    if (isAddress(host)) return [host];
-    try {
-      const found = await within(timeoutMs, this.#resolver(host));
-      const addresses = found.map((address) => canonicalHost(address.replace(/%.*/, "")) ?? "").filter(isAddress);
-      if (addresses.length === 0) throw new Error("it has no address");
-      return [...new Set(addresses)];
-    } catch (error) {
-      throw new Denial("unresolved", `cannot resolve ${host}: ${codeOf(error) ?? causeOf(error)}`);
-    }
+  #resolve(host: string): Promise<string[]> {
+    return this.#lookups.addressesOf(host, this.#settings.limits.connectTimeoutMs);
+  }
+
+  async #locate(proxy: UpstreamProxy): Promise<string[]> {
+    const addresses = this.#proxyAddresses.get(proxy) ?? (await this.#resolve(proxy.host));
+    this.#proxyAddresses.set(proxy, addresses);
+    return addresses;
   }
 
   async #dial(target: Target, checked: string[] | undefined, signal?: AbortSignal, role = ""): Promise<Socket> {
-    const addresses = checked ?? (await this.#resolve(target.host, this.#settings.limits.connectTimeoutMs));
+    const addresses = checked ?? (await this.#resolve(target.host));
     signal?.throwIfAborted();
     if (this.#closed) throw new Denial("unreachable", "the proxy is stopping");
     const answers = addresses.map((address) => ({ address, family: address.includes(":") ? 6 : 4 }));
@@ -140,7 +134,10 @@ export class Dialer {
   }
 
   async #dialProxy(proxy: UpstreamProxy, signal?: AbortSignal): Promise<Socket> {
-    const socket = await this.#dial(proxy, undefined, signal, "the upstream proxy ");
+    const socket = await this.#dial(proxy, await this.#locate(proxy), signal, "the upstream proxy ").catch((error) => {
+      if (!signal?.aborted) this.#proxyAddresses.delete(proxy);
+      throw error;
+    });
     return proxy.secure ? this.#secure(socket, proxy, signal) : socket;
   }
 

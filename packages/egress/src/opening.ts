@@ -19,7 +19,7 @@ export function classifyOpening(bytes: Buffer): Opening {
   if (afterMethod === undefined) return { kind: "incomplete" };
   if (!/\s/.test(afterMethod)) return { kind: "other" };
   const end = text.indexOf("\n");
-  if (/\sHTTP\//i.test(end === -1 ? text : text.slice(0, end))) return { kind: "http" };
+  if (/\sHTTP\/|^GET\s+https?:\/\//i.test(end === -1 ? text : text.slice(0, end))) return { kind: "http" };
   return { kind: end === -1 ? "incomplete" : "other" };
 }
 

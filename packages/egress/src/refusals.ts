@@ -26,7 +26,9 @@ export class RefusalCollector {
   /** Takes any decision, and keeps the refusals. */
   add(decision: Decision): void {
     if (decision.event !== "refused") return;
-    const name = text(decision.route ? `the route ${decision.route}` : (decision.host ?? "a request"));
+    const name = text(
+      decision.route ? `the route ${decision.route}` : (decision.host ?? `a request [${decision.reason}]`),
+    );
     let refused = this.#refused.get(name);
     if (!refused) {
       if (this.#refused.size >= this.#most) {

@@ -82,7 +82,11 @@ async function passReply({ request, response }: Exchange, onward: Onward, reply:
   response.writeHead(status, filter?.text(phrase) ?? phrase, headers.flat());
   // A stream's first event may be minutes away, and its client is waiting for the headers.
   if (reply.headers["content-length"] === undefined) response.flushHeaders();
-  await pipeline([reply, ...stages, response]);
+  // Newer versions of Node leave the pipeline unsettled when a stage fails after the reply has been read to its end.
+  await new Promise((resolve, reject) => {
+    for (const stage of stages) stage.once("error", reject);
+    pipeline([reply, ...stages, response]).then(resolve, reject);
+  });
 }
 
 function passUpgrade(exchange: Exchange, { filter }: Onward, reply: IncomingMessage, timeoutMs: number): void {

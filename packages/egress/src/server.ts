@@ -7,10 +7,11 @@ import { Connections } from "./connections.ts";
 import type { Context, HttpTunnel } from "./context.ts";
 import type { Decision } from "./decision.ts";
 import { Denial, denyConnection } from "./denial.ts";
-import { Dialer, type Resolver, systemResolver } from "./dialer.ts";
+import { Dialer } from "./dialer.ts";
 import { serveRequest } from "./forward.ts";
 import { hasBody, headersOf, messageHead, without } from "./headers.ts";
 import { listenOn } from "./listen.ts";
+import { type Resolver, systemResolver } from "./lookups.ts";
 import { Router } from "./router.ts";
 import { scrubText } from "./scrubber.ts";
 import type { Settings } from "./settings.ts";
@@ -61,7 +62,10 @@ function denialForClientError(code: string, limits: Limits): Denial | undefined 
     return new Denial("too_slow", `the headers did not arrive within ${limits.headerTimeoutMs} ms`);
   }
   if (!code.startsWith("HPE_") || code === "HPE_INVALID_EOF_STATE") return undefined;
-  return new Denial("bad_request", `the request is not valid HTTP/1 (${code}); the proxy's URL starts with http://`);
+  return new Denial(
+    "bad_request",
+    `the request is not valid HTTP/1 (${code}); check that the proxy's URL starts with http://`,
+  );
 }
 
 /** Starts the proxy, and resolves once its socket accepts connections. */
@@ -125,7 +129,11 @@ export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
   function onRequest(request: IncomingMessage, response: ServerResponse, websocket = false): void {
     const { socket } = request;
     const work = connections.workOn(socket);
-    if (work === undefined) return;
+    if (work === undefined) {
+      // It has had its refusal, and Node would keep each further request in memory.
+      socket.destroy();
+      return;
+    }
     if (work >= MAX_PIPELINED) {
       refuse(socket, new Denial("bad_request", `more than ${MAX_PIPELINED} requests are waiting on one connection`));
       return;
@@ -183,7 +191,8 @@ export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
   server.removeAllListeners("connection").on("connection", onConnection);
   server.on("request", onRequest).on("checkContinue", onRequest).on("connect", onConnect).on("upgrade", onUpgrade);
   server.on("clientError", (error, socket: Socket) => {
-    if (connections.workOn(socket) === undefined) return;
+    // Bytes after a connection's last request are ignored, so that its reply is not lost.
+    if (connections.workOn(socket) === undefined || codeOf(error) === "HPE_CLOSED_CONNECTION") return;
     const denial = denialForClientError(codeOf(error) ?? "", limits);
     if (denial && socket.bytesRead > 0) refuse(socket, denial);
     else socket.destroy();

@@ -5,6 +5,7 @@ import net from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import pty from "@lydell/node-pty";
 import { build } from "esbuild";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { certificate, clientOf, file, folder, KEY, site, tcpServer } from "./rig.js";
@@ -129,6 +130,29 @@ test.each(["SIGTERM", "SIGINT", "SIGHUP"])("%s is passed to the command", async 
   expect((await egress.ended).code).toBe(9);
 });
 
+test("at a terminal, decisions stay off the screen and Ctrl-C reaches the command once", async () => {
+  const socket = join(folder(), "egress.sock");
+  const script = `let n = 0;
+    process.on("SIGINT", () => console.log("interrupt", ++n)).on("SIGTERM", () => process.exit(n));
+    process.stdin.resume();
+    console.log("ready")`;
+  const argv = [program, JSON.stringify({ socket }), process.execPath, "-e", script];
+  const terminal = pty.spawn(process.execPath, argv, { env: {} });
+  let screen = "";
+  terminal.onData((text) => {
+    screen += text;
+  });
+  const ended = new Promise((resolve) => terminal.onExit(resolve));
+  onTestFinished(() => terminal.destroy());
+  await expect.poll(() => screen).toContain("ready");
+  terminal.write("\x03");
+  await expect.poll(() => screen).toContain("interrupt");
+  expect((await clientOf(socket).fetch("/")).status).toBe(404);
+  terminal.kill("SIGTERM");
+  expect((await ended).exitCode).toBe(1);
+  expect(screen).not.toContain('"event"');
+});
+
 test.each(["pause", "destroy"])("it serves on and still exits when its log's reader does %s", async (act) => {
   const egress = await serving();
   egress.child.stdout[act]();
@@ -158,7 +182,7 @@ test("curl, git and npm work through it with only the usual variables", async ()
       );
   };
   const servers = [await site(serve), await site(serve, identity)];
-  const egress = await serving({ allow: servers.map((server) => server.at) });
+  const egress = await serving({ allow: servers.flatMap(({ at, port }) => [at, `localhost:${port}`]) });
   const relay = await tcpServer((socket) => {
     const onward = net.connect({ path: egress.socketPath, allowHalfOpen: true }).on("error", () => socket.destroy());
     socket.pipe(onward).pipe(socket);
@@ -167,7 +191,7 @@ test("curl, git and npm work through it with only the usual variables", async ()
   const trust = ["CURL_CA_BUNDLE", "GIT_SSL_CAINFO"].map((name) => [name, identity.caFile]);
   const proxies = { http_proxy: `http://${relay.at}`, https_proxy: `http://${relay.at}` };
   const env = { PATH: process.env.PATH, HOME: home, ...proxies, ...Object.fromEntries(trust) };
-  for (const { url } of servers) {
+  for (const url of servers.map((server) => server.url.replace("127.0.0.1", "localhost"))) {
     for (const [[name, ...args], expected] of [
       [["curl", "-fsS", "--http2", `${url}/thing`], "1.2.3"],
       [["git", "ls-remote", `${url}/repo`], commit],

@@ -87,6 +87,30 @@ test("an offer of HTTP/2 is dropped, and the request is served with its body", a
   expect(server.requests[0].headers.upgrade).toBeUndefined();
 });
 
+test("one connection can offer HTTP/2 again and again", async () => {
+  const { server, egress } = await allowed();
+  const client = egress.raw();
+  for (let n = 10; n < 25; n++) {
+    client.socket.write(
+      `POST ${server.url} HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: h2c\r\nContent-Length: 2\r\n\r\n${n}`,
+    );
+    await client.until(`ok${n}`);
+  }
+});
+
+test("a reply that comes before the upload is through reaches the client", async () => {
+  const { server, egress } = await allowed((_, response) => response.writeHead(413).end("too much"));
+  const client = egress.raw(`PUT ${server.url} HTTP/1.1\r\nContent-Length: 8\r\n\r\nhalf`);
+  await client.until("too much");
+  client.socket.write("restGET http://other.test/ HTTP/1.1\r\n\r\n");
+  await client.until("--allow other.test");
+});
+
+test("bytes after a connection's last request do not cost it the reply", async () => {
+  const { server, egress } = await allowed();
+  expect(await egress.raw(`GET ${server.url} HTTP/1.0\r\n\r\nextra`).closed).toMatch(/200 OK.*ok$/s);
+});
+
 test("an https URL is fetched by the proxy, which checks the certificate", async () => {
   const identity = certificate();
   const server = await site(undefined, identity);

@@ -52,6 +52,7 @@ test("a damaged hello never throws, and never passes as another protocol", () =>
 test.each([
   ["GET / HTTP/1.1\r\n", "http"],
   ["\r\n\r\nget\t/\xff\thttp/1.1\n", "http"],
+  ["GET http://other.test/\r\n", "http"],
   ["PRI * HTTP/2.0\r\n", "http"],
   ["GET /a-long-pa", "incomplete"],
   ["SSH-2.0-OpenSSH_9.2 Debian\r\n", "other"],

@@ -25,11 +25,11 @@ export function file(content, name = "file") {
   return path;
 }
 
-/** A self-signed certificate for site.test and 127.0.0.1. */
+/** A self-signed certificate for site.test, localhost and 127.0.0.1. */
 export function certificate() {
   const [keyFile, caFile] = [file(""), file("")];
   const words = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=site.test -addext";
-  const names = "subjectAltName=DNS:site.test,IP:127.0.0.1";
+  const names = "subjectAltName=DNS:site.test,DNS:localhost,IP:127.0.0.1";
   execFileSync("openssl", [...words.split(" "), names, "-keyout", keyFile, "-out", caFile], { stdio: "pipe" });
   return { key: readFileSync(keyFile), cert: readFileSync(caFile), caFile };
 }
