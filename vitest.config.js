@@ -3,6 +3,8 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["packages/*/test/**/*.test.js", "test/**/*.test.js"],
+    exclude: ["test/agents/**", "test/kubernetes/**"],
+    globalSetup: "test/rig/global-setup.js",
     testTimeout: 90_000,
     hookTimeout: 180_000,
     expect: { poll: { timeout: 30_000, interval: 25 } },

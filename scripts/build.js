@@ -42,7 +42,7 @@ const builds = await Promise.all([
     outdir: "dist",
     format: "esm",
     splitting: true,
-    define: { VERSION: JSON.stringify(version) },
+    define: { VERSION: JSON.stringify(version), __filename: "import.meta.filename", __dirname: "import.meta.dirname" },
     banner: { js: 'const require=process.getBuiltinModule("module").createRequire(import.meta.url);' },
     plugins: [withoutUnusedTransports],
   }),

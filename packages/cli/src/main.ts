@@ -1,10 +1,12 @@
 import { messageOf, PosternError } from "@postern/protocol/errors";
 import { EXIT_POSTERN } from "@postern/protocol/outcome";
 import { Command, CommanderError } from "commander";
-
+import { addAdapterCommands } from "./program/adapter-commands.ts";
 import { examples } from "./program/arguments.ts";
 import { addHostCommands } from "./program/host-commands.ts";
 import { addLauncherCommands } from "./program/launcher-commands.ts";
+import { addLogCommand } from "./program/log-command.ts";
+import { addRunCommand } from "./program/run-command.ts";
 import { say } from "./say.ts";
 
 /** Set by the build. */
@@ -21,8 +23,13 @@ const program = new Command("postern")
     "after",
     examples("postern watch --mailbox /tmp/mailbox --workspace .", "postern launch --mailbox /tmp/mailbox -- npm test"),
   );
-addHostCommands(program.commandsGroup("On the host:"));
-addLauncherCommands(program.commandsGroup("Inside the egress container, or wherever the mailbox is:"));
+program.commandsGroup("On the host:");
+addRunCommand(program);
+addHostCommands(program);
+addLogCommand(program);
+program.commandsGroup("Inside the egress container, or wherever the mailbox is:");
+addLauncherCommands(program);
+addAdapterCommands(program);
 
 try {
   await program.parseAsync();

@@ -10,11 +10,11 @@ for (const name of ["NODE_OPTIONS", "LD_PRELOAD"]) if (process.env[name] === "")
 
 const [, script = "", koffi = join(script, "../native/koffi.node"), pty = join(script, "../native/pty.node")] =
   process.argv;
-const session = new Session(new Native(koffi, pty));
+const session = new Session(new Native(koffi, pty), (opening) => multiplexer.open(opening));
 const input = new Socket({ fd: 0, readable: true, writable: false });
 const output = new Socket({ fd: 1, readable: false, writable: true });
 
-const multiplexer = new Multiplexer({
+const multiplexer: Multiplexer = new Multiplexer({
   side: "guest",
   accept: (channel, opening) => session.accept(channel, opening as Opening),
   write(header, payload) {

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import type { Hello } from "@postern/protocol/guest-messages";
+import type { Channel } from "@postern/protocol/multiplexer";
 
 function join(from: Socket, to: Socket): void {
   from.on("error", () => to.destroy()).pipe(to);
@@ -15,7 +16,10 @@ function proxyVariables(port: number): Record<string, string> {
 }
 
 /** Listens on loopback and carries each connection to the proxy. Returns the variables that point to it. */
-export async function startRelay({ port, socket }: NonNullable<Hello["relay"]>): Promise<Record<string, string>> {
+export async function startRelay(
+  { port, socket }: NonNullable<Hello["relay"]>,
+  _open: (opening: unknown) => Channel,
+): Promise<Record<string, string>> {
   const server = createServer({ allowHalfOpen: true, noDelay: true }, (client) => {
     const proxy = connect({ path: socket, allowHalfOpen: true });
     join(client, proxy);

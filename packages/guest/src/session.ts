@@ -9,10 +9,12 @@ import { startRelay } from "./relay.ts";
 /** Hands each channel that the watcher opens to whatever serves its kind. */
 export class Session {
   readonly #native: Native;
+  readonly #open: (opening: unknown) => Channel;
   #processes: Processes | undefined;
 
-  constructor(native: Native) {
+  constructor(native: Native, open: (opening: unknown) => Channel) {
     this.#native = native;
+    this.#open = open;
   }
 
   accept(channel: Channel, opening: Opening): void {
@@ -42,7 +44,7 @@ export class Session {
       process.setuid?.(hello.user.uid);
       if (!existsSync(hello.home)) throw new Error(`user ${hello.user.uid} cannot reach ${hello.home}: move --root`);
     }
-    const env = { ...hello.env, ...(hello.relay && (await startRelay(hello.relay))) };
+    const env = { ...hello.env, ...(hello.relay && (await startRelay(hello.relay, this.#open))) };
     this.#processes = new Processes({ ...hello, env }, this.#native);
   }
 }

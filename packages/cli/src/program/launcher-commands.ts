@@ -1,6 +1,6 @@
 import { MAX_NUMBER } from "@postern/protocol/names";
 import type { Command } from "commander";
-import { examples, exitWith, mailboxOption, wholeNumber, withLaunchOptions } from "./arguments.ts";
+import { examples, exitWith, mailboxOption, repeated, wholeNumber, withLaunchOptions } from "./arguments.ts";
 
 export function addLauncherCommands(program: Command): void {
   const command = (name: string, summary: string) =>
@@ -47,4 +47,20 @@ export function addLauncherCommands(program: Command): void {
     .argument("[code]", "the watcher's exit code", wholeNumber(255), 0)
     .addHelpText("after", examples("postern done", 'postern done "$?"'))
     .action(exitWith(async (code, flags) => (await import("../commands/done.ts")).done(code, flags)));
+
+  program
+    .command("egress")
+    .description("serve the allowlist proxy and the key routes on a unix socket")
+    .argument("[command...]", "run this once the proxy listens, and exit with its code")
+    .requiredOption("--socket <path>", "egress.sock in the folder that the watcher's --egress names")
+    .option("--allow <host[:port]>", "allow a host, such as example.com or *.example.com", repeated, [])
+    .option("--route <name=url>", "point a key route at another upstream", repeated, [])
+    .option("--config <file>", "a config file, of which the proxy key is read")
+    .option("--log <file>", "append the decisions here")
+    .option("--upstream-proxy <url>", "chain through this proxy (default: $HTTPS_PROXY)")
+    .option("--ca <file>", "also trust the authorities in this PEM file", repeated, [])
+    .option("--until-stdin-closes", "exit when stdin ends")
+    .passThroughOptions()
+    .addHelpText("after", examples("postern egress --socket /run/egress/egress.sock --allow github.com"))
+    .action(exitWith(async (argv, flags) => (await import("../commands/egress.ts")).egress(argv, flags)));
 }

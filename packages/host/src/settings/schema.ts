@@ -1,5 +1,6 @@
 import { environment, MAX_DELAY_MS, milliseconds, text } from "@postern/protocol/fields";
 import * as z from "zod";
+import { journalSettings } from "../journal/settings.ts";
 
 export const DEFAULT_IMAGE = "postern-harness";
 
@@ -104,6 +105,7 @@ export const settingsSchema = z.strictObject({
   ...profileFields,
   limits: limits.partial().default({}),
   profiles: z.record(z.string().regex(/^[\w.-]{1,64}$/, "is not a plain name"), profile).default({}),
+  journal: journalSettings.prefault({}),
   proxy: z.unknown().optional().describe("Read by postern egress"),
 });
 

@@ -1,0 +1,39 @@
+WITH_ENGINE := docker/with-engine.sh
+# What the tests use beside the engine, as PROGRAM:DEBIAN_PACKAGE. Tests that lack one are shown as skipped.
+TEST_TOOLS := dockerd:docker.io iptables:iptables ip:iproute2 busybox:busybox-static podman:podman bindfs:bindfs \
+	tmux:tmux git:git curl:curl openssl:openssl asciinema:asciinema docker-compose:docker-compose
+
+.PHONY: build lint test demo bench soak test-agents test-kubernetes schemas
+
+build: node_modules/.package-lock.json
+	@node scripts/build.js
+
+node_modules/.package-lock.json: package-lock.json
+	npm ci --ignore-scripts
+	@touch $@
+
+lint: node_modules/.package-lock.json
+	npx biome ci --error-on-warnings .
+	npx tsc
+
+test: lint build
+	@docker/install.sh $(TEST_TOOLS) || true
+	$(WITH_ENGINE) npx vitest run $(ARGS)
+
+demo: build
+	@$(WITH_ENGINE) docker/demo.sh
+
+bench: build
+	@$(WITH_ENGINE) node test/bench/main.js $(ARGS)
+
+soak: build
+	@$(WITH_ENGINE) node test/soak/main.js $(ARGS)
+
+test-agents: build
+	$(WITH_ENGINE) test/agents/run.sh $(ARGS)
+
+test-kubernetes: build
+	test/kubernetes/run.sh $(ARGS)
+
+schemas: node_modules/.package-lock.json
+	node scripts/schemas.js

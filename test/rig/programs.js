@@ -1,0 +1,23 @@
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { execa } from "execa";
+
+export const REPOSITORY = fileURLToPath(new URL("../..", import.meta.url)).replace(/\/$/, "");
+export const CLI = join(REPOSITORY, "dist/cli.js");
+
+export const findProgram = (name) =>
+  [...process.env.PATH.split(delimiter), "/usr/sbin", "/sbin"].map((dir) => join(dir, name)).find(existsSync);
+
+/** The environment for a program under test: nothing of the developer's own Postern settings. */
+export function cleanEnv(extra = {}) {
+  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("POSTERN_"));
+  return { ...Object.fromEntries(inherited), XDG_CONFIG_HOME: "/nonexistent", ...extra };
+}
+
+/** Runs the built CLI. It never rejects, and keeps output as it is. */
+export function postern(args, { env, cli = CLI, ...options } = {}) {
+  const stdin = "input" in options || "inputFile" in options ? {} : { stdin: "ignore" };
+  const defaults = { reject: false, stripFinalNewline: false, extendEnv: false, forceKillAfterDelay: false };
+  return execa(process.execPath, [cli, ...args], { ...defaults, ...stdin, env: cleanEnv(env), ...options });
+}
