@@ -1,7 +1,7 @@
 WITH_ENGINE := docker/with-engine.sh
 # What the tests use beside the engine, as PROGRAM:DEBIAN_PACKAGE. Tests that lack one are shown as skipped.
-TEST_TOOLS := dockerd:docker.io iptables:iptables ip:iproute2 busybox:busybox-static podman:podman bindfs:bindfs \
-	tmux:tmux git:git curl:curl openssl:openssl asciinema:asciinema docker-compose:docker-compose
+TEST_TOOLS := dockerd:docker.io iptables:iptables ip:iproute2 busybox:busybox-static podman:podman \
+	catatonit:catatonit bindfs:bindfs tmux:tmux git:git curl:curl openssl:openssl asciinema:asciinema docker-compose:docker-compose
 
 .PHONY: build lint test demo bench soak test-agents test-kubernetes schemas
 

@@ -23,7 +23,6 @@ fi
 cat >"$dir/containers.conf" <<CONF
 [containers]
 default_ulimits = []
-init_path = "$(command -v catatonit || command -v docker-init)"
 [engine]
 cgroup_manager = "cgroupfs"
 runtime = "runc"

@@ -15,9 +15,10 @@ export function cleanEnv(extra = {}) {
   return { ...Object.fromEntries(inherited), XDG_CONFIG_HOME: "/nonexistent", ...extra };
 }
 
-/** Runs the built CLI. It never rejects, and keeps output as it is. */
-export function postern(args, { env, cli = CLI, ...options } = {}) {
+/** Runs the built CLI, perhaps `through` a wrapping command. It never rejects, and keeps output as it is. */
+export function postern(args, { env, cli = CLI, through = [], ...options } = {}) {
   const stdin = "input" in options || "inputFile" in options ? {} : { stdin: "ignore" };
   const defaults = { reject: false, stripFinalNewline: false, extendEnv: false, forceKillAfterDelay: false };
-  return execa(process.execPath, [cli, ...args], { ...defaults, ...stdin, env: cleanEnv(env), ...options });
+  const [file, ...rest] = [...through, process.execPath, cli, ...args];
+  return execa(file, rest, { ...defaults, ...stdin, env: cleanEnv(env), ...options });
 }

@@ -1,4 +1,13 @@
-import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { docker } from "./engines.js";
 import { postern } from "./programs.js";
@@ -73,7 +82,7 @@ export class Site {
 
   host() {
     try {
-      return JSON.parse(this.read("host.json"));
+      return lstatSync(this.path("host.json")).isFile() ? JSON.parse(this.read("host.json")) : undefined;
     } catch {
       return undefined;
     }
@@ -145,10 +154,14 @@ export class Site {
     return this.answer(this.send(request));
   }
 
+  claimsFile() {
+    const name = readdirSync(join(this.state, "claims")).find((entry) => entry.endsWith(".jsonl"));
+    return join(this.state, "claims", name);
+  }
+
   /** The label that this site's containers carry. */
   label() {
-    const [file] = readdirSync(join(this.state, "claims"));
-    return JSON.parse(readFileSync(join(this.state, "claims", file), "utf8").split("\n")[0]).label;
+    return JSON.parse(readFileSync(this.claimsFile(), "utf8").split("\n")[0]).label;
   }
 
   /** The ids of this site's containers, stopped ones included. */

@@ -2,7 +2,7 @@ import { BUSYBOX_IMAGE, importBusybox, noBusybox, noPrivateEngine, privateEngine
 
 export const isolated = true;
 export const hasNode = false;
-export const skip = () => noPrivateEngine("podman") ?? noBusybox();
+export const skip = () => noPrivateEngine("podman") ?? noPrivateEngine("catatonit") ?? noBusybox();
 
 export async function prepare(site, cleanup) {
   const { env } = await privateEngine(cleanup, "podman");

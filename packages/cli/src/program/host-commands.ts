@@ -26,6 +26,17 @@ export function addHostCommands(program: Command): void {
     )
     .action(exitWith(async (flags) => (await import("../commands/watch.ts")).watch(flags)));
 
+  const doctor = program
+    .command("doctor")
+    .description("start a real sandbox and show what holds")
+    .option("--workspace <dir>", "the work tree to try (default: the current folder)");
+  withPolicyOptions(doctor)
+    .option("--runner <name>", "the runner to try")
+    .option("--profile <name>", "try one of the named profiles")
+    .option("--json", "print the checks as a JSON array")
+    .addHelpText("after", examples("postern doctor", "postern doctor --config postern.json --profile review"))
+    .action(exitWith(async (flags) => (await import("../commands/doctor.ts")).doctor(flags)));
+
   program
     .command("image")
     .description("make the default sandbox image if it is missing, and print its name")

@@ -141,12 +141,9 @@ class DockerRunner implements Runner {
     await sleep(EVENT_DELAY_MS);
     if (this.#events.ranOutOfMemory(id))
       return new PosternError("out_of_memory", "the sandbox passed limits.memoryBytes");
-    try {
-      await this.#engine.docker.ping();
-      return new PosternError("sandbox_lost", `the sandbox's container or its guest was killed${lastWords}`);
-    } catch {
-      return new PosternError("engine_unavailable", `the engine at ${this.#engine.url} went away during the run`);
-    }
+    return (await this.#engine.answers())
+      ? new PosternError("sandbox_lost", `the sandbox's container or its guest was killed${lastWords}`)
+      : new PosternError("engine_unavailable", `the engine at ${this.#engine.url} went away during the run`);
   }
 }
 

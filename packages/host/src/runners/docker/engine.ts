@@ -1,3 +1,5 @@
+import { Agent } from "node:http";
+import { Agent as HttpsAgent } from "node:https";
 import type { Socket } from "node:net";
 import { codeOf, messageOf, PosternError } from "@postern/protocol/errors";
 import { printable } from "@postern/protocol/printable";
@@ -5,6 +7,8 @@ import Docker from "dockerode";
 import { findEndpoint } from "./endpoint.ts";
 
 const ANSWER_WITHIN_MS = 60_000;
+
+const unpooledAgent = ({ protocol }: Docker.DockerOptions) => (protocol === "https" ? new HttpsAgent() : new Agent());
 
 export const statusOf = (error: unknown): number | undefined => (error as { statusCode?: number }).statusCode;
 
@@ -29,11 +33,17 @@ export class Engine {
   /** For calls that stream, and may rightly be silent for long. */
   readonly patient: Docker;
   readonly docker: Docker;
+  readonly #unpooled: Docker;
 
   constructor(env = process.env) {
     const { url, options } = findEndpoint(env);
     this.url = url;
     this.socketPath = options.socketPath;
+    this.#unpooled = new Docker({
+      ...options,
+      timeout: ANSWER_WITHIN_MS,
+      agent: unpooledAgent(options),
+    } as Docker.DockerOptions);
     this.patient = new Docker(options);
     this.docker = new Docker({ ...options, timeout: ANSWER_WITHIN_MS });
   }
@@ -59,6 +69,12 @@ export class Engine {
 
   async info(): Promise<EngineInfo> {
     return this.docker.info().catch((error) => Promise.reject(this.failure("describe itself", error)));
+  }
+
+  /** Asks on a new connection, since an engine that is shutting down still answers on its old ones. */
+  answers(): Promise<boolean> {
+    const ping = { path: "/_ping", method: "GET", statusCodes: { 200: true } };
+    return new Promise((resolve) => this.#unpooled.modem.dial(ping, (error) => resolve(!error)));
   }
 
   /** dockerode's own attach sends its options as a body, which ends up in the container's stdin. */

@@ -1,0 +1,42 @@
+import { execFileSync } from "node:child_process";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { DocumentError, parseDocument } from "../src/document.ts";
+import { printable, shellLine } from "../src/printable.ts";
+import { holds } from "./seeded.js";
+
+const object = fc.dictionary(fc.string({ unit: "grapheme" }), fc.jsonValue({ maxDepth: 3, stringUnit: "grapheme" }));
+
+function faultOf(bytes) {
+  try {
+    parseDocument(bytes);
+    return undefined;
+  } catch (error) {
+    return error;
+  }
+}
+
+test("a document is read as JSON.parse reads it, and every beginning of it counts as unfinished", () => {
+  holds(
+    fc.property(object, fc.constantFrom("utf8", "utf16le"), fc.nat(), (value, encoding, cut) => {
+      const text = JSON.stringify(value);
+      const bytes = Buffer.from(`\ufeff${text}`, encoding);
+      expect(parseDocument(bytes)).toEqual(JSON.parse(text));
+      const length = 2 + (cut % (bytes.length - 2));
+      expect(faultOf(bytes.subarray(0, length))).toMatchObject({ unfinished: true });
+    }),
+  );
+});
+
+test("arbitrary bytes are a document or a DocumentError", () => {
+  holds(fc.property(fc.uint8Array(), (bytes) => (faultOf(bytes) ?? new DocumentError("")) instanceof DocumentError));
+});
+
+test("a shell line has no control character, and bash reads the same words back", () => {
+  const word = fc.string({ unit: fc.constantFrom(..."a '\"\\$`!*\n\t\x1b\x7f\u009b\u202eé1") });
+  const words = fc.sample(word, { seed: 1, numRuns: 300 });
+  const line = shellLine(words);
+  expect(printable(line)).toBe(line);
+  const echoed = execFileSync("bash", ["-c", `printf '%s\\0' ${line}`], { env: { LC_ALL: "C.UTF-8" } });
+  expect(echoed.toString().split("\0").slice(0, -1)).toEqual(words);
+});
