@@ -4,8 +4,7 @@ import type Docker from "dockerode";
 import type { Owner } from "../../policy/places.ts";
 import type { Profile } from "../../policy/profiles.ts";
 import type { Settings } from "../../settings/schema.ts";
-import type { EngineInfo } from "./engine.ts";
-import { SECCOMP_PROFILE } from "./seccomp.ts";
+import { type EngineInfo, isPodman } from "./engine.ts";
 
 export interface Bind {
   source: string;
@@ -27,7 +26,7 @@ const refuse = (message: string) => new PosternError("invalid_config", message);
 /** Refuses a profile that the engine would accept and then enforce only in part. */
 export function checkEnforceable({ limits, runtime }: Profile, info: EngineInfo): void {
   // Podman's answers about control groups are unreliable, but it fails to start what it cannot limit.
-  const podman = info.BuildahVersion !== undefined;
+  const podman = isPodman(info);
   const supported = { memoryBytes: info.MemoryLimit, cpus: info.CpuCfsQuota, processes: info.PidsLimit };
   for (const name of ["memoryBytes", "cpus", "processes"] as const) {
     if (podman || supported[name] || limits[name] === 0) continue;
@@ -47,7 +46,13 @@ function relabelled({ source, target, readOnly }: Bind): string {
   return `${source}:${target}:${readOnly ? "ro" : "rw"},z`;
 }
 
-export function confinementFor(info: EngineInfo, owner: Owner, selinux: Settings["selinux"]): Confinement {
+/** Docker takes `seccomp` as the profile's text, and Podman as the path of a file that holds it. */
+export function confinementFor(
+  info: EngineInfo,
+  owner: Owner,
+  selinux: Settings["selinux"],
+  seccomp: string,
+): Confinement {
   if (has(info, "selinux") && !selinux) {
     throw refuse(
       'this engine uses SELinux: set "selinux" to "relabel" (labels the mounted folders for containers) or "disable" (runs sandboxes unlabelled)',
@@ -57,7 +62,7 @@ export function confinementFor(info: EngineInfo, owner: Owner, selinux: Settings
     throw refuse("this engine has userns-remap, under which no sandbox can own the work tree: use a rootless engine");
   }
   const rootless = has(info, "rootless");
-  const keepId = rootless && info.BuildahVersion !== undefined;
+  const keepId = rootless && isPodman(info);
   return {
     // Rootless Docker maps the engine's user to root inside. Rootless Podman can keep the number.
     user: rootless && !keepId ? { uid: 0, gid: 0 } : owner,
@@ -67,11 +72,7 @@ export function confinementFor(info: EngineInfo, owner: Owner, selinux: Settings
       ReadonlyRootfs: true,
       CapDrop: ["ALL"],
       LogConfig: { Type: "none", Config: {} },
-      SecurityOpt: [
-        "no-new-privileges",
-        `seccomp=${SECCOMP_PROFILE}`,
-        ...(selinux === "disable" ? ["label=disable"] : []),
-      ],
+      SecurityOpt: ["no-new-privileges", `seccomp=${seccomp}`, ...(selinux === "disable" ? ["label=disable"] : [])],
       ...(keepId && { UsernsMode: "keep-id" }),
       // Mounts refuses a missing source, where Binds creates it; but only Binds can relabel.
       ...(selinux === "relabel"

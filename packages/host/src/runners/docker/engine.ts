@@ -26,6 +26,8 @@ export interface EngineInfo {
   BuildahVersion?: string;
 }
 
+export const isPodman = (info: EngineInfo): boolean => info.BuildahVersion !== undefined;
+
 /** A Docker or Podman engine, with the calls that dockerode gets wrong or leaves without a deadline. */
 export class Engine {
   readonly url: string;

@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import { PosternError } from "@postern/protocol/errors";
 import { quote } from "@postern/protocol/printable";
 import { isWithin, overlap, realPath } from "../../policy/paths.ts";
@@ -6,8 +7,10 @@ import type { Settings } from "../../settings/schema.ts";
 import { userFolder } from "../../settings/user-folders.ts";
 import { provideRuntime } from "../runtime.ts";
 import { type Confinement, confinementFor } from "./confinement.ts";
-import type { Engine, EngineInfo } from "./engine.ts";
+import { type Engine, type EngineInfo, isPodman } from "./engine.ts";
 import { findHostPaths, type HostPaths } from "./host-paths.ts";
+import { provideFile } from "./sandbox-mounts.ts";
+import { SECCOMP_PROFILE } from "./seccomp.ts";
 
 /** What starting any of Postern's containers on an engine rests on. */
 export interface Ground {
@@ -59,5 +62,8 @@ export async function surveyGround(engine: Engine, settings: Settings, places: P
   const writableByOthers = Object.entries(places).filter(([name]) => name !== "state");
   checkApart([["the runtime's cache (XDG_CACHE_HOME)", cache], ...writableByOthers]);
   const runtime = await provideRuntime(cache, settings.guestNode);
-  return { info, paths, runtime, confinement: confinementFor(info, owner, settings.selinux) };
+  const seccomp = isPodman(info)
+    ? paths.translate(provideFile(join(places.state, "seccomp.json"), SECCOMP_PROFILE))
+    : SECCOMP_PROFILE;
+  return { info, paths, runtime, confinement: confinementFor(info, owner, settings.selinux, seccomp) };
 }

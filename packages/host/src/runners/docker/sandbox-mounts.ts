@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { EGRESS_DIR, HOME_DIR, WORK_DIR } from "@postern/protocol/names";
 import writeFileAtomic from "write-file-atomic";
@@ -7,12 +7,13 @@ import type { Owner, Places } from "../../policy/places.ts";
 import { RUNTIME_DIR, type SandboxSpec } from "../runner.ts";
 import type { Bind } from "./confinement.ts";
 
-function holds(path: string, text: string): boolean {
-  try {
-    return readFileSync(path, "utf8") === text;
-  } catch {
-    return false;
+/** Leaves a file that is right already alone, since a running container may have it mounted. Returns its path. */
+export function provideFile(path: string, text: string): string {
+  if (!existsSync(path) || readFileSync(path, "utf8") !== text) {
+    writeFileAtomic.sync(path, text, { mode: 0o644, fsync: false });
+    chmodSync(path, 0o644);
   }
+  return path;
 }
 
 /** Writes the small files that every sandbox mounts, and returns their folder. */
@@ -26,10 +27,7 @@ export function provideSystemFiles(state: string, { uid, gid }: Owner): string {
   };
   mkdirSync(join(folder, "empty-folder"), { recursive: true });
   chmodSync(join(folder, "empty-folder"), 0o755);
-  for (const [name, text] of Object.entries(files)) {
-    const path = join(folder, name);
-    if (!holds(path, text)) writeFileAtomic.sync(path, text, { mode: 0o644, fsync: false });
-  }
+  for (const [name, text] of Object.entries(files)) provideFile(join(folder, name), text);
   return folder;
 }
 
