@@ -24,6 +24,7 @@ demo: build
 	@$(WITH_ENGINE) docker/demo.sh
 
 bench: build
+	@docker/install.sh bwrap:bubblewrap socat:socat rg:ripgrep bindfs:bindfs || true
 	@$(WITH_ENGINE) node test/bench/main.js $(ARGS)
 
 soak: build

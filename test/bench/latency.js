@@ -1,0 +1,125 @@
+import { join } from "node:path";
+import { spawn } from "@lydell/node-pty";
+import Docker from "dockerode";
+import { execa } from "execa";
+import { docker, NODE_IMAGE } from "../rig/engines.js";
+import * as noEvents from "../rig/grounds/no-events.js";
+import { scratch, until } from "../rig/scratch.js";
+import { interleave, POSTERN, served, succeeds, whole } from "./measure.js";
+import { timesAsFast, within } from "./rows.js";
+
+const DOCKER_RUN = ["docker", "run", "--rm", "--network", "none"];
+const PEER = "docker run";
+const SRT = "@anthropic-ai/sandbox-runtime@0.0.84";
+
+export async function fresh(cleanup) {
+  const [warm, cold] = [await served(cleanup), await served(cleanup, ["--warm", "0"])];
+  const times = await interleave(
+    {
+      peer: () => whole([...DOCKER_RUN, NODE_IMAGE, "true"]),
+      warmSdk: () => succeeds(warm.postern.run(["true"])),
+      coldSdk: () => succeeds(cold.postern.run(["true"])),
+      warmCli: () => whole([...warm.launch, "true"]),
+      coldCli: () => whole([...cold.launch, "true"]),
+    },
+    { rounds: 20, pauseMs: 450 },
+  );
+  return [
+    timesAsFast("fresh sandbox, warm, SDK", times.warmSdk, PEER, times.peer, 20),
+    timesAsFast("fresh sandbox, warm, postern launch", times.warmCli, PEER, times.peer, 3.5),
+    timesAsFast("fresh sandbox, cold, SDK", times.coldSdk, PEER, times.peer, 1.7),
+    timesAsFast("fresh sandbox, cold, postern launch", times.coldCli, PEER, times.peer),
+  ];
+}
+
+export async function sustained(cleanup) {
+  const BATCH = 48;
+  const { site, postern } = await served(cleanup);
+  const filters = { label: [`postern.owner=${site.label()}`] };
+  async function fourAtATime(work) {
+    const worker = async () => {
+      for (let done = 0; done < BATCH / 4; done++) await work();
+    };
+    await Promise.all([worker(), worker(), worker(), worker()]);
+  }
+  const times = await interleave(
+    {
+      peer: () => fourAtATime(() => whole([...DOCKER_RUN, NODE_IMAGE, "true"])),
+      // The clock runs until the used containers are removed and the two spares replaced, so nothing is deferred.
+      async ours() {
+        await fourAtATime(() => succeeds(postern.run(["true"])));
+        await until(async () => {
+          const left = await new Docker().listContainers({ all: true, filters });
+          return left.length === 2 && left.every(({ State }) => State === "running");
+        });
+      },
+    },
+    { rounds: 3, pauseMs: 500 },
+  );
+  const row = timesAsFast(`${BATCH} fresh sandboxes, 4 at a time`, times.ours, PEER, times.peer, 1.4);
+  return [{ ...row, figure: `${row.figure}, ${((BATCH / times.ours.median) * 1000).toFixed(1)} a second` }];
+}
+
+export async function run(cleanup) {
+  const [tools, cwd, state] = [scratch(cleanup), scratch(cleanup), scratch(cleanup)];
+  await execa("npm", ["install", "--prefix", tools, SRT]);
+  const times = await interleave(
+    {
+      peer: () => whole([process.execPath, join(tools, "node_modules/.bin/srt"), "true"], { cwd }),
+      ours: () => whole([...POSTERN, "run", "--", "true"], { cwd, env: { XDG_STATE_HOME: state } }),
+    },
+    { rounds: 20, pauseMs: 300 },
+  );
+  return [timesAsFast("postern run -- true", times.ours, "srt true", times.peer, 1)];
+}
+
+export async function open(cleanup) {
+  const box = await (await served(cleanup)).postern.open();
+  const id = await docker([...DOCKER_RUN.slice(1), "--detach", NODE_IMAGE, "sleep", "600"]);
+  cleanup.add(() => docker(["rm", "--force", id]));
+  const times = await interleave(
+    { peer: () => whole(["docker", "exec", id, "true"]), ours: () => succeeds(box.commands.run(["true"])) },
+    { rounds: 100, pauseMs: 30 },
+  );
+  return [timesAsFast("command in an open sandbox", times.ours, "docker exec", times.peer, 12)];
+}
+
+/** Starts `cat` on a terminal, and gives a function that types a key and waits for its echo. */
+async function typist(cleanup, [file, ...args]) {
+  const pty = spawn(file, [...args, "sh", "-c", "echo up; exec cat"], { cols: 80, rows: 24 });
+  const next = () =>
+    new Promise((resolve) => {
+      const listener = pty.onData((text) => {
+        listener.dispose();
+        resolve(text);
+      });
+    });
+  const exited = new Promise((resolve) => pty.onExit(resolve));
+  cleanup.add(() => {
+    pty.write("\r\x04");
+    return exited;
+  });
+  await until(async () => (await next()).includes("up"));
+  return () => {
+    pty.write("x");
+    return next();
+  };
+}
+
+export async function keystroke(cleanup) {
+  const { launch } = await served(cleanup);
+  const works = {
+    peer: await typist(cleanup, [...DOCKER_RUN, "-it", NODE_IMAGE]),
+    ours: await typist(cleanup, [...launch, "-t"]),
+  };
+  const times = await interleave(works, { rounds: 200, pauseMs: 15 });
+  return [within("keystroke echo", times.ours, "docker run -it", times.peer, 3)];
+}
+
+export async function polling(cleanup) {
+  if (noEvents.skip()) throw new Error(noEvents.skip());
+  const [peer, ours] = [await served(cleanup), await served(cleanup, [], noEvents.prepare)];
+  const echo = ({ postern }) => succeeds(postern.run(["echo", "hello"]));
+  const times = await interleave({ peer: () => echo(peer), ours: () => echo(ours) }, { rounds: 20, pauseMs: 600 });
+  return [within("request on a share with no events", times.ours, "with events", times.peer, 50)];
+}

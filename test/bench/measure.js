@@ -1,0 +1,64 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readdirSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { connect } from "postern";
+import { CLI, cleanEnv } from "../rig/programs.js";
+import { Site } from "../rig/site.js";
+
+export const POSTERN = [process.execPath, CLI];
+
+function spread(values) {
+  const sorted = values.toSorted((one, other) => one - other);
+  const at = (share) => sorted[Math.ceil(share * sorted.length) - 1];
+  return { median: at(0.5), p95: at(0.95), samples: sorted.length };
+}
+
+/**
+ * Times each piece of work in turn, round after round, after one round that is not counted. The pause lets the engine
+ * finish removing and refilling, so that neither side pays for the other.
+ */
+export async function interleave(works, { rounds, pauseMs = 0 }) {
+  const times = Object.fromEntries(Object.keys(works).map((name) => [name, []]));
+  for (let round = 0; round <= rounds; round++) {
+    for (const [name, work] of Object.entries(works)) {
+      // Uneven, or it would lock on to a polling interval.
+      if (pauseMs) await sleep(pauseMs * (1 + ((round * 0.618) % 1) / 10));
+      const began = performance.now();
+      await work();
+      if (round > 0) times[name].push(performance.now() - began);
+    }
+  }
+  return Object.fromEntries(Object.entries(times).map(([name, values]) => [name, spread(values)]));
+}
+
+/** Runs a whole process, with nothing between the clock and it. Throws unless it exits 0. */
+export async function whole([file, ...args], { stdout = "ignore", env, cwd } = {}) {
+  const child = spawn(file, args, { stdio: ["ignore", stdout, "inherit"], env: cleanEnv(env), cwd });
+  const [code] = await once(child, "exit");
+  if (code !== 0) throw new Error(`${[file, ...args].join(" ")} exited ${code}`);
+}
+
+export async function succeeds(running) {
+  const { exitCode } = await running;
+  if (exitCode !== 0) throw new Error(`a command exited ${exitCode}`);
+}
+
+/** A watcher with default settings, and an SDK connection to it. */
+export async function served(cleanup, flags = [], prepare = () => {}) {
+  const site = new Site(cleanup);
+  await prepare(site, cleanup);
+  await site.start(flags);
+  const postern = await connect({ mailbox: site.mailbox });
+  cleanup.add(() => postern.close());
+  return { site, postern, launch: [...POSTERN, "launch", "--mailbox", site.mailbox] };
+}
+
+/** The processor time that all threads of a process have used. */
+export const processorMs = (pid) =>
+  readdirSync(`/proc/${pid}/task`)
+    .map((thread) => Number(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8").split(" ")[0]) / 1e6)
+    .reduce((sum, ms) => sum + ms, 0);
+
+export const residentMegabytes = (pid) =>
+  (Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) * 1024) / 1e6;
