@@ -1,0 +1,60 @@
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { DEFAULT_LIMITS, settingsSchema } from "@postern/host/settings/schema";
+import { requestSchemas } from "@postern/protocol/request";
+import { execa } from "execa";
+import { expect, test } from "vitest";
+import { jsonSchemas } from "../../scripts/json-schemas.js";
+import { REPOSITORY } from "../rig/programs.js";
+import { newSite } from "../rig/suites.js";
+
+const read = (path) => readFileSync(join(REPOSITORY, path), "utf8");
+const firstBlock = (path, language) => read(path).split(`\`\`\`${language}\n`)[1].split("```")[0];
+const PAGES = [
+  "README.md",
+  ...readdirSync(join(REPOSITORY, "docs")).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : [])),
+];
+
+test("the protocol page's launcher has ten lines, and several of it share a mailbox", async () => {
+  const site = await newSite();
+  await site.start();
+  const script = firstBlock("docs/protocol.md", "sh");
+  expect(script.trim().split("\n")).toHaveLength(10);
+  writeFileSync(join(site.dir, "launch.sh"), script);
+  const launch = (code) => {
+    const request = JSON.stringify({ argv: ["sh", "-c", `echo out-${code}; echo err >&2; exit ${code}`] });
+    return execa("sh", [join(site.dir, "launch.sh"), site.mailbox, request], { reject: false });
+  };
+  const runs = await Promise.all([0, 1, 2].map(launch));
+  expect(runs).toMatchObject([0, 1, 2].map((code) => ({ stdout: `out-${code}`, stderr: "err", exitCode: code })));
+});
+
+test("the configuration page's example is a valid config", () => {
+  expect(settingsSchema.safeParse(JSON.parse(firstBlock("docs/configuration.md", "json"))).error).toBeUndefined();
+});
+
+test("every setting, limit and request field is on its page", () => {
+  const missing = (page, names) => names.filter((name) => !read(page).includes(`\`${name}\``));
+  const settings = [...Object.keys(settingsSchema.shape), ...Object.keys(DEFAULT_LIMITS)];
+  expect(missing("docs/configuration.md", settings)).toEqual(["$schema"]);
+  expect(missing("docs/protocol.md", Object.keys(requestSchemas.run.shape))).toEqual([]);
+});
+
+test.for(Object.entries(jsonSchemas()))("docs/schemas/%s is what `make schemas` writes", ([name, text]) => {
+  expect(read(`docs/schemas/${name}`)).toBe(text);
+});
+
+test.for(PAGES)("every link on %s leads to a file and a heading", (page) => {
+  const anchors = (path) =>
+    [...read(path).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+      title
+        .toLowerCase()
+        .replace(/[^\w -]/g, "")
+        .replaceAll(" ", "-"),
+    );
+  const broken = [...read(page).matchAll(/\]\((?!https?:)([^)#\s]*)(?:#([^)]*))?\)/g)].filter(([, file, anchor]) => {
+    const path = file ? join(dirname(page), file) : page;
+    return !existsSync(join(REPOSITORY, path)) || (anchor && !anchors(path).includes(anchor));
+  });
+  expect(broken.map(([link]) => link)).toEqual([]);
+});
