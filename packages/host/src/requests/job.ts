@@ -4,6 +4,7 @@ import type { PosternError } from "@postern/protocol/errors";
 import type { Stream } from "@postern/protocol/multiplexer";
 import { requestFile } from "@postern/protocol/names";
 import type { Outcome } from "@postern/protocol/outcome";
+import { TextFilter } from "@postern/protocol/text-filter";
 import type { Profile } from "../policy/profiles.ts";
 import type { Sandbox } from "../sandboxes/sandbox.ts";
 import type { Inbox, Recipient } from "./inbox.ts";
@@ -37,6 +38,8 @@ export class Job {
   sandbox: Sandbox | undefined;
   started = false;
   readonly #allowances: Allowance[];
+  /** Stands between a plain run and its `.out`. Observers get the output as it was written. */
+  readonly #filter: TextFilter | undefined;
   #cutOff = false;
 
   constructor(claim: Claim, inbox: Inbox, profile: Profile | undefined, allowances: Allowance[]) {
@@ -44,6 +47,7 @@ export class Job {
     this.inbox = inbox;
     this.profile = profile;
     this.#allowances = allowances;
+    this.#filter = claim.summary.plain ? new TextFilter() : undefined;
     this.feeders.add(inbox);
   }
 
@@ -59,6 +63,15 @@ export class Job {
   write(chunk: Buffer, stream: Stream): void {
     if (this.#cutOff) return;
     this.claim.observation.output?.(chunk, stream);
+    this.#keep(this.#filter && stream === "stdout" ? this.#filter.push(chunk) : chunk, stream);
+  }
+
+  /** Keeps the last byte or two, which the filter of a plain run may hold. Call it before the answer. */
+  finish(): void {
+    if (this.#filter && !this.#cutOff) this.#keep(this.#filter.end(), "stdout");
+  }
+
+  #keep(chunk: Buffer, stream: Stream): void {
     try {
       this.claim.outbox.write(chunk, stream, this.#allowances);
     } catch (error) {

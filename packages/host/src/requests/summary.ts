@@ -21,6 +21,7 @@ export interface Summary {
   sandbox?: number | undefined;
   /** The size at the start, for an interactive run. */
   terminal?: TerminalSize | undefined;
+  plain?: boolean;
 }
 
 const SECRET_NAME = /key|token|secret|pass|credential|auth|cookie|session|private/i;
@@ -46,7 +47,8 @@ function details(request: Request): Pick<Summary, "argv"> & Partial<Summary> {
   switch (request.op) {
     case "run": {
       const { argv, cwd, env, home, profile, sandbox, terminal } = request;
-      return { argv: bounded(argv), cwd: clip(cwd, 4096), env: maskedEnv(env), home, profile, sandbox, terminal };
+      const how = { home, profile, sandbox, terminal, ...(request.plain && { plain: true }) };
+      return { argv: bounded(argv), cwd: clip(cwd, 4096), env: maskedEnv(env), ...how };
     }
     case "open":
       return { argv: ["open"], home: request.home, profile: request.profile };
