@@ -2,15 +2,19 @@ import { existsSync } from "node:fs";
 import { messageOf } from "@postern/protocol/errors";
 import type { Ending, Hello, Opening } from "@postern/protocol/guest-messages";
 import type { Channel } from "@postern/protocol/multiplexer";
+import { Files, searchIfWorker } from "./files/files.ts";
 import type { Native } from "./native.ts";
 import { Processes } from "./processes.ts";
 import { startRelay } from "./relay.ts";
+
+searchIfWorker();
 
 /** Hands each channel that the watcher opens to whatever serves its kind. */
 export class Session {
   readonly #native: Native;
   readonly #open: (opening: unknown) => Channel;
   #processes: Processes | undefined;
+  #files: Files | undefined;
 
   constructor(native: Native, open: (opening: unknown) => Channel) {
     this.#native = native;
@@ -28,16 +32,18 @@ export class Session {
     } else if (opening.kind === "spawn") {
       this.#processes?.serve(channel, opening);
     } else {
-      channel.close({ error: "unsupported", message: `this guest has no ${opening.kind} operations` } satisfies Ending);
+      this.#files?.serve(channel, opening.request);
     }
   }
 
   /** Stops everything, at once: the process is about to exit. */
   end(): void {
     this.#processes?.killAll();
+    this.#files?.end();
   }
 
   async #greet(hello: Hello): Promise<void> {
+    this.#files = new Files(hello);
     if (hello.user) {
       process.setgroups?.([hello.user.gid]);
       process.setgid?.(hello.user.gid);

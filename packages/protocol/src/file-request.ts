@@ -1,16 +1,63 @@
 import * as z from "zod";
 import { commonFields, milliseconds, requestNumber, text } from "./fields.ts";
 
-/** A file operation inside an open sandbox. The guest carries it out; the watcher only polices and records it. */
-export const fileRequest = z.strictObject({
+const path = text.min(1).max(4096).describe("Inside the work tree, the home or a temporary folder; relative to /work");
+const byteCount = z.int().min(0);
+const pattern = text.min(1).max(4096);
+
+const fileFields = {
   op: z.literal("file"),
-  sandbox: requestNumber,
-  action: z.enum(["read", "write"]),
-  path: text.min(1),
-  stdin: z.boolean().default(false),
+  sandbox: requestNumber.describe("The open request that holds the sandbox"),
+  path,
+  stdin: z.literal(false).default(false),
   progress: z.boolean().default(false),
   timeoutMs: milliseconds.optional(),
   ...commonFields,
-});
+};
+
+const searchFields = {
+  ...fileFields,
+  path: path.default("."),
+  ignoreCase: z.boolean().default(false),
+  includeIgnored: z.boolean().default(false).describe("Disregard .gitignore"),
+  limit: z.int().min(1).max(100_000).default(1000).describe("The most matches to give"),
+  budgetMs: milliseconds.default(10_000).describe("After this long, give the matches so far"),
+};
+
+/** A file operation inside an open sandbox. The guest carries it out; the watcher only polices and records it. */
+export const fileRequest = z.discriminatedUnion(
+  "action",
+  [
+    z.strictObject({
+      action: z.literal("read"),
+      ...fileFields,
+      offset: byteCount.default(0),
+      length: byteCount.optional().describe("The most bytes to give; all if absent"),
+      maxBytes: byteCount.optional().describe("Fail with too_large instead of giving more than this"),
+    }),
+    z.strictObject({
+      action: z.literal("write"),
+      ...fileFields,
+      stdin: z.literal(true).default(true).describe("The content is req-N.in, up to its eof"),
+      mode: z.int().min(0).max(0o777).optional().describe("The permissions; an existing file's are kept if absent"),
+    }),
+    z.strictObject({ action: z.literal("edit"), ...fileFields, oldText: z.string().min(1), newText: z.string() }),
+    z.strictObject({ action: z.enum(["stat", "list", "makeDir", "remove"]), ...fileFields }),
+    z.strictObject({
+      action: z.literal("tempDir"),
+      ...fileFields,
+      path: z
+        .string()
+        .regex(/^\w[\w.-]{0,63}$/, "must be a plain name")
+        .default("postern")
+        .describe("How the folder's name starts"),
+    }),
+    z.strictObject({ action: z.literal("find"), ...searchFields, glob: pattern }),
+    z.strictObject({ action: z.literal("grep"), ...searchFields, pattern, glob: pattern.optional() }),
+  ],
+  "must be read, write, edit, stat, list, makeDir, remove, tempDir, find or grep",
+);
 
 export type FileRequest = z.output<typeof fileRequest>;
+/** The request of one action, with its defaults filled in. */
+export type FileAction<A extends FileRequest["action"]> = Extract<FileRequest, { action: A }>;

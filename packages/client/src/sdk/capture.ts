@@ -1,0 +1,76 @@
+const NOTE_ROOM = 48;
+/** Below this, a note would take most of the room. */
+const LEAST_WITH_NOTE = 256;
+
+const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
+
+/** Holds at most `most` bytes of a stream: its start, and for text its end as well. */
+export class Capture {
+  readonly #most: number;
+  readonly #headRoom: number;
+  #head: Uint8Array[] = [];
+  #tail: Uint8Array[] = [];
+  #tailBytes = 0;
+  #total = 0;
+
+  constructor(most: number, keepsEnd = true) {
+    this.#most = most;
+    this.#headRoom = keepsEnd && most >= LEAST_WITH_NOTE ? Math.floor(most / 2) : most;
+  }
+
+  get empty(): boolean {
+    return this.#total === 0;
+  }
+
+  get truncated(): boolean {
+    return this.#total > this.#most;
+  }
+
+  /** Text must come in whole characters, as a decoder gives it. */
+  add(data: string | Uint8Array): void {
+    const chunk = typeof data === "string" ? Buffer.from(data) : data;
+    // One byte more than fits shows whether the cut falls inside a character.
+    const room = Math.max(0, this.#headRoom + 1 - this.#total);
+    this.#total += chunk.length;
+    if (room > 0 && chunk.length > 0) this.#head.push(chunk.subarray(0, room));
+    const tailRoom = this.#most - this.#headRoom;
+    if (chunk.length <= room || tailRoom === 0) return;
+    this.#tail.push(chunk.subarray(room));
+    this.#tailBytes += chunk.length - room;
+    if (this.#tailBytes <= 2 * tailRoom) return;
+    this.#tail = [Buffer.from(Buffer.concat(this.#tail).subarray(-tailRoom))];
+    this.#tailBytes = tailRoom;
+  }
+
+  bytes(): Buffer {
+    return Buffer.concat([...this.#head, ...this.#tail], Math.min(this.#total, this.#most));
+  }
+
+  /** Never more than `most` bytes, and cut only between characters. */
+  text(): string {
+    if (!this.truncated) return this.bytes().toString();
+    const head = Buffer.concat(this.#head);
+    let end = this.#headRoom;
+    while (end > 0 && isContinuation(head[end])) end--;
+    if (this.#headRoom === this.#most) return head.toString("utf8", 0, end);
+    const tail = Buffer.concat(this.#tail).subarray(-(this.#most - this.#headRoom - NOTE_ROOM));
+    let start = 0;
+    while (isContinuation(tail[start])) start++;
+    const omitted = this.#total - end - (tail.length - start);
+    return `${head.toString("utf8", 0, end)}\n[… ${omitted} bytes left out …]\n${tail.toString("utf8", start)}`;
+  }
+
+  /** Gives the text and starts again. */
+  take(): string {
+    const text = this.text();
+    [this.#head, this.#tail, this.#tailBytes, this.#total] = [[], [], 0, 0];
+    return text;
+  }
+}
+
+/** Cuts a text to at most `most` bytes. */
+export function bounded(text: string, most: number): string {
+  const capture = new Capture(most);
+  capture.add(text);
+  return capture.text();
+}

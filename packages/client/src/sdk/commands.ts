@@ -1,0 +1,162 @@
+import { StringDecoder } from "node:string_decoder";
+import type { Result } from "@postern/protocol/answers";
+import type { Stream } from "@postern/protocol/multiplexer";
+import * as check from "./arguments.ts";
+import { bytesOf, type Call, failureOf } from "./call.ts";
+import { Capture } from "./capture.ts";
+import { abortedBy } from "./errors.ts";
+import type { Scope } from "./scope.ts";
+import type {
+  Command,
+  CommandEvent,
+  CommandHandle,
+  CommandOptions,
+  CommandResult,
+  Commands,
+  Decoded,
+  Encoding,
+  Signal,
+} from "./types/commands.ts";
+
+const DEFAULT_OUTPUT_BYTES = 16 * 1024 * 1024;
+const STOPS = ["timeout", "aborted", "out_of_memory", "output_limit"] as const;
+const SIGNALS = "HUP INT QUIT KILL USR1 USR2 PIPE ALRM TERM CONT STOP TSTP WINCH".split(" ");
+const signalName = check.oneOf(...SIGNALS.map((name) => `SIG${name}`));
+
+export const commandChecks = {
+  ...check.processChecks,
+  stdin: check.content,
+  timeoutMs: check.duration,
+  signal: check.abortSignal,
+  encoding: check.encoding,
+  plain: check.flag,
+  maxOutputBytes: check.memorySize,
+  onEvent: check.callback,
+};
+
+type Data = string | Uint8Array;
+
+/** A command's two streams on their way to its events and its result. */
+class Output {
+  readonly #emit: (event: CommandEvent<Data>) => unknown;
+  readonly #captures: Record<Stream, Capture>;
+  readonly #decoders: Record<Stream, StringDecoder> | undefined;
+
+  constructor({ encoding, maxOutputBytes = DEFAULT_OUTPUT_BYTES, onEvent }: CommandOptions<Encoding>) {
+    const isText = encoding !== "bytes";
+    this.#emit = onEvent ?? (() => {});
+    this.#captures = { stdout: new Capture(maxOutputBytes, isText), stderr: new Capture(maxOutputBytes, isText) };
+    this.#decoders = isText ? { stdout: new StringDecoder(), stderr: new StringDecoder() } : undefined;
+  }
+
+  add(chunk: Buffer, stream: Stream): unknown {
+    return this.#pass(this.#decoders ? this.#decoders[stream].write(chunk) : chunk, stream);
+  }
+
+  /** Throws when the command was lost rather than stopped. */
+  async conclude(answer: Result, signal: AbortSignal | undefined): Promise<CommandResult<Data>> {
+    const stoppedBy = STOPS.find((code) => code === answer.error);
+    if (answer.error && !stoppedBy) throw failureOf(answer);
+    const ending = { exitCode: answer.exit, timedOut: stoppedBy === "timeout" };
+    const inTurn = (passing: unknown) => (signal?.aborted ? void Promise.resolve(passing).catch(() => {}) : passing);
+    for (const stream of ["stdout", "stderr"] as const) {
+      await inTurn(this.#pass(this.#decoders?.[stream].end() ?? "", stream));
+    }
+    await inTurn(this.#emit({ type: "exited", ...ending }));
+    const { stdout, stderr } = this.#captures;
+    const result = {
+      ...ending,
+      stdout: this.#decoders ? stdout.text() : stdout.bytes(),
+      stderr: this.#decoders ? stderr.text() : stderr.bytes(),
+      truncated: stdout.truncated || stderr.truncated || stoppedBy === "output_limit",
+      ...(stoppedBy && { stoppedBy }),
+    };
+    if (signal?.aborted) throw Object.assign(abortedBy(signal), { result });
+    return result;
+  }
+
+  #pass(data: Data, type: Stream): unknown {
+    if (data.length === 0) return undefined;
+    this.#captures[type].add(data);
+    return this.#emit({ type, data });
+  }
+}
+
+export interface Running<T> {
+  call: Call;
+  result: Promise<CommandResult<T>>;
+}
+
+/** Sends a command whose options have been checked. `more` is laid over its request. */
+export async function sendCommand<E extends Encoding = "utf8">(
+  scope: Scope,
+  command: Command,
+  options: CommandOptions<E>,
+  more: object = {},
+): Promise<Running<Decoded<E>>> {
+  const { stdin, timeoutMs, signal, plain, onEvent } = options;
+  const request = { ...scope.process(check.argvOf(command), options), timeoutMs, plain, ...more };
+  if (plain) scope.require("plain");
+  const output = new Output(options as CommandOptions<Encoding>);
+  const call = await scope.call(request, {
+    input: stdin,
+    signal,
+    onStarted: onEvent && (() => onEvent({ type: "started" })),
+    onOutput: (chunk, stream) => output.add(chunk, stream),
+  });
+  const result = call.ended.then((answer) => output.conclude(answer, signal));
+  // Whoever waits for it gets the error, and nobody has to.
+  result.catch(() => {});
+  return { call, result: result as Promise<CommandResult<Decoded<E>>> };
+}
+
+/** Like `sendCommand`, but waits for the start, and rejects when there is none. */
+export async function startCommand<E extends Encoding = "utf8">(
+  scope: Scope,
+  command: Command,
+  options: CommandOptions<E>,
+  more: object = {},
+): Promise<Running<Decoded<E>>> {
+  const running = await sendCommand(scope, command, { ...options, onEvent: options.onEvent ?? (() => {}) }, more);
+  if (!(await running.call.started)) await running.result;
+  return running;
+}
+
+function handleOf<T>({ call, result }: Running<T>, writable: boolean): CommandHandle<T> {
+  let open = writable;
+  async function kill(signal?: Signal): Promise<void> {
+    if (signal === undefined) {
+      call.stop();
+      return call.settled();
+    }
+    signalName(signal, "signal");
+    call.control({ action: "signal", signal });
+  }
+  return {
+    request: call.n,
+    async write(data) {
+      check.data(data, "data");
+      if (!open) throw check.invalid("data", "cannot follow endInput() or the stdin option: write before the end");
+      await call.write(bytesOf(data));
+    },
+    async endInput() {
+      if (!open) return;
+      open = false;
+      await call.endInput();
+    },
+    kill,
+    wait: () => result,
+    [Symbol.asyncDispose]: () => kill(),
+  };
+}
+
+export const commandsOf = (scope: Scope): Commands => ({
+  async run(command, options = {}) {
+    check.checkOptions(options, commandChecks);
+    return (await sendCommand(scope, command, options)).result;
+  },
+  async spawn(command, options = {}) {
+    check.checkOptions(options, commandChecks);
+    return handleOf(await startCommand(scope, command, options, { stdin: true }), options.stdin === undefined);
+  },
+});

@@ -1,0 +1,72 @@
+import { homePath, WORK_DIR } from "@postern/protocol/names";
+import { Launcher, LEASE_MS } from "../launcher.ts";
+import * as check from "./arguments.ts";
+import { type Call, failureOf } from "./call.ts";
+import { commandChecks, sendCommand } from "./commands.ts";
+import { abortedBy, errorFor, rethrow } from "./errors.ts";
+import { sandboxOf } from "./sandbox.ts";
+import { Scope } from "./scope.ts";
+import type { ConnectOptions, OpenOptions, Postern, Sandbox } from "./types/sandbox.ts";
+
+const openChecks = { home: check.filled, profile: check.filled, whoami: check.text, signal: check.abortSignal };
+
+/** Sends an `open` request and waits for its "ready". The signal counts only until then. */
+async function hold(scope: Scope, signal: AbortSignal | undefined): Promise<Call> {
+  if (signal?.aborted) throw abortedBy(signal);
+  scope.require("open");
+  const holder = await scope.call({ op: "open" }, {});
+  const giveUp = () => holder.stop();
+  signal?.addEventListener("abort", giveUp);
+  if (signal?.aborted) giveUp();
+  const ready = await holder.started;
+  signal?.removeEventListener("abort", giveUp);
+  if (ready && !signal?.aborted) return holder;
+  await holder.settled();
+  throw signal?.aborted ? abortedBy(signal) : failureOf(await holder.ended);
+}
+
+/** Connects to a mailbox. Rejects with `Unavailable` after a few seconds when no watcher serves it. */
+export async function connect(options: ConnectOptions = {}): Promise<Postern> {
+  check.checkOptions(options, { mailbox: check.filled, whoami: check.text, leaseMs: check.duration });
+  const { whoami: usualName = process.env.POSTERN_WHOAMI || undefined, leaseMs = LEASE_MS } = options;
+  const launcher = await Launcher.open(options.mailbox).catch(rethrow);
+  const sandboxes = new Set<Sandbox>();
+  let closing: Promise<void> | undefined;
+
+  // A later watcher on the same mailbox may have another runner.
+  const kind = () => (launcher.host.runner === "local" ? "local" : "sandbox");
+  const cwd = () => (kind() === "local" ? launcher.host.workspace : WORK_DIR);
+  const scopeFor = ({ home, profile, whoami = usualName }: OpenOptions) =>
+    new Scope({
+      launcher,
+      cwd: cwd(),
+      fields: { home: home && homePath(home), profile, whoami, leaseMs },
+      check() {
+        if (closing) throw errorFor("aborted", "the connection to the mailbox was closed: connect again");
+      },
+    });
+  const close = () => (closing ??= Promise.all([...sandboxes].map((box) => box.close())).then(() => launcher.close()));
+
+  return {
+    get kind() {
+      return kind();
+    },
+    get workspace() {
+      return launcher.host.workspace;
+    },
+    async run(command, options = {}) {
+      check.checkOptions(options, { ...commandChecks, ...openChecks });
+      return (await sendCommand(scopeFor(options), command, options)).result;
+    },
+    async open(options = {}) {
+      check.checkOptions(options, openChecks);
+      const holder = await hold(scopeFor(options), options.signal);
+      const sandbox = sandboxOf({ launcher, holder, kind: kind(), cwd: cwd(), whoami: options.whoami ?? usualName });
+      sandboxes.add(sandbox);
+      void holder.settled().then(() => sandboxes.delete(sandbox));
+      return sandbox;
+    },
+    close,
+    [Symbol.asyncDispose]: close,
+  };
+}

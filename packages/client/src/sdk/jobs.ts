@@ -1,0 +1,135 @@
+import { messageOf } from "@postern/protocol/errors";
+import { quote } from "@postern/protocol/printable";
+import * as check from "./arguments.ts";
+import { Capture } from "./capture.ts";
+import { type Running, startCommand } from "./commands.ts";
+import { errorFor } from "./errors.ts";
+import { News } from "./news.ts";
+import type { Scope } from "./scope.ts";
+import type { Command, CommandEvent, CommandResult } from "./types/commands.ts";
+import type { CollectOptions, JobInfo, JobOptions, JobReport, Jobs } from "./types/owners.ts";
+
+const MAX_RUNNING = 8;
+const MAX_REMEMBERED = 64;
+const UNREAD_BYTES = 1024 * 1024;
+
+function endingOf({ exitCode, stoppedBy }: CommandResult): Omit<JobInfo, "id"> {
+  if (!stoppedBy) return { status: "exited", exitCode };
+  if (stoppedBy === "timeout") return { status: "timed_out", exitCode };
+  return { status: "stopped", exitCode, ...(stoppedBy !== "aborted" && { message: `stopped by ${stoppedBy}` }) };
+}
+
+class Job {
+  readonly info: JobInfo;
+  readonly started: Promise<Running<string>>;
+  readonly news = new News();
+  readonly #unread = { stdout: new Capture(UNREAD_BYTES), stderr: new Capture(UNREAD_BYTES) };
+  readonly #ended: Promise<void>;
+
+  constructor(id: string, scope: Scope, argv: string[], options: JobOptions) {
+    this.info = { id, status: "running" };
+    const onEvent = (event: CommandEvent) => "data" in event && this.#unread[event.type].add(event.data);
+    this.started = startCommand(scope, argv, { ...options, onEvent, maxOutputBytes: 0 });
+    this.#ended = this.started
+      .then(({ result }) => result)
+      .then(endingOf, (error) => ({ status: "failed", message: messageOf(error) }))
+      .then((ending) => {
+        Object.assign(this.info, ending);
+        this.news.announce();
+      });
+  }
+
+  get running(): boolean {
+    return this.info.status === "running";
+  }
+
+  get hasUnread(): boolean {
+    return !this.#unread.stdout.empty || !this.#unread.stderr.empty;
+  }
+
+  async stop(): Promise<void> {
+    (await this.started.catch(() => undefined))?.call.stop();
+    await this.#ended;
+  }
+
+  report(): JobReport {
+    const { stdout, stderr } = this.#unread;
+    return {
+      ...this.info,
+      truncated: stdout.truncated || stderr.truncated,
+      stdout: stdout.take(),
+      stderr: stderr.take(),
+    };
+  }
+}
+
+/** One owner's jobs, by id. */
+export class OwnedJobs implements Jobs {
+  readonly #scope: Scope;
+  readonly #newId: () => string;
+  readonly #jobs = new Map<string, Job>();
+
+  constructor(scope: Scope, newId: () => string) {
+    this.#scope = scope;
+    this.#newId = newId;
+  }
+
+  async start(command: Command, options: JobOptions = {}): Promise<string> {
+    const checks = { ...check.processChecks, stdin: check.content, timeoutMs: check.duration, plain: check.flag };
+    check.checkOptions(options, checks);
+    const argv = check.argvOf(command);
+    const running = this.list().filter(({ status }) => status === "running");
+    if (running.length >= MAX_RUNNING) {
+      const ids = running.map(({ id }) => id).join(", ");
+      throw errorFor("job_limit", `${MAX_RUNNING} jobs are running, which is the most: stop one of ${ids}`);
+    }
+    const id = this.#newId();
+    const job = new Job(id, this.#scope, argv, options);
+    this.#jobs.set(id, job);
+    try {
+      await job.started;
+    } catch (error) {
+      this.#jobs.delete(id);
+      throw error;
+    }
+    this.#forgetOldest();
+    return id;
+  }
+
+  async collect(id: string, options: CollectOptions = {}): Promise<JobReport> {
+    check.checkOptions(options, { waitMs: check.wait, signal: check.abortSignal });
+    const job = this.#named(id);
+    await job.news.until(() => !job.running, options.waitMs ?? 0, options.signal);
+    return job.report();
+  }
+
+  async stop(id: string): Promise<JobReport> {
+    const job = this.#named(id);
+    await job.stop();
+    return job.report();
+  }
+
+  list(): JobInfo[] {
+    return [...this.#jobs.values()].map(({ info }) => ({ ...info }));
+  }
+
+  async closeAll(): Promise<void> {
+    const jobs = [...this.#jobs.values()];
+    await Promise.all(jobs.map((job) => job.stop()));
+    for (const { info } of jobs) this.#jobs.delete(info.id);
+  }
+
+  #forgetOldest(): void {
+    if (this.#jobs.size <= MAX_REMEMBERED) return;
+    const ended = [...this.#jobs.values()].filter((job) => !job.running);
+    const oldest = ended.find((job) => !job.hasUnread) ?? ended[0];
+    if (oldest) this.#jobs.delete(oldest.info.id);
+  }
+
+  #named(id: string): Job {
+    check.anyText(id, "id");
+    const job = this.#jobs.get(id);
+    if (job) return job;
+    throw errorFor("no_such_job", `there is no job ${quote(id)}: use the id that start gave`);
+  }
+}

@@ -1,0 +1,50 @@
+import { isAbsolute, join } from "node:path";
+import type { Launcher } from "../launcher.ts";
+import { Call, type CallOptions } from "./call.ts";
+import { errorFor } from "./errors.ts";
+import type { ProcessOptions } from "./types/commands.ts";
+
+export interface ScopeParts {
+  launcher: Launcher;
+  /** What every request carries: who asks, and its sandbox or what makes one. */
+  fields: { whoami?: string | undefined; [field: string]: unknown };
+  /** The work tree as commands see it. */
+  cwd: string;
+  /** Throws once no more requests can be served. */
+  check(): void;
+}
+
+/** Where requests go, and in whose name. */
+export class Scope {
+  readonly #parts: ScopeParts;
+
+  constructor(parts: ScopeParts) {
+    this.#parts = parts;
+  }
+
+  /** The same place, in the name of one of its owners. */
+  as(owner: string): Scope {
+    const { fields } = this.#parts;
+    const whoami = (fields.whoami ? `${fields.whoami}/${owner}` : owner).slice(0, 200);
+    return new Scope({ ...this.#parts, fields: { ...fields, whoami } });
+  }
+
+  check(): void {
+    this.#parts.check();
+  }
+
+  require(feature: string): void {
+    if (this.#parts.launcher.host.features.includes(feature)) return;
+    throw errorFor("unsupported", `this watcher does not offer "${feature}": update it, or use another runner`);
+  }
+
+  async call(request: object, options: CallOptions): Promise<Call> {
+    this.check();
+    return Call.start(this.#parts.launcher, { ...request, ...this.#parts.fields }, options);
+  }
+
+  /** The fields of a request that starts a process. */
+  process(argv: string[], { cwd, env }: ProcessOptions): object {
+    return { argv, env, inherit: true, cwd: cwd === undefined || isAbsolute(cwd) ? cwd : join(this.#parts.cwd, cwd) };
+  }
+}

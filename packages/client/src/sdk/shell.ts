@@ -1,0 +1,93 @@
+import * as check from "./arguments.ts";
+import { Capture } from "./capture.ts";
+import { type Running, startCommand } from "./commands.ts";
+import { abortedBy, errorFor } from "./errors.ts";
+import { News } from "./news.ts";
+import type { Scope } from "./scope.ts";
+import { ShellTurn } from "./shell-turn.ts";
+import type { CommandEvent } from "./types/commands.ts";
+import type { Shell, ShellOptions, ShellResult } from "./types/owners.ts";
+
+const TIMEOUT_MS = 120_000;
+const OUTPUT_BYTES = 1024 * 1024;
+const EXIT_TIMEOUT = 124;
+const START = "command -v bash >/dev/null && exec bash --norc; exec sh";
+
+/** One owner's shell. Its process starts with the first command, and again after it has ended. */
+export class OwnedShell implements Shell {
+  readonly #scope: Scope;
+  readonly #news = new News();
+  /** What background processes print between commands. It opens the next command's output. */
+  readonly #between = new Capture(OUTPUT_BYTES);
+  #process: Promise<Running<string>> | undefined;
+  #turn: ShellTurn | undefined;
+
+  constructor(scope: Scope) {
+    this.#scope = scope;
+  }
+
+  async run(command: string, options: ShellOptions = {}): Promise<ShellResult> {
+    check.text(command, "command");
+    check.checkOptions(options, {
+      timeoutMs: check.duration,
+      signal: check.abortSignal,
+      maxOutputBytes: check.memorySize,
+    });
+    const { timeoutMs = TIMEOUT_MS, maxOutputBytes = OUTPUT_BYTES, signal } = options;
+    this.#scope.check();
+    if (signal?.aborted) throw abortedBy(signal);
+    if (this.#turn) {
+      throw errorFor("shell_busy", "the shell is running another command: wait for it, or start a job instead");
+    }
+    const turn = new ShellTurn(command, maxOutputBytes);
+    const cutBefore = this.#between.truncated;
+    turn.output.add(this.#between.take());
+    this.#turn = turn;
+    try {
+      const ending = await this.#play(turn, timeoutMs, signal);
+      turn.flush();
+      return { output: turn.output.text(), ...ending, truncated: turn.output.truncated || cutBefore };
+    } finally {
+      this.#turn = undefined;
+    }
+  }
+
+  async close(): Promise<void> {
+    const running = await this.#process?.catch(() => undefined);
+    running?.call.stop();
+    await running?.result.catch(() => {});
+    this.#between.take();
+  }
+
+  async #play(turn: ShellTurn, timeoutMs: number, signal: AbortSignal | undefined) {
+    this.#process ??= this.#start();
+    const process = this.#process;
+    const { call, result } = await process;
+    const gone = () => this.#process !== process;
+    call.write(Buffer.from(turn.script)).catch(() => call.stop());
+    await this.#news.until(() => turn.exitCode !== undefined || gone(), timeoutMs, signal).catch(() => {});
+    if (turn.exitCode !== undefined) return { exitCode: turn.exitCode, timedOut: false, restarted: gone() };
+    const timedOut = !gone();
+    call.stop();
+    const { exitCode } = await result;
+    if (signal?.aborted) throw abortedBy(signal);
+    return { exitCode: timedOut ? EXIT_TIMEOUT : exitCode, timedOut, restarted: true };
+  }
+
+  #start(): Promise<Running<string>> {
+    const onEvent = (event: CommandEvent) => event.type === "stdout" && this.#take(event.data);
+    const process = startCommand(this.#scope, START, { onEvent, maxOutputBytes: 0 }, { stdin: true });
+    const forget = () => {
+      this.#process = undefined;
+      this.#news.announce();
+    };
+    process.then(({ result }) => void result.then(forget, forget), forget);
+    return process;
+  }
+
+  #take(text: string): void {
+    const turn = this.#turn;
+    this.#between.add(turn && turn.exitCode === undefined ? turn.add(text) : text);
+    this.#news.announce();
+  }
+}

@@ -1,0 +1,97 @@
+import { quote } from "@postern/protocol/printable";
+import * as check from "./arguments.ts";
+import { errorFor } from "./errors.ts";
+import type { Scope } from "./scope.ts";
+import { Terminal } from "./terminal.ts";
+import type { Command } from "./types/commands.ts";
+import type { TerminalInfo, TerminalOptions, TerminalReadOptions, Terminals } from "./types/owners.ts";
+
+const MAX_TERMINALS = 8;
+const READ_WAIT_MS = 100;
+// The screen is held in this process, at 12 bytes a cell.
+const columns = check.integer(2, 1000);
+const lines = check.integer(1, 1000);
+
+/** One owner's terminals, by name. */
+export class OwnedTerminals implements Terminals {
+  readonly #scope: Scope;
+  readonly #terminals = new Map<string, Terminal>();
+
+  constructor(scope: Scope) {
+    this.#scope = scope;
+  }
+
+  async open(name: string, command: Command, options: TerminalOptions = {}): Promise<void> {
+    check.filled(name, "name");
+    check.checkOptions(options, { ...check.processChecks, cols: columns, rows: lines, answerQueries: check.flag });
+    const argv = check.argvOf(command);
+    this.#scope.check();
+    this.#scope.require("terminal");
+    if (this.#terminals.has(name)) {
+      throw errorFor("terminal_exists", `terminal ${quote(name)} is open already: close it, or choose another name`);
+    }
+    if (this.#terminals.size >= MAX_TERMINALS) {
+      const names = [...this.#terminals.keys()].map(quote).join(", ");
+      throw errorFor("terminal_limit", `${MAX_TERMINALS} terminals are open, which is the most: close one of ${names}`);
+    }
+    const terminal = new Terminal(this.#scope, name, argv, options);
+    this.#terminals.set(name, terminal);
+    try {
+      await terminal.opened;
+    } catch (error) {
+      this.#forget(name, terminal);
+      throw error;
+    }
+  }
+
+  async input(name: string, data: string | Uint8Array): Promise<void> {
+    check.data(data, "data");
+    await this.#named(name).input(data);
+  }
+
+  async read(name: string, options: TerminalReadOptions = {}): Promise<string | null> {
+    check.checkOptions(options, { waitMs: check.wait, signal: check.abortSignal });
+    return this.#named(name).read(options.waitMs ?? READ_WAIT_MS, options.signal);
+  }
+
+  async resize(name: string, cols: number, rows: number): Promise<void> {
+    columns(cols, "cols");
+    lines(rows, "rows");
+    await this.#named(name).resize(cols, rows);
+  }
+
+  async screen(name: string): Promise<string> {
+    return (await this.#named(name).opened).screen.text();
+  }
+
+  async close(name: string): Promise<string> {
+    check.anyText(name, "name");
+    const terminal = this.#terminals.get(name);
+    if (!terminal) return "";
+    const rest = await terminal.close();
+    this.#forget(name, terminal);
+    return rest;
+  }
+
+  list(): TerminalInfo[] {
+    return [...this.#terminals.values()].map(({ info }) => ({ ...info }));
+  }
+
+  /** Gives their names. */
+  async closeAll(): Promise<string[]> {
+    const names = [...this.#terminals.keys()];
+    await Promise.all(names.map((name) => this.close(name)));
+    return names;
+  }
+
+  #forget(name: string, terminal: Terminal): void {
+    if (this.#terminals.get(name) === terminal) this.#terminals.delete(name);
+  }
+
+  #named(name: string): Terminal {
+    check.anyText(name, "name");
+    const terminal = this.#terminals.get(name);
+    if (terminal) return terminal;
+    throw errorFor("no_such_terminal", `there is no terminal ${quote(name)}: open it first`);
+  }
+}

@@ -1,0 +1,99 @@
+import type { Content, Decoded, Encoding } from "./commands.ts";
+
+export interface FileOptions {
+  /** Reject with `TimedOut` after this many milliseconds. Default: only the host's ceiling. */
+  timeoutMs?: number | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface ReadStreamOptions extends FileOptions {
+  /** The first byte to give. Default 0. */
+  offset?: number | undefined;
+  /** The most bytes to give. Default: all. */
+  length?: number | undefined;
+}
+
+export interface ReadOptions<E extends Encoding = "utf8"> extends ReadStreamOptions {
+  /** Default `"utf8"`. */
+  encoding?: E | undefined;
+  /** Reject with `too_large` instead of holding more than this in memory. Default 64 MiB. */
+  maxBytes?: number | undefined;
+}
+
+export interface WriteOptions extends FileOptions {
+  /** The permissions, such as `0o755`. Default: those of the file that is replaced. */
+  mode?: number | undefined;
+}
+
+export interface FileInfo {
+  type: "file" | "directory" | "symlink" | "other";
+  /** In bytes. */
+  size: number;
+  /** The permission bits. */
+  mode: number;
+  /** Milliseconds since 1970, by the sandbox's clock. */
+  modifiedMs: number;
+}
+
+export interface FileEntry extends FileInfo {
+  name: string;
+}
+
+export interface SearchOptions {
+  /** The folder to search, or for `grep` one file. Default: the work tree. */
+  path?: string | undefined;
+  ignoreCase?: boolean | undefined;
+  /** Disregard `.gitignore`. */
+  includeIgnored?: boolean | undefined;
+  /** The most matches to give, up to 100,000. Default 1,000. */
+  limit?: number | undefined;
+  /** After this many milliseconds, give the matches so far. Default 10,000. */
+  timeoutMs?: number | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface GrepOptions extends SearchOptions {
+  /** Search only the files that match. A glob without a slash matches names at any depth. */
+  glob?: string | undefined;
+}
+
+export interface GrepMatch {
+  path: string;
+  /** Counted from 1. */
+  line: number;
+  /** The line; of a long one, 500 characters around the match. */
+  text: string;
+}
+
+/** Paths in the work tree are relative to it, and others absolute. */
+export interface SearchResult<T> {
+  matches: T[];
+  /** The search was cut short, for `reason`. */
+  truncated: boolean;
+  reason?: "limit" | "time";
+}
+
+/** Paths are relative to the work tree, or absolute within it, the home or a folder from `tempDir`. */
+export interface Files {
+  read<E extends Encoding = "utf8">(path: string, options?: ReadOptions<E>): Promise<Decoded<E>>;
+  /** Gives a file piece by piece. Nothing happens until it is iterated, and leaving the loop stops it. */
+  readStream(path: string, options?: ReadStreamOptions): AsyncIterable<Uint8Array>;
+  /** Replaces the file whole or not at all, and makes its parents. */
+  write(path: string, content: Content, options?: WriteOptions): Promise<void>;
+  /** Replaces `oldText`, which must occur exactly once. Both texts are literal. */
+  edit(path: string, oldText: string, newText: string, options?: FileOptions): Promise<void>;
+  /** Describes what the path leads to, following links. */
+  stat(path: string, options?: FileOptions): Promise<FileInfo>;
+  /** A folder's entries, sorted by name. Links are listed as links. Default: the work tree. */
+  list(path?: string, options?: FileOptions): Promise<FileEntry[]>;
+  /** Makes a folder and its parents. It may exist already. */
+  makeDir(path: string, options?: FileOptions): Promise<void>;
+  /** Removes a file, a link or a whole folder. It may be missing. No link is followed. */
+  remove(path: string, options?: FileOptions): Promise<void>;
+  /** Makes a folder that is gone once the sandbox is closed, and gives its absolute path. */
+  tempDir(options?: FileOptions): Promise<string>;
+  /** The files whose path, relative to `options.path`, matches a glob. */
+  find(glob: string, options?: SearchOptions): Promise<SearchResult<string>>;
+  /** The lines of text files that match a JavaScript regular expression. */
+  grep(pattern: string | RegExp, options?: GrepOptions): Promise<SearchResult<GrepMatch>>;
+}

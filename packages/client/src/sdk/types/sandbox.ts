@@ -1,0 +1,65 @@
+/// <reference types="node" preserve="true" />
+import type { Command, CommandOptions, CommandResult, Commands, Decoded, Encoding } from "./commands.ts";
+import type { Files } from "./files.ts";
+import type { Jobs, Owner, Shell, Terminals } from "./owners.ts";
+
+export interface ConnectOptions {
+  /** The shared folder. Default: `POSTERN_MAILBOX`, or `/run/memory`. */
+  mailbox?: string | undefined;
+  /** Who asks, for the console and the journal. Default: `POSTERN_WHOAMI`. */
+  whoami?: string | undefined;
+  /** The watcher ends this process's work once it has been silent for this many milliseconds. Default 10,000. */
+  leaseMs?: number | undefined;
+}
+
+export interface OpenOptions {
+  /** The name of the private home, which persists. Default `"default"`. */
+  home?: string | undefined;
+  /** One of the host's named profiles. */
+  profile?: string | undefined;
+  /** In place of the connection's. */
+  whoami?: string | undefined;
+  /** Gives up waiting for the sandbox. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface RunOptions<E extends Encoding = "utf8"> extends CommandOptions<E>, OpenOptions {}
+
+/** `"local"` has no isolation. */
+export type SandboxKind = "local" | "sandbox";
+
+/** An open sandbox. It keeps the process alive until it is closed. */
+export interface Sandbox extends AsyncDisposable {
+  readonly kind: SandboxKind;
+  /** The work tree, as commands see it: `/work`, or on the local runner its real path. */
+  readonly cwd: string;
+  /** Whether it was closed, or has died. */
+  readonly closed: boolean;
+  readonly commands: Commands;
+  readonly files: Files;
+  /** These three belong to the sandbox's own, unnamed owner. */
+  readonly terminals: Terminals;
+  readonly shell: Shell;
+  readonly jobs: Jobs;
+  /** The owner of this name, made at first use. */
+  owner(name: string): Owner;
+  /** Runs git in the work tree. */
+  git<E extends Encoding = "utf8">(
+    args: readonly string[],
+    options?: CommandOptions<E>,
+  ): Promise<CommandResult<Decoded<E>>>;
+  /** Ends everything in the sandbox, and resolves once it is gone. Safe to call again. */
+  close(): Promise<void>;
+}
+
+/** A connection to a mailbox. While idle it does not keep the process alive. */
+export interface Postern extends AsyncDisposable {
+  readonly kind: SandboxKind;
+  /** The work tree's path on the watcher's side. */
+  readonly workspace: string;
+  /** Runs one command in a fresh sandbox. */
+  run<E extends Encoding = "utf8">(command: Command, options?: RunOptions<E>): Promise<CommandResult<Decoded<E>>>;
+  open(options?: OpenOptions): Promise<Sandbox>;
+  /** Closes its sandboxes and aborts its runs. The session goes on. Safe to call again. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,66 @@
+import type { Stats } from "node:fs";
+import { lstat, readdir, rmdir, unlink } from "node:fs/promises";
+import { codeOf } from "@postern/protocol/errors";
+
+const BATCH = 64;
+
+function typeOf(stats: Stats): string {
+  if (stats.isFile()) return "file";
+  if (stats.isDirectory()) return "directory";
+  return stats.isSymbolicLink() ? "symlink" : "other";
+}
+
+const describe = (stats: Stats) => ({
+  type: typeOf(stats),
+  size: stats.size,
+  mode: stats.mode & 0o7777,
+  modifiedMs: stats.mtimeMs,
+});
+
+// Names are handled as bytes, since they need not be UTF-8.
+const inside = (folder: string | Buffer, name: Buffer): Buffer =>
+  Buffer.concat([Buffer.from(folder), Buffer.from("/"), name]);
+
+function unlessGone(error: unknown): undefined {
+  if (codeOf(error) !== "ENOENT" && codeOf(error) !== "ENOTDIR") throw error;
+}
+
+async function inBatches<T>(names: Buffer[], stopped: AbortSignal, each: (name: Buffer) => Promise<T>): Promise<T[]> {
+  const results: T[] = [];
+  for (let at = 0; at < names.length; at += BATCH) {
+    stopped.throwIfAborted();
+    results.push(...(await Promise.all(names.slice(at, at + BATCH).map(each))));
+  }
+  return results;
+}
+
+export const stat = async (place: string): Promise<object> => describe(await lstat(place));
+
+/** In the order of the names' bytes, whatever the locale. */
+export async function list(place: string, stopped: AbortSignal): Promise<object[]> {
+  const names = (await readdir(place, "buffer")).sort(Buffer.compare);
+  const entries = await inBatches(names, stopped, async (name) => {
+    const stats = await lstat(inside(place, name)).catch(unlessGone);
+    return stats ? [{ name: name.toString(), ...describe(stats) }] : [];
+  });
+  return entries.flat();
+}
+
+/** Removes the entry unless it is a folder. Returns whether it is one. */
+async function unlinkUnlessFolder(place: string | Buffer): Promise<boolean> {
+  const stats = await lstat(place).catch(unlessGone);
+  if (stats && !stats.isDirectory()) await unlink(place).catch(unlessGone);
+  return stats?.isDirectory() === true;
+}
+
+async function removeFolder(place: string | Buffer, stopped: AbortSignal): Promise<void> {
+  const children = ((await readdir(place, "buffer").catch(unlessGone)) ?? []).map((name) => inside(place, name));
+  const areFolders = await inBatches(children, stopped, unlinkUnlessFolder);
+  for (const [index, child] of children.entries()) if (areFolders[index]) await removeFolder(child, stopped);
+  await rmdir(place).catch(unlessGone);
+}
+
+/** Unlike `fs.rm`, this can be stopped half-way. */
+export async function remove(place: string, stopped: AbortSignal): Promise<void> {
+  if (await unlinkUnlessFolder(place)) await removeFolder(place, stopped);
+}

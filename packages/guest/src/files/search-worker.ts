@@ -1,0 +1,99 @@
+import { lstatSync } from "node:fs";
+import { basename, dirname, relative } from "node:path";
+import { parentPort, workerData } from "node:worker_threads";
+import { messageOf, PosternError } from "@postern/protocol/errors";
+import type { FileAction } from "@postern/protocol/file-request";
+import { quote } from "@postern/protocol/printable";
+import picomatch from "picomatch";
+import { fileFailure, systemError } from "./failures.ts";
+import { matchingLines } from "./lines.ts";
+import { isWithin } from "./roots.ts";
+import { walk } from "./walk.ts";
+
+export interface SearchTask {
+  request: FileAction<"find" | "grep">;
+  /** Where the request's path leads, the root that holds it, and the work tree. */
+  start: string;
+  root: string;
+  work: string;
+}
+
+export type Report =
+  | { type: "begun" }
+  | { type: "done" }
+  | { type: "match"; match: unknown }
+  | { type: "failed"; code: string; message: string };
+
+function compile<T>(field: string, source: string, make: () => T): T {
+  try {
+    return make();
+  } catch (error) {
+    const fault = messageOf(error).split(": ").at(-1);
+    throw new PosternError("invalid_request", `${field} ${quote(source)} is not valid (${fault}): mend or escape it`);
+  }
+}
+
+function globTest(glob: string, nocase: boolean): (path: string) => boolean {
+  if (glob.startsWith("/") || glob.split("/").includes("..")) {
+    throw new PosternError("invalid_request", `glob ${quote(glob)} must be relative to path: put the folder in path`);
+  }
+  return compile("glob", glob, () => picomatch(glob, { dot: true, posix: true, nocase }));
+}
+
+/** Spares the walk the folders that a glob's fixed start rules out. */
+function folderTest(glob: string): (folder: string) => boolean {
+  const fixed = /^(?:\w[\w.-]*\/)*/.exec(glob.includes("|") ? "" : glob)?.[0] ?? "";
+  return (folder) => fixed.startsWith(`${folder}/`) || `${folder}/`.startsWith(fixed);
+}
+
+function* matchesOf({ request, start, root, work }: SearchTask): Generator<unknown> {
+  const { glob = "**", ignoreCase, includeIgnored } = request;
+  const fits = globTest(
+    request.action === "grep" && !glob.includes("/") ? `**/${glob}` : glob,
+    ignoreCase && request.action === "find",
+  );
+  const pattern =
+    request.action === "grep" &&
+    compile("pattern", request.pattern, () => expression(request.pattern, ignoreCase ? "i" : ""));
+  const stats = lstatSync(start);
+  if (!stats.isDirectory() && !pattern) throw systemError("ENOTDIR");
+  const base = stats.isDirectory() ? start : dirname(start);
+  const files = stats.isDirectory()
+    ? walk({ root, start, includeIgnored, enters: ignoreCase ? () => true : folderTest(glob) })
+    : [basename(start)];
+  for (const file of files) {
+    if (!fits(file)) continue;
+    const place = `${base}/${file}`;
+    const path = isWithin(work, place) ? relative(work, place) : place;
+    if (!pattern) yield path;
+    else for (const line of matchingLines(place, pattern)) yield { path, ...line };
+  }
+}
+
+/** Unicode mode where the pattern allows it: that mode refuses the needless escapes that people write. */
+function expression(source: string, flags: string): RegExp {
+  try {
+    return new RegExp(source, `${flags}u`);
+  } catch {
+    return new RegExp(source, flags);
+  }
+}
+
+/** Ends the thread, not the guest. It reports one match beyond the limit, which shows that there are more. */
+export function searchAndExit(): never {
+  const task: SearchTask = workerData;
+  const report = (message: Report) => parentPort?.postMessage(message);
+  report({ type: "begun" });
+  try {
+    let count = 0;
+    for (const match of matchesOf(task)) {
+      report({ type: "match", match });
+      if (++count > task.request.limit) break;
+    }
+    report({ type: "done" });
+  } catch (error) {
+    const { code, message } = fileFailure(error, task.request.path);
+    report({ type: "failed", code, message });
+  }
+  process.exit(0);
+}
