@@ -6,7 +6,7 @@ import { commandChecks, sendCommand } from "./commands.ts";
 import { abortedBy, errorFor, rethrow } from "./errors.ts";
 import { sandboxOf } from "./sandbox.ts";
 import { Scope } from "./scope.ts";
-import type { ConnectOptions, OpenOptions, Postern, Sandbox } from "./types/sandbox.ts";
+import type { ConnectOptions, OpenOptions, Postern } from "./types/sandbox.ts";
 
 const openChecks = { home: check.filled, profile: check.filled, whoami: check.text, signal: check.abortSignal };
 
@@ -30,7 +30,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Postern> {
   check.checkOptions(options, { mailbox: check.filled, whoami: check.text, leaseMs: check.duration });
   const { whoami: usualName = process.env.POSTERN_WHOAMI || undefined, leaseMs = LEASE_MS } = options;
   const launcher = await Launcher.open(options.mailbox).catch(rethrow);
-  const sandboxes = new Set<Sandbox>();
+  const closers = new Set<() => Promise<void>>();
   let closing: Promise<void> | undefined;
 
   // A later watcher on the same mailbox may have another runner.
@@ -45,7 +45,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Postern> {
         if (closing) throw errorFor("aborted", "the connection to the mailbox was closed: connect again");
       },
     });
-  const close = () => (closing ??= Promise.all([...sandboxes].map((box) => box.close())).then(() => launcher.close()));
+  const close = () => (closing ??= Promise.all([...closers].map((closer) => closer())).then(() => launcher.close()));
 
   return {
     get kind() {
@@ -62,8 +62,9 @@ export async function connect(options: ConnectOptions = {}): Promise<Postern> {
       check.checkOptions(options, openChecks);
       const holder = await hold(scopeFor(options), options.signal);
       const sandbox = sandboxOf({ launcher, holder, kind: kind(), cwd: cwd(), whoami: options.whoami ?? usualName });
-      sandboxes.add(sandbox);
-      void holder.settled().then(() => sandboxes.delete(sandbox));
+      const closer = sandbox.close;
+      closers.add(closer);
+      void holder.settled().then(() => closers.delete(closer));
       return sandbox;
     },
     close,
