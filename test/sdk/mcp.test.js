@@ -1,0 +1,109 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { expect, test } from "vitest";
+import { uniqueSeconds } from "../rig/processes.js";
+import { CLI, cleanEnv, REPOSITORY } from "../rig/programs.js";
+import { until } from "../rig/scratch.js";
+import { failureOf, gone, sleeping } from "../rig/sdk.js";
+import { newSite, testCleanup } from "../rig/suites.js";
+
+async function newClient({ watching = true } = {}) {
+  const site = await newSite();
+  if (watching) await site.start([], { warm: 0 });
+  const client = new Client({ name: "test-agent", version: "1" });
+  const args = [CLI, "mcp", "--mailbox", site.mailbox];
+  await client.connect(new StdioClientTransport({ command: process.execPath, args, env: cleanEnv() }));
+  testCleanup().add(() => client.close());
+  async function call(name, input = {}, options = undefined) {
+    const { content, isError } = await client.callTool({ name, arguments: input }, undefined, options);
+    expect(content).toHaveLength(1);
+    return isError ? `error ${content[0].text}` : content[0].text;
+  }
+  return { site, client, call };
+}
+
+test("the tools are those on the page, and are offered before there is a watcher", async () => {
+  const { site, client, call } = await newClient({ watching: false });
+  const table = /## Tools(.*?)## /s.exec(readFileSync(join(REPOSITORY, "docs/mcp.md"), "utf8"))[1];
+  const documented = [...table.matchAll(/^\| (`.*?) \|/gm)].flatMap((row) => row[1].match(/\w+/g));
+  expect((await client.listTools()).tools.map(({ name }) => name).sort()).toEqual(documented.sort());
+  expect(await call("run", { command: "true" })).toMatch(/^error no_watcher: .*postern watch/);
+  await site.start([], { warm: 0 });
+  expect(await call("run", { command: "true" })).toBe("[exit 0]");
+  expect(JSON.parse((await site.cli(["ps", "--json"])).stdout)).toMatchObject([{ op: "open", whoami: "test-agent" }]);
+});
+
+test("commands give plain, bounded output, and a failure to run is an error", async () => {
+  const { call } = await newClient();
+  const coloured = String.raw`printf '\033[31mred\033[0m'; cat >&2; exit 2`;
+  expect(await call("run", { command: coloured, stdin: "fed" })).toBe("red\n[stderr]\nfed\n[exit 2]");
+  const long = await call("run", { command: "seq 200000; seq 200000 >&2" });
+  expect(long).toMatch(/^1\n.*left out.*200000\n\[stderr\]\n1\n.*left out.*200000\n\[exit 0\]$/s);
+  expect(Buffer.byteLength(long)).toBeLessThanOrEqual(32 * 1024);
+  expect(await call("run", { command: ["sleep", "600"], timeoutMs: 100 })).toBe("[exit 124, stopped by timeout]");
+  expect(await call("git", { args: ["--version"] })).toMatch(/^git version/);
+  expect(await call("run", { command: ["no-such-program"] })).toMatch(/^error not_found: /);
+  expect(await call("run", { command: "true", timeout: 5 })).toMatch(/^error .*timeout/s);
+});
+
+test("the file tools write, edit, search, page and remove", async () => {
+  const { call } = await newClient();
+  await call("make_dir", { path: "empty" });
+  await call("write_file", { path: "src/a.txt", content: "one\n\ttwo\n" });
+  expect(await call("edit_file", { path: "src/a.txt", oldText: "two", newText: "2" })).toBe("done");
+  expect(await call("grep", { pattern: "\\d" })).toBe("src/a.txt:2:\t2");
+  expect(await call("grep", { pattern: ".", limit: 1 })).toMatch(/^src\/a.txt:1:one\n\[cut short/);
+  expect(await call("find", { glob: "**/*.txt" })).toBe("src/a.txt");
+  expect(await call("stat", { path: "src/a.txt" })).toMatch(/^file, 7 bytes/);
+  await call("remove", { path: "src" });
+  expect(await call("list_dir")).toBe("empty/");
+  expect(await call("read_file", { path: "../x" })).toMatch(/^error path_refused: /);
+  const [path, content] = [`${await call("temp_dir")}/long`, `x${"€".repeat(15_000)}`];
+  await call("write_file", { path, content });
+  const [, start, offset] = /^(.*)\n\[more follows.* (\d+)\]$/.exec(await call("read_file", { path }));
+  expect(start + (await call("read_file", { path, offset: Number(offset) }))).toBe(content);
+});
+
+test("the shell, jobs and terminals last between calls", async () => {
+  const { call } = await newClient();
+  await call("shell", { command: "x=kept" });
+  expect(await call("shell", { command: "echo $x; exit 3" })).toMatch(/^kept\n\[exit 3\]\n\[The shell has ended/);
+  const id = await call("job_start", { command: "echo built" });
+  expect(await call("job_collect", { id, waitMs: 50_000 })).toBe(`built\n[${id} exited, exit 0]`);
+  expect(await call("job_stop", { id: await call("job_start", { command: ["sleep", "600"] }) })).toMatch(/stopped, exit 143/);
+  const name = "t";
+  await call("terminal_open", { name, command: String.raw`read word; printf '\033[1mgot %s' $word` });
+  expect(await call("terminal_resize", { name, cols: 40, rows: 5 })).toBe("resized");
+  await call("terminal_input", { name, text: "it\n" });
+  await until(async () => (await call("terminal_screen", { name })) === "it\ngot it");
+  expect(await call("terminal_read", { name })).toBe("it\ngot it");
+  expect(await call("terminal_read", { name, waitMs: 50_000 })).toMatch(/ended with exit 0/);
+  expect(await call("terminal_close", { name })).toBe("[closed]");
+});
+
+test.for(["run", "shell"])("cancelling %s stops its command, and the server carries on", async (tool) => {
+  const { call } = await newClient();
+  const [seconds, stopper] = [uniqueSeconds(), new AbortController()];
+  const cancelled = failureOf(call(tool, { command: `sleep ${seconds}` }, { signal: stopper.signal }));
+  await sleeping(seconds);
+  stopper.abort();
+  await cancelled;
+  await gone(seconds);
+  expect(await call(tool, { command: "echo next" })).toBe("next\n[exit 0]");
+});
+
+test("a lost sandbox is replaced with a note, and a client that leaves takes the sandbox with it", async () => {
+  const { site, client, call } = await newClient();
+  await call("run", { command: "true" });
+  const listed = async () => JSON.parse((await site.cli(["ps", "--json"])).stdout);
+  await site.cli(["cancel", String((await listed())[0].n)]);
+  await until(async () => (await call("run", { command: "true" })).startsWith("[The sandbox was lost"));
+  const seconds = uniqueSeconds();
+  await call("job_start", { command: ["sleep", seconds] });
+  const [{ n }] = await listed();
+  await client.close();
+  await gone(seconds);
+  expect(await until(() => site.read(`req-${n}.exit`))).toBe("0\n");
+});
