@@ -139,6 +139,13 @@ onEveryGround("the SDK's commands", (site, ground) => {
     await gone(seconds);
   });
 
+  test("a sink can wait for the kill of its own command", async () => {
+    const { commands } = await openOn(site());
+    const handle = await commands.spawn(["cat"], { onEvent: ({ type }) => type === "stdout" && handle.kill() });
+    await handle.write("enough");
+    expect(await handle.wait()).toMatchObject({ stdout: "enough", stoppedBy: "aborted" });
+  });
+
   test("being unable to run is a typed error with no events, unlike a command that only looks like it", async () => {
     const { commands } = await openOn(site());
     const events = [];

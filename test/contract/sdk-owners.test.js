@@ -199,6 +199,20 @@ onEveryGround("the SDK's terminals, shell and jobs", (site) => {
     expect((await shell.run('echo "[$x]"')).output).toBe("[]\n");
   });
 
+  test("a shell that was killed between calls is replaced with a note", async () => {
+    const { shell, commands } = await openOn(site());
+    const pid = (await shell.run("echo $$")).output.trim();
+    const running = async () =>
+      JSON.parse((await site().cli(["ps", "--json"])).stdout).filter(({ op }) => op === "run");
+    const [{ n }] = await running();
+    await commands.run(`kill -9 ${pid}`);
+    await until(() => !site().has(`req-${n}.out`));
+    expect(await shell.run("echo next")).toMatchObject({
+      output: expect.stringMatching(/fresh one\]\nnext\n$/),
+      exitCode: 0,
+    });
+  });
+
   test("the shell's output is capped between characters, and its status survives", async () => {
     const { shell } = await openOn(site());
     const result = await shell.run("yes €€€ | head -n 50000; (exit 3)", { maxOutputBytes: 1003 });

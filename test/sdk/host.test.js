@@ -66,7 +66,9 @@ test("an idle connection does not keep its program alive, and loads no terminal 
   const result = await runAlone(program, { POSTERN_MAILBOX: site.mailbox, NODE_V8_COVERAGE: coverage });
   expect(result).toMatchObject({ exitCode: 0, stdout: "hi" });
   const { result: scripts } = JSON.parse(readFileSync(join(coverage, readdirSync(coverage)[0]), "utf8"));
-  const loaded = scripts.filter(({ url }) => url.includes("/dist/")).map(({ url }) => readFileSync(new URL(url), "utf8"));
+  const loaded = scripts
+    .filter(({ url }) => url.includes("/dist/"))
+    .map(({ url }) => readFileSync(new URL(url), "utf8"));
   expect(loaded.length).toBeGreaterThan(1);
   expect(loaded.filter((text) => /ZodError|xterm/.test(text))).toHaveLength(0);
 });
@@ -95,11 +97,17 @@ test("a watcher from code finishes with the code in done, and refuses a bad sett
   const { site, watcher } = await ownWatcher();
   await site.cli(["done", "7"]);
   expect(await watcher.finished).toBe(7);
-  expect(await failureOf(startWatcher({ imgae: "x" }))).toMatchObject({ code: "invalid_config", message: expect.stringContaining("imgae") });
+  expect(await failureOf(startWatcher({ imgae: "x" }))).toMatchObject({
+    code: "invalid_config",
+    message: expect.stringContaining("imgae"),
+  });
 });
 
 test("what the runner cannot do, and what the host forbids, each fail at once", async () => {
-  const { site } = await ownWatcher({ profiles: { strict: { readOnlyWorkspace: true } }, limits: { runOutputBytes: 1000 } });
+  const { site } = await ownWatcher({
+    profiles: { strict: { readOnlyWorkspace: true } },
+    limits: { runOutputBytes: 1000 },
+  });
   const postern = await connectTo(site);
   expect(await failureOf(postern.open({ profile: "strict" }))).toBeInstanceOf(Unsupported);
   const box = await postern.open();

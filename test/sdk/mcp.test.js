@@ -72,7 +72,9 @@ test("the shell, jobs and terminals last between calls", async () => {
   expect(await call("shell", { command: "echo $x; exit 3" })).toMatch(/^kept\n\[exit 3\]\n\[The shell has ended/);
   const id = await call("job_start", { command: "echo built" });
   expect(await call("job_collect", { id, waitMs: 50_000 })).toBe(`built\n[${id} exited, exit 0]`);
-  expect(await call("job_stop", { id: await call("job_start", { command: ["sleep", "600"] }) })).toMatch(/stopped, exit 143/);
+  expect(await call("job_stop", { id: await call("job_start", { command: ["sleep", "600"] }) })).toMatch(
+    /stopped, exit 143/,
+  );
   const name = "t";
   await call("terminal_open", { name, command: String.raw`read word; printf '\033[1mgot %s' $word` });
   expect(await call("terminal_resize", { name, cols: 40, rows: 5 })).toBe("resized");

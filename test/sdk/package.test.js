@@ -40,7 +40,11 @@ beforeAll(async () => {
   const installed = join(project, "node_modules/postern");
   mkdirSync(installed, { recursive: true });
   // Packing the checkout would run its `prepare` script, which rebuilds dist/ under the other tests.
-  const { scripts: _, workspaces: __, ...manifest } = JSON.parse(readFileSync(join(REPOSITORY, "package.json"), "utf8"));
+  const {
+    scripts: _,
+    workspaces: __,
+    ...manifest
+  } = JSON.parse(readFileSync(join(REPOSITORY, "package.json"), "utf8"));
   const copy = scratch(cleanup);
   writeFileSync(join(copy, "package.json"), JSON.stringify(manifest));
   await execa("cp", ["-R", join(REPOSITORY, "dist"), copy]);
@@ -55,7 +59,10 @@ beforeAll(async () => {
   }
   const compilerOptions = { module: "NodeNext", target: "ES2022", lib: ["ES2022"], types: [], strict: true };
   const strictest = { skipLibCheck: false, exactOptionalPropertyTypes: true, noUncheckedIndexedAccess: true };
-  writeFileSync(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions: { ...compilerOptions, ...strictest } }));
+  writeFileSync(
+    join(project, "tsconfig.json"),
+    JSON.stringify({ compilerOptions: { ...compilerOptions, ...strictest } }),
+  );
   compiled = await execa(join(REPOSITORY, "node_modules/.bin/tsc"), { cwd: project, reject: false, all: true });
 });
 afterAll(() => cleanup.run());
@@ -73,7 +80,11 @@ test.for(examples)("$name, under $section, prints what the page says", async ({ 
   const data = randomBytes(2_000_000);
   writeFileSync(join(cwd, "data.bin"), data);
   const env = cleanEnv({ POSTERN_MAILBOX: site.mailbox, XDG_STATE_HOME: join(site.dir, "user/state"), NO_COLOR: "1" });
-  const { stdout, stderr } = await execa(process.execPath, [join(project, `${name}.mjs`)], { cwd, env, extendEnv: false });
+  const { stdout, stderr } = await execa(process.execPath, [join(project, `${name}.mjs`)], {
+    cwd,
+    env,
+    extendEnv: false,
+  });
   expect([stdout.split("\n").filter(Boolean), stderr]).toEqual([printed, ""]);
   if (source.includes("back.bin")) expect(readFileSync(join(cwd, "back.bin")).equals(data)).toBe(true);
 });

@@ -60,7 +60,14 @@ test("a dir in the host's work tree is its place under /work, and a sibling is n
 test("a missing program and malformed requests are exit 127, and the server carries on", async () => {
   const { ask, request } = await newServer();
   expect(await ask(request(["no-such-program"]))).toEqual({ exit: 127, output: "", error: "not_found" });
-  const faults = [["{", "not JSON"], ["null", "must be an object"], [request([]), "exec must not be empty"], [request([""]), "exec[0]"], [request("ls"), "exec must be an array"], [{ action: "abort" }, "is required"]];
+  const faults = [
+    ["{", "not JSON"],
+    ["null", "must be an object"],
+    [request([]), "exec must not be empty"],
+    [request([""]), "exec[0]"],
+    [request("ls"), "exec must be an array"],
+    [{ action: "abort" }, "is required"],
+  ];
   for (const [message, fault] of faults) {
     expect(await ask(message)).toMatchObject({ exit: 127, error: expect.stringContaining(fault) });
   }

@@ -73,6 +73,10 @@ export class Call {
     return this.#exchange.n;
   }
 
+  get over(): boolean {
+    return this.#over;
+  }
+
   /** Writes keep their order, whether or not each is awaited. */
   write(chunk: Uint8Array): Promise<void> {
     return this.#inOrder(async () => {

@@ -122,12 +122,17 @@ export async function startCommand<E extends Encoding = "utf8">(
   return running;
 }
 
-function handleOf<T>({ call, result }: Running<T>, writable: boolean): CommandHandle<T> {
-  let open = writable;
+function handleOf<T>(
+  scope: Scope,
+  { call, result }: Running<T>,
+  options: { stdin?: unknown; onEvent?: unknown },
+): CommandHandle<T> {
+  let open = options.stdin === undefined;
   async function kill(signal?: Signal): Promise<void> {
     if (signal === undefined) {
       call.stop();
-      return call.settled();
+      // The call ends only after its sink has, and the sink may be the one that waits here.
+      return options.onEvent && !call.over ? scope.cancel(call.n).catch(() => {}) : call.settled();
     }
     signalName(signal, "signal");
     call.control({ action: "signal", signal });
@@ -157,6 +162,6 @@ export const commandsOf = (scope: Scope): Commands => ({
   },
   async spawn(command, options = {}) {
     check.checkOptions(options, commandChecks);
-    return handleOf(await startCommand(scope, command, options, { stdin: true }), options.stdin === undefined);
+    return handleOf(scope, await startCommand(scope, command, options, { stdin: true }), options);
   },
 });

@@ -43,6 +43,12 @@ export class Scope {
     return Call.start(this.#parts.launcher, { ...request, ...this.#parts.fields }, options);
   }
 
+  /** Resolves once request `target` has its answer, whether or not its output has been read. */
+  async cancel(target: number): Promise<void> {
+    const request = { op: "cancel", target, whoami: this.#parts.fields.whoami };
+    await (await Call.start(this.#parts.launcher, request, {})).ended;
+  }
+
   /** The fields of a request that starts a process. */
   process(argv: string[], { cwd, env }: ProcessOptions): object {
     return { argv, env, inherit: true, cwd: cwd === undefined || isAbsolute(cwd) ? cwd : join(this.#parts.cwd, cwd) };

@@ -1,5 +1,9 @@
 import xterm from "@xterm/headless";
 
+/** The sequences that the emulator carries out in a loop, once for each of a count that the program chooses. */
+const COUNTED = "bILMSTZ";
+const MAX_COUNT = 10_000;
+
 /** What a terminal shows. Loaded only when one is opened. */
 export class Screen {
   readonly #terminal: xterm.Terminal;
@@ -9,6 +13,9 @@ export class Screen {
   constructor(cols: number, rows: number, reply: (text: string) => void) {
     this.#terminal = new xterm.Terminal({ cols, rows, scrollback: 0, allowProposedApi: true, logLevel: "off" });
     this.#terminal.onData(reply);
+    for (const final of COUNTED) {
+      this.#terminal.parser.registerCsiHandler({ final }, ([count]) => Number(count) > MAX_COUNT);
+    }
   }
 
   /** Resolves once the text has been drawn. */

@@ -11,6 +11,7 @@ import type { Shell, ShellOptions, ShellResult } from "./types/owners.ts";
 const TIMEOUT_MS = 120_000;
 const OUTPUT_BYTES = 1024 * 1024;
 const EXIT_TIMEOUT = 124;
+const ENDED_UNSEEN = "[the shell ended after the last command, so this is a fresh one]\n";
 const START = "command -v bash >/dev/null && exec bash --norc; exec sh";
 
 /** One owner's shell. Its process starts with the first command, and again after it has ended. */
@@ -21,6 +22,7 @@ export class OwnedShell implements Shell {
   readonly #between = new Capture(OUTPUT_BYTES);
   #process: Promise<Running<string>> | undefined;
   #turn: ShellTurn | undefined;
+  #turnSignal: AbortSignal | undefined;
 
   constructor(scope: Scope) {
     this.#scope = scope;
@@ -35,6 +37,8 @@ export class OwnedShell implements Shell {
     });
     const { timeoutMs = TIMEOUT_MS, maxOutputBytes = OUTPUT_BYTES, signal } = options;
     this.#scope.check();
+    // Whoever aborted the last call may have no way to wait for its end, as in MCP.
+    if (this.#turn && this.#turnSignal?.aborted) await this.#news.until(() => !this.#turn, timeoutMs, signal);
     if (signal?.aborted) throw abortedBy(signal);
     if (this.#turn) {
       throw errorFor("shell_busy", "the shell is running another command: wait for it, or start a job instead");
@@ -43,12 +47,14 @@ export class OwnedShell implements Shell {
     const cutBefore = this.#between.truncated;
     turn.output.add(this.#between.take());
     this.#turn = turn;
+    this.#turnSignal = signal;
     try {
       const ending = await this.#play(turn, timeoutMs, signal);
       turn.flush();
       return { output: turn.output.text(), ...ending, truncated: turn.output.truncated || cutBefore };
     } finally {
       this.#turn = undefined;
+      this.#news.announce();
     }
   }
 
@@ -79,6 +85,7 @@ export class OwnedShell implements Shell {
     const process = startCommand(this.#scope, START, { onEvent, maxOutputBytes: 0 }, { stdin: true });
     const forget = () => {
       this.#process = undefined;
+      if (!this.#turn) this.#between.add(ENDED_UNSEEN);
       this.#news.announce();
     };
     process.then(({ result }) => void result.then(forget, forget), forget);
