@@ -47,6 +47,13 @@ onEveryGround("stopping a run", (site, ground) => {
     expect(await site().answer(n)).toMatchObject({ exit: 143, error: "aborted" });
   });
 
+  test("a child has its grace even when the shell above it dies at once", async () => {
+    const child = "trap 'sleep 0.3; echo tidied; exit' TERM; echo up; while :; do sleep 0.1; done";
+    const n = await running({ argv: ["sh", "-c", `sh -c "${child}"; :`] });
+    site().control(n, { action: "abort" });
+    expect(await site().answer(n)).toMatchObject({ exit: 143, out: "up\ntidied\n" });
+  });
+
   test("an aborted command that exits 0 still counts as failed", async () => {
     const n = await running({ argv: ["sh", "-c", "trap 'exit 0' TERM; echo up; while :; do sleep 0.1; done"] });
     site().control(n, { action: "abort" });

@@ -1,4 +1,5 @@
-import { chmodSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { chmodSync, mkdtempSync, realpathSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -19,7 +20,17 @@ export class Cleanup {
 export function scratch(cleanup, prefix = "postern-test-") {
   const dir = realpathSync(mkdtempSync(join(tmpdir(), prefix)));
   chmodSync(dir, 0o755);
-  cleanup.add(() => rmSync(dir, { recursive: true, force: true, maxRetries: 5 }));
+  // An engine's last helper process may still be writing there.
+  cleanup.add(() =>
+    until(
+      () =>
+        rm(dir, { recursive: true, force: true }).then(
+          () => true,
+          () => false,
+        ),
+      `${dir} to go`,
+    ),
+  );
   return dir;
 }
 

@@ -14,7 +14,8 @@ export interface Command {
 
 /** Where a path that a launcher wrote is for this guest. A relative one starts at the work tree. */
 export function realPlace(path: string, { work, home }: Pick<Hello, "work" | "home">): string {
-  const whole = resolve(WORK_DIR, path);
+  if (!path.startsWith("/")) return resolve(work, path);
+  const whole = resolve(path);
   const within = (folder: string) => whole === folder || whole.startsWith(`${folder}/`);
   // On the local runner a launcher may also use the real names, which `pwd` shows it.
   if (within(work) || within(home)) return whole;

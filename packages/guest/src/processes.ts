@@ -8,8 +8,9 @@ import type { Native } from "./native.ts";
 import { Output } from "./output.ts";
 
 const EXIT_KILLED = 137;
+const GROUP_CHECK_MS = 10;
 
-function send(target: number, signal: string): boolean {
+function send(target: number, signal: string | 0): boolean {
   try {
     return process.kill(target, signal);
   } catch {
@@ -55,6 +56,7 @@ export class Processes {
   #connect(channel: Channel, child: Child): (code: number) => void {
     const { pid, input } = child;
     let killTimer: NodeJS.Timeout | undefined;
+    let graceEndsAt = 0;
     this.#groups.add(pid);
     this.#memoryKills?.expose(pid);
     channel.signal({ type: "started", pid } satisfies Started);
@@ -67,6 +69,7 @@ export class Processes {
       else {
         // An interactive shell ignores TERM, and passes a hang-up on to its jobs.
         for (const signal of ["SIGTERM", ...(child.resize ? ["SIGHUP"] : []), "SIGCONT"]) this.#signal(pid, signal);
+        graceEndsAt ||= performance.now() + order.graceMs;
         killTimer ??= setTimeout(() => this.#signal(pid, "SIGKILL"), order.graceMs);
       }
     };
@@ -78,9 +81,14 @@ export class Processes {
       },
     };
 
-    return (exit) => {
-      channel.listener = {};
+    const finish = (exit: number): void => {
       clearTimeout(killTimer);
+      // After a stop, the rest of the group has the same grace as its leader, which may be only a shell.
+      if (performance.now() < graceEndsAt && send(-pid, 0)) {
+        setTimeout(finish, GROUP_CHECK_MS, exit);
+        return;
+      }
+      channel.listener = {};
       send(-pid, "SIGKILL");
       this.#groups.delete(pid);
       input?.close();
@@ -88,5 +96,6 @@ export class Processes {
       const outOfMemory = exit === EXIT_KILLED && this.#memoryKills?.happened();
       channel.close((outOfMemory ? { exit, error: "out_of_memory" } : { exit }) satisfies Ending);
     };
+    return finish;
   }
 }
