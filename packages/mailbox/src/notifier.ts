@@ -1,11 +1,15 @@
 import { type FSWatcher, watch } from "node:fs";
 import { messageOf } from "@postern/protocol/errors";
+import { Backlog } from "./backlog.ts";
 import type { Folder } from "./folder.ts";
 
 const WITH_EVENTS_MS = 100;
 const QUIET_MS = 40;
 const BUSY_MS = 4;
 const BUSY_FOR_MS = 500;
+/** Node reads events for as long as they keep coming, so past this many between two looks they are turned off. */
+const FLOOD_EVENTS = 20_000;
+const FLOOD_PAUSE_MS = 1000;
 
 export interface NotifierOptions {
   /** Do not ask for events at all. */
@@ -20,6 +24,9 @@ export interface NotifierOptions {
 /** Says when to look at a folder: at once on an event, and by a timer that runs faster while events fail to come. */
 export class Notifier {
   readonly #options: NotifierOptions;
+  readonly #folder: Folder;
+  readonly #names: Backlog<string>;
+  #events = 0;
   #watcher: FSWatcher | undefined;
   #timer: NodeJS.Timeout | undefined;
   #blind = true;
@@ -29,11 +36,11 @@ export class Notifier {
 
   constructor(folder: Folder, options: NotifierOptions) {
     this.#options = options;
-    try {
-      if (!options.poll) this.#watch(folder);
-    } catch (error) {
-      this.#loseEvents(error);
-    }
+    this.#folder = folder;
+    this.#names = new Backlog((name) => {
+      if (options.changed(name)) this.#blind = false;
+    });
+    if (!options.poll) this.#watch();
     this.#schedule();
   }
 
@@ -53,13 +60,27 @@ export class Notifier {
   close(): void {
     this.#closed = true;
     this.#watcher?.close();
+    this.#names.clear();
     clearTimeout(this.#timer);
   }
 
-  #watch(folder: Folder): void {
-    this.#watcher = watch(folder.path, { persistent: false }, (_, name) => {
-      if (name && !this.#closed && this.#options.changed(name)) this.#blind = false;
-    }).on("error", (error) => this.#loseEvents(error));
+  #watch(): void {
+    if (this.#closed) return;
+    try {
+      this.#watcher = watch(this.#folder.path, { persistent: false }, (_, name) => this.#heard(name));
+      this.#watcher.on("error", (error) => this.#loseEvents(error));
+    } catch (error) {
+      this.#loseEvents(error);
+    }
+  }
+
+  #heard(name: string | null): void {
+    if (name) this.#names.add(name);
+    if (++this.#events < FLOOD_EVENTS && this.#names.size < FLOOD_EVENTS) return;
+    this.#watcher?.close();
+    this.#names.clear();
+    this.#blind = true;
+    setTimeout(() => this.#watch(), FLOOD_PAUSE_MS).unref();
   }
 
   #loseEvents(error: unknown): void {
@@ -78,6 +99,7 @@ export class Notifier {
   }
 
   #tick(): void {
+    this.#events = 0;
     if (this.#options.look(this.#blind)) {
       this.#blind = true;
       this.#busyUntil = performance.now() + BUSY_FOR_MS;

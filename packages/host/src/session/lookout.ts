@@ -1,3 +1,4 @@
+import { Backlog } from "@postern/mailbox/backlog";
 import type { Folder } from "@postern/mailbox/folder";
 import { Notifier } from "@postern/mailbox/notifier";
 import { messageOf, PosternError } from "@postern/protocol/errors";
@@ -14,7 +15,7 @@ const SWEEP_MS = 1000;
 const SWEEP_SHARE = 1 / 300;
 const REUSE_GRACE_MS = 500;
 /** Launchers that reserved these numbers may publish them in any order. */
-const PROBED_AHEAD = 4;
+const PROBED_AHEAD = 16;
 
 export interface LookoutParts {
   folder: Folder;
@@ -38,6 +39,7 @@ export interface LookoutParts {
 export class Lookout {
   readonly #parts: LookoutParts;
   readonly #notifier: Notifier;
+  readonly #found = new Backlog<number>((n) => this.#take(n));
   #roundAt = 0;
   #sweptAt = 0;
   #sweepCostMs = 0;
@@ -54,20 +56,29 @@ export class Lookout {
     });
   }
 
-  /** Lists the folder. Returns whether it held a new request. */
-  sweep(): boolean {
-    return this.#guarded(() => {
-      const began = performance.now();
-      const { unseen, reused } = this.#survey();
-      this.#sweptAt = performance.now();
-      this.#sweepCostMs = this.#sweptAt - began;
-      this.#refuseReused(reused);
-      return unseen.sort((one, other) => one - other).filter((n) => this.#parts.dispatcher.notice(n)).length > 0;
-    });
+  /** Lists the folder, and deals with every request in it before it returns. */
+  sweepAll(): void {
+    this.#guarded(() => this.#sweep((n) => this.#take(n)));
   }
 
   close(): void {
     this.#notifier.close();
+    this.#found.clear();
+  }
+
+  #take(n: number): boolean {
+    return this.#guarded(() => this.#parts.dispatcher.notice(n));
+  }
+
+  /** Returns whether the folder held a request that was not known. */
+  #sweep(take: (n: number) => void): boolean {
+    const began = performance.now();
+    const { unseen, reused } = this.#survey();
+    this.#sweptAt = performance.now();
+    this.#sweepCostMs = this.#sweptAt - began;
+    this.#refuseReused(reused);
+    for (const n of unseen.sort((one, other) => one - other)) take(n);
+    return unseen.length > 0;
   }
 
   #changed(name: string): boolean {
@@ -92,7 +103,7 @@ export class Lookout {
     history.expire();
     this.#parts.onRound();
     if (now - this.#sweptAt >= Math.max(blind ? 4 * ROUND_MS : SWEEP_MS, this.#sweepCostMs / SWEEP_SHARE)) {
-      return this.sweep() || found;
+      return this.#sweep((n) => this.#found.add(n)) || found;
     }
     return (!blind && this.#probe()) || found;
   }
@@ -104,11 +115,11 @@ export class Lookout {
   #probe(): boolean {
     const { dispatcher } = this.#parts;
     let found = false;
-    for (let n = dispatcher.next, misses = 0; misses < PROBED_AHEAD; n++) {
-      if (dispatcher.notice(n)) [found, misses] = [true, 0];
+    const { next } = dispatcher;
+    for (let n = next; n < next + PROBED_AHEAD; n++) {
+      if (dispatcher.notice(n)) found = true;
       // A number that nobody has reserved is the end of the line.
-      else if (!this.#parts.folder.stat(requestFile(n, "ctl"))) misses += PROBED_AHEAD;
-      else misses++;
+      else if (!this.#parts.folder.stat(requestFile(n, "ctl"))) break;
     }
     return found;
   }
@@ -134,7 +145,7 @@ export class Lookout {
     const now = performance.now();
     this.#reused = new Map(numbers.map((n) => [n, this.#reused.get(n) ?? now]));
     for (const [n, since] of this.#reused) {
-      if (now - since < REUSE_GRACE_MS) continue;
+      if (now - since < REUSE_GRACE_MS || !this.#parts.holds()) continue;
       const message = `number ${n} was already used in this session: take "next" from host.json`;
       this.#parts.registrar.refuse(summarise(n), new PosternError("invalid_request", message));
       this.#reused.delete(n);

@@ -10,6 +10,7 @@ import { busy } from "./vacancy.ts";
 
 // A little under a second, so that two looks a second apart never see the same beat.
 const BEAT_MS = 900;
+const OVERDUE_MS = 1200;
 /** A beat this late may have let another watcher take the mailbox for abandoned. */
 const LAPSE_MS = 2500;
 const SETTLE_MS = 100;
@@ -68,9 +69,9 @@ export class Presence {
     if (state === "stopped") clearInterval(this.#timer);
   }
 
-  /** Whether it is safe to act. After a lapse that takes a look first. */
+  /** Whether it is safe to act. If the beat is overdue, after a suspension or amid long work, it is made up first. */
   holds(): boolean {
-    if (performance.now() - this.#beatAt > LAPSE_MS) this.#tick();
+    if (performance.now() - this.#beatAt > OVERDUE_MS) this.#tick();
     return !this.lost.aborted;
   }
 

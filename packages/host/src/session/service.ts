@@ -33,7 +33,7 @@ export class Service {
       this.#wake();
     });
     if (parts.folder.stat(DONE_FILE)) this.#endSession();
-    this.#lookout.sweep();
+    this.#lookout.sweepAll();
     if (!this.#ending) parts.presence.announce("ready");
     this.finished = this.#serve().finally(() => this.#lookout.close());
   }
@@ -65,7 +65,7 @@ export class Service {
       if (!this.#ending) return this.#leave();
       const code = await this.#ending;
       if (keep && !this.#stopping && !presence.lost.aborted) {
-        this.#lookout.sweep();
+        this.#lookout.sweepAll();
         folder.remove(DONE_FILE);
         dispatcher.reopen();
         this.#ending = undefined;
@@ -74,7 +74,7 @@ export class Service {
       }
       // A launcher that still saw another state had published its request by then, so this sweep finds it.
       presence.announce("stopped");
-      this.#lookout.sweep();
+      this.#lookout.sweepAll();
       return code;
     }
   }

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Folder } from "@postern/mailbox/folder";
 import { readHostFile } from "@postern/mailbox/host-file";
-import { DONE_FILE, HOST_FILE } from "@postern/protocol/names";
+import { DONE_FILE } from "@postern/protocol/names";
 import type { Observer } from "../observer.ts";
 import type { Limits } from "../settings/schema.ts";
 import { Ledger } from "../state/ledger.ts";
@@ -22,7 +22,7 @@ const newSession = (): string => `${new Date().toISOString().replace(/[-:]|\.\d+
 
 /** Decides which session a starting watcher serves: the one it finds, or after clearing that, a new one. */
 export async function takeOver({ folder, state, observer, limits, fresh }: TakeoverParts) {
-  await checkVacant(folder, Ledger.of(state, folder.name));
+  const abandoned = await checkVacant(folder, Ledger.of(state, folder.name));
   // The last watcher may have written more while this one waited.
   const ledger = Ledger.of(state, folder.name);
   const recorded = ledger.holder.session;
@@ -32,5 +32,5 @@ export async function takeOver({ folder, state, observer, limits, fresh }: Takeo
   const session = same && !clear ? recorded : newSession();
   if (session !== recorded) abandonOpenClaims({ folder, ledger, observer });
   if (clear) clearSession({ folder, ledger, observer }, limits, same ? recorded : session);
-  return { ledger, session, replacing: folder.stat(HOST_FILE) !== undefined };
+  return { ledger, session, replacing: abandoned && !clear };
 }

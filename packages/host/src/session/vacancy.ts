@@ -16,18 +16,22 @@ export const busy = (folder: Folder): PosternError =>
     `another watcher is serving ${quote(folder.name)}: stop that one, or give this one its own --mailbox`,
   );
 
-/** Throws `mailbox_busy` while another watcher lives. Waits for its beat only when nothing else can tell. */
-export async function checkVacant(folder: Folder, { holder }: Ledger): Promise<void> {
+/**
+ * Throws `mailbox_busy` while another watcher lives, and waits for its beat only when nothing else can tell. Returns
+ * whether a dead one's `host.json` is there.
+ */
+export async function checkVacant(folder: Folder, { holder }: Ledger): Promise<boolean> {
   const fate = fateOf(holder.process);
   if (fate === "alive") throw busy(folder);
-  if (!folder.stat(HOST_FILE)) return;
+  if (!folder.stat(HOST_FILE)) return false;
   let first = readHostFile(folder);
-  if (first?.state === "stopped" || (fate === "dead" && first?.instance === holder.instance)) return;
+  if (first?.state === "stopped" || (fate === "dead" && first?.instance === holder.instance)) return true;
   for (let waited = 0; waited < SILENCE_MS; waited += LOOK_EVERY_MS) {
     await sleep(LOOK_EVERY_MS);
     const now = readHostFile(folder);
-    if (now?.state === "stopped") return;
+    if (now?.state === "stopped") return true;
     if (first && now && (now.instance !== first.instance || now.beat !== first.beat)) throw busy(folder);
     first ??= now;
   }
+  return true;
 }
