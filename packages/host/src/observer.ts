@@ -1,12 +1,16 @@
 import type { Result } from "@postern/protocol/answers";
 import type { TerminalSize } from "@postern/protocol/guest-messages";
 import type { Stream } from "@postern/protocol/multiplexer";
-import type { Summary } from "./requests/summary.ts";
+import { type Summary, withSecrets } from "./requests/summary.ts";
 
 /** Follows one request from its claim to its answer. */
 export interface Observation {
   /** What the command wrote, before any filtering. `chunk` may be reused after the call. */
   output?(chunk: Buffer, stream: Stream): void;
+  /** This much output is not passed on: the middle of what an earlier watcher left. */
+  skip?(bytes: number): void;
+  /** How much of its stdin has been passed on so far. */
+  fed?(bytes: number): void;
   resize?(size: TerminalSize): void;
   /** Called before `.exit` appears. */
   end(result: Result): void;
@@ -42,6 +46,8 @@ export function combine(observers: Observer[], report: (error: unknown) => void)
       const observations = each(observers, (observer) => observer.begin(summary, circumstances));
       return {
         output: (chunk, stream) => void each(observations, (one) => one.output?.(chunk, stream)),
+        skip: (bytes) => void each(observations, (one) => one.skip?.(bytes)),
+        fed: (bytes) => void each(observations, (one) => one.fed?.(bytes)),
         resize: (size) => void each(observations, (one) => one.resize?.(size)),
         end: (result) => void each(observations, (one) => one.end(result)),
       };
@@ -49,3 +55,8 @@ export function combine(observers: Observer[], report: (error: unknown) => void)
     close: async () => void (await Promise.all(each(observers, (observer) => observer.close?.().catch(report)))),
   };
 }
+
+/** Has an observer mask these secrets in every request's output, besides the request's own. */
+export const knowingSecrets = (observer: Observer, secrets: readonly string[]): Observer => ({
+  begin: (summary, circumstances) => observer.begin(withSecrets(summary, secrets), circumstances),
+});

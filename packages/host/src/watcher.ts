@@ -2,7 +2,9 @@ import { randomUUID } from "node:crypto";
 import { Folder } from "@postern/mailbox/folder";
 import { messageOf } from "@postern/protocol/errors";
 import { PROTOCOL } from "@postern/protocol/names";
-import { combine, type Observer } from "./observer.ts";
+import { Journal } from "./journal/journal.ts";
+import { hostSecrets } from "./journal/secrets.ts";
+import { combine, knowingSecrets, type Observer } from "./observer.ts";
 import { gitVariables } from "./policy/git-variables.ts";
 import { DEFAULT_HOME, Homes } from "./policy/homes.ts";
 import { ownerOf, type Places, preparePlaces } from "./policy/places.ts";
@@ -30,7 +32,7 @@ const TEND_EVERY_ROUNDS = 10;
 export interface Surroundings {
   /** Progress and warnings, a line at a time. */
   notice(message: string): void;
-  /** Who else follows the requests. Called once the folders exist. */
+  /** Who follows the requests, besides the journal. Called once the folders exist. */
   observers?(places: Places): Observer[];
   terminal?: OwnTerminal | undefined;
   /** In place of the runner that the settings name. */
@@ -59,8 +61,12 @@ async function assemble(settings: Settings, surroundings: Surroundings, undo: Un
 
   const folder = new Folder(places.mailbox);
   undo(() => folder.close());
-  const observer = combine(surroundings.observers?.(places) ?? [], (error) => notice(messageOf(error)));
-  undo(() => observer.close());
+  const journal = new Journal(places.state, settings.journal, notice);
+  const observers = combine([journal, ...(surroundings.observers?.(places) ?? [])], (error) =>
+    notice(messageOf(error)),
+  );
+  const observer = knowingSecrets(observers, hostSecrets(settings));
+  undo(() => observers.close());
   const { ledger, session, replacing } = await takeOver({ folder, state: places.state, observer, limits, fresh });
 
   const instance = randomUUID();
@@ -84,6 +90,7 @@ async function assemble(settings: Settings, surroundings: Surroundings, undo: Un
     if (!presence.lost.aborted) reserve.release();
   });
   ledger.begin(session, instance);
+  journal.serve(session);
 
   const createRunner = surroundings.createRunner ?? (await loadRunner(settings.runner));
   const { label } = ledger.holder;
@@ -111,6 +118,7 @@ async function assemble(settings: Settings, surroundings: Surroundings, undo: Un
   };
   const history = new History(folder, settings.historyMs);
   const service = new Service({ ...shared, dispatcher, presence, history, keep, poll, onRound, notice });
+  journal.tend();
   return { places, session, ledger, finished: service.finished, stop: () => service.stop() };
 }
 

@@ -49,6 +49,7 @@ export class Job {
     this.#allowances = allowances;
     this.#filter = claim.summary.plain ? new TextFilter() : undefined;
     this.feeders.add(inbox);
+    inbox.onFed = (inBytes) => claim.observation.fed?.(inBytes);
   }
 
   get stopped(): AbortSignal {
@@ -84,6 +85,7 @@ export class Job {
   reportProgress(folder: Folder): void {
     let reported = Number.NEGATIVE_INFINITY;
     this.inbox.onFed = (inBytes) => {
+      this.claim.observation.fed?.(inBytes);
       if (inBytes - reported < PROGRESS_STEP_BYTES) return;
       reported = inBytes;
       try {

@@ -1,6 +1,11 @@
 import type { TerminalSize } from "@postern/protocol/guest-messages";
 import { clip } from "@postern/protocol/printable";
-import type { Request } from "@postern/protocol/request";
+import type { Request, RunRequest } from "@postern/protocol/request";
+import { mask } from "../journal/masker.ts";
+import { findSecrets, isSecretName, MASK, maskUrls } from "../journal/secrets.ts";
+
+/** JSON leaves out a symbol, so the secrets never reach the disk. */
+const SECRETS = Symbol("secrets");
 
 /** What is kept and shown of a request: bounded in size, and free of secrets. The claims file stores it. */
 export interface Summary {
@@ -22,13 +27,15 @@ export interface Summary {
   /** The size at the start, for an interactive run. */
   terminal?: TerminalSize | undefined;
   plain?: boolean;
+  [SECRETS]?: readonly string[];
 }
 
-const SECRET_NAME = /key|token|secret|pass|credential|auth|cookie|session|private/i;
 const BUDGET_CHARACTERS = 16 * 1024;
 
-function bounded(words: string[]): string[] {
-  let left = BUDGET_CHARACTERS;
+type Details = Pick<Summary, "argv"> & Partial<Summary>;
+
+function bounded(words: string[], budget = BUDGET_CHARACTERS): string[] {
+  let left = budget;
   const kept: string[] = [];
   for (const word of words) {
     if (left <= 0) return [...kept, "…"];
@@ -38,18 +45,26 @@ function bounded(words: string[]): string[] {
   return kept;
 }
 
-function maskedEnv(env: Record<string, string>): Record<string, string> {
-  const entries = Object.entries(env).map(([name, value]) => `${name}=${SECRET_NAME.test(name) ? "***" : value}`);
-  return Object.fromEntries(bounded(entries).map((entry) => [...entry.split(/=(.*)/s, 2), ""]));
+/** As much as a summary could show of these words, and enough beyond that for a secret at the cut to be whole. */
+const nearlyBounded = (words: string[]): string[] => bounded(words, 2 * BUDGET_CHARACTERS);
+
+function runDetails(request: RunRequest): Details {
+  const { home, profile, sandbox, terminal } = request;
+  const variables = Object.entries(request.env);
+  const argv = nearlyBounded(request.argv);
+  const assignments = nearlyBounded(variables.map(([name, value]) => `${name}=${isSecretName(name) ? MASK : value}`));
+  const secrets = findSecrets(variables, [...argv, ...assignments]);
+  const masked = (text: string) => mask(maskUrls(text), secrets);
+  const shown = assignments.map((entry) => entry.replace(/(?<==).*/s, masked));
+  const env = Object.fromEntries(bounded(shown).map((entry) => [...entry.split(/=(.*)/s, 2), ""]));
+  const how = { home, profile, sandbox, terminal, ...(request.plain && { plain: true }) };
+  return { argv: bounded(argv.map(masked)), cwd: clip(request.cwd, 4096), env, ...how, [SECRETS]: secrets };
 }
 
-function details(request: Request): Pick<Summary, "argv"> & Partial<Summary> {
+function details(request: Request): Details {
   switch (request.op) {
-    case "run": {
-      const { argv, cwd, env, home, profile, sandbox, terminal } = request;
-      const how = { home, profile, sandbox, terminal, ...(request.plain && { plain: true }) };
-      return { argv: bounded(argv), cwd: clip(cwd, 4096), env: maskedEnv(env), ...how };
-    }
+    case "run":
+      return runDetails(request);
     case "open":
       return { argv: ["open"], home: request.home, profile: request.profile };
     case "file":
@@ -63,3 +78,9 @@ export function summarise(n: number, request?: Request, more: Partial<Summary> =
   const known = request && { op: request.op, whoami: request.whoami, last: request.last, ...details(request) };
   return { n, time: new Date().toISOString(), argv: [], ...known, ...more };
 }
+
+/** What to mask in the request's output. A summary that was read back from the claims file has none. */
+export const secretsOf = (summary: Summary): readonly string[] => summary[SECRETS] ?? [];
+
+export const withSecrets = (summary: Summary, more: readonly string[]): Summary =>
+  more.length === 0 ? summary : { ...summary, [SECRETS]: [...secretsOf(summary), ...more] };

@@ -1,8 +1,10 @@
 import { type Folder, isPlain } from "@postern/mailbox/folder";
+import { readHostFile } from "@postern/mailbox/host-file";
 import type { Result } from "@postern/protocol/answers";
 import { PosternError } from "@postern/protocol/errors";
 import { DONE_FILE, HOST_FILE, parseRequestFile, requestFile } from "@postern/protocol/names";
 import { failure } from "@postern/protocol/outcome";
+import { replay, withItsSecrets } from "../journal/replay.ts";
 import type { Observer } from "../observer.ts";
 import { Outbox } from "../requests/outbox.ts";
 import { readRequest } from "../requests/read-request.ts";
@@ -23,16 +25,21 @@ const INTERRUPTED = {
 };
 
 /** Settles a claim that an earlier watcher left open, and tells the observers. */
-function settle({ folder, observer }: RecoveryParts, { summary, result }: OpenClaim, session: string): Result {
+function settle(parts: RecoveryParts, { summary, result }: OpenClaim, session: string, ownFiles = true): Result {
+  const { folder, observer } = parts;
   const outbox = new Outbox(folder, summary.n);
-  outbox.adopt();
+  if (ownFiles) outbox.adopt();
   const settled = result ?? {
     ...failure(INTERRUPTED),
     outBytes: outbox.bytes.stdout,
     errBytes: outbox.bytes.stderr,
     durationMs: Math.max(0, Date.now() - Date.parse(summary.time)),
   };
-  observer.begin(summary, { session, recovered: true }).end(settled);
+  const known = ownFiles ? withItsSecrets(folder, summary) : undefined;
+  const observation = observer.begin(known ?? summary, { session, recovered: true });
+  if (known) replay(folder, summary.n, observation);
+  else if (summary.op === "run") observation.skip?.(settled.outBytes + settled.errBytes);
+  observation.end(settled);
   return settled;
 }
 
@@ -49,7 +56,11 @@ export function answerOpenClaims(parts: RecoveryParts, registrar: Registrar, ses
 
 /** Records the end of claims from a session that is over. Nobody is there to read an answer. */
 export function abandonOpenClaims(parts: RecoveryParts): void {
-  for (const claim of parts.ledger.open.values()) settle(parts, claim, parts.ledger.holder.session ?? "");
+  const { session } = parts.ledger.holder;
+  if (session === undefined) return;
+  // A new mailbox at the same path may have other requests under these numbers.
+  const ownFiles = readHostFile(parts.folder)?.session === session;
+  for (const claim of parts.ledger.open.values()) settle(parts, claim, session, ownFiles);
 }
 
 /** Removes a finished session's files. `done` goes last, so that a crash half way leaves it finished still. */

@@ -1,0 +1,30 @@
+import { existsSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { jsonLine } from "@postern/host/journal/json-line";
+import { recordingFile, TRANSCRIPT } from "@postern/host/journal/layout";
+import { PosternError } from "@postern/protocol/errors";
+import { quote } from "@postern/protocol/printable";
+import { LineReader } from "./line-reader.ts";
+import { parseJson } from "./parse-entry.ts";
+import type { Printer } from "./printer.ts";
+
+/** Prints a run's recording, without any line that a crash tore. One that is still running gives what there is. */
+export async function exportCast(transcript: string, n: number, printer: Printer): Promise<void> {
+  const session = basename(transcript, TRANSCRIPT);
+  const file = recordingFile(dirname(transcript), session, n);
+  if (!existsSync(file)) {
+    const why = "only interactive runs that showed something have one, until retention removes it";
+    throw new PosternError("not_found", `request ${n} of session ${quote(session)} has no recording: ${why}`);
+  }
+  const reader = new LineReader(file);
+  try {
+    for (const line of reader.lines(false)) {
+      const event = parseJson(line);
+      if (event) printer.add(jsonLine(event));
+      if (printer.full) await printer.flush();
+      if (printer.gone) return;
+    }
+  } finally {
+    reader.close();
+  }
+}

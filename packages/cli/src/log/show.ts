@@ -1,0 +1,65 @@
+import { Wording } from "@postern/host/console/wording";
+import { type Entry, hasFailed, isRun } from "@postern/host/journal/entry";
+import { jsonLine } from "@postern/host/journal/json-line";
+import { quote } from "@postern/protocol/printable";
+import { plainText } from "@postern/protocol/text-filter";
+import { say } from "../say.ts";
+import { ArrivalOrder } from "./arrival-order.ts";
+import { LineReader } from "./line-reader.ts";
+import { parseEntry } from "./parse-entry.ts";
+import type { Printer } from "./printer.ts";
+
+export interface ShowFlags {
+  follow?: boolean;
+  who?: string[];
+  failed?: boolean;
+  json?: boolean;
+}
+
+// biome-ignore lint/suspicious/noControlCharactersInRegex: a transcript from elsewhere may hold any of them
+const CONTROL = /[\0-\x08\x0b-\x1f\x7f-\x9f]/;
+
+function render(entry: Entry, wording: Wording): string {
+  if (!isRun(entry)) return wording.operation(entry, entry);
+  const output = CONTROL.test(entry.output) ? plainText(entry.output) : entry.output;
+  const lineEnd = output === "" || output.endsWith("\n") ? "" : "\n";
+  const recorded = entry.recorded ? wording.aside(entry, `ran on a terminal: --cast ${entry.n} exports it`) : "";
+  return wording.banner(entry) + recorded + output + lineEnd + wording.ending(entry, entry);
+}
+
+/** Prints a transcript's entries. */
+export async function show(file: string, flags: ShowFlags, printer: Printer): Promise<void> {
+  const reader = new LineReader(file);
+  const wording = new Wording(printer.colours);
+  const order = new ArrivalOrder((text) => printer.add(text));
+
+  async function printNew(): Promise<void> {
+    let damaged = 0;
+    for (const line of reader.lines(!flags.follow)) {
+      const entry = parseEntry(line);
+      if (!entry && line.length > 0) damaged++;
+      if (!entry || (flags.failed && !hasFailed(entry)) || (flags.who && !flags.who.includes(entry.whoami))) continue;
+      if (flags.json) printer.add(jsonLine(entry));
+      else order.add({ time: entry.time, n: entry.n ?? 0, text: render(entry, wording) });
+      if (printer.full) await printer.flush();
+      if (printer.gone) return;
+    }
+    order.flush();
+    await printer.flush();
+    if (damaged === 0) return;
+    say(
+      `left out ${damaged === 1 ? "1 line that is" : `${damaged} lines that are`} torn or no entry, in ${quote(file)}`,
+    );
+  }
+
+  try {
+    await printNew();
+    if (!flags.follow || printer.gone) return;
+    for await (const _ of (await import("./changes.ts")).changes(file)) {
+      await printNew();
+      if (printer.gone) return;
+    }
+  } finally {
+    reader.close();
+  }
+}

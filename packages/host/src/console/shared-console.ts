@@ -1,0 +1,94 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { isatty } from "node:tty";
+import { printable } from "@postern/protocol/printable";
+import type { Observer } from "../observer.ts";
+import type { OwnTerminal } from "../requests/own-terminal.ts";
+import { jsonView, quietView } from "./line-views.ts";
+import { Outlet } from "./outlet.ts";
+import { SharedView } from "./shared-view.ts";
+import { sharePlace, standardSink } from "./sinks.ts";
+import { SpoolFiles } from "./spool.ts";
+import type { View } from "./view.ts";
+import { Wording } from "./wording.ts";
+
+/** At exit, a reader that has taken nothing for this long is left behind, and a slow one after the longer time. */
+const STALLED_MS = 500;
+const FAREWELL_MS = 3000;
+
+export interface ConsoleOptions {
+  mode: "shared" | "quiet" | "json";
+  /** Whether the console's own lines have colours, and whether those of a run pass. */
+  colours: { own: boolean; runs: boolean };
+}
+
+/** A watcher's stdout and stderr. Whatever their readers do, nothing here makes the watcher wait. */
+export class SharedConsole {
+  readonly #options: ConsoleOptions;
+  readonly #out = new Outlet(standardSink(1));
+  readonly #err = sharePlace() ? this.#out : new Outlet(standardSink(2));
+  #view: View | undefined;
+
+  constructor(options: ConsoleOptions) {
+    this.#options = options;
+    for (const outlet of [this.#out, this.#err]) {
+      outlet.onDrain = () => {
+        const dropped = outlet.takeDropped();
+        if (dropped > 0) this.notice(`the console fell behind and left out ${dropped} lines: see postern log`);
+        this.#view?.resume();
+      };
+    }
+  }
+
+  readonly notice = (message: string): void => this.#err.line(`postern: ${printable(message)}\n`);
+
+  /** What shows the requests. Output that has to wait goes to the `state` folder. */
+  observer(state: string): Observer {
+    const { mode, colours } = this.#options;
+    const [outlet, wording] = [this.#out, new Wording(colours.own)];
+    if (mode === "json") this.#view = jsonView(outlet);
+    else if (mode === "quiet") this.#view = quietView(outlet, wording);
+    else this.#view = new SharedView({ outlet, wording, files: new SpoolFiles(state), colours: colours.runs });
+    return this.#view;
+  }
+
+  /** The same terminal, with the console holding back while a run has it. */
+  yieldingTo(terminal: OwnTerminal): OwnTerminal {
+    const outlets = new Set(isatty(2) ? [this.#out, this.#err] : [this.#out]);
+    const release = () => {
+      for (const outlet of outlets) outlet.release();
+    };
+    return {
+      size: () => terminal.size(),
+      borrow: (listener) => {
+        this.#view?.interrupt();
+        for (const outlet of outlets) outlet.hold();
+        try {
+          const loan = terminal.borrow(listener);
+          return {
+            write: (chunk, done) => {
+              this.#out.saw(chunk);
+              loan.write(chunk, done);
+            },
+            release: () => loan.release().finally(release),
+          };
+        } catch (error) {
+          release();
+          throw error;
+        }
+      },
+    };
+  }
+
+  /** Prints what is left, for as long as the readers keep up. */
+  async close(): Promise<void> {
+    const view = this.#view;
+    const [out, err] = [this.#out, this.#err];
+    const keepsUp = (outlet: Outlet) => outlet.stalledMs < STALLED_MS;
+    const hasMore = () => ((out.busy || view?.idle === false) && keepsUp(out)) || (err.busy && keepsUp(err));
+    view?.hurry();
+    for (const end = performance.now() + FAREWELL_MS; hasMore() && performance.now() < end; ) await sleep(1);
+    view?.discard();
+    out.close();
+    err.close();
+  }
+}

@@ -1,0 +1,141 @@
+import { endingOf, isRun, openingOf } from "../journal/entry.ts";
+import type { Observation } from "../observer.ts";
+import { type Summary, secretsOf } from "../requests/summary.ts";
+import { Block, type BlockParts } from "./block.ts";
+import { PATIENCE, type Patience, turnEndsAt } from "./turns.ts";
+import type { View } from "./view.ts";
+
+const MOST_WAITING = 2000;
+/** After this much printing, requests get their turn on the event loop. */
+const SLICE_MS = 1;
+
+/** Shows concurrent runs one at a time, in order of arrival. */
+export class SharedView implements View {
+  readonly #parts: BlockParts;
+  #patience: Patience;
+  #current: Block | undefined;
+  /** The runs that have something to show, and the finished lines of other requests. */
+  readonly #queue = new Set<Block | { line: string; queuedAt: number }>();
+  #missed = 0;
+  #soon: NodeJS.Immediate | undefined;
+  #later: NodeJS.Timeout | undefined;
+
+  constructor(parts: BlockParts, patience = PATIENCE) {
+    this.#parts = parts;
+    this.#patience = patience;
+  }
+
+  get idle(): boolean {
+    return this.#queue.size === 0 && !this.#current?.ready && this.#missed === 0;
+  }
+
+  begin(summary: Summary): Observation {
+    const opening = openingOf(summary);
+    if (!isRun(opening)) {
+      return {
+        end: (result) => {
+          if (!result.error || !this.#admit()) return;
+          const line = this.#parts.wording.operation(opening, endingOf(summary, result));
+          this.#queue.add({ line, queuedAt: performance.now() });
+          this.resume();
+        },
+      };
+    }
+    if (!this.#admit()) return { end() {} };
+    const block = new Block(this.#parts, opening, secretsOf(summary));
+    this.#enqueue(block);
+    return {
+      output: (chunk) => {
+        if (opening.terminal) return;
+        block.output(chunk, block === (this.#current ?? this.#first));
+        this.#enqueue(block);
+      },
+      skip: (bytes) => opening.terminal || block.skip(bytes),
+      end: (result) => {
+        block.end(endingOf(summary, result));
+        this.#enqueue(block);
+      },
+    };
+  }
+
+  /** Printing waits for the next round of the event loop, so that an answer goes out first. */
+  resume(): void {
+    this.#soon ??= setImmediate(() => {
+      this.#soon = undefined;
+      this.#print(this.#patience);
+    });
+  }
+
+  interrupt(): void {
+    this.#print({ silenceMs: 0, waitMs: 0 }, 20 * SLICE_MS);
+    this.#current?.part();
+  }
+
+  hurry(): void {
+    this.#patience = { silenceMs: 0, waitMs: 0 };
+    this.resume();
+  }
+
+  discard(): void {
+    clearImmediate(this.#soon);
+    clearTimeout(this.#later);
+    for (const item of [this.#current, ...this.#queue]) if (item instanceof Block) item.close();
+    this.#queue.clear();
+    this.#current = undefined;
+  }
+
+  get #first() {
+    return this.#queue.values().next().value;
+  }
+
+  #admit(): boolean {
+    if (this.#queue.size >= MOST_WAITING) this.#missed++;
+    return this.#queue.size < MOST_WAITING;
+  }
+
+  #enqueue(block: Block): void {
+    if (!block.ready || this.#queue.has(block)) return;
+    if (block !== this.#current) {
+      block.queuedAt = performance.now();
+      this.#queue.add(block);
+    }
+    this.resume();
+  }
+
+  #print(patience: Patience, sliceMs = SLICE_MS): void {
+    clearTimeout(this.#later);
+    const end = performance.now() + sliceMs;
+    while (!this.#parts.outlet.busy && this.#step(patience)) {
+      if (performance.now() < end) continue;
+      this.resume();
+      return;
+    }
+  }
+
+  /** Returns whether there may be more to do now. */
+  #step(patience: Patience): boolean {
+    const { outlet, wording } = this.#parts;
+    const [current, first] = [this.#current, this.#first];
+    if (current?.ready) {
+      if (current.show()) this.#current = undefined;
+      return true;
+    }
+    if (!first) {
+      if (this.#missed === 0) return false;
+      current?.stepAside();
+      outlet.line(wording.aside({}, `the console fell behind and left out ${this.#missed} requests: see postern log`));
+      this.#missed = 0;
+      return false;
+    }
+    const leftMs = current ? turnEndsAt(current, { first, size: this.#queue.size }, patience) - performance.now() : 0;
+    if (leftMs > 0) {
+      this.#later = setTimeout(() => this.resume(), leftMs);
+      return false;
+    }
+    current?.stepAside();
+    this.#queue.delete(first);
+    this.#current = first instanceof Block ? first : undefined;
+    if (!(first instanceof Block)) outlet.line(first.line);
+    return true;
+  }
+}

@@ -1,0 +1,58 @@
+import type { Result } from "@postern/protocol/answers";
+import type { TerminalSize } from "@postern/protocol/guest-messages";
+import { type Summary, secretsOf } from "../requests/summary.ts";
+import { mask } from "./masker.ts";
+
+export const JOURNAL_VERSION = 1;
+
+/** What is known of a request at its start. A transcript from elsewhere has only the fields that are not optional. */
+export interface Opening {
+  version?: number;
+  n?: number;
+  time: string;
+  /** The request's `op`, or `invalid` when it could not be read. A run, if absent. */
+  op?: string;
+  whoami: string;
+  dir: string;
+  envs: Record<string, string>;
+  exec: string[];
+  image?: string | undefined;
+  home?: string | undefined;
+  profile?: string | undefined;
+  sandbox?: number | undefined;
+  terminal?: TerminalSize | undefined;
+}
+
+export interface Ending {
+  exit: number;
+  error: string | null;
+  message?: string | undefined;
+  durationMs?: number;
+  inBytes?: number | undefined;
+  outBytes?: number;
+  errBytes?: number;
+}
+
+/** One line of a journal. */
+export interface Entry extends Opening, Ending {
+  output: string;
+  omittedBytes?: number;
+  recorded?: true | undefined;
+  recovered?: true | undefined;
+}
+
+export function openingOf(summary: Summary): Opening {
+  const { n, time, op = "invalid", whoami = "", cwd = "", env = {}, argv } = summary;
+  const { image, home, profile, sandbox, terminal } = summary;
+  const where = { image, home, profile, sandbox, terminal };
+  // JournalFile finds a request's entry by these first two fields.
+  return { version: JOURNAL_VERSION, n, time, op, whoami, dir: cwd, envs: env, exec: argv, ...where };
+}
+
+export function endingOf(summary: Summary, { exit, error, message, durationMs, outBytes, errBytes }: Result): Ending {
+  const masked = message && mask(message, secretsOf(summary));
+  return { exit, error: error ?? null, message: masked, durationMs, outBytes, errBytes };
+}
+
+export const isRun = ({ op = "run" }: Pick<Opening, "op">): boolean => op === "run";
+export const hasFailed = ({ exit, error }: Ending): boolean => exit !== 0 || error !== null;

@@ -1,0 +1,102 @@
+import * as fs from "node:fs";
+import { dirname } from "node:path";
+import { writeAll } from "@postern/mailbox/folder";
+import { NumberSet } from "../state/number-set.ts";
+import type { Entry } from "./entry.ts";
+import { jsonLine } from "./json-line.ts";
+
+const LF = 0x0a;
+const BLOCK_BYTES = 1024 * 1024;
+const LINE_START = /^\{"version":\d+,"n":(\d+),/;
+const LINE_START_BYTES = 48;
+
+function syncFolder(path: string): void {
+  const fd = fs.openSync(path, "r");
+  try {
+    fs.fsyncSync(fd);
+  } catch {
+    // Not every filesystem can, and the entries are synced either way.
+  } finally {
+    fs.closeSync(fd);
+  }
+}
+
+/** Takes off a last line that a crash or a full disk left unfinished. Its request had no answer from that write. */
+function dropTornLine(fd: number): void {
+  const { size } = fs.fstatSync(fd);
+  let whole = 0;
+  for (let end = size; end > 0 && whole === 0; end -= BLOCK_BYTES) {
+    const block = Buffer.allocUnsafe(Math.min(end, BLOCK_BYTES));
+    const lineEnd = block.subarray(0, fs.readSync(fd, block, 0, block.length, end - block.length)).lastIndexOf(LF);
+    if (lineEnd >= 0) whole = end - block.length + lineEnd + 1;
+  }
+  if (whole < size) fs.ftruncateSync(fd, whole);
+}
+
+function numbersIn(fd: number): NumberSet {
+  const numbers = new NumberSet();
+  const buffer = Buffer.allocUnsafe(BLOCK_BYTES + LINE_START_BYTES);
+  let atLineStart = true;
+  for (let offset = 0; ; offset += BLOCK_BYTES) {
+    const block = buffer.subarray(0, fs.readSync(fd, buffer, 0, buffer.length, offset));
+    if (block.length === 0) return numbers;
+    const next = (from: number) => block.indexOf(LF, from) + 1 || BLOCK_BYTES;
+    for (let at = atLineStart ? 0 : next(0); at < BLOCK_BYTES; at = next(at)) {
+      const n = LINE_START.exec(block.toString("latin1", at, at + LINE_START_BYTES))?.[1];
+      if (n) numbers.add(Number(n));
+    }
+    atLineStart = block[BLOCK_BYTES - 1] === LF;
+  }
+}
+
+/** One session's transcript. An entry costs one write and one sync. */
+export class JournalFile {
+  readonly path: string;
+  #fd: number | undefined;
+  #nameIsDurable = false;
+  #earlier: NumberSet | undefined;
+
+  constructor(path: string) {
+    this.path = path;
+  }
+
+  /** Creates the file if it is missing, also when it was removed while open. */
+  open(): number {
+    if (this.#fd !== undefined && fs.fstatSync(this.#fd).nlink > 0) return this.#fd;
+    this.close();
+    fs.mkdirSync(dirname(this.path), { recursive: true, mode: 0o700 });
+    this.#fd = fs.openSync(this.path, "a+", 0o600);
+    this.#nameIsDurable = false;
+    dropTornLine(this.#fd);
+    return this.#fd;
+  }
+
+  /** Whether an earlier watcher wrote this request's entry. The first call reads the whole file. */
+  had(n: number): boolean {
+    this.#earlier ??= numbersIn(this.open());
+    return this.#earlier.has(n);
+  }
+
+  /** Returns the entry's size, once it is on disk. */
+  append(entry: Entry): number {
+    const line = Buffer.from(jsonLine(entry));
+    try {
+      const fd = this.open();
+      writeAll(fd, line);
+      fs.fdatasyncSync(fd);
+    } catch (error) {
+      // Opening it again takes off what was written of this line.
+      this.close();
+      throw error;
+    }
+    if (!this.#nameIsDurable) syncFolder(dirname(this.path));
+    this.#nameIsDurable = true;
+    return line.length;
+  }
+
+  close(): void {
+    const fd = this.#fd;
+    this.#fd = undefined;
+    if (fd !== undefined) fs.closeSync(fd);
+  }
+}

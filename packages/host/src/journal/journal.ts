@@ -1,0 +1,112 @@
+import { existsSync } from "node:fs";
+import { codeOf, messageOf, PosternError } from "@postern/protocol/errors";
+import { quote } from "@postern/protocol/printable";
+import type { Circumstances, Observation, Observer } from "../observer.ts";
+import { type Summary, secretsOf } from "../requests/summary.ts";
+import { type Entry, endingOf, isRun, type Opening, openingOf } from "./entry.ts";
+import { Excerpt } from "./excerpt.ts";
+import { JournalFile } from "./journal-file.ts";
+import { Keeper } from "./keeper.ts";
+import { journalFolder, recordingFile, transcriptFile } from "./layout.ts";
+import { Recording } from "./recording.ts";
+import type { JournalSettings } from "./settings.ts";
+
+const causeOf = (error: unknown): string => codeOf(error) ?? messageOf(error);
+
+/** Gives every request one entry in its session's transcript, and records interactive runs. */
+export class Journal implements Observer {
+  readonly #folder: string;
+  readonly #settings: JournalSettings;
+  readonly #notice: (message: string) => void;
+  readonly #files = new Map<string, JournalFile>();
+  readonly #recordings = new Set<Recording>();
+  #keeper: Keeper | undefined;
+
+  constructor(state: string, settings: JournalSettings, notice: (message: string) => void) {
+    this.#folder = journalFolder(state);
+    this.#settings = settings;
+    this.#notice = notice;
+  }
+
+  /** Opens the transcript of the session that is about to be served. A watcher that cannot keep one does not start. */
+  serve(session: string): void {
+    try {
+      this.#file(session).open();
+    } catch (error) {
+      const fault = `the journal in ${quote(this.#folder)} cannot be written (${causeOf(error)})`;
+      throw new PosternError("invalid_config", `${fault}: mend it, or choose another --state`);
+    }
+    const onError = (error: unknown) => this.#notice(`the journal's retention failed: ${messageOf(error)}`);
+    this.#keeper = new Keeper(this.#folder, session, this.#settings, onError);
+  }
+
+  /** Starts to apply retention, without waiting for it. */
+  tend(): void {
+    this.#keeper?.tend();
+  }
+
+  begin(summary: Summary, { session, recovered }: Circumstances): Observation {
+    const file = this.#file(session);
+    if (recovered && file.had(summary.n)) return { end() {} };
+    const opening = openingOf(summary);
+    const secrets = secretsOf(summary);
+    const excerpt = isRun(opening) ? new Excerpt(this.#settings.outputBytes, secrets) : undefined;
+    const cast = summary.terminal && recordingFile(this.#folder, session, summary.n);
+    const recording = cast && !recovered ? this.#record(cast, opening, secrets) : undefined;
+    let inBytes: number | undefined;
+    return {
+      output(chunk) {
+        excerpt?.push(chunk);
+        recording?.output(chunk);
+      },
+      skip: (bytes) => excerpt?.skip(bytes),
+      fed(bytes) {
+        inBytes = bytes;
+      },
+      resize: (size) => recording?.resize(size),
+      end: (result) => {
+        if (recording) this.#finish(recording);
+        const marks = { recorded: (cast && existsSync(cast)) || undefined, recovered: recovered || undefined };
+        const output = excerpt?.end() ?? { output: "" };
+        this.#append(file, { ...opening, ...endingOf(summary, result), inBytes, ...marks, ...output });
+      },
+    };
+  }
+
+  async close(): Promise<void> {
+    for (const recording of this.#recordings) this.#finish(recording);
+    for (const file of this.#files.values()) file.close();
+    await this.#keeper?.close();
+  }
+
+  #file(session: string): JournalFile {
+    const file = this.#files.get(session) ?? new JournalFile(transcriptFile(this.#folder, session));
+    this.#files.set(session, file);
+    return file;
+  }
+
+  #record(file: string, opening: Opening, secrets: readonly string[]): Recording | undefined {
+    const mostBytes = this.#settings.recordingBytes;
+    if (mostBytes === 0 || !opening.terminal) return undefined;
+    const onError = (error: unknown) =>
+      this.#notice(`the recording of request ${opening.n} is cut short (${causeOf(error)}): check the state folder`);
+    const recording = new Recording({ file, opening, size: opening.terminal, mostBytes, secrets, onError });
+    this.#recordings.add(recording);
+    return recording;
+  }
+
+  #finish(recording: Recording): void {
+    this.#recordings.delete(recording);
+    recording.end();
+    this.#keeper?.grew(recording.bytes);
+  }
+
+  #append(file: JournalFile, entry: Entry): void {
+    try {
+      const bytes = file.append(entry);
+      this.#keeper?.grew(bytes);
+    } catch (error) {
+      this.#notice(`request ${entry.n} is missing from the journal (${causeOf(error)}): check ${quote(file.path)}`);
+    }
+  }
+}
