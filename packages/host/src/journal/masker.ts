@@ -30,8 +30,12 @@ export class Masker {
   #occurrences(text: string): [start: number, end: number][] {
     const found: [number, number][] = [];
     for (const secret of this.#secrets) {
-      for (let at = text.indexOf(secret); at >= 0; at = text.indexOf(secret, at + secret.length)) {
-        found.push([at, at + secret.length]);
+      for (let at = text.indexOf(secret); at >= 0; ) {
+        const end = at + secret.length;
+        found.push([at, end]);
+        // Of the occurrences that overlap this one, the last covers the others.
+        const overlapping = text.lastIndexOf(secret, end);
+        at = overlapping > at ? overlapping : text.indexOf(secret, end);
       }
     }
     return found.sort(([one], [other]) => one - other);

@@ -1,0 +1,85 @@
+import { parseRequest } from "@postern/protocol/request";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { Excerpt } from "../src/journal/excerpt.ts";
+import { Masker, mask } from "../src/journal/masker.ts";
+import { findSecrets, isSecretName } from "../src/journal/secrets.ts";
+import { summarise } from "../src/requests/summary.ts";
+
+const RUNS = { seed: 20260521, numRuns: 500 };
+const summary = (request) => summarise(0, parseRequest({ argv: ["true"], ...request }));
+
+const SECRET_NAMES = `ANTHROPIC_API_KEY GH_TOKEN PGPASSWORD MYSQL_PWD DB_PASS apiKey npm_config__authToken GITHUB_PAT
+  AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN NPM_AUTH Cookie SENTRY_DSN BW_SESSION KEY APIKEY2`;
+const OTHER_NAMES = `PATH PWD OLDPWD GIT_AUTHOR_NAME SSH_AUTH_SOCK KEYBOARD MONKEY BYPASS_CACHE MAX_TOKENS PASSWORD_FILE
+  XDG_SESSION_ID XDG_SESSION_TYPE GIT_CONFIG_KEY_0 GIT_ASKPASS TOKENIZERS_PARALLELISM`;
+
+test("names are told apart by their words", () => {
+  expect(SECRET_NAMES.split(/\s+/).filter((name) => !isSecretName(name))).toEqual([]);
+  expect(OTHER_NAMES.split(/\s+/).filter(isSecretName)).toEqual([]);
+});
+
+test.for([
+  ["https://ann:p@ss@example.com/a@b", "https://ann:***@example.com/a@b"],
+  ["redis://:pw@cache", "redis://:***@cache"],
+  ["https://ghp_0123456789abcdef@example.com", "https://***@example.com"],
+  ["https://example.com/?a=1&token=0123456789", "https://example.com/?a=1&token=***"],
+  ["--password=hunter22", "--password=***"],
+  ["API_KEY='0123456789' make", "API_KEY='***' make"],
+  ["API_KEY=$(cat key.txt) make", "API_KEY=$(cat key.txt) make"],
+  ["ssh://git@example.com:22/repo", "ssh://git@example.com:22/repo"],
+  ["sorted(rows, key=lambda row: row)", "sorted(rows, key=lambda row: row)"],
+])("%s is kept as %s", ([given, expected]) => {
+  expect(summary({ argv: [given], env: { VALUE: given } })).toMatchObject({
+    argv: [expected],
+    env: { VALUE: expected },
+  });
+});
+
+test("a short secret is masked as a variable, and is not looked for elsewhere", () => {
+  expect(summary({ argv: ["seq", "1"], env: { AUTH: "1" } })).toMatchObject({
+    argv: ["seq", "1"],
+    env: { AUTH: "***" },
+  });
+});
+
+test("a stored summary has no part of a secret, even at the cut of a long command", () => {
+  const TOKEN = "§".repeat(300);
+  for (const filler of [0, 16_300, 32_700]) {
+    expect(JSON.stringify(summary({ argv: ["x".repeat(filler) + TOKEN], env: { TOKEN } }))).not.toContain("§");
+  }
+});
+
+test("a secret of several lines is masked whatever its line ends", () => {
+  expect(mask("first line\r\nsecond line\r\n", findSecrets([["KEY", "first line\nsecond line"]]))).toBe(
+    "***\r\n***\r\n",
+  );
+});
+
+test("masking in pieces gives what masking the whole gives", () => {
+  const secrets = ["abcabd", "bdxyzz", "cab123"];
+  const text = fc.array(fc.constantFrom(...secrets, "abc", "xyzz", "123", "a", " ")).map((parts) => parts.join(""));
+  const property = fc.property(text, fc.integer({ min: 1, max: 9 }), (whole, size) => {
+    const masker = new Masker(secrets);
+    const pieces = whole.match(new RegExp(`.{1,${size}}`, "g")) ?? [];
+    const masked = pieces.map((piece) => masker.push(piece)).join("") + masker.push("", true);
+    expect(masked).toBe(mask(whole, secrets));
+    for (const secret of secrets) expect(masked).not.toContain(secret);
+  });
+  fc.assert(property, RUNS);
+});
+
+test("wherever an excerpt is cut, it has no part of a secret and no broken character", () => {
+  const secret = "QWERTZUIOPÄÖÜ";
+  const parts = fc.array(fc.constantFrom(secret, "x", "é", "😀", "\n", " and "), { size: "medium" });
+  const property = fc.property(parts, fc.nat(120), fc.integer({ min: 1, max: 50 }), (texts, most, size) => {
+    const bytes = Buffer.from(texts.join(""));
+    const excerpt = new Excerpt(most, [secret]);
+    for (let at = 0; at < bytes.length; at += size) excerpt.push(bytes.subarray(at, at + size));
+    const { output, omittedBytes = 0 } = excerpt.end();
+    expect(output).not.toMatch(new RegExp(`[${secret}\ufffd\\p{Surrogate}]`, "u"));
+    expect(omittedBytes).toBe(Math.max(0, bytes.length - most));
+    if (omittedBytes === 0) expect(output).toBe(texts.join("").replaceAll(secret, "***"));
+  });
+  fc.assert(property, RUNS);
+});
