@@ -64,6 +64,15 @@ test("it prints a session in order of arrival, and filters it", async () => {
   expect(jsonLines((await log(site, ["last", "--json"])).stdout)).toEqual(entriesOf(site));
 });
 
+test("a transcript much larger than the window for ordering comes out whole and in order", async () => {
+  const output = (n) => `é${n}\n`.repeat(n % 500);
+  const numbers = Array.from({ length: 6000 }, (_, n) => n);
+  const file = transcript(numbers.map((n) => line({ n: n ^ 7, output: output(n ^ 7) })).join(""));
+  const blocks = (await postern(["log", file])).stdout.split(/^\[.*\n/m).slice(1);
+  const expected = numbers.map((n) => `${output(n)}--- #${n} exit 0\n`);
+  expect(blocks.join("") === expected.join("")).toBe(true);
+});
+
 test("it finds the state folder as the watcher does", async () => {
   const site = await newSite();
   const env = { XDG_STATE_HOME: join(site.dir, "xdg") };

@@ -1,13 +1,14 @@
 const MOST_ITEMS = 1000;
-const MOST_BYTES = 2 * 1024 * 1024;
+const STORE_BYTES = 4 * 1024 * 1024;
 
-export interface Arrival {
+interface Item {
   time: string;
   n: number;
-  text: string;
+  start: number;
+  length: number;
 }
 
-const isAfter = (one: Arrival, other: Arrival): boolean =>
+const isAfter = (one: Item, other: Item): boolean =>
   one.time > other.time || (one.time === other.time && one.n > other.n);
 
 /**
@@ -15,27 +16,42 @@ const isAfter = (one: Arrival, other: Arrival): boolean =>
  * within a window, so a run that outlasted a great many others comes later than it began.
  */
 export class ArrivalOrder {
-  readonly #items: Arrival[] = [];
-  readonly #emit: (text: string) => void;
+  readonly #items: Item[] = [];
+  // As strings the texts would live long enough to pile up as garbage, which doubles the process's memory.
+  readonly #store = Buffer.allocUnsafeSlow(STORE_BYTES);
+  #end = 0;
   #bytes = 0;
 
-  constructor(emit: (text: string) => void) {
-    this.#emit = emit;
-  }
-
-  add(item: Arrival): void {
+  /** Yields the texts that can wait no longer. */
+  *add({ time, n = 0 }: { time: string; n?: number }, text: string): Generator<string> {
+    const length = Buffer.byteLength(text);
+    while (this.#items.length >= MOST_ITEMS || (this.#bytes > 0 && this.#bytes + length > STORE_BYTES / 2)) {
+      yield this.#release();
+    }
+    if (length > STORE_BYTES / 2) return yield text;
+    if (this.#end + length > STORE_BYTES) this.#compact();
+    const item = { time, n, start: this.#end, length };
+    this.#end += this.#store.write(text, this.#end);
+    this.#bytes += length;
     this.#items.splice(this.#items.findLastIndex((earlier) => !isAfter(earlier, item)) + 1, 0, item);
-    this.#bytes += item.text.length;
-    while (this.#items.length > MOST_ITEMS || this.#bytes > MOST_BYTES) this.#release();
   }
 
-  flush(): void {
-    while (this.#items.length > 0) this.#release();
+  *rest(): Generator<string> {
+    while (this.#items.length > 0) yield this.#release();
   }
 
-  #release(): void {
-    const { text } = this.#items.shift() as Arrival;
-    this.#bytes -= text.length;
-    this.#emit(text);
+  #release(): string {
+    const { start, length } = this.#items.shift() as Item;
+    this.#bytes -= length;
+    return this.#store.toString("utf8", start, start + length);
+  }
+
+  #compact(): void {
+    this.#end = 0;
+    for (const item of this.#items.toSorted((one, other) => one.start - other.start)) {
+      this.#store.copyWithin(this.#end, item.start, item.start + item.length);
+      item.start = this.#end;
+      this.#end += item.length;
+    }
   }
 }

@@ -1,11 +1,12 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { gapLine } from "@postern/host/journal/excerpt";
+import { Garbage } from "./garbage.ts";
 import { unreadable } from "./sessions.ts";
 
 const LF = 0x0a;
 const BACKSLASH = 0x5c;
 /** Longer than any line that a watcher writes. Of a longer one, only the two ends are read. */
-const LINE_BYTES = 4 * 1024 * 1024;
+const LINE_BYTES = 1024 * 1024;
 const READ_BYTES = 256 * 1024;
 const END_BYTES = 256 * 1024;
 
@@ -13,6 +14,7 @@ const END_BYTES = 256 * 1024;
 export class LineReader {
   readonly #fd: number;
   readonly #buffer = Buffer.allocUnsafeSlow(LINE_BYTES);
+  readonly #garbage = new Garbage();
   /** Where the first line that has not been given out starts. */
   #offset = 0;
 
@@ -34,6 +36,7 @@ export class LineReader {
       let start = 0;
       for (let end = block.indexOf(LF, held); end >= 0; end = block.indexOf(LF, start)) {
         this.#offset += end + 1 - start;
+        this.#garbage.count(end - start);
         yield block.subarray(start, end);
         start = end + 1;
       }
@@ -41,6 +44,7 @@ export class LineReader {
       if (held === LINE_BYTES) {
         const line = this.#shortened(toTheEnd);
         if (!line) return;
+        this.#garbage.count(line.length);
         yield line;
         held = 0;
       } else if (read === 0) {

@@ -27,29 +27,34 @@ function render(entry: Entry, wording: Wording): string {
   return wording.banner(entry) + recorded + output + lineEnd + wording.ending(entry, entry);
 }
 
+/** The texts of the wanted entries that the reader has not yet given out. */
+function* newTexts(reader: LineReader, flags: ShowFlags, order: ArrivalOrder, wording: Wording, onDamage: () => void) {
+  for (const line of reader.lines(!flags.follow)) {
+    const entry = parseEntry(line);
+    if (!entry && line.length > 0) onDamage();
+    if (!entry || (flags.failed && !hasFailed(entry)) || (flags.who && !flags.who.includes(entry.whoami))) continue;
+    if (flags.json) yield jsonLine(entry);
+    else yield* order.add(entry, render(entry, wording));
+  }
+  yield* order.rest();
+}
+
 /** Prints a transcript's entries. */
 export async function show(file: string, flags: ShowFlags, printer: Printer): Promise<void> {
   const reader = new LineReader(file);
   const wording = new Wording(printer.colours);
-  const order = new ArrivalOrder((text) => printer.add(text));
+  const order = new ArrivalOrder();
 
   async function printNew(): Promise<void> {
     let damaged = 0;
-    for (const line of reader.lines(!flags.follow)) {
-      const entry = parseEntry(line);
-      if (!entry && line.length > 0) damaged++;
-      if (!entry || (flags.failed && !hasFailed(entry)) || (flags.who && !flags.who.includes(entry.whoami))) continue;
-      if (flags.json) printer.add(jsonLine(entry));
-      else order.add({ time: entry.time, n: entry.n ?? 0, text: render(entry, wording) });
+    for (const text of newTexts(reader, flags, order, wording, () => damaged++)) {
+      printer.add(text);
       if (printer.full) await printer.flush();
       if (printer.gone) return;
     }
-    order.flush();
     await printer.flush();
-    if (damaged === 0) return;
-    say(
-      `left out ${damaged === 1 ? "1 line that is" : `${damaged} lines that are`} torn or no entry, in ${quote(file)}`,
-    );
+    const lines = damaged === 1 ? "1 line that is" : `${damaged} lines that are`;
+    if (damaged > 0) say(`left out ${lines} torn or no entry, in ${quote(file)}`);
   }
 
   try {

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { GiB, KiB, MiB, size } from "./size.ts";
 
 /** The most that an entry can be set to keep of a run's output. */
-export const MAX_OUTPUT_BYTES = MiB;
+export const MAX_OUTPUT_BYTES = 256 * KiB;
 
 export const journalSettings = z.strictObject({
   keepDays: z.number().min(0).default(30).describe("Remove a session this long after its last entry; 0 for never"),
