@@ -34,7 +34,7 @@ describe.for(grounds)("four launchers that print at once, on $name", (ground) =>
     expect(linesByLauncher(watcher.log)).toEqual(EXPECTED);
     expect(entriesOf(site)).toHaveLength(4);
     expect(outputs(entriesOf(site))).toEqual(EXPECTED);
-    expect(entriesOf(site)[0].image).toBe(ground.isolated ? "postern-harness" : undefined);
+    expect(entriesOf(site)[0].image).toBe(site.config.image);
 
     const printed = (await log(site, ["last"])).stdout;
     const banners = (text) => text.match(/^\[.*/gm);
