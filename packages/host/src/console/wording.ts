@@ -54,7 +54,8 @@ export class Wording {
   /** The one line of a request that is no run. */
   operation(opening: Opening, ending: Ending): string {
     const what = opening.op === "invalid" ? "invalid request" : clip(shellLine(opening.exec), BANNER_CHARACTERS);
-    const size = opening.op === "file" && !hasFailed(ending) ? `, ${ending.inBytes || ending.outBytes || 0} bytes` : "";
+    const movesData = opening.op === "file" && ["read", "write"].includes(opening.exec[1] ?? "") && !hasFailed(ending);
+    const size = movesData ? `, ${(opening.exec[1] === "read" ? ending.outBytes : ending.inBytes) ?? 0} bytes` : "";
     const text = `${stamp(opening)} ${who(opening)} (${what}) ${number(opening)}${verdict(ending)}${size}`;
     return this.#line(hasFailed(ending) ? "failure" : "aside", text);
   }
