@@ -52,7 +52,7 @@ test("refusals have entries", async () => {
   ]);
 });
 
-test("a file operation has an entry with its size and without its data", async ({ skip }) => {
+test("a file operation has an entry with its size and without its data", async () => {
   const site = await started();
   const sandbox = site.send({ op: "open" });
   await site.printed(sandbox, "ready");
@@ -60,7 +60,7 @@ test("a file operation has an entry with its size and without its data", async (
   fs.writeFileSync(site.path(`req-${n}.in`), "the contents");
   site.control(n, { action: "eof", bytes: 12 });
   const write = await site.answer(site.send({ op: "file", sandbox, action: "write", path: "/work/a", stdin: true }, n));
-  skip(write.error === "unsupported", "this guest has no file operations");
+  expect(write.exit).toBe(0);
   expect((await site.ask({ op: "file", sandbox, action: "read", path: "/work/a" })).out).toBe("the contents");
   expect(entriesOf(site)).toMatchObject([
     { op: "file", exec: ["file", "write", "/work/a"], sandbox, inBytes: 12, output: "" },
