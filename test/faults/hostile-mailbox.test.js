@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { execaSync } from "execa";
+import { execa, execaSync } from "execa";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { noDocker } from "../rig/engines.js";
 import { prepare } from "../rig/grounds/docker.js";
@@ -163,4 +163,17 @@ test("input that shrinks ends its run, and controls that never end starve no oth
   expect(await site.answer(shrinking)).toMatchObject({ exit: 125, message: expect.stringContaining("shrank") });
   expect((await site.ask({ op: "cancel", target: flooded })).exit).toBe(0);
   clearInterval(timer);
+});
+
+test("a flood of events and of bad requests delays no deadline for ever", async () => {
+  const site = await newSite("docker");
+  await site.start();
+  const n = site.send({ argv: ["sleep", "600"], timeoutMs: 500 });
+  const flooded = site.send({ argv: ["sleep", "600"] });
+  const script = `const fs = require("fs"), line = '{"action":"renew"}\\n';
+    for (let i = 100; i < 1100; i++) fs.writeFileSync("req-" + i + ".json", "[]");
+    for (let i = 0; i < 5e6 && !fs.existsSync("req-${n}.exit"); i++) fs.appendFileSync("req-${flooded}.ctl", line);
+    console.log(fs.existsSync("req-${n}.exit"))`;
+  expect((await execa(process.execPath, ["-e", script], { cwd: site.mailbox })).stdout).toBe("true");
+  for (const bad of [100, 600, 1099]) expect((await site.answer(bad)).error).toBe("invalid_request");
 });

@@ -36,7 +36,9 @@ export class Processes {
     try {
       let exited: (code: number) => void;
       const ends = { failed, exited: (code: number) => exited(code) };
-      const child = startChild(commandFor(request, this.#hello), request, this.#native, ends);
+      const command = commandFor(request, this.#hello);
+      const start = () => startChild(command, request, this.#native, ends);
+      const child = this.#memoryKills ? this.#memoryKills.exposing(start) : start();
       if (child) exited = this.#connect(channel, child);
     } catch (error) {
       failed(asPosternError(error, "spawn_failed"));
@@ -58,7 +60,6 @@ export class Processes {
     let killTimer: NodeJS.Timeout | undefined;
     let graceEndsAt = 0;
     this.#groups.add(pid);
-    this.#memoryKills?.expose(pid);
     channel.signal({ type: "started", pid } satisfies Started);
     const outputs = child.sources.map((source) => new Output(source, channel, this.#native));
 

@@ -105,7 +105,15 @@ async function assemble(settings: Settings, surroundings: Surroundings, undo: Un
   }
 
   presence.lost.throwIfAborted();
-  const registrar = new Registrar({ folder, ledger, reserve, observer, session, notice });
+  const registrar = new Registrar({
+    folder,
+    ledger,
+    reserve,
+    observer,
+    session,
+    keepBeating: () => presence.holds(),
+    notice,
+  });
   answerOpenClaims({ folder, ledger, observer }, registrar, session);
   const hasImages = settings.runner !== "local";
   const shared = { folder, ledger, registrar };

@@ -43,6 +43,7 @@ class World {
       reserve: new Reserve(folder),
       observer,
       session: "session",
+      keepBeating() {},
       notice() {},
     });
     answerOpenClaims({ folder, ledger, observer }, this.registrar, "session");

@@ -1,5 +1,5 @@
 import { readlinkSync, realpathSync } from "node:fs";
-import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { codeOf } from "@postern/protocol/errors";
 import type { Hello } from "@postern/protocol/guest-messages";
 import { realPlace } from "../command.ts";
@@ -69,7 +69,7 @@ export class Roots {
 
   #named(path: string): string {
     if (path.split("/").includes("..")) throw pathFault("path_refused", path, `has "..": ${WAY_OUT}`);
-    const place = isAbsolute(path) ? realPlace(path, { work: this.work, home: this.#home }) : resolve(this.work, path);
+    const place = realPlace(path, { work: this.work, home: this.#home });
     if (!this.rootOf(place)) throw pathFault("path_refused", path, `is outside: ${WAY_OUT}`);
     return place;
   }

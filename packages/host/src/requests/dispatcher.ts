@@ -213,12 +213,15 @@ export class Dispatcher {
     if (needs.slot) this.#busy.slots++;
     if (needs.terminal) this.#busy.terminal = true;
 
-    const conclude = (outcome: Outcome) => {
+    const conclude = async (outcome: Outcome) => {
       this.#jobs.delete(n);
+      job.finish();
       registrar.answer(claim, outcome, job.started);
       void job.sandbox?.destroy();
       job.held.resolve(undefined);
       job.answered.resolve(outcome);
+      // Otherwise a launcher that aborts each request at once could have any number of sandboxes starting.
+      if (job.abandoned) await job.abandoned;
       if (needs.slot) this.#busy.slots--;
       if (needs.terminal) this.#busy.terminal = false;
       this.#promote();

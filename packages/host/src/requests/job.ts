@@ -36,6 +36,8 @@ export class Job {
   readonly answered = new Later<Outcome>();
   /** The sandbox that was started for it. */
   sandbox: Sandbox | undefined;
+  /** There when it was stopped while its sandbox was starting; resolves once that is gone. */
+  abandoned: Promise<void> | undefined;
   started = false;
   readonly #allowances: Allowance[];
   /** Stands between a plain run and its `.out`. Observers get the output as it was written. */

@@ -135,7 +135,7 @@ export class Operations {
       job.sandbox = await job.unlessStopped(starting);
       return job.sandbox;
     } catch (error) {
-      starting.then((sandbox) => sandbox.destroy()).catch(() => {});
+      job.abandoned = starting.then((sandbox) => sandbox.destroy()).catch(() => {});
       throw error;
     }
   }

@@ -25,6 +25,8 @@ export interface RegistrarParts {
   reserve: Reserve;
   observer: Observer;
   session: string;
+  /** Called for each claim, since refusing thousands of requests at once takes longer than a beat. */
+  keepBeating(): void;
   notice(message: string): void;
 }
 
@@ -45,6 +47,7 @@ export class Registrar {
   /** `durable` is for requests that will have an effect, which must not be repeated even after a power cut. */
   claim(summary: Summary, durable: boolean): Claim {
     const { folder, ledger, observer, session } = this.#parts;
+    this.#parts.keepBeating();
     const observation = observer.begin(summary, { session, recovered: false });
     const claim: Claim = { summary, outbox: new Outbox(folder, summary.n), observation, claimedAt: performance.now() };
     try {

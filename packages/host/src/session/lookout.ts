@@ -145,7 +145,7 @@ export class Lookout {
     const now = performance.now();
     this.#reused = new Map(numbers.map((n) => [n, this.#reused.get(n) ?? now]));
     for (const [n, since] of this.#reused) {
-      if (now - since < REUSE_GRACE_MS || !this.#parts.holds()) continue;
+      if (now - since < REUSE_GRACE_MS) continue;
       const message = `number ${n} was already used in this session: take "next" from host.json`;
       this.#parts.registrar.refuse(summarise(n), new PosternError("invalid_request", message));
       this.#reused.delete(n);
