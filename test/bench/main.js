@@ -4,10 +4,25 @@ import { parseArgs } from "node:util";
 import { docker } from "../rig/engines.js";
 import { Cleanup } from "../rig/scratch.js";
 import { fresh, keystroke, open, polling, run, sustained } from "./latency.js";
+import { noticing } from "./noticing.js";
 import { table } from "./rows.js";
 import { egress, history, idle, log, memory, stdout } from "./volume.js";
 
-const GROUPS = { fresh, sustained, run, open, stdout, keystroke, polling, history, idle, memory, egress, log };
+const GROUPS = {
+  fresh,
+  sustained,
+  run,
+  open,
+  stdout,
+  keystroke,
+  polling,
+  history,
+  idle,
+  memory,
+  egress,
+  log,
+  noticing,
+};
 
 const { values, positionals } = parseArgs({ options: { json: { type: "boolean" } }, allowPositionals: true });
 const unknown = positionals.find((name) => !Object.hasOwn(GROUPS, name));
