@@ -64,12 +64,24 @@ function checkStructure(text: string, maxDepth: number): void {
   if (open.length > 0) throw new DocumentError("is not valid JSON: it ends before its last bracket closes", true);
 }
 
+const VALUE = /"[^"\\]*(?:\\.[^"\\]*)*"|true|false|null|-?\d[\d.eE+-]*/g;
+
+const CAUSES: [RegExp, string][] = [
+  [/^(\/[/*]|#)/, "remove the comment"],
+  [/^,/, "remove the trailing comma"],
+  [/^['“”‘’]/, "use straight double quotes"],
+  [/^`/, "remove the Markdown fence"],
+  [/^[\p{L}-]/u, "put text in double quotes"],
+];
+
+/** V8 gives no position for most faults, and quotes the file instead, so the first stray character is looked for. */
 function syntaxMessage(text: string, error: Error): string {
-  const position = /position (\d+)/.exec(error.message)?.[1];
-  const lines = text.slice(0, Number(position)).split("\n");
-  const place = position === undefined ? "" : ` at line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}`;
-  const hint = /[“”‘’]/.test(text) ? "use straight double quotes" : "check quotes and commas, and remove comments";
-  return `is not valid JSON${place}: ${hint}`;
+  const stray = text.replace(VALUE, ({ length }) => "0".repeat(length)).search(/[^0 \t\r\n{}[\]:,]|,\s*[\]}]/);
+  const position = stray === -1 ? Number(/position (\d+)/.exec(error.message)?.[1]) : stray;
+  const lines = text.slice(0, position).split("\n");
+  const place = Number.isNaN(position) ? "" : ` at line ${lines.length}, column ${(lines.at(-1)?.length ?? 0) + 1}`;
+  const cause = stray === -1 ? undefined : CAUSES.find(([start]) => start.test(text.slice(stray, stray + 2)))?.[1];
+  return `is not valid JSON${place}: ${cause ?? "check its quotes, commas and backslashes"}`;
 }
 
 /** Reads a JSON file as people write them. An error's message completes a sentence that starts with the file's name. */

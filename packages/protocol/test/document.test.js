@@ -28,6 +28,17 @@ test("a document is read as JSON.parse reads it, and every beginning of it count
   );
 });
 
+test.for([
+  ['{\n  // why\n  "a": 1\n}', "line 2, column 3: remove the comment"],
+  ['{"a": [1, 2,\n]}', "line 1, column 12: remove the trailing comma"],
+  ["{'a': 1}", "line 1, column 2: use straight double quotes"],
+  ['{"a": NaN}', "line 1, column 7: put text in double quotes"],
+  ["```json\n{}\n```", "line 1, column 1: remove the Markdown fence"],
+  ['{"a": "C:\\dir"}', "line 1, column 11: check its quotes, commas and backslashes"],
+])("%j is refused with its place and cause", ([text, message]) => {
+  expect(faultOf(Buffer.from(text)).message).toBe(`is not valid JSON at ${message}`);
+});
+
 test("arbitrary bytes are a document or a DocumentError", () => {
   holds(fc.property(fc.uint8Array(), (bytes) => (faultOf(bytes) ?? new DocumentError("")) instanceof DocumentError));
 });
