@@ -18,6 +18,8 @@ export interface LaunchFlags {
   timeout?: number;
   whoami?: string;
   plain?: boolean;
+  agent?: string;
+  prompt?: string;
   detach?: boolean;
   done?: boolean;
 }
@@ -46,7 +48,7 @@ function stdinHasData(): boolean {
   }
 }
 
-export async function launchRequest(argv: string[], flags: LaunchFlags): Promise<RunInput> {
+async function plainRequest(argv: string[], flags: LaunchFlags): Promise<RunInput> {
   const terminal = flags.tty ? (await import("./terminal/raw-terminal.ts")).terminalSize() : undefined;
   const stdin = flags.stdin && Boolean(flags.interactive || flags.tty || (!flags.detach && stdinHasData()));
   const ofTerminal = flags.tty ? ["TERM", "COLORTERM"].filter((name) => process.env[name]) : [];
@@ -66,4 +68,16 @@ export async function launchRequest(argv: string[], flags: LaunchFlags): Promise
     ...(flags.done && { last: true }),
     ...(!flags.detach && { leaseMs: LEASE_MS }),
   };
+}
+
+/** The request that the flags describe. With `--agent`, `argv` holds that agent's arguments. */
+export async function launchRequest(argv: string[], flags: LaunchFlags): Promise<RunInput> {
+  const request = await plainRequest(argv, flags);
+  if (flags.agent !== undefined) {
+    return (await import("./agents/agent-request.ts")).agentRequest(flags.agent, request, flags.prompt);
+  }
+  if (flags.prompt !== undefined)
+    throw new PosternError("invalid_request", "--prompt is for an agent: add --agent NAME");
+  if (argv.length > 0) return request;
+  throw new PosternError("invalid_request", "there is nothing to run: put a command after --, or pass --agent NAME");
 }

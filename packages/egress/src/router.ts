@@ -10,7 +10,7 @@ import { endToEnd } from "./headers.ts";
 import { keyFilter } from "./key-filter.ts";
 import { type Exchange, relay } from "./relay.ts";
 import { splitRoutePath, upstreamHeaders, upstreamPath } from "./route-request.ts";
-import { keyFileVariable } from "./routes.ts";
+import { keyWanted } from "./routes.ts";
 import type { Route } from "./settings.ts";
 import { parseUrl } from "./target.ts";
 
@@ -22,14 +22,6 @@ function poolFor(dialer: Dialer, course: Course): Agent {
     dialer.http(course).then((socket) => made(null, socket), made);
   };
   return Object.assign(new Agent({ keepAlive: true, timeout: IDLE_MS, maxFreeSockets: 16 }), { createConnection });
-}
-
-function checkKey({ key, keyFile, keyVariable, name }: Route): void {
-  if (key) return;
-  if (keyFile) throw new Denial("missing_key", `the route ${name} has no key: its keyFile ${quote(keyFile)} is empty`);
-  if (!keyVariable) return;
-  const variables = `${keyVariable} or ${keyFileVariable(keyVariable)}`;
-  throw new Denial("missing_key", `the route ${name} has no key: set ${variables} where the proxy runs`);
 }
 
 /** Serves `/NAME/…`. Where a request goes depends on NAME alone. */
@@ -53,14 +45,18 @@ export class Router {
     const found = this.#routes.get(name);
     if (!found) {
       const known = [...this.#routes.keys()].join(", ");
-      throw new Denial("unknown_route", `there is no route ${quote(name)}: use one of ${known}`);
+      throw new Denial(
+        "unknown_route",
+        `there is no route ${quote(name)}: ${known ? `use one of ${known}` : "open one with --route"}`,
+      );
     }
     const { route, base, course, agent } = found;
     const { origin } = course;
     Object.assign(subject, { route: name, host: origin.host, port: origin.port }, wayOf(course, undefined));
     if (exchange.request.method === "TRACE") throw new Denial("bad_request", "a route does not take TRACE");
     const path = upstreamPath(base, rest);
-    checkKey(route);
+    const wayOut = keyWanted(route);
+    if (wayOut) throw new Denial("missing_key", `the route ${name} has no key: ${wayOut}`);
     this.#context.record(subject);
     const onward = {
       origin,

@@ -49,6 +49,13 @@ export const isUpstream = (url: string): boolean => /^[!->@-~]+$/.test(parseUrl(
 
 export const keyFileVariable = (keyVariable: string): string => `${keyVariable}_FILE`;
 
+/** What to do about a route that should have a key and has none. Undefined when it is usable. */
+export function keyWanted({ key, keyFile, keyVariable }: RouteDefinition & { key?: string }): string | undefined {
+  if (key) return undefined;
+  if (keyFile) return `its keyFile ${quote(keyFile)} is empty`;
+  return keyVariable && `set ${keyVariable} or ${keyFileVariable(keyVariable)} where the proxy runs`;
+}
+
 /** Reads `NAME=URL`. Throws `invalid_config`, without repeating the parts of a URL that may hold a secret. */
 export function parseRouteFlag(text: string): { name: string; upstream: string } {
   const [, name = "", upstream = ""] = /^([^=]*)=(.*)$/s.exec(text) ?? [];
@@ -62,6 +69,7 @@ export function parseRouteFlag(text: string): { name: string; upstream: string }
 export function planRoutes(
   configured: Record<string, Partial<Omit<RouteDefinition, "name">>>,
   flags: readonly string[],
+  only?: readonly string[],
 ): RouteDefinition[] {
   const routes = new Map<string, RouteDefinition>(BUILT_IN_ROUTES.map((route) => [route.name, route]));
   for (const [name, settings] of Object.entries(configured)) {
@@ -70,17 +78,16 @@ export function planRoutes(
     const prefix = settings.prefix ?? (header === "authorization" ? "Bearer " : "");
     routes.set(name, { ...base, ...settings, header, prefix });
   }
-  for (const { name, upstream } of flags.map(parseRouteFlag)) {
+  const named = (name: string): RouteDefinition => {
     const route = routes.get(name);
-    if (!route) {
-      const known = [...routes.keys()].join(", ");
-      const message = `there is no route ${quote(name)}: use one of ${known}, or add it to proxy.routes in the config`;
-      throw new PosternError("invalid_config", message);
-    }
-    routes.set(name, { ...route, upstream });
-  }
+    if (route) return route;
+    const known = [...routes.keys()].join(", ");
+    const message = `there is no route ${quote(name)}: use one of ${known}, or add it to proxy.routes in the config`;
+    throw new PosternError("invalid_config", message);
+  };
+  for (const { name, upstream } of flags.map(parseRouteFlag)) routes.set(name, { ...named(name), upstream });
   for (const { name, upstream } of routes.values()) {
     if (!upstream) throw new PosternError("invalid_config", `proxy.routes.${name}.upstream is required`);
   }
-  return [...routes.values()];
+  return [...new Set(only ?? routes.keys())].map(named);
 }

@@ -28,6 +28,8 @@ export interface Settings {
 export interface SettingFlags {
   allow?: string[];
   route?: string[];
+  /** Keep only the routes with these names, and read no other key. */
+  only?: string[];
   config?: string;
   upstreamProxy?: string;
   ca?: string[];
@@ -94,7 +96,7 @@ function certificatesIn(bytes: Buffer): string[] {
 export async function loadSettings(flags: SettingFlags, env: NodeJS.ProcessEnv): Promise<Settings> {
   const config = await loadConfig(flags.config || env.POSTERN_CONFIG);
   const rules = [...config.allow, ...splitList(env.POSTERN_ALLOW), ...(flags.allow ?? [])].map(parseRule);
-  const planned = planRoutes(config.routes, [...splitList(env.POSTERN_ROUTE), ...(flags.route ?? [])]);
+  const planned = planRoutes(config.routes, [...splitList(env.POSTERN_ROUTE), ...(flags.route ?? [])], flags.only);
   const proxyUrl = flags.upstreamProxy || config.upstreamProxy;
   const proxySource = flags.upstreamProxy ? "--upstream-proxy" : "proxy.upstreamProxy";
   const chain = chainFrom(env, proxyUrl ? parseUpstreamProxy(proxyUrl, proxySource) : undefined, config.noProxy);

@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { createWriteStream, readFileSync } from "node:fs";
+import { createWriteStream } from "node:fs";
 import { constants } from "node:os";
 import type { Writable } from "node:stream";
 import { isatty } from "node:tty";
@@ -11,7 +11,10 @@ import { formatRule } from "@postern/egress/rules";
 import { startProxy } from "@postern/egress/server";
 import { loadSettings, type Settings } from "@postern/egress/settings";
 import { codeOf, messageOf, PosternError } from "@postern/protocol/errors";
+import { EXIT_POSTERN } from "@postern/protocol/outcome";
 import { printable, quote } from "@postern/protocol/printable";
+import { receiveSettings } from "../run/handover.ts";
+import { ownsTerminal } from "../run/owns-terminal.ts";
 
 export interface EgressFlags {
   socket: string;
@@ -24,7 +27,12 @@ export interface EgressFlags {
   upstreamProxy?: string;
   /** PEM files. */
   ca: string[];
+  agent?: string;
   untilStdinCloses?: boolean;
+  done?: boolean;
+  mailbox?: string;
+  /** Between `postern run` and its egress container: the settings come on stdin, and the caller sums up refusals. */
+  handover?: boolean;
 }
 
 const STOPPING = ["SIGTERM", "SIGINT", "SIGHUP"] as const;
@@ -64,20 +72,10 @@ function untilStopped(watchStdin: boolean, over: AbortSignal): Promise<number> {
     const stop = () => resolve(0);
     onSignals(STOPPING, stop, over);
     if (!watchStdin) return;
+    if (process.stdin.readableEnded) stop();
     process.stdin.on("end", stop).on("error", stop).resume();
     over.addEventListener("abort", () => process.stdin.destroy());
   });
-}
-
-/** Whether a terminal's Ctrl-C reaches this process group, and so the command, without help. */
-function inForeground(): boolean {
-  try {
-    const stat = readFileSync("/proc/self/stat", "latin1");
-    const [, , group, , , foreground] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-    return group === foreground;
-  } catch {
-    return isatty(0);
-  }
 }
 
 async function runCommand([file = "", ...args]: string[], over: AbortSignal): Promise<number> {
@@ -85,7 +83,7 @@ async function runCommand([file = "", ...args]: string[], over: AbortSignal): Pr
     const child = spawn(file, args, { stdio: "inherit" });
     const forward = (name: NodeJS.Signals) => {
       // Many programs take a second Ctrl-C to mean "at once, without tidying up".
-      if (!((name === "SIGINT" || name === "SIGQUIT") && inForeground())) child.kill(name);
+      if (!((name === "SIGINT" || name === "SIGQUIT") && ownsTerminal())) child.kill(name);
     };
     onSignals(FORWARDED, forward, over);
     await once(child, "spawn");
@@ -101,14 +99,15 @@ async function runCommand([file = "", ...args]: string[], over: AbortSignal): Pr
   }
 }
 
-/** `postern egress`: serves the proxy until it is stopped, or for as long as `command` runs. Gives the exit code. */
-export async function egress(command: string[], flags: EgressFlags): Promise<number> {
+async function serve(command: string[], flags: EgressFlags): Promise<number> {
   const hasCommand = command.length > 0;
   if (hasCommand && flags.untilStdinCloses) {
     const message = "--until-stdin-closes cannot go with a command, which has stdin to itself: leave one of them out";
     throw new PosternError("invalid_config", message);
   }
-  const settings = await loadSettings(flags, process.env);
+  const settings = await (flags.handover ? receiveSettings(process.stdin) : loadSettings(flags, process.env));
+  if (flags.agent !== undefined)
+    (await import("../agents/requirements.ts")).checkAgentKey(flags.agent, settings.routes);
   const stream = await logStream(flags.log, hasCommand);
   // Whoever was reading may be gone before the last words, and that is no reason to lose the exit code.
   process.stderr.on("error", () => {});
@@ -119,7 +118,7 @@ export async function egress(command: string[], flags: EgressFlags): Promise<num
     settings,
     onDecision(decision) {
       log?.write(decision);
-      refusals.add(decision);
+      if (!flags.handover) refusals.add(decision);
     },
   });
 
@@ -136,5 +135,20 @@ export async function egress(command: string[], flags: EgressFlags): Promise<num
   if (flags.log) stream?.end();
   // A write that its reader never takes would keep the process alive for ever.
   if (!flushed) setTimeout(() => process.exit(code), 100).unref();
+  return code;
+}
+
+/** `postern egress`: serves the proxy until it is stopped, or for as long as `command` runs. Gives the exit code. */
+export async function egress(command: string[], flags: EgressFlags): Promise<number> {
+  if (!flags.done) return serve(command, flags);
+  const { joinSession } = await import("../run/session.ts");
+  const endSession = await joinSession(flags.mailbox);
+  const code = await serve(command, flags).catch((error) => {
+    say(printable(messageOf(error)));
+    return EXIT_POSTERN;
+  });
+  // The watcher's exit makes Compose stop this container, which is about to leave with a better code.
+  for (const name of STOPPING) process.on(name, () => {});
+  await endSession(code);
   return code;
 }

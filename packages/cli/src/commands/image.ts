@@ -1,13 +1,25 @@
+import { agentNamed, imageOfAgent } from "@postern/host/runners/docker/agent-packages";
 import { Engine } from "@postern/host/runners/docker/engine";
-import { buildDefaultImage, provideImage } from "@postern/host/runners/docker/images";
+import { buildAgentImage, buildDefaultImage, provideImage } from "@postern/host/runners/docker/images";
 import { DEFAULT_IMAGE } from "@postern/host/settings/schema";
 import { print, say } from "../say.ts";
 
-export async function image(flags: { rebuild?: boolean; offline?: boolean; json?: boolean }): Promise<number> {
+export interface ImageFlags {
+  agent?: string;
+  rebuild?: boolean;
+  offline?: boolean;
+  json?: boolean;
+}
+
+export async function image(flags: ImageFlags): Promise<number> {
+  const agent = flags.agent === undefined ? undefined : agentNamed(flags.agent);
+  const name = agent ? imageOfAgent(agent) : DEFAULT_IMAGE;
   const engine = new Engine();
   await engine.info();
-  if (flags.rebuild || flags.offline) await buildDefaultImage(engine, say, flags.offline);
-  const { id } = await provideImage(engine, DEFAULT_IMAGE, say);
-  await print(flags.json ? JSON.stringify({ name: DEFAULT_IMAGE, id }) : DEFAULT_IMAGE);
+  if (flags.rebuild || flags.offline) {
+    await (agent ? buildAgentImage(engine, agent, say, flags.offline) : buildDefaultImage(engine, say, flags.offline));
+  }
+  const { id } = await provideImage(engine, name, say);
+  await print(flags.json ? JSON.stringify({ name, id }) : name);
   return 0;
 }

@@ -34,5 +34,6 @@ export async function runInForeground(launcher: Launcher, request: RunInput): Pr
 export async function launch(argv: string[], flags: LaunchFlags & { mailbox?: string }): Promise<number> {
   const request = await launchRequest(argv, flags);
   const launcher = await Launcher.open(flags.mailbox);
+  if (flags.agent !== undefined) (await import("../agents/requirements.ts")).checkWatcher(launcher.host);
   return flags.detach ? detach(launcher, await launcher.submit(request)) : runInForeground(launcher, request);
 }

@@ -1,13 +1,15 @@
 import { MAX_NUMBER } from "@postern/protocol/names";
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { examples, exitWith, mailboxOption, repeated, wholeNumber, withLaunchOptions } from "./arguments.ts";
+import { withAgentOptions } from "./run-command.ts";
 
 export function addLauncherCommands(program: Command): void {
+  program.commands.find((one) => one.name() === "image")?.option("--agent <name>", "the image of this coding agent");
+
   const command = (name: string, summary: string) =>
     program.command(name).description(summary).addOption(mailboxOption());
 
-  withLaunchOptions(command("launch", "run a command in a fresh sandbox"))
-    .argument("<command...>", "the program and its arguments, run with no shell")
+  withAgentOptions(withLaunchOptions(command("launch", "run a command in a fresh sandbox")))
     .option("-d, --detach", "print the request's number once it has started, and leave it running")
     .option("--done", "end the session with this command's exit code")
     .addHelpText(
@@ -16,6 +18,7 @@ export function addLauncherCommands(program: Command): void {
         "postern launch -- npm test",
         "git diff | postern launch -- wc -l",
         "postern launch -t --home scratch -- bash",
+        "postern launch -t --agent claude",
       ),
     )
     .action(exitWith(async (argv, flags) => (await import("../commands/launch.ts")).launch(argv, flags)));
@@ -59,7 +62,11 @@ export function addLauncherCommands(program: Command): void {
     .option("--log <file>", "append the decisions here")
     .option("--upstream-proxy <url>", "chain through this proxy (default: $HTTPS_PROXY)")
     .option("--ca <file>", "also trust the authorities in this PEM file", repeated, [])
+    .option("--agent <name>", "refuse to start without this agent's key")
     .option("--until-stdin-closes", "exit when stdin ends")
+    .option("--done", "wait for the watcher, and end its session with this exit code, even after a bad setting")
+    .addOption(mailboxOption())
+    .addOption(new Option("--handover").hideHelp())
     .passThroughOptions()
     .addHelpText("after", examples("postern egress --socket /run/egress/egress.sock --allow github.com"))
     .action(exitWith(async (argv, flags) => (await import("../commands/egress.ts")).egress(argv, flags)));

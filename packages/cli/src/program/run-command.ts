@@ -1,3 +1,34 @@
 import type { Command } from "commander";
+import { examples, exitWith, repeated, withLaunchOptions, withPolicyOptions } from "./arguments.ts";
 
-export function addRunCommand(_program: Command): void {}
+/** What `launch` and `run` are to start: a command, or an agent. */
+export const withAgentOptions = (command: Command): Command =>
+  command
+    .argument("[command...]", "the program and its arguments, run with no shell; with --agent, the agent's arguments")
+    .option("--agent <name>", "run a coding agent: claude, codex or gemini")
+    .option("--prompt <text>", "have the agent do this task and exit");
+
+export function addRunCommand(program: Command): void {
+  const run = program
+    .command("run")
+    .description("run a command or a coding agent in a sandbox, on the current folder")
+    .option("--allow <host[:port]>", "let it reach a host, such as example.com or *.example.com", repeated)
+    .option("--route <name[=url]>", "open a key route; with a URL, to that upstream", repeated);
+  withPolicyOptions(withLaunchOptions(withAgentOptions(run)))
+    .option("-T, --no-tty", "capture the output even at a terminal")
+    .option("--workspace <dir>", "the work tree, mounted at /work (default: the current folder)")
+    .option("--runner <name>", "docker (default; also Podman), or local (no isolation)")
+    .option("--upstream-proxy <url>", "chain through this proxy (default: $HTTPS_PROXY)")
+    .option("--ca <file>", "have the proxy also trust the authorities in this PEM file", repeated)
+    .option("--egress-log <file>", "append the proxy's decisions here, as JSON lines")
+    .addHelpText(
+      "after",
+      examples(
+        "postern run -- npm test",
+        "postern run --allow registry.npmjs.org -- npm install",
+        "postern run --agent claude",
+        'postern run --agent codex --prompt "make the tests pass"',
+      ),
+    )
+    .action(exitWith(async (argv, flags) => (await import("../commands/run.ts")).run(argv, flags)));
+}

@@ -1,6 +1,7 @@
 import { PosternError } from "@postern/protocol/errors";
 import { quote } from "@postern/protocol/printable";
 import { DEFAULT_IMAGE } from "../../settings/schema.ts";
+import { type AgentName, agentOfImage } from "./agent-packages.ts";
 import { type Engine, statusOf } from "./engine.ts";
 import { followProgress } from "./progress.ts";
 
@@ -11,6 +12,9 @@ export interface Image {
 
 /** The default image is this one under Postern's name, or where it cannot be pulled, one made from the machine. */
 const DEFAULT_SOURCE = "node:22-bookworm";
+
+/** An image with no programs, for a container that runs only the runtime. */
+export const BARE_IMAGE = "postern-bare";
 
 type Notice = (message: string) => void;
 
@@ -53,12 +57,26 @@ export async function buildDefaultImage(engine: Engine, notice: Notice, fromMach
   await (await import("./machine-image.ts")).importMachineImage(engine, DEFAULT_IMAGE, notice);
 }
 
+/** Makes an agent's image anew, on the default one. With `fromMachine`, this machine's npm does the download. */
+export async function buildAgentImage(engine: Engine, agent: AgentName, notice: Notice, fromMachine = false) {
+  const base = await provideImage(engine, DEFAULT_IMAGE, notice);
+  await (await import("./agent-image.ts")).installAgent({ engine, agent, base: base.id, notice }, fromMachine);
+}
+
+/** Postern's own names are built and never pulled. */
+async function obtain(engine: Engine, name: string, notice: Notice): Promise<void> {
+  const plain = name.replace(/:latest$/, "");
+  if (plain === DEFAULT_IMAGE) return buildDefaultImage(engine, notice);
+  if (plain === BARE_IMAGE) return (await import("./bare-image.ts")).importBareImage(engine, BARE_IMAGE);
+  const agent = agentOfImage(plain);
+  return agent ? buildAgentImage(engine, agent, notice) : pull(engine, name, notice);
+}
+
 /** The image, pulled or built if the engine lacks it. */
 export async function provideImage(engine: Engine, name: string, notice: Notice): Promise<Image> {
   const present = await findImage(engine, name);
   if (present) return present;
-  const isDefault = name === DEFAULT_IMAGE || name === `${DEFAULT_IMAGE}:latest`;
-  await (isDefault ? buildDefaultImage(engine, notice) : pull(engine, name, notice));
+  await obtain(engine, name, notice);
   const image = await findImage(engine, name);
   if (!image) throw new PosternError("engine_unavailable", `image ${quote(name)} is missing: pull or build it first`);
   notice(`image ${name} is ready`);

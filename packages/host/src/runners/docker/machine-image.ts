@@ -1,12 +1,11 @@
 import * as fs from "node:fs";
-import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { PosternError } from "@postern/protocol/errors";
 import { DEFAULT_PATH } from "@postern/protocol/names";
 import { execa } from "execa";
 import { sharedLibraries } from "../shared-libraries.ts";
 import type { Engine } from "./engine.ts";
-import { followProgress } from "./progress.ts";
+import { importFolder, withStaging } from "./staging.ts";
 
 const PROGRAMS = ["bash", "git", "curl", "env", "busybox"];
 // Copied only when there is no busybox to stand in for them.
@@ -32,10 +31,10 @@ const locate = (name: string): string | undefined =>
 
 /** A root filesystem being put together in a folder. */
 class Root {
-  readonly folder = fs.mkdtempSync(join(tmpdir(), "postern-image-"));
+  readonly folder: string;
 
-  constructor() {
-    fs.chmodSync(this.folder, 0o755);
+  constructor(folder: string) {
+    this.folder = folder;
     for (const name of ["bin", "sbin", "lib", "lib64"]) {
       fs.mkdirSync(join(this.folder, "usr", name), { recursive: true });
       fs.symlinkSync(`usr/${name}`, join(this.folder, name));
@@ -85,16 +84,8 @@ export async function importMachineImage(engine: Engine, name: string, notice: (
     throw new PosternError("engine_unavailable", `image ${name} can be built offline only on Linux: pass --image`);
   }
   notice(`building image ${name} from this machine's own programs`);
-  const root = new Root();
-  try {
-    await fill(root);
-    const tar = execa("tar", ["-c", "--owner=0", "--group=0", "--mode=go+rX", "-C", root.folder, "."], {
-      buffer: false,
-    });
-    const options = { repo: name, tag: "latest", changes: `ENV PATH=${DEFAULT_PATH}` };
-    const imported = engine.patient.importImage(tar.stdout, options).then((stream) => followProgress(stream, notice));
-    await Promise.all([tar, imported.catch((error) => Promise.reject(engine.failure(`import ${name}`, error)))]);
-  } finally {
-    fs.rmSync(root.folder, { recursive: true, force: true });
-  }
+  await withStaging(async (folder) => {
+    await fill(new Root(folder));
+    await importFolder(engine, folder, name, notice);
+  });
 }

@@ -1,0 +1,20 @@
+#!/bin/sh
+# The entry point of compose.yaml's egress service: the proxy, one run in a sandbox, then the end of the session.
+# Arguments are the command, or the agent's. No variable is evaluated here, where the keys are.
+set -eu
+
+# Whatever happens, --done tells the watcher, which would otherwise wait for ever.
+beside_proxy() {
+  exec postern egress --socket /run/egress/egress.sock --done ${POSTERN_AGENT:+--agent "$POSTERN_AGENT"} -- "$@"
+}
+
+if [ -n "${POSTERN_AGENT:-}" ] && [ -n "${POSTERN_COMMAND:-}" ]; then
+  beside_proxy sh -c 'echo "postern: POSTERN_COMMAND cannot go with POSTERN_AGENT: use POSTERN_PROMPT" >&2; exit 125'
+fi
+if [ $# = 0 ] && [ -z "${POSTERN_AGENT:-}" ]; then
+  set -- sh -c "${POSTERN_COMMAND:-$(cat /opt/postern/stack/hello.sh)}"
+fi
+terminal=
+if [ -t 0 ] && [ -t 1 ]; then terminal=--tty; fi
+beside_proxy postern launch $terminal ${POSTERN_AGENT:+--agent "$POSTERN_AGENT"} \
+  ${POSTERN_PROMPT:+--prompt "$POSTERN_PROMPT"} -- "$@"

@@ -1,0 +1,52 @@
+import { existsSync } from "node:fs";
+import { keyWanted, ROUTE_NAME } from "@postern/egress/routes";
+import { splitList } from "@postern/egress/rules";
+import { loadSettings, type Settings as ProxySettings } from "@postern/egress/settings";
+import type { Settings } from "@postern/host/settings/schema";
+import { PosternError } from "@postern/protocol/errors";
+import { checkAgentKey, routeOfAgent } from "../agents/requirements.ts";
+
+export interface ProxyFlags {
+  allow?: string[];
+  /** Each is NAME or NAME=URL. */
+  route?: string[];
+  agent?: string;
+  upstreamProxy?: string;
+  ca?: string[];
+}
+
+/**
+ * The proxy's settings with every key and file read, or undefined when nothing is allowed. A key that merely lies in
+ * the user's environment opens no route: the agent, a flag or the config must name it.
+ */
+export async function planProxy(
+  flags: ProxyFlags,
+  host: Settings,
+  env: NodeJS.ProcessEnv,
+): Promise<ProxySettings | undefined> {
+  const given = [...splitList(env.POSTERN_ROUTE), ...(flags.route ?? [])];
+  const only = [
+    ...given.map((route) => route.replace(/=.*/s, "")),
+    ...Object.keys((host.proxy as { routes?: object } | undefined)?.routes ?? {}),
+    ...(flags.agent === undefined ? [] : [routeOfAgent(flags.agent)]),
+  ];
+  // The container's Node cannot read this file, so it is handed over with the others.
+  const extraCa = env.NODE_EXTRA_CA_CERTS && existsSync(env.NODE_EXTRA_CA_CERTS) ? [env.NODE_EXTRA_CA_CERTS] : [];
+  const settings = await loadSettings(
+    {
+      allow: flags.allow,
+      route: given.filter((route) => !ROUTE_NAME.test(route)),
+      only,
+      config: host.configFile,
+      upstreamProxy: flags.upstreamProxy,
+      ca: [...(flags.ca ?? []), ...extraCa],
+    },
+    { ...env, POSTERN_ROUTE: "", NODE_EXTRA_CA_CERTS: "" },
+  );
+  if (flags.agent !== undefined) checkAgentKey(flags.agent, settings.routes);
+  for (const route of settings.routes) {
+    const wayOut = given.some((flag) => flag.split("=")[0] === route.name) && keyWanted(route);
+    if (wayOut) throw new PosternError("invalid_config", `the route ${route.name} has no key: ${wayOut}`);
+  }
+  return settings.rules.length > 0 || settings.routes.some((route) => !keyWanted(route)) ? settings : undefined;
+}
