@@ -30,7 +30,7 @@ services:
       POSTERN_MAILBOX: /run/memory
       POSTERN_EGRESS: /run/egress
       POSTERN_WORKSPACE: /work
-      POSTERN_ROOT: /var/lib/postern/root
+      WORK_TREE_SOURCE: ${POSTERN_WORKSPACE:-work}
       POSTERN_STATE: /var/lib/postern/state
       POSTERN_WARM: "0"
       POSTERN_IMAGE: ${POSTERN_IMAGE:-}

@@ -11,7 +11,7 @@ else
   echo "postern: the demo needs Docker Compose: install it" >&2
   exit 1
 fi
-compose() { "${program[@]}" --project-name "postern-demo-$$" --env-file /dev/null -f compose.yaml -f docker/demo.yaml "$@"; }
+compose() { "${program[@]}" --project-name "postern-demo-$$" -f compose.yaml -f docker/demo.yaml "$@"; }
 step() { printf '\n== %s\n' "$1"; }
 quietly() {
   local said
@@ -19,8 +19,8 @@ quietly() {
 }
 session() { compose up --exit-code-from watcher watcher egress; }
 
-# The demo takes none of the user's settings or keys.
-unset "${!POSTERN_@}" ANTHROPIC_API_KEY OPENAI_API_KEY GEMINI_API_KEY HTTP_PROXY HTTPS_PROXY
+# The demo takes none of the user's settings or keys. An empty variable also wins over one in .env.
+for name in $(sed -n 's/.*${\([A-Z_]*\):-.*/\1/p' compose.yaml); do export "$name="; done
 export POSTERN_BASE=postern-harness
 if [ "$(uname)" = Linux ]; then
   export POSTERN_PREBUILT=1

@@ -55,7 +55,7 @@ function installInContainer(installation: Installation): Promise<void> {
   return withStaging((folder) => build(installation, folder, [step]));
 }
 
-/** The package's install scripts run in the image, never on this machine. */
+/** The package's own install script runs in the image, never on this machine. Optional addons are left unbuilt. */
 async function installFromMachine(installation: Installation): Promise<void> {
   const { agent, engine, base } = installation;
   const name = AGENT_PACKAGES[agent];
@@ -70,7 +70,7 @@ async function installFromMachine(installation: Installation): Promise<void> {
       const wayOut = `run \`postern image --agent ${agent}\` where npm can reach its registry`;
       throw new PosternError("engine_unavailable", `npm could not install ${name} (${said}): ${wayOut}`);
     }
-    await build(installation, folder, ["COPY local /usr/local", `RUN npm rebuild ${GLOBALLY}`]);
+    await build(installation, folder, ["COPY local /usr/local", `RUN npm rebuild ${name} ${GLOBALLY}`]);
   });
 }
 

@@ -7,7 +7,8 @@ import { sharedLibraries } from "../shared-libraries.ts";
 import type { Engine } from "./engine.ts";
 import { importFolder, withStaging } from "./staging.ts";
 
-const PROGRAMS = ["bash", "git", "curl", "env", "busybox"];
+// A watcher in this image needs ldd, to put its runtime together.
+const PROGRAMS = ["bash", "git", "curl", "env", "ldd", "busybox"];
 // Copied only when there is no busybox to stand in for them.
 const BASICS =
   `sh awk basename cat chmod cp cut date dirname echo false find grep head id ln ls mkdir mktemp mv printf pwd

@@ -1,0 +1,92 @@
+// Stands in for the three model APIs, run as `node mock-model.js ADDRESS FOLDER`. It asks for one shell command and
+// then says that it is finished. It prints its port, then a line for each request. The key is in FOLDER/key.
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import http from "node:http";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+
+const [address, folder] = process.argv.slice(2);
+const key = readFileSync(join(folder, "key"), "utf8");
+const COMMAND = "echo edited by the agent >>notes.txt";
+const FINISHED = "The notes are edited.";
+
+function anthropic({ model, tools = [], messages }) {
+  const calls = tools.some(({ name }) => name === "Bash") && !JSON.stringify(messages).includes('"tool_result"');
+  const [block, delta] = calls
+    ? [
+        { type: "tool_use", id: "toolu_1", name: "Bash", input: {} },
+        { type: "input_json_delta", partial_json: JSON.stringify({ command: COMMAND }) },
+      ]
+    : [
+        { type: "text", text: "" },
+        { type: "text_delta", text: FINISHED },
+      ];
+  const usage = { input_tokens: 1, output_tokens: 1 };
+  return [
+    {
+      type: "message_start",
+      message: { id: `msg_${crypto.randomUUID()}`, type: "message", role: "assistant", model, content: [], usage },
+    },
+    { type: "content_block_start", index: 0, content_block: block },
+    { type: "content_block_delta", index: 0, delta },
+    { type: "content_block_stop", index: 0 },
+    { type: "message_delta", delta: { stop_reason: calls ? "tool_use" : "end_turn" }, usage },
+    { type: "message_stop" },
+  ];
+}
+
+function openai({ input }) {
+  const item = input.some(({ type }) => type === "function_call_output")
+    ? { type: "message", id: "msg_1", role: "assistant", content: [{ type: "output_text", text: FINISHED }] }
+    : { type: "function_call", call_id: "call_1", name: "exec_command", arguments: JSON.stringify({ cmd: COMMAND }) };
+  return [
+    { type: "response.created", response: { id: "resp_1" } },
+    { type: "response.output_item.done", item },
+    { type: "response.completed", response: { id: "resp_1" } },
+  ];
+}
+
+const geminiReply = (part) => ({
+  candidates: [{ content: { role: "model", parts: [part] }, finishReason: "STOP" }],
+  usageMetadata: { promptTokenCount: 1, candidatesTokenCount: 1, totalTokenCount: 2 },
+});
+
+function gemini({ contents }) {
+  const called = JSON.stringify(contents).includes('"functionResponse"');
+  return [
+    geminiReply(
+      called ? { text: FINISHED } : { functionCall: { name: "run_shell_command", args: { command: COMMAND } } },
+    ),
+  ];
+}
+
+const STREAMS = [
+  [/\/v1\/messages$/, anthropic],
+  [/\/v1\/responses$/, openai],
+  [/:streamGenerateContent$/, gemini],
+];
+
+const server = http.createServer(async (request, reply) => {
+  const { headers } = request;
+  const path = request.url.split("?")[0];
+  const body = await text(request);
+  const hasKey = [headers["x-api-key"], headers["x-goog-api-key"], headers.authorization?.slice(7)].includes(key);
+  console.log(JSON.stringify({ path, hasKey }));
+  if (!hasKey) return reply.writeHead(401).end();
+  // Gemini CLI first asks a small model which large one to use.
+  if (path.endsWith(":generateContent")) {
+    const choice = { complexity_reasoning: "", complexity_score: 1, reasoning: "", model_choice: "flash" };
+    return reply
+      .setHeader("content-type", "application/json")
+      .end(JSON.stringify(geminiReply({ text: JSON.stringify(choice) })));
+  }
+  const events = STREAMS.find(([pattern]) => pattern.test(path))?.[1](JSON.parse(body));
+  if (!events) return reply.writeHead(404).end();
+  reply.setHeader("content-type", "text/event-stream");
+  for (const event of events)
+    reply.write(`${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`);
+  reply.end();
+});
+await once(server.listen(0, address), "listening");
+console.log(JSON.stringify({ port: server.address().port }));

@@ -1,0 +1,87 @@
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { postern } from "../rig/programs.js";
+import { Cleanup, scratch, until } from "../rig/scratch.js";
+import { onEveryGround, testCleanup } from "../rig/suites.js";
+import { filesHolding, KEY, NO_KEYS_OR_PROXIES } from "../run/project.js";
+import { furnishedSite, SERVER_ADDRESS, SITE_SERVER, serveHere } from "../run/servers.js";
+
+const cleanup = new Cleanup();
+/** Filled in before any ground's watcher starts. */
+const flags = [];
+let folder;
+let server;
+
+beforeAll(async () => {
+  folder = scratch(cleanup);
+  flags.push("--egress", folder);
+  server = await serveHere(cleanup, SITE_SERVER, await furnishedSite(cleanup));
+});
+afterAll(() => cleanup.run());
+
+async function startProxy() {
+  const args = [
+    "egress",
+    "--socket",
+    join(folder, "egress.sock"),
+    "--allow",
+    server.at,
+    "--route",
+    `openai=${server.url}`,
+  ];
+  const child = postern(args, { env: { ...NO_KEYS_OR_PROXIES, OPENAI_API_KEY: KEY } });
+  const stop = () => (child.kill() ? child : undefined);
+  let listening = false;
+  child.stdout.once("data", () => {
+    listening = true;
+  });
+  testCleanup().add(stop);
+  await until(() => listening, "a listening proxy");
+  return { stop };
+}
+
+// An image has one of the two.
+const GET = 'get() { if command -v curl >/dev/null; then curl -fsS "$1"; else wget -qO- "$1"; fi; }';
+
+onEveryGround(
+  "the relay",
+  (site, ground) => {
+    const get = (url) => site().sh(`${GET}; get "${url}"`);
+
+    test("is listening when the command starts, and carries an allowed request", async () => {
+      await startProxy();
+      expect(await get(`${server.url}/hello.txt`)).toMatchObject({ exitCode: 0, stdout: "hello\n" });
+    });
+
+    test("carries a refusal", async () => {
+      const proxy = await startProxy();
+      const refused = `${SERVER_ADDRESS}:${server.securePort}`;
+      expect((await get(`http://${refused}/`)).stderr).toContain("403");
+      expect((await proxy.stop()).stderr).toContain(`allow it with --allow ${refused}`);
+    });
+
+    test("reaches a route, whose key comes to no file of the watcher's", async () => {
+      await startProxy();
+      const ran = await get(`$http_proxy/openai/${ground.name}/echo`);
+      expect(JSON.parse(ran.stdout).authorization).toBe("Bearer [redacted]");
+      const sent = () => server.requests.find(({ url }) => url === `/${ground.name}/echo`)?.headers.authorization;
+      await expect.poll(sent).toBe(`Bearer ${KEY}`);
+      expect(await filesHolding(KEY, site().mailbox, site().state, site().root)).toEqual([]);
+      expect(site().watcher.log).not.toContain(KEY);
+    });
+
+    test("fails a request while there is no proxy, and serves again once there is", async () => {
+      expect((await get(`${server.url}/hello.txt`)).exitCode).not.toBe(0);
+      await startProxy();
+      expect((await get(`${server.url}/hello.txt`)).stdout).toBe("hello\n");
+    });
+
+    test("gives the sandbox only the socket, read-only", async ({ skip }) => {
+      skip(!ground.isolated, "the local runner mounts nothing");
+      await startProxy();
+      const ran = await site().sh("ls -A /run/memory; rm /run/memory/egress.sock");
+      expect(ran).toMatchObject({ stdout: "egress.sock\n", stderr: expect.stringContaining("Read-only") });
+    });
+  },
+  { flags },
+);

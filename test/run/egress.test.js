@@ -1,0 +1,158 @@
+import { copyFileSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { docker, noDocker } from "../rig/engines.js";
+import { Cleanup } from "../rig/scratch.js";
+import { skipAll, testCleanup } from "../rig/suites.js";
+import { filesHolding, KEY, Project } from "./project.js";
+import { furnishedSite, SERVER_ADDRESS, SITE_SERVER, serveHere, serveOnEngine } from "./servers.js";
+
+const newProject = () => new Project(testCleanup());
+const lastHeaders = (site, path) => site.requests.findLast(({ url }) => url.endsWith(path))?.headers;
+
+describe("the way out of postern run's sandbox", () => {
+  const reason = noDocker();
+  const cleanup = new Cleanup();
+  let folder;
+  let site;
+  let secureAt;
+  skipAll(reason);
+  beforeAll(async () => {
+    if (reason) return;
+    folder = await furnishedSite(cleanup);
+    site = await serveOnEngine(cleanup, SITE_SERVER, folder);
+    secureAt = `${SERVER_ADDRESS}:${site.securePort}`;
+  });
+  afterAll(() => cleanup.run());
+
+  test("carries curl, git and npm unaided", async () => {
+    const project = newProject();
+    copyFileSync(join(folder, "cert.pem"), join(project.work, "ca.pem"));
+    const script = `set -e
+      curl -fsS ${site.url}/hello.txt
+      curl -fsS --cacert ca.pem https://${secureAt}/hello.txt
+      GIT_SSL_CAINFO=/work/ca.pem git clone -q https://${secureAt}/repo.git && cat repo/file
+      npm install --silent --no-audit --no-update-notifier --registry ${site.url} greeting && node -r greeting -e 0`;
+    const ran = await project.sh(script, ["--allow", site.at, "--allow", secureAt]);
+    expect(ran).toMatchObject({ exitCode: 0, stdout: "hello\nhello\nfrom git\nfrom npm\n", stderr: "" });
+  });
+
+  test("names each refused host once at the end, with the flag that allows it, and logs every decision", async () => {
+    const project = newProject();
+    const log = join(project.dir, "decisions.jsonl");
+    const urls = [
+      `https://${secureAt}/`,
+      `https://${secureAt}/`,
+      `${site.url}/hello.txt`,
+      `http://localhost.test:${site.port}/`,
+    ];
+    const script = `for url in ${urls.join(" ")}; do curl -fs $url; done; exit 3`;
+    const ran = await project.sh(script, ["--allow", site.at, "--egress-log", log]);
+    expect(ran).toMatchObject({ exitCode: 3, stdout: "hello\n" });
+    expect(ran.stderr.split("\n")).toEqual([
+      `postern: refused ${SERVER_ADDRESS} (2 times): allow it with --allow ${secureAt}`,
+      `postern: refused localhost.test: allow it with --allow localhost.test:${site.port}`,
+      "",
+    ]);
+    const events = readFileSync(log, "utf8")
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line).event);
+    expect(events).toEqual(["listening", "refused", "refused", "allowed", "refused"]);
+  });
+
+  test("resolves names as the engine's host does, and refuses one that leads to loopback", async () => {
+    const url = `http://localhost:${site.port}/`;
+    const ran = await newProject().sh(`no_proxy= NO_PROXY= curl -sS -D - ${url}`, [
+      "--allow",
+      `localhost:${site.port}`,
+    ]);
+    expect(ran.stdout).toMatch(/postern-reason: private_address/i);
+  });
+
+  test("has no egress container while nothing is allowed, whatever keys the user has", async () => {
+    const project = newProject();
+    const running = project.sh('echo "[$http_proxy]"; cat', [], { stdin: "pipe", env: { OPENAI_API_KEY: KEY } });
+    await running.printed("[]");
+    expect(await project.containers()).toHaveLength(1);
+    running.stdin.end();
+    expect((await running).exitCode).toBe(0);
+  });
+
+  test("opens only the routes that were named", async () => {
+    const env = { ANTHROPIC_API_KEY: KEY, OPENAI_API_KEY: KEY };
+    const ran = await newProject().sh("curl -s $http_proxy/nothing/echo", ["--route", `openai=${site.url}`], { env });
+    expect(ran.stdout).toMatch(/use one of openai"/);
+  });
+
+  test("adds the key on a route, and keeps it out of every container, file and log", async () => {
+    const project = newProject();
+    const log = join(project.dir, "decisions.jsonl");
+    const script = `curl -fsS -H "x-api-key: mine" $http_proxy/anthropic/v1/echo
+      env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null; ls /run/memory; echo looked; cat`;
+    const flags = ["--route", `anthropic=${site.url}`, "--egress-log", log];
+    const running = project.sh(script, flags, { stdin: "pipe", env: { ANTHROPIC_API_KEY: KEY } });
+    await running.printed("looked");
+    await expect.poll(() => lastHeaders(site, "/v1/echo")?.["x-api-key"]).toBe(KEY);
+
+    const containers = await project.containers();
+    expect(containers).toHaveLength(2);
+    expect(JSON.stringify(containers)).not.toContain(KEY);
+    // The mailbox is there now, and the search does see into it.
+    expect(await filesHolding("[redacted]", join(project.state, "postern/runs"))).not.toEqual([]);
+    expect(await filesHolding(KEY, project.dir)).toEqual([]);
+    running.stdin.end();
+    const ran = await running;
+    expect(ran.stdout).toContain('"x-api-key":"[redacted]"');
+    expect(ran.stdout + ran.stderr).not.toContain(KEY);
+    expect(await filesHolding(KEY, project.dir)).toEqual([]);
+  });
+
+  test("takes a key file and a CA file from the config", async () => {
+    const project = newProject();
+    project.write("../settings/key", `${KEY}\n`);
+    const routes = { search: { upstream: `https://${secureAt}/filed`, header: "x-token", keyFile: "key" } };
+    const proxy = { routes, ca: [join(folder, "cert.pem")] };
+    const config = project.write("../settings/config.json", JSON.stringify({ proxy }));
+    const ran = await project.sh("curl -fsS $http_proxy/search/echo", ["--config", config]);
+    expect(ran).toMatchObject({ exitCode: 0, stderr: "" });
+    await expect.poll(() => lastHeaders(site, "/filed/echo")?.["x-token"]).toBe(KEY);
+  });
+
+  test("chains through the proxy in the user's variables, whose password stays outside", async () => {
+    const env = { http_proxy: `http://me:${KEY}@${site.at}` };
+    const flags = ["--route", "openai=http://model.test/chained"];
+    const ran = await newProject().sh("env; curl -fsS -o /dev/null $http_proxy/openai/hello/echo", flags, {
+      env: { ...env, OPENAI_API_KEY: "another-dummy-key" },
+    });
+    expect(ran.exitCode, ran.stderr).toBe(0);
+    expect(ran.stdout).not.toContain(KEY);
+    const sent = () => lastHeaders(site, "http://model.test/chained/hello/echo")?.["proxy-authorization"];
+    await expect.poll(sent).toBe(`Basic ${btoa(`me:${KEY}`)}`);
+  });
+
+  test("says so when the egress container dies, and lets the command finish", async () => {
+    const project = newProject();
+    const running = project.sh(`echo started; cat; curl -fs ${site.url}/hello.txt || exit 9`, ["--allow", site.at], {
+      stdin: "pipe",
+    });
+    await running.printed("started");
+    const egress = (await project.containers()).find(({ HostConfig }) => HostConfig.NetworkMode === "host");
+    expect(egress.Config.User).not.toMatch(/^0:/);
+    await docker(["kill", egress.Id]);
+    running.stdin.end();
+    expect(await running).toMatchObject({
+      exitCode: 9,
+      stderr: expect.stringContaining("the egress container has ended"),
+    });
+  });
+});
+
+test("the local runner gets a proxy with no container", async () => {
+  const cleanup = testCleanup();
+  const site = await serveHere(cleanup, SITE_SERVER, await furnishedSite(cleanup));
+  const refused = `${SERVER_ADDRESS}:${site.securePort}`;
+  const script = `curl -fs ${site.url}/hello.txt; curl -fs https://${refused}/`;
+  const ran = await new Project(cleanup).sh(script, ["--runner", "local", "--allow", site.at]);
+  expect(ran).toMatchObject({ stdout: "hello\n", stderr: expect.stringContaining(`--allow ${refused}`) });
+});

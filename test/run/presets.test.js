@@ -1,0 +1,85 @@
+import { existsSync, readdirSync, rmSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { NODE_IMAGE, noDocker } from "../rig/engines.js";
+import { newSite, skipAll, testCleanup } from "../rig/suites.js";
+import { KEY, Project } from "./project.js";
+import { SITE_SERVER, serveOnEngine } from "./servers.js";
+
+const ROUTES = { claude: "anthropic", codex: "openai", gemini: "gemini" };
+
+/** A project in which each agent is a shell script, and each route leads to a server of the test's. */
+async function withStandIns(script) {
+  const cleanup = testCleanup();
+  const project = new Project(cleanup);
+  const site = await serveOnEngine(cleanup, SITE_SERVER, project.work);
+  for (const agent of Object.keys(ROUTES)) project.write(`bin/${agent}`, `#!/bin/sh\n${script}\n`);
+  const env = { ANTHROPIC_API_KEY: KEY, OPENAI_API_KEY: KEY, GEMINI_API_KEY: KEY };
+  const flags = ["--image", NODE_IMAGE, "-e", "PATH=/work/bin:/usr/bin:/bin"];
+  const run = (agent, ...args) =>
+    project.run(["--agent", agent, "--route", `${ROUTES[agent]}=${site.url}`, ...flags, ...args], { env });
+  return { project, site, run };
+}
+
+describe("an agent's preset", () => {
+  skipAll(noDocker());
+
+  test.for([
+    ["claude", "$ANTHROPIC_BASE_URL", "x-api-key", KEY],
+    ["codex", "$(sed -n 's/^base_url = \"\\(.*\\)\"/\\1/p' ~/.codex/config.toml)", "authorization", `Bearer ${KEY}`],
+    ["gemini", "$GOOGLE_GEMINI_BASE_URL", "x-goog-api-key", KEY],
+  ])("points %s at its route, which adds the key", async ([agent, base, header, value]) => {
+    const { site, run } = await withStandIns(`env; curl -fsS ${base}/echo`);
+    const ran = await run(agent);
+    expect(ran).toMatchObject({ exitCode: 0, stderr: "" });
+    expect(ran.stdout).toContain("_API_KEY=postern-adds-the-key");
+    expect(ran.stdout).not.toMatch(new RegExp(`${KEY}|FIRST_RUN`));
+    await expect.poll(() => site.requests[0]?.headers[header]).toBe(value);
+  });
+
+  test("passes arguments and a prompt on as they are, and gives way to the user's own flags", async () => {
+    const { run } = await withStandIns('printf "[%s]" "$@"');
+    expect((await run("gemini", "--prompt", "-a '$(b)'", "--", "-m", "c d")).stdout).toBe(
+      "[--yolo][-p][ -a '$(b)'][-m][c d]",
+    );
+    expect((await run("gemini", "--", "--approval-mode=plan")).stdout).toBe("[--approval-mode=plan]");
+  });
+
+  test("gives each agent a home of its own, and writes first-run files only once", async () => {
+    const { run } = await withStandIns("ls -A ~; cat ~/.claude.json; echo changed >~/.claude.json");
+    expect((await run("claude")).stdout).toContain('"hasCompletedOnboarding": true');
+    expect((await run("claude")).stdout).toBe(".claude\n.claude.json\nchanged\n");
+    expect((await run("gemini")).stdout).toBe(".gemini\n");
+  });
+
+  test("writes nothing on the host through a link in the home", async () => {
+    const { project, run } = await withStandIns("true");
+    const root = join(project.dir, "root");
+    await run("claude", "--root", root);
+    const [file, outside] = [join(root, "state/sandbox/claude/.claude.json"), join(project.dir, "outside")];
+    rmSync(file);
+    symlinkSync(outside, file);
+    expect((await run("claude", "--root", root)).exitCode).toBe(0);
+    expect(existsSync(outside)).toBe(false);
+  });
+
+  test("works from a launcher, and names the image that the watcher lacks", async () => {
+    const site = await newSite("docker");
+    await site.start(["--egress", join(site.dir, "egress"), "--warm", "0"]);
+    const ran = await site.launch(["--agent", "codex"]);
+    expect(ran).toMatchObject({ exitCode: 127, stderr: expect.stringContaining("--image postern-agent-codex") });
+  });
+
+  test.for([
+    ["docker", "start the watcher with --egress"],
+    ["local", "use --runner docker"],
+  ])("is refused by a launcher whose %s watcher cannot serve it", async ([ground, wayOut]) => {
+    const site = await newSite(ground);
+    await site.start(["--warm", "0"]);
+    expect(await site.launch(["--agent", "claude"])).toMatchObject({
+      exitCode: 125,
+      stderr: expect.stringContaining(wayOut),
+    });
+    expect(readdirSync(site.mailbox).filter((name) => name.startsWith("req-"))).toEqual([]);
+  });
+});

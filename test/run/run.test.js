@@ -1,0 +1,167 @@
+import { chownSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { docker, NODE_IMAGE, noDocker } from "../rig/engines.js";
+import { processesWith, uniqueSeconds } from "../rig/processes.js";
+import { CLI } from "../rig/programs.js";
+import { isRoot } from "../rig/scratch.js";
+import { skipAll, testCleanup } from "../rig/suites.js";
+import { openTerminal } from "../rig/terminal.js";
+import { Project } from "./project.js";
+
+const newProject = () => new Project(testCleanup());
+const PROXIED = ["--allow", "site.test"];
+const sleeper = (seconds) => `echo started; exec sleep ${seconds}`;
+
+async function expectNothingLeft(project) {
+  expect(await project.containers()).toEqual([]);
+  expect(project.leftovers()).toEqual([]);
+}
+
+describe("postern run", () => {
+  skipAll(noDocker());
+
+  test("works in a pipeline on the current folder, exits with the command's code and leaves nothing", async () => {
+    const project = newProject();
+    const ran = await project.sh("cat; echo warning >&2; echo made >file; exit 7", [], { input: "piped" });
+    expect(ran).toMatchObject({ exitCode: 7, stdout: "piped", stderr: "warning\n" });
+    expect(project.read("file")).toBe("made\n");
+    await expectNothingLeft(project);
+  });
+
+  test("keeps a home for each work tree", async () => {
+    const project = newProject();
+    project.write("../other/file", "");
+    const count = async (...flags) => (await project.sh("echo >>~/runs; wc -l <~/runs", flags)).stdout;
+    expect([await count(), await count(), await count("--workspace", "../other")]).toEqual(["1\n", "2\n", "1\n"]);
+  });
+
+  test("takes launch flags and policy flags", async () => {
+    const project = newProject();
+    project.write("sub/secret", "hidden");
+    const flags = ["-e", "A=b", "-w", "sub", "--hide", "sub/secret", "--timeout", "3"];
+    const ran = await project.sh('echo "$A $PWD [$(cat secret)]"; sleep 600', flags);
+    expect(ran).toMatchObject({ exitCode: 124, stdout: "b /work/sub []\n" });
+    await expectNothingLeft(project);
+  });
+
+  test("uses the profile that it is given, and fetches no other's image", async () => {
+    const project = newProject();
+    const profiles = { wanted: { env: { A: "wanted" } }, other: { image: "not a name" } };
+    const config = project.write("../config.json", JSON.stringify({ profiles }));
+    expect((await project.sh("echo $A", ["--config", config, "--profile", "wanted"])).stdout).toBe("wanted\n");
+  });
+
+  test("writes as the work tree's owner, and can commit there", async ({ skip }) => {
+    skip(!isRoot, "only root can give a folder away");
+    const project = newProject();
+    chownSync(project.work, 4321, 4321);
+    const ran = await project.sh("git init -q && git commit -q --allow-empty -m first", PROXIED);
+    expect(ran.exitCode, ran.stderr).toBe(0);
+    expect(statSync(join(project.work, ".git/HEAD")).uid).toBe(4321);
+  });
+
+  test("is interactive at a terminal, unless told otherwise", async () => {
+    const cleanup = testCleanup();
+    const { work: cwd, env } = new Project(cleanup);
+    const shell = openTerminal(cleanup, [process.execPath, CLI, "run", "--", "sh"], { cwd, env });
+    await shell.shows(/[#$] ?$/m);
+    shell.type("stty size; exit 5\r");
+    await shell.shows("28 100");
+    expect(await shell.ended).toBe(5);
+    const captured = openTerminal(cleanup, [process.execPath, CLI, "run", "-T", "--", "test", "-t", "1"], { cwd, env });
+    expect(await captured.ended).toBe(1);
+  });
+
+  test("leaves nothing after Ctrl-C", async () => {
+    const project = newProject();
+    const seconds = uniqueSeconds();
+    const running = project.sh(`setsid sleep ${seconds} & ${sleeper(seconds)}`, PROXIED);
+    await running.printed("started");
+    running.kill("SIGINT");
+    expect((await running).exitCode).toBe(130);
+    expect(processesWith(seconds)).toEqual([]);
+    await expectNothingLeft(project);
+  });
+
+  test("leaves nothing after Ctrl-C during its start", async () => {
+    const project = newProject();
+    const running = project.sh("sleep 600", PROXIED);
+    await expect.poll(() => project.leftovers().length, { interval: 2 }).toBeGreaterThan(0);
+    running.kill("SIGINT");
+    expect([125, 130]).toContain((await running).exitCode);
+    await expectNothingLeft(project);
+  });
+
+  test("leaves nothing running after SIGKILL, and the next run sweeps up without touching a live one", async () => {
+    const project = newProject();
+    const seconds = uniqueSeconds();
+    const killed = project.sh(sleeper(seconds), PROXIED);
+    await killed.printed("started");
+    const containers = await project.containers();
+    expect(containers).toHaveLength(2);
+    killed.kill("SIGKILL");
+    await killed;
+    await expect.poll(() => project.containers()).toEqual([]);
+    expect(processesWith(seconds)).toEqual([]);
+    expect(project.leftovers()).toHaveLength(2);
+
+    const label = `postern.owner=${containers[0].Config.Labels["postern.owner"]}`;
+    await docker(["create", "--label", label, "--volume", `${project.work}:/work`, NODE_IMAGE, "true"]);
+    const live = project.sh("echo started; cat", [], { stdin: "pipe" });
+    await live.printed("started");
+    expect((await project.run(["true"])).exitCode).toBe(0);
+    live.stdin.end("still here");
+    expect(await live).toMatchObject({ exitCode: 0, stdout: "started\nstill here" });
+    await expectNothingLeft(project);
+  });
+
+  test("can run several times at once in one folder", async () => {
+    const project = newProject();
+    const meet = (n) => `touch here-${n}; until [ "$(ls | wc -l)" = 3 ]; do sleep 0.05; done; echo ${n}; exit ${n}`;
+    const ran = await Promise.all([1, 2, 3].map((n) => project.sh(meet(n), n === 1 ? [] : PROXIED)));
+    expect(ran).toMatchObject([1, 2, 3].map((n) => ({ exitCode: n, stdout: `${n}\n`, stderr: "" })));
+    await expectNothingLeft(project);
+  });
+});
+
+describe("postern run, with no engine", () => {
+  const NO_ENGINE = { DOCKER_HOST: "unix:///nonexistent/engine.sock" };
+
+  test("says that the local runner does not isolate", async () => {
+    const project = newProject();
+    const ran = await project.run(["--runner", "local", "--", "pwd"], { env: NO_ENGINE });
+    expect(ran).toMatchObject({
+      exitCode: 0,
+      stdout: `${project.work}\n`,
+      stderr: expect.stringContaining("no isolation"),
+    });
+    expect(project.leftovers()).toEqual([]);
+  });
+
+  test("explains why the home folder is no work tree", async () => {
+    const project = newProject();
+    const ran = await project.run(["true"], { env: { ...NO_ENGINE, HOME: project.work, XDG_STATE_HOME: "" } });
+    expect(ran).toMatchObject({ exitCode: 125, stderr: expect.stringMatching(/too wide.*cd into a project's folder/) });
+  });
+
+  test.for([
+    [["true"], "no engine answers"],
+    [[], "nothing to run"],
+    [["--workspace", "missing", "true"], "is not a folder"],
+    [["--allow", "https://site.test/x", "true"], 'the rule "https://site.test/x" is not valid'],
+    [["--route", "nowhere", "true"], 'there is no route "nowhere"'],
+    [["--route", "openai", "true"], "set OPENAI_API_KEY"],
+    [["--allow", "site.test", "--ca", "missing.pem", "true"], "does not exist"],
+    [["--allow", "site.test", "--egress-log", "missing/log", "true"], "cannot be opened"],
+    [["--agent", "claude"], "the agent claude has no key: set ANTHROPIC_API_KEY"],
+    [["--agent", "toString"], "use one of claude, codex, gemini"],
+    [["--agent", "codex", "--runner", "local"], "use --runner docker"],
+    [["--prompt", "hello"], "add --agent"],
+  ])("refuses %j, naming the cause", async ([args, cause]) => {
+    const project = newProject();
+    const ran = await project.run(args, { env: NO_ENGINE });
+    expect(ran).toMatchObject({ exitCode: 125, stdout: "", stderr: expect.stringContaining(cause) });
+    expect(project.leftovers()).toEqual([]);
+  });
+});
