@@ -9,7 +9,7 @@ import { DecisionLog } from "@postern/egress/decision-log";
 import { RefusalCollector } from "@postern/egress/refusals";
 import { formatRule } from "@postern/egress/rules";
 import { startProxy } from "@postern/egress/server";
-import { loadSettings, type Settings } from "@postern/egress/settings";
+import type { Settings } from "@postern/egress/settings";
 import { codeOf, messageOf, PosternError } from "@postern/protocol/errors";
 import { EXIT_POSTERN } from "@postern/protocol/outcome";
 import { printable, quote } from "@postern/protocol/printable";
@@ -105,7 +105,9 @@ async function serve(command: string[], flags: EgressFlags): Promise<number> {
     const message = "--until-stdin-closes cannot go with a command, which has stdin to itself: leave one of them out";
     throw new PosternError("invalid_config", message);
   }
-  const settings = await (flags.handover ? receiveSettings(process.stdin) : loadSettings(flags, process.env));
+  const settings = flags.handover
+    ? await receiveSettings(process.stdin)
+    : await (await import("@postern/egress/settings")).loadSettings(flags, process.env);
   if (flags.agent !== undefined)
     (await import("../agents/requirements.ts")).checkAgentKey(flags.agent, settings.routes);
   const stream = await logStream(flags.log, hasCommand);

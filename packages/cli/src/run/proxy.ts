@@ -48,7 +48,8 @@ export class RunProxy {
         async start(spec) {
           const guest = await runner.start(spec);
           await started.catch((error) => guest.kill().then(() => Promise.reject(error)));
-          return guest;
+          // The run has only this sandbox, so the two containers go side by side as well.
+          return { ...guest, kill: async () => void (await Promise.all([guest.kill(), this.stop()])) };
         },
         close: async () => void (await Promise.all([runner.close(), this.stop()])),
       };
