@@ -12,7 +12,10 @@ if [ -n "${POSTERN_AGENT:-}" ] && [ -n "${POSTERN_COMMAND:-}" ]; then
   beside_proxy sh -c 'echo "postern: POSTERN_COMMAND cannot go with POSTERN_AGENT: use POSTERN_PROMPT" >&2; exit 125'
 fi
 if [ $# = 0 ] && [ -z "${POSTERN_AGENT:-}" ]; then
-  set -- sh -c "${POSTERN_COMMAND:-$(cat /opt/postern/stack/hello.sh)}"
+  greeting='echo "user: $(id)"; '
+  greeting=$greeting'echo "network: $(ls /sys/class/net | xargs), with $(grep -vc ^Iface /proc/net/route) routes"; '
+  greeting=$greeting'echo >>~/runs; echo "runs in this home: $(wc -l <~/runs)"'
+  set -- sh -c "${POSTERN_COMMAND:-$greeting}"
 fi
 terminal=
 if [ -t 0 ] && [ -t 1 ]; then terminal=--tty; fi

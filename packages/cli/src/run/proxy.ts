@@ -45,7 +45,7 @@ export class RunProxy {
       this.#started = started;
       started.catch(() => {});
       return {
-        async start(spec) {
+        start: async (spec) => {
           const guest = await runner.start(spec);
           await started.catch((error) => guest.kill().then(() => Promise.reject(error)));
           // The run has only this sandbox, so the two containers go side by side as well.

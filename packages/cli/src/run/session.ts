@@ -1,19 +1,31 @@
 import { endSession } from "@postern/client/end-session";
 import { awaitWatcher, mailboxPath, openMailbox } from "@postern/client/liveness";
+import type { Folder } from "@postern/mailbox/folder";
 import { codeOf } from "@postern/protocol/errors";
+import { say } from "../say.ts";
 
 // A watcher that follows a killed one stays silent for some seconds, to be sure that the mailbox is free.
 const TRIES = 3;
+const SLOW_MS = 5000;
 
-/** Waits for a watcher whose beat changes, so that no last session is taken for this one. Gives the way to end it. */
-export async function joinSession(mailbox: string | undefined): Promise<(code: number) => Promise<unknown>> {
-  const folder = await openMailbox(mailboxPath(mailbox));
+async function awaitBeat(folder: Folder): Promise<unknown> {
   for (let tries = 1; ; tries++) {
     try {
-      await awaitWatcher(folder, true);
-      return (code) => endSession(folder, code);
+      return await awaitWatcher(folder, true);
     } catch (error) {
       if (tries === TRIES || codeOf(error) !== "no_watcher") throw error;
     }
   }
+}
+
+/** Waits for a watcher whose beat changes, so that no last session is taken for this one. Gives the way to end it. */
+export async function joinSession(mailbox: string | undefined): Promise<(code: number) => Promise<unknown>> {
+  const folder = await openMailbox(mailboxPath(mailbox));
+  const slow = setTimeout(say, SLOW_MS, "waiting for the watcher, which may be fetching an image: its log shows how far it is");
+  try {
+    await awaitBeat(folder);
+  } finally {
+    clearTimeout(slow);
+  }
+  return (code) => endSession(folder, code);
 }
