@@ -21,7 +21,11 @@ async function awaitBeat(folder: Folder): Promise<unknown> {
 /** Waits for a watcher whose beat changes, so that no last session is taken for this one. Gives the way to end it. */
 export async function joinSession(mailbox: string | undefined): Promise<(code: number) => Promise<unknown>> {
   const folder = await openMailbox(mailboxPath(mailbox));
-  const slow = setTimeout(say, SLOW_MS, "waiting for the watcher, which may be fetching an image: its log shows how far it is");
+  const slow = setTimeout(
+    say,
+    SLOW_MS,
+    "waiting for the watcher, which may be fetching an image: its log shows how far it is",
+  );
   try {
     await awaitBeat(folder);
   } finally {
