@@ -38,9 +38,15 @@ describe("the Compose stack", () => {
   });
 
   test("gives the session's code through --exit-code-from watcher, with no output lost", async () => {
-    const ran = await stack.session({ POSTERN_COMMAND: "seq 5000 | sed s/^/line-/; exit 42" });
-    expect(ran.exitCode, ran.all.slice(-2000)).toBe(42);
-    expect(ran.all.match(/\| line-\d+$/gm)).toHaveLength(5000);
+    const ran = await stack.session({ POSTERN_COMMAND: "echo first; echo last >&2; exit 42" });
+    expect(ran.exitCode, ran.all).toBe(42);
+    expect(ran.all.match(/\| (first|last)$/gm)).toHaveLength(2);
+  });
+
+  test("has all of a long output in its log when it exits", async () => {
+    await stack.session({ POSTERN_COMMAND: "seq 20000 | sed s/^/line-/" });
+    const log = await docker(["logs", (await stack.inspect("egress")).Id]);
+    expect(log.match(/^line-\d+$/gm)).toHaveLength(20_000);
   });
 
   test.for([

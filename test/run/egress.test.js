@@ -1,7 +1,15 @@
 import { copyFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { docker, noDocker } from "../rig/engines.js";
+import {
+  BUSYBOX_IMAGE,
+  docker,
+  importBusybox,
+  noBusybox,
+  noDocker,
+  noPrivateEngine,
+  privateEngine,
+} from "../rig/engines.js";
 import { Cleanup } from "../rig/scratch.js";
 import { skipAll, testCleanup } from "../rig/suites.js";
 import { filesHolding, KEY, Project } from "./project.js";
@@ -155,4 +163,17 @@ test("the local runner gets a proxy with no container", async () => {
   const script = `curl -fs ${site.url}/hello.txt; curl -fs https://${refused}/`;
   const ran = await new Project(cleanup).sh(script, ["--runner", "local", "--allow", site.at]);
   expect(ran).toMatchObject({ stdout: "hello\n", stderr: expect.stringContaining(`--allow ${refused}`) });
+});
+
+test("the egress container also runs on Podman", async ({ skip }) => {
+  const reason = noPrivateEngine("podman") ?? noBusybox();
+  skip(Boolean(reason), reason);
+  const cleanup = testCleanup();
+  const { env } = await privateEngine(cleanup, "podman");
+  await importBusybox(env);
+  const project = new Project(cleanup);
+  Object.assign(project.env, env);
+  const ran = await project.sh("wget -q http://refused.test/", ["--image", BUSYBOX_IMAGE, "--allow", "site.test"]);
+  expect(ran.stderr).toContain("refused refused.test: allow it with --allow refused.test");
+  expect(await docker(["ps", "--all", "--quiet"], env)).toBe("");
 });
