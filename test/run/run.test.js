@@ -1,4 +1,4 @@
-import { chownSync, statSync } from "node:fs";
+import { chownSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { docker, NODE_IMAGE, noDocker } from "../rig/engines.js";
@@ -7,7 +7,7 @@ import { CLI } from "../rig/programs.js";
 import { isRoot } from "../rig/scratch.js";
 import { skipAll, testCleanup } from "../rig/suites.js";
 import { openTerminal } from "../rig/terminal.js";
-import { Project } from "./project.js";
+import { KEY, Project } from "./project.js";
 
 const newProject = () => new Project(testCleanup());
 const PROXIED = ["--allow", "site.test"];
@@ -143,6 +143,23 @@ describe("postern run, with no engine", () => {
     const project = newProject();
     const ran = await project.run(["true"], { env: { ...NO_ENGINE, HOME: project.work, XDG_STATE_HOME: "" } });
     expect(ran).toMatchObject({ exitCode: 125, stderr: expect.stringMatching(/too wide.*cd into a project's folder/) });
+  });
+
+  test("refuses a key that the sandbox would be able to read", async () => {
+    const project = newProject();
+    const env = { ...NO_ENGINE, OPENAI_API_KEY_FILE: project.write("secrets/key", KEY) };
+    const run = async (flags, more) =>
+      (await project.run(["--route", "openai", ...flags, "true"], { env: { ...env, ...more } })).stderr;
+    expect(await run([])).toContain("move it out, or pass --hide secrets/key");
+    expect(await run(["--hide", "secrets/"])).toContain("no engine answers");
+    expect(await run(["-e", "OPENAI_API_KEY"], { OPENAI_API_KEY: KEY })).toContain("would put the key");
+  });
+
+  test("does not append its log through a link", async () => {
+    const project = newProject();
+    symlinkSync(project.write("../precious", ""), join(project.work, "log"));
+    const ran = await project.run([...PROXIED, "--egress-log", "log", "true"], { env: NO_ENGINE });
+    expect(ran).toMatchObject({ exitCode: 125, stderr: expect.stringContaining("and no link") });
   });
 
   test.for([

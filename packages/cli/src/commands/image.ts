@@ -2,6 +2,7 @@ import { agentNamed, imageOfAgent } from "@postern/host/runners/docker/agent-pac
 import { Engine } from "@postern/host/runners/docker/engine";
 import { buildAgentImage, buildDefaultImage, provideImage } from "@postern/host/runners/docker/images";
 import { DEFAULT_IMAGE } from "@postern/host/settings/schema";
+import { signalled } from "../run/signalled.ts";
 import { print, say } from "../say.ts";
 
 export interface ImageFlags {
@@ -11,7 +12,7 @@ export interface ImageFlags {
   json?: boolean;
 }
 
-export async function image(flags: ImageFlags): Promise<number> {
+async function provide(flags: ImageFlags): Promise<number> {
   const agent = flags.agent === undefined ? undefined : agentNamed(flags.agent);
   const name = agent ? imageOfAgent(agent) : DEFAULT_IMAGE;
   const engine = new Engine();
@@ -23,3 +24,6 @@ export async function image(flags: ImageFlags): Promise<number> {
   await print(flags.json ? JSON.stringify({ name, id }) : name);
   return 0;
 }
+
+/** A signal ends this in order, so that a half-made image's files are removed. */
+export const image = (flags: ImageFlags): Promise<number> => Promise.race([signalled(), provide(flags)]);

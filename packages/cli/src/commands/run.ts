@@ -1,13 +1,14 @@
 import { isatty } from "node:tty";
 import { findEndpoint } from "@postern/host/runners/docker/endpoint";
 import type { Settings } from "@postern/host/settings/schema";
-import { type LaunchFlags, launchRequest } from "../launch-request.ts";
-import { signalled, watchAndLaunch } from "../run/one-request.ts";
+import { type LaunchFlags, launchRequest, type RunInput } from "../launch-request.ts";
+import { watchAndLaunch } from "../run/one-request.ts";
 import { ownsTerminal } from "../run/owns-terminal.ts";
 import type { RunProxy } from "../run/proxy.ts";
 import type { ProxyFlags } from "../run/proxy-plan.ts";
 import { RunFolder } from "../run/run-folder.ts";
 import { type PolicyFlags, runSettings } from "../run/run-settings.ts";
+import { signalled } from "../run/signalled.ts";
 import { clearAway, sweepAbandoned } from "../run/sweep.ts";
 import { say } from "../say.ts";
 
@@ -16,11 +17,13 @@ export type RunFlags = LaunchFlags & PolicyFlags & ProxyFlags & { egressLog?: st
 const atTerminal = ({ plain, stdin }: RunFlags): boolean =>
   !plain && stdin && [0, 1, 2].every(isatty) && ownsTerminal();
 
-async function proxyFor(flags: RunFlags, settings: Settings): Promise<RunProxy | undefined> {
+async function proxyFor(flags: RunFlags, settings: Settings, request: RunInput): Promise<RunProxy | undefined> {
   const { env } = process;
   if (!(flags.allow || flags.route || flags.agent || settings.proxy || env.POSTERN_ALLOW || env.POSTERN_ROUTE)) return;
   const plan = await (await import("../run/proxy-plan.ts")).planProxy(flags, settings, env);
-  return plan && new (await import("../run/proxy.ts")).RunProxy(plan, flags.egressLog);
+  if (!plan) return;
+  (await import("../run/key-exposure.ts")).checkKeysUnexposed(plan.routes, settings, request, env);
+  return new (await import("../run/proxy.ts")).RunProxy(plan, flags.egressLog);
 }
 
 /** `postern run`: a watcher, a proxy if anything is allowed, one request, and nothing left afterwards. */
@@ -30,7 +33,7 @@ export async function run(argv: string[], flags: RunFlags): Promise<number> {
   // The launcher cannot outlive this watcher, and a lease would only expire under Ctrl-Z.
   const request = { ...asked, leaseMs: undefined };
   if (flags.agent !== undefined) (await import("../agents/requirements.ts")).checkIsolated(settings.runner);
-  const proxy = await proxyFor(flags, settings);
+  const proxy = await proxyFor(flags, settings, request);
   const local = settings.runner === "local";
   if (local)
     say("the local runner gives no isolation: the command runs as a plain process, with this machine's network");

@@ -1,4 +1,3 @@
-import { constants } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Launcher } from "@postern/client/launcher";
 import { loadRunner } from "@postern/host/runners/load-runner";
@@ -9,15 +8,8 @@ import type { RunInput } from "../launch-request.ts";
 import { say } from "../say.ts";
 import type { RunProxy } from "./proxy.ts";
 
-const STOPPING = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 /** A start that was interrupted may finish and be undone in order. One that takes longer is a pull or a build. */
 const GRACE_MS = 1000;
-
-/** Resolves with the exit code for the first stopping signal. From now on, none ends the process by itself. */
-export const signalled = (): Promise<number> =>
-  new Promise((resolve) => {
-    for (const signal of STOPPING) process.on(signal, () => resolve(128 + constants.signals[signal]));
-  });
 
 export interface OneRequest {
   settings: Settings;

@@ -1,4 +1,4 @@
-import { closeSync, openSync, writeSync } from "node:fs";
+import { closeSync, constants, openSync, writeSync } from "node:fs";
 import { parseDecision } from "@postern/egress/decision";
 import { RefusalCollector } from "@postern/egress/refusals";
 import type { Settings as ProxySettings } from "@postern/egress/settings";
@@ -15,10 +15,12 @@ export type StartProxy = (
 ) => Promise<() => Promise<void>>;
 
 function openLog(path: string): number {
+  const { O_WRONLY, O_APPEND, O_CREAT, O_NOFOLLOW } = constants;
   try {
-    return openSync(path, "a");
+    // A log in the work tree may have been swapped for a link by the last run. /dev/stderr is a link by right.
+    return openSync(path, O_WRONLY | O_APPEND | O_CREAT | (path.startsWith("/dev/") ? 0 : O_NOFOLLOW));
   } catch (error) {
-    const message = `the log ${quote(path)} cannot be opened (${codeOf(error)}): name a file that this user can write`;
+    const message = `the log ${quote(path)} cannot be opened (${codeOf(error)}): name a file that this user can write, and no link`;
     throw new PosternError("invalid_config", message);
   }
 }
