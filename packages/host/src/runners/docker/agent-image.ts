@@ -64,7 +64,11 @@ async function installFromMachine(installation: Installation): Promise<void> {
   await withStaging(async (folder) => {
     const flags = ["--global", "--prefix", join(folder, "local"), "--ignore-scripts", ...platform, ...QUIET.split(" ")];
     // Not in the current folder, where a sandbox may have left an .npmrc.
-    const npm = await execa("npm", ["install", name, ...flags], { cwd: folder, reject: false, stdin: "ignore" });
+    const installing = execa("npm", ["install", name, ...flags], { cwd: folder, reject: false, stdin: "ignore" });
+    // Before the folder is removed, and with a signal that leaves npm no time to write on.
+    const kill = () => void installing.kill("SIGKILL");
+    process.prependOnceListener("exit", kill);
+    const npm = await installing.finally(() => process.off("exit", kill));
     if (npm.failed) {
       const said = printable(clip((npm.stderr || npm.code || "").split("\n", 3).join("; "), 400));
       const wayOut = `run \`postern image --agent ${agent}\` where npm can reach its registry`;

@@ -9,10 +9,19 @@ import { followProgress } from "./progress.ts";
 
 type Notice = (message: string) => void;
 
+/** A writer that was killed a moment ago may still add a file, and `maxRetries` does not list a folder again. */
+function removeStaging(folder: string, tries = 3): void {
+  try {
+    rmSync(folder, { recursive: true, force: true });
+  } catch {
+    if (tries > 1) removeStaging(folder, tries - 1);
+  }
+}
+
 /** Lends a folder in which to put an image's files together. It goes even if the process leaves half way. */
 export async function withStaging(work: (folder: string) => Promise<void>): Promise<void> {
   const folder = mkdtempSync(join(tmpdir(), "postern-image-"));
-  const remove = () => rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+  const remove = () => removeStaging(folder);
   process.once("exit", remove);
   try {
     chmodSync(folder, 0o755);
