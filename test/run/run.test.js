@@ -52,6 +52,17 @@ describe("postern run", () => {
     expect((await project.sh("echo $A", ["--config", config, "--profile", "wanted"])).stdout).toBe("wanted\n");
   });
 
+  test.for([
+    [["--home", "../outside"], "home"],
+    [["--profile", "unknown"], 'profile "unknown"'],
+    [["-w", ""], "cwd"],
+  ])("leaves no container when the watcher refuses %j", async ([flags, cause]) => {
+    const project = newProject();
+    const ran = await project.run([...PROXIED, ...flags, "true"]);
+    expect(ran).toMatchObject({ exitCode: 125, stderr: expect.stringContaining(cause) });
+    await expectNothingLeft(project);
+  });
+
   test("writes as the work tree's owner, and can commit there", async ({ skip }) => {
     skip(!isRoot, "only root can give a folder away");
     const project = newProject();

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { isatty } from "node:tty";
 import { findEndpoint } from "@postern/host/runners/docker/endpoint";
 import type { Settings } from "@postern/host/settings/schema";
@@ -9,7 +10,7 @@ import type { ProxyFlags } from "../run/proxy-plan.ts";
 import { RunFolder } from "../run/run-folder.ts";
 import { type PolicyFlags, runSettings } from "../run/run-settings.ts";
 import { signalled } from "../run/signalled.ts";
-import { clearAway, sweepAbandoned } from "../run/sweep.ts";
+import { removeContainers, sweepAbandoned } from "../run/sweep.ts";
 import { say } from "../say.ts";
 
 export type RunFlags = LaunchFlags & PolicyFlags & ProxyFlags & { egressLog?: string };
@@ -40,16 +41,16 @@ export async function run(argv: string[], flags: RunFlags): Promise<number> {
 
   const engine = local ? undefined : findEndpoint(process.env).url;
   const interrupted = signalled();
-  const folder = RunFolder.create({ state: settings.state, engine });
+  const label = randomUUID();
+  const folder = RunFolder.create({ state: settings.state, engine, label });
+  const abandon = () => removeContainers(folder).catch(() => {});
   const swept = sweepAbandoned(engine);
   try {
     const places = { mailbox: folder.mailbox, egress: proxy && folder.egress };
-    return await watchAndLaunch({ settings: { ...settings, ...places }, request, proxy, interrupted });
+    return await watchAndLaunch({ settings: { ...settings, ...places }, request, proxy, label, interrupted, abandon });
   } finally {
     for (const line of proxy?.summary() ?? []) say(line);
-    // A watcher that was left half started still holds its ledger. If the engine is away, the next run tries again.
-    if (folder.ledger?.holder.process) await clearAway(folder).catch(() => {});
-    else folder.remove();
+    folder.remove();
     await swept;
   }
 }

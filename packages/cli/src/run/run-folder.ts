@@ -16,6 +16,8 @@ export interface RunRecord {
   version: number;
   process?: ProcessIdentity | undefined;
   state: string;
+  /** What its containers carry. */
+  label: string;
   /** The engine's address. Absent for the local runner. */
   engine?: string | undefined;
 }
@@ -29,7 +31,7 @@ export class RunFolder {
   readonly record: RunRecord | undefined;
   readonly #path: string;
 
-  static create(facts: Pick<RunRecord, "state" | "engine">): RunFolder {
+  static create(facts: Pick<RunRecord, "state" | "engine" | "label">): RunFolder {
     try {
       mkdirSync(runsFolder(), { recursive: true });
       const path = mkdtempSync(`${realPath(runsFolder())}/`);
@@ -58,10 +60,6 @@ export class RunFolder {
     }
   }
 
-  get ledger(): Ledger | undefined {
-    return this.record && Ledger.of(this.record.state, this.mailbox);
-  }
-
   /** Whether a day has passed with no beat in the mailbox. */
   get stale(): boolean {
     const times = [this.#path, this.mailbox, join(this.mailbox, "host.json")].map(
@@ -79,7 +77,8 @@ export class RunFolder {
 
   /** The record goes last, so that a removal that is cut short is taken up again. */
   remove(): void {
-    for (const path of [this.ledger?.file, this.mailbox, this.egress, this.#path]) {
+    const claims = this.record && Ledger.of(this.record.state, this.mailbox).file;
+    for (const path of [claims, this.mailbox, this.egress, this.#path]) {
       if (path) rmSync(path, { recursive: true, force: true, maxRetries: 3 });
     }
   }
