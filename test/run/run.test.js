@@ -7,7 +7,7 @@ import { CLI } from "../rig/programs.js";
 import { isRoot } from "../rig/scratch.js";
 import { skipAll, testCleanup } from "../rig/suites.js";
 import { openTerminal } from "../rig/terminal.js";
-import { KEY, Project } from "./project.js";
+import { filesHolding, KEY, Project } from "./project.js";
 
 const newProject = () => new Project(testCleanup());
 const PROXIED = ["--allow", "site.test"];
@@ -124,6 +124,7 @@ describe("postern run", () => {
     expect((await project.run(["true"])).exitCode).toBe(0);
     live.stdin.end("still here");
     expect(await live).toMatchObject({ exitCode: 0, stdout: "started\nstill here" });
+    expect(await filesHolding('"error":"interrupted"', project.state)).toHaveLength(1);
     await expectNothingLeft(project);
   });
 

@@ -44,7 +44,7 @@ export async function run(argv: string[], flags: RunFlags): Promise<number> {
   const label = randomUUID();
   const folder = RunFolder.create({ state: settings.state, engine, label });
   const abandon = () => removeContainers(folder).catch(() => {});
-  const swept = sweepAbandoned(engine);
+  const swept = sweepAbandoned(engine, settings);
   try {
     const places = { mailbox: folder.mailbox, egress: proxy && folder.egress };
     return await watchAndLaunch({ settings: { ...settings, ...places }, request, proxy, label, interrupted, abandon });

@@ -1,3 +1,4 @@
+import type { Settings } from "@postern/host/settings/schema";
 import { RunFolder } from "./run-folder.ts";
 
 /** Throws when the engine does not answer. */
@@ -10,12 +11,21 @@ export async function removeContainers({ record }: RunFolder): Promise<void> {
   await new Containers(new Engine(), record.label).sweep();
 }
 
+async function clearAway(run: RunFolder, settings: Settings): Promise<void> {
+  await removeContainers(run);
+  try {
+    if (run.record) await (await import("./last-entry.ts")).journalKilledRun(run.record.state, run.mailbox, settings);
+  } finally {
+    run.remove();
+  }
+}
+
 /** Clears away the runs whose process is dead. One on another engine is left for a day, to a run on that engine. */
-export async function sweepAbandoned(engine: string | undefined): Promise<void> {
+export async function sweepAbandoned(engine: string | undefined, settings: Settings): Promise<void> {
   await Promise.allSettled(
     RunFolder.all().map(async (run) => {
       if (!run.abandoned) return;
-      if (!run.record?.engine || run.record.engine === engine) await removeContainers(run).then(() => run.remove());
+      if (!run.record?.engine || run.record.engine === engine) await clearAway(run, settings);
       else if (run.stale) run.remove();
     }),
   );
