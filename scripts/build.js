@@ -1,8 +1,9 @@
 // Builds dist/: the CLI, the two libraries, the guest, their types, and the licences of what is bundled.
 import { createHash } from "node:crypto";
-import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { writeAsCommonJs } from "./commonjs.js";
 import { writeLicences } from "./licences.js";
 import { writeTypes } from "./types.js";
 
@@ -19,18 +20,11 @@ const withoutUnusedTransports = {
   },
 };
 
-const common = {
-  bundle: true,
-  platform: "node",
-  target: "node20.19",
-  metafile: true,
-  minifyWhitespace: true,
-  minifySyntax: true,
-  lineLimit: 200,
-  logLevel: "warning",
-};
+const style = { platform: "node", target: "node20.19", minifyWhitespace: true, minifySyntax: true, lineLimit: 200 };
+const common = { ...style, bundle: true, metafile: true, logLevel: "warning" };
 
 rmSync("dist", { recursive: true, force: true });
+mkdirSync("dist");
 const builds = await Promise.all([
   build({
     ...common,
@@ -42,16 +36,18 @@ const builds = await Promise.all([
     outdir: "dist",
     format: "esm",
     splitting: true,
-    define: { VERSION: JSON.stringify(version), __filename: "import.meta.filename", __dirname: "import.meta.dirname" },
-    banner: { js: 'const require=process.getBuiltinModule("module").createRequire(import.meta.url);' },
+    write: false,
+    define: { VERSION: JSON.stringify(version) },
     plugins: [withoutUnusedTransports],
   }),
   build({ ...common, entryPoints: ["packages/guest/src/main.ts"], outfile: "dist/guest.cjs", format: "cjs" }),
 ]);
+await writeAsCommonJs(builds[0].outputFiles, style);
+for (const name of ["sdk", "host"]) writeFileSync(`dist/${name}.mjs`, `export * from "./${name}.js";\n`);
 writeFileSync("dist/cli.js", `#!/usr/bin/env node\n${readFileSync("dist/cli.js")}`);
 chmodSync("dist/cli.js", 0o755);
 // These let dist/ run when it is copied alone into an image or a runtime. The addons are left out of the npm package.
-writeFileSync("dist/package.json", '{ "type": "module" }\n');
+writeFileSync("dist/package.json", '{ "type": "commonjs" }\n');
 const { platform, arch } = process;
 const addons = {
   "koffi.node": `node_modules/@koromix/koffi-${platform}-${arch}/${platform}_${arch}/koffi.node`,

@@ -24,6 +24,7 @@ export function writeTypes(entries) {
       mkdirSync(dirname(join(OUT, file)), { recursive: true });
       writeFileSync(join(OUT, file), text);
     }
+    writeFileSync(join(OUT, "package.json"), '{ "type": "module" }\n');
   } finally {
     rmSync(emitted, { recursive: true, force: true });
   }

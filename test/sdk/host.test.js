@@ -81,7 +81,7 @@ test("under root, the owner of the work tree can search although it cannot read 
   chownSync(workspace, 4321, 4321);
   writeFileSync(join(workspace, "roots"), "x");
   const result = await runAlone(
-    `import { openLocal } from ${JSON.stringify(join(closed, "private/dist/host.js"))};
+    `import { openLocal } from ${JSON.stringify(join(closed, "private/dist/host.mjs"))};
     const box = await openLocal({ workspace: process.env.WORK });
     await box.files.write("a", "needle");
     const refusal = await box.files.write("roots", "y").catch((error) => error.code);

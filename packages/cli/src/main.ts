@@ -31,15 +31,17 @@ program.commandsGroup("Inside the egress container, or wherever the mailbox is:"
 addLauncherCommands(program);
 addAdapterCommands(program);
 
-try {
-  await program.parseAsync();
-} catch (error) {
-  if (error instanceof CommanderError) process.exitCode = error.exitCode && EXIT_POSTERN;
-  else {
-    say(messageOf(error));
-    if (!(error instanceof PosternError)) console.error(error);
-    process.exitCode = EXIT_POSTERN;
-  }
+function report(error: unknown): void {
+  process.exitCode = error instanceof CommanderError && error.exitCode === 0 ? 0 : EXIT_POSTERN;
+  if (error instanceof CommanderError) return;
+  say(messageOf(error));
+  if (!(error instanceof PosternError)) console.error(error);
 }
+
+// Work that can never finish would otherwise look like a success.
+process.exitCode = EXIT_POSTERN;
 // An unread stdin would keep the process alive.
-process.exit();
+void program
+  .parseAsync()
+  .catch(report)
+  .finally(() => process.exit());

@@ -1,11 +1,10 @@
 import { existsSync, realpathSync } from "node:fs";
 import { createRequire } from "node:module";
-import { dirname, join } from "node:path";
-import { fileURLToPath } from "node:url";
+import { join } from "node:path";
 import { PosternError } from "@postern/protocol/errors";
 
 /** The folder of the bundle that is running. The build puts every chunk, and the guest, directly in it. */
-export const BUNDLE_DIR = dirname(fileURLToPath(import.meta.url));
+export const BUNDLE_DIR = __dirname;
 
 function packageFolder(name: string, from: string): string {
   const found = createRequire(join(from, "-"))
