@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { chmodSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { writeCodeCache } from "./code-cache.js";
 import { writeAsCommonJs } from "./commonjs.js";
 import { writeLicences } from "./licences.js";
 import { writeTypes } from "./types.js";
@@ -29,7 +30,7 @@ const builds = await Promise.all([
   build({
     ...common,
     entryPoints: {
-      cli: "packages/cli/src/main.ts",
+      main: "packages/cli/src/main.ts",
       sdk: "packages/client/src/sdk.ts",
       host: "packages/cli/src/host-api.ts",
     },
@@ -44,7 +45,7 @@ const builds = await Promise.all([
 ]);
 await writeAsCommonJs(builds[0].outputFiles, style);
 for (const name of ["sdk", "host"]) writeFileSync(`dist/${name}.mjs`, `export * from "./${name}.js";\n`);
-writeFileSync("dist/cli.js", `#!/usr/bin/env node\n${readFileSync("dist/cli.js")}`);
+cpSync("packages/cli/src/bin.cjs", "dist/cli.js");
 chmodSync("dist/cli.js", 0o755);
 // These let dist/ run when it is copied alone into an image or a runtime. The addons are left out of the npm package.
 writeFileSync("dist/package.json", '{ "type": "commonjs" }\n');
@@ -56,6 +57,8 @@ const addons = {
 if (platform === "linux" && Object.values(addons).every(existsSync)) {
   for (const [name, source] of Object.entries(addons)) cpSync(source, `dist/native/${name}`);
 }
+
+writeCodeCache();
 
 const hash = createHash("sha256");
 for (const name of readdirSync("dist").sort()) if (/\.c?js$/.test(name)) hash.update(readFileSync(`dist/${name}`));
