@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
 import { appendFileSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -91,6 +92,26 @@ onEveryGround("a captured run", (site, ground) => {
 
   test("exits 128+n when a signal kills it", async () => {
     expect(await site().ask({ argv: ["sh", "-c", "kill -USR1 $$"] })).toMatchObject({ exit: 138 });
+    expect(await site().ask({ argv: ["sh", "-c", "kill -40 $$"] })).toMatchObject({ exit: 168 });
+  });
+
+  test("starts with no signal ignored or blocked, and no descriptor of the guest's", async () => {
+    expect((await site().launch(["cat", "/proc/self/status"])).stdout).toMatch(/SigBlk:\s+0+\nSigIgn:\s+0+\n/);
+    const script = "ls /proc/$$/fd; :";
+    // A plain process gets whatever the test runner itself was left.
+    const expected = ground.isolated ? "0\n1\n2\n" : execFileSync("sh", ["-c", script], { encoding: "utf8" });
+    expect((await site().sh(script)).stdout).toBe(expected);
+  });
+
+  test("hands a script with no #! line to the shell, and names a missing interpreter", async () => {
+    await site().sh("echo 'echo bare $1' >bare; echo '#!/no/such' >odd; chmod +x bare odd");
+    expect((await site().launch(["./bare", "script"])).stdout).toBe("bare script\n");
+    for (const flags of [[], ["-t"]]) {
+      expect(await site().launch([...flags, "./odd"])).toMatchObject({
+        exitCode: 126,
+        stderr: expect.stringContaining("interpreter"),
+      });
+    }
   });
 
   test.for([

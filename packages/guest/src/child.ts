@@ -1,6 +1,4 @@
-import { spawn } from "node:child_process";
-import { closeSync } from "node:fs";
-import { constants } from "node:os";
+import { closeSync, openSync } from "node:fs";
 import { codeOf, PosternError } from "@postern/protocol/errors";
 import type { Spawn, TerminalSize } from "@postern/protocol/guest-messages";
 import type { Stream } from "@postern/protocol/multiplexer";
@@ -36,15 +34,11 @@ const CAUSES: Record<string, string> = {
 const spawnFailure = (command: Command, error: unknown): PosternError =>
   new PosternError("spawn_failed", `${quote(command.file)} could not start: ${CAUSES[codeOf(error) ?? ""] ?? error}`);
 
-export interface Ends {
-  exited(code: number): void;
-  failed(error: PosternError): void;
-}
+type Exited = (code: number) => void;
 
-function onTerminal(command: Command, size: TerminalSize, native: Native, ends: Ends): Child {
-  const { file, args, cwd } = command;
-  const env = Object.entries(command.env).map(([name, value]) => `${name}=${value}`);
-  const exited = (code: number, signal: number) => ends.exited(signal ? 128 + signal : code);
+function onTerminal(command: Command, size: TerminalSize, native: Native, onExit: Exited): Child {
+  const { file, args, env, cwd } = command;
+  const exited = (code: number, signal: number) => onExit(signal ? 128 + signal : code);
   const { fd, pid } = native.pty.fork(
     file,
     args,
@@ -71,7 +65,7 @@ function outputs(plain: boolean | undefined, native: Native): { sources: Source[
   if (plain) {
     const { master, slave } = native.pty.open(PLAIN_SIZE.cols, PLAIN_SIZE.rows);
     const sources: Source[] = [{ fd: native.keepFromChildren(master), stream: "stdout", terminal: true }];
-    return { sources, childEnds: [native.keepFromChildren(slave), native.duplicate(slave)] };
+    return { sources, childEnds: [native.keepFromChildren(native.setBlocking(slave, true)), native.duplicate(slave)] };
   }
   const [out, err] = [native.pipe(), native.pipe()];
   const sources: Source[] = [
@@ -81,37 +75,28 @@ function outputs(plain: boolean | undefined, native: Native): { sources: Source[
   return { sources, childEnds: [out.write, err.write] };
 }
 
-function onPipes(command: Command, request: Spawn, native: Native, ends: Ends): Child | undefined {
+function onPipes({ path, file, args, env, cwd }: Command, request: Spawn, native: Native, onExit: Exited): Child {
   const stdin = request.stdin ? native.pipe() : undefined;
   const { sources, childEnds } = outputs(request.plain, native);
-  let pid: number | undefined;
+  const stdio = [stdin?.read ?? openSync("/dev/null", "r"), ...childEnds];
   try {
-    const { env, cwd } = command;
-    pid = spawn(command.file, command.args, {
-      env,
-      cwd,
-      detached: true,
-      stdio: [stdin?.read ?? "ignore", ...childEnds],
-    })
-      .on("error", (error) => ends.failed(spawnFailure(command, error)))
-      .on("exit", (code, signal) => ends.exited(signal ? 128 + constants.signals[signal] : (code ?? 0))).pid;
+    const pid = native.spawner.start({ path, argv: [file, ...args], env, cwd, stdio }, onExit);
+    return { pid, sources, input: stdin && pipeInput(stdin.write) };
+  } catch (error) {
+    for (const { fd } of sources) closeSync(fd);
+    if (stdin) closeSync(stdin.write);
+    throw error;
   } finally {
-    for (const fd of childEnds) closeSync(fd);
-    if (stdin) closeSync(stdin.read);
-    if (pid === undefined) {
-      for (const { fd } of sources) closeSync(fd);
-      if (stdin) closeSync(stdin.write);
-    }
+    for (const fd of stdio) closeSync(fd);
   }
-  return pid === undefined ? undefined : { pid, sources, input: stdin && pipeInput(stdin.write) };
 }
 
-/** Starts the command. Undefined means that it did not start, and `ends.failed` will say why. */
-export function startChild(command: Command, request: Spawn, native: Native, ends: Ends): Child | undefined {
+/** Throws `spawn_failed`. `onExit` is never called before this returns. */
+export function startChild(command: Command, request: Spawn, native: Native, onExit: Exited): Child {
   try {
     return request.terminal
-      ? onTerminal(command, request.terminal, native, ends)
-      : onPipes(command, request, native, ends);
+      ? onTerminal(command, request.terminal, native, onExit)
+      : onPipes(command, request, native, onExit);
   } catch (error) {
     throw spawnFailure(command, error);
   }

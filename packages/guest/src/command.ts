@@ -1,4 +1,4 @@
-import { accessSync, constants, statSync } from "node:fs";
+import { accessSync, closeSync, constants, openSync, readSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { PosternError } from "@postern/protocol/errors";
 import type { Hello, Spawn } from "@postern/protocol/guest-messages";
@@ -6,9 +6,12 @@ import { DEFAULT_PATH, HOME_DIR, WORK_DIR } from "@postern/protocol/names";
 import { quote } from "@postern/protocol/printable";
 
 export interface Command {
+  /** Where `file` was found. */
+  path: string;
   file: string;
   args: string[];
-  env: Record<string, string>;
+  /** Each is NAME=VALUE. */
+  env: string[];
   cwd: string;
 }
 
@@ -41,17 +44,35 @@ function inspect(path: string): "missing" | "forbidden" | "folder" | "program" {
   }
 }
 
-// A failed exec on a terminal looks like exit 1, so the usual causes are found beforehand.
-function checkProgram({ file, env, cwd }: Command): void {
-  const folders = file.includes("/") ? [""] : (env.PATH ?? "").split(":");
+function findProgram(file: string, searched: string, cwd: string): string {
+  const folders = file.includes("/") ? [""] : searched.split(":");
   let exists = false;
   for (const folder of folders) {
-    const kind = inspect(resolve(cwd, folder, file));
-    if (kind === "program") return;
+    const path = resolve(cwd, folder, file);
+    const kind = inspect(path);
+    if (kind === "program") return path;
     exists ||= kind !== "missing";
   }
   if (exists) throw new PosternError("spawn_failed", `${quote(file)} is not executable: chmod +x it, or run a program`);
   throw new PosternError("not_found", `${quote(file)} was not found in the sandbox: check the name, PATH and image`);
+}
+
+// On a terminal, a failed exec looks like exit 1.
+function checkInterpreter(file: string, path: string): void {
+  const start = Buffer.alloc(256);
+  try {
+    const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+    readSync(fd, start);
+    closeSync(fd);
+  } catch {
+    // A program need not be readable.
+  }
+  const interpreter = /^#![ \t]*(\/[^ \t\n\0]+)/.exec(start.toString())?.[1];
+  if (!interpreter || inspect(interpreter) === "program") return;
+  throw new PosternError(
+    "spawn_failed",
+    `${quote(file)} could not start: its interpreter ${quote(interpreter)} is not in the image`,
+  );
 }
 
 /** The process that a request asks for. Throws `not_found` or `spawn_failed`. */
@@ -71,9 +92,9 @@ export function commandFor(spawn: Spawn, hello: Hello): Command {
     throw new PosternError("spawn_failed", `cwd ${quote(spawn.cwd)} is no folder that the sandbox can enter`);
   }
   const [file = "", ...args] = hello.contained ? spawn.argv : localProgram(spawn.argv, hello);
-  const command = { file, args, env, cwd };
-  checkProgram(command);
-  return command;
+  const path = findProgram(file, env.PATH ?? "", cwd);
+  if (spawn.terminal) checkInterpreter(file, path);
+  return { path, file, args, cwd, env: Object.entries(env).map(([name, value]) => `${name}=${value}`) };
 }
 
 const localProgram = ([file = "", ...args]: string[], hello: Hello): string[] => [

@@ -1,7 +1,11 @@
 // The two addons' own interfaces. They are not their packages' public ones, so package.json pins both versions.
 
+export interface Library {
+  func<T>(prototype: string): T;
+}
+
 export interface Koffi {
-  load(library: null): { func<T>(prototype: string): T };
+  load(library: null): Library;
 }
 
 export interface Pty {

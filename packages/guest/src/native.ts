@@ -1,6 +1,7 @@
 import { constants } from "node:fs";
 import { join } from "node:path";
 import type { Koffi, Pty } from "./native-types.ts";
+import { Spawner } from "./spawner.ts";
 
 const F_SETFD = 2;
 const F_SETFL = 4;
@@ -19,6 +20,7 @@ function loadAddon<T>(path: string): T {
  * node-pty's case add variables and drop output.
  */
 export class Native {
+  readonly spawner: Spawner;
   readonly pty: Pty;
   readonly ptyHelper: string;
   readonly #pipe: (fds: Int32Array) => number;
@@ -30,6 +32,7 @@ export class Native {
     this.#pipe = libc.func("int pipe(int *fds)");
     this.#dup = libc.func("int dup(int fd)");
     this.#fcntl = libc.func("int fcntl(int fd, int command, ...)");
+    this.spawner = new Spawner(libc);
     this.pty = loadAddon<Pty>(ptyPath);
     this.ptyHelper = join(ptyPath, "../spawn-helper");
   }
@@ -56,8 +59,8 @@ export class Native {
     return fd;
   }
 
-  neverBlock(fd: number): number {
-    this.#fcntl(fd, F_SETFL, "int", constants.O_NONBLOCK);
+  setBlocking(fd: number, blocking: boolean): number {
+    this.#fcntl(fd, F_SETFL, "int", blocking ? 0 : constants.O_NONBLOCK);
     return fd;
   }
 }

@@ -28,7 +28,7 @@ export class Output {
       return this.#send(length);
     };
     // The stream gets a copy of the descriptor: it closes its own on a hang-up, while a terminal still holds output.
-    const fd = native.duplicate(native.neverBlock(source.fd));
+    const fd = native.duplicate(native.setBlocking(source.fd, false));
     const options = { onread: { buffer: scratch, callback } } as SocketConstructorOpts;
     this.#socket = source.terminal ? new ReadStream(fd, options) : new Socket({ ...options, fd, writable: false });
     this.#socket.on("error", () => {}).on("close", () => this.#drain());

@@ -1,4 +1,4 @@
-import { asPosternError, type PosternError } from "@postern/protocol/errors";
+import { asPosternError } from "@postern/protocol/errors";
 import type { Ending, Hello, Order, Spawn, Started } from "@postern/protocol/guest-messages";
 import type { Channel } from "@postern/protocol/multiplexer";
 import { type Child, startChild } from "./child.ts";
@@ -32,16 +32,13 @@ export class Processes {
   }
 
   serve(channel: Channel, request: Spawn): void {
-    const failed = ({ code, message }: PosternError) => channel.close({ error: code, message } satisfies Ending);
     try {
-      let exited: (code: number) => void;
-      const ends = { failed, exited: (code: number) => exited(code) };
       const command = commandFor(request, this.#hello);
-      const start = () => startChild(command, request, this.#native, ends);
-      const child = this.#memoryKills ? this.#memoryKills.exposing(start) : start();
-      if (child) exited = this.#connect(channel, child);
+      const start = () => startChild(command, request, this.#native, (code) => exited(code));
+      const exited: (code: number) => void = this.#connect(channel, this.#memoryKills?.exposing(start) ?? start());
     } catch (error) {
-      failed(asPosternError(error, "spawn_failed"));
+      const { code, message } = asPosternError(error, "spawn_failed");
+      channel.close({ error: code, message } satisfies Ending);
     }
   }
 
