@@ -27,7 +27,7 @@ async function siteWithRepository() {
 
 /** Each line of the script is tried on its own. Returns those that worked. */
 async function attempts(site, lines) {
-  const script = lines.map((line, index) => `(${line}) 2>/dev/null && echo ${index}`).join("\n");
+  const script = lines.map((line, index) => `(${line}) >/dev/null 2>&1 && echo ${index}`).join("\n");
   const { stdout } = await site.sh(`${script}\ntrue`);
   return stdout.split("\n").flatMap((index) => (index ? [lines[index]] : []));
 }
@@ -90,11 +90,14 @@ test("what the config redirects to is guarded too: includes, hooksPath, submodul
     "mv vendor elsewhere",
     "echo x >.git/worktrees/linked/commondir",
     "echo x >.git/worktrees/linked/config.worktree",
-    "cd vendor/library && echo two >>file && git commit -qam inside",
+    "echo x >.git/modules/vendor/library/commondir",
+    "echo two >>vendor/library/file && git status && git commit -qam inside",
   ]);
-  expect(worked).toEqual(["cd vendor/library && echo two >>file && git commit -qam inside"]);
-  expect(await git(workspace, "submodule", "status")).toMatch(/^\+\w+ vendor\/library/);
-  expect(await git(join(site.dir, "linked"), "status", "--short")).toBe("");
+  expect(worked).toEqual(["echo two >>vendor/library/file && git status && git commit -qam inside"]);
+  const top = await git(workspace, "--git-dir=.git/modules/vendor/library", "rev-parse", "--show-toplevel");
+  expect(top).toBe(join(workspace, "vendor/library"));
+  await git(workspace, "worktree", "remove", join(site.dir, "linked"));
+  expect((await site.launch(["true"])).exitCode).toBe(0);
 });
 
 test("a guard is never mounted through a link", async () => {

@@ -1,14 +1,14 @@
 import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { codeOf } from "@postern/protocol/errors";
 import { parseGitConfig } from "./git-config.ts";
 import { giveTo } from "./homes.ts";
 import { isWithin, realPath } from "./paths.ts";
 import type { Owner } from "./places.ts";
 
-// Git takes its config and hooks from wherever `commondir` points. This one points at its own folder and changes
-// nothing; it exists so that it can be mounted read-only. libgit2 needs the slash to see that it is relative.
+// Git takes its config and hooks from wherever `commondir` points. This one points at its own folder, and
+// exists so that it can be mounted read-only. libgit2 needs the slash to see that it is relative.
 const OWN_FOLDER = "./\n";
 const MAX_FILE_BYTES = 1024 * 1024;
 
@@ -50,7 +50,12 @@ class GitFiles {
 
   #gitDir(folder: string, tree: string | undefined): void {
     if (!existsSync(folder) || !this.#firstVisit(folder)) return;
-    this.#protect(join(folder, "commondir"), OWN_FOLDER);
+    // Any `commondir` makes git ignore core.worktree, on which a submodule rests. Its whole folder is guarded instead.
+    const isModule =
+      basename(folder) !== ".git" &&
+      parseGitConfig(readSmall(join(folder, "config"))).some(([name]) => name === "core.worktree");
+    if (isModule) this.#protect(folder);
+    else this.#protect(join(folder, "commondir"), OWN_FOLDER);
     const common = resolve(folder, readSmall(join(folder, "commondir")).trim());
     const config = this.#config(join(common, "config"));
     if (config.some(([name]) => name === "extensions.worktreeconfig")) {

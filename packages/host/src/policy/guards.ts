@@ -59,7 +59,7 @@ export class Guards {
     const hidden = profile.hide.flatMap((path) => this.#guard(path, "hide") ?? []);
     const fixed = [
       ...this.#pins.flatMap((path) => this.#guard(path, "pin") ?? []),
-      ...this.#readOnly.map((path) => this.#guard(path, "readOnly") ?? this.#missing(path)),
+      ...this.#readOnly.flatMap((path) => this.#guard(path, "readOnly") ?? this.#missing(path)),
     ];
     const masked = (guard: Guard) => hidden.some((mask) => mask !== guard && isWithin(mask.path, guard.path));
     return [...(profile.readOnlyWorkspace ? [] : fixed), ...hidden]
@@ -82,7 +82,9 @@ export class Guards {
     return { path, kind, folder: stats.isDirectory(), inode: stats.ino };
   }
 
-  #missing(path: string): never {
+  /** With its folder gone too, as after `git worktree remove`, nothing of the user's would read it. */
+  #missing(path: string): [] {
+    if (!look(join(this.#workspace, dirname(path)))) return [];
     throw new PosternError("denied", `${quote(path)} has gone from the work tree: restart the watcher to guard anew`);
   }
 
