@@ -1,7 +1,8 @@
-import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { chmodSync, chownSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { docker, noDocker } from "../rig/engines.js";
+import * as nonRoot from "../rig/grounds/non-root.js";
 import { postern, REPOSITORY } from "../rig/programs.js";
 import { newSite, skipAll } from "../rig/suites.js";
 
@@ -21,7 +22,7 @@ test("--version is the package's, and every command's help has examples", async 
 });
 
 test.for([
-  [["launch"], "missing required argument"],
+  [["launch"], "nothing to run"],
   [["launch", "--timeout", "soon", "true"], "--timeout"],
   [["launch", "-e", "NOT_SET_ANYWHERE", "true"], "NOT_SET_ANYWHERE"],
   [["launch", "-t", "--plain", "true"], "--plain"],
@@ -63,6 +64,15 @@ test("folders that overlap, or are reached through each other, are refused", asy
   mkdirSync(join(site.dir, "elsewhere"));
   symlinkSync(join(site.dir, "elsewhere"), join(site.workspace, "link"));
   expect(await refusal(site, ["--state", join(site.workspace, "link")])).toContain("through a link in workspace");
+});
+
+test("a sticky mailbox of another user's is refused", async ({ skip }) => {
+  const reason = nonRoot.skip();
+  skip(Boolean(reason), reason);
+  const site = await newSite("non-root");
+  chownSync(site.mailbox, 0, 0);
+  chmodSync(site.mailbox, 0o1777);
+  expect(await refusal(site)).toContain("chmod -t");
 });
 
 test("the user's config folder is read, and no config in the work tree is", async () => {

@@ -39,6 +39,35 @@ test("interactive runs take the watcher's own terminal in turn, and hand it back
   expect(terminal.emulator.buffer.active.type).toBe("normal");
 });
 
+test("a watcher in a shell's background refuses its terminal, and is not suspended", async () => {
+  const site = await newSite("docker");
+  const job = ["bash", "-mc", '"$@" & wait; read _', "-", process.execPath, CLI, ...site.watchArgs()];
+  openTerminal(testCleanup(), job);
+  await until(() => site.host()?.state === "ready");
+  expect(await site.ask(interactive("true"))).toMatchObject({ exit: 125, error: "unsupported" });
+  await site.cli(["done"]);
+  expect(site.host().state).toBe("stopped");
+});
+
+test("Ctrl-C withdraws a terminal run that still waits", async () => {
+  const site = await newSite("docker");
+  await site.start(["--concurrency", "1"]);
+  await site.printed(site.send({ op: "open" }), "ready");
+  const terminal = openTerminal(testCleanup(), [
+    process.execPath,
+    CLI,
+    "launch",
+    "--mailbox",
+    site.mailbox,
+    "-t",
+    "true",
+  ]);
+  // By its first renewal the launcher has set up all that it will.
+  await until(() => site.read("req-1.ctl")?.includes("renew"));
+  terminal.type("\x03");
+  expect([await terminal.ended, site.read("req-1.exit")]).toEqual([125, "125\n"]);
+});
+
 test("a launcher whose watcher dies restores its terminal", async () => {
   const site = await newSite("docker");
   await site.start();

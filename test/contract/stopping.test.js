@@ -94,6 +94,22 @@ onEveryGround("stopping a run", (site, ground) => {
     expect(await site().cli(["attach", n])).toMatchObject({ stdout: "before\nafter\n", exitCode: 5 });
   });
 
+  test("a visitor gets all the output although the run's own launcher reads it first", async () => {
+    const owner = site().sh("echo up; read _; head -c 3000000 /dev/zero; exit 3", ["--whoami", "owner"], {
+      stdin: "pipe",
+    });
+    const listed = async (wanted) => JSON.parse((await site().cli(["ps", "--json"])).stdout).find(wanted);
+    const { n } = await until(() => listed(({ whoami }) => whoami === "owner"));
+    const visitor = site().cli(["attach", "-n", String(n)]);
+    await until(() => listed(({ op, state }) => op === "attach" && state === "running"));
+    visitor.kill("SIGSTOP");
+    owner.stdin.end();
+    await owner;
+    visitor.kill("SIGCONT");
+    const { stdout, exitCode } = await visitor;
+    expect([stdout.length, exitCode]).toEqual([3_000_003, 3]);
+  });
+
   test("runs in one open sandbox share it, and end with it", async () => {
     const sandbox = site().send({ op: "open" });
     await site().printed(sandbox, "ready\n");

@@ -11,7 +11,8 @@ export const findProgram = (name) =>
 
 /** The environment for a program under test: nothing of the developer's own Postern settings. */
 export function cleanEnv(extra = {}) {
-  const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("POSTERN_"));
+  // Node reads the file that NODE_EXTRA_CA_CERTS names at every start, which can take longer than a whole launch.
+  const inherited = Object.entries(process.env).filter(([name]) => !/^(POSTERN_|NODE_EXTRA_CA_CERTS$)/.test(name));
   return { ...Object.fromEntries(inherited), XDG_CONFIG_HOME: "/nonexistent", ...extra };
 }
 

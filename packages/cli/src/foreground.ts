@@ -50,15 +50,26 @@ export async function inForeground(foreground: Foreground): Promise<number> {
   if (exchange) for (const signal of FORWARDED) process.on(signal, forward);
 
   const terminals = foreground.terminal ? await import("./terminal/raw-terminal.ts") : undefined;
-  const raw = terminals?.rawTerminal();
   const stopResizing = terminals?.onResize((size) => control({ action: "resize", ...size }));
   if (terminals && visit) control({ action: "resize", ...terminals.terminalSize() });
-  if (foreground.stdin) feed(foreground).catch((error) => giveUp(`stdin could not be passed on: ${messageOf(error)}`));
+  let raw: ReturnType<NonNullable<typeof terminals>["rawTerminal"]> | undefined;
+  let engaged = false;
+  function engage(): void {
+    if (engaged) return;
+    engaged = true;
+    raw = terminals?.rawTerminal();
+    if (foreground.stdin)
+      feed(foreground).catch((error) => giveUp(`stdin could not be passed on: ${messageOf(error)}`));
+  }
+  // While a request waits its turn the terminal stays as it is, so that Ctrl-C withdraws the request.
+  if (terminals && foreground.stdin && !visit) void exchange?.started().then((started) => started && engage());
+  else engage();
 
   const streams = { stdout: outputStream(process.stdout), stderr: outputStream(process.stderr) };
   const broken = new Set<string>();
   let lastError = "";
   const sink: OutputSink = async (chunk, stream) => {
+    if (stream === "stdout") engage();
     raw?.see(chunk);
     if (stream === "stderr") lastError = chunk.toString("utf8", 0, 8192);
     const error = broken.has(stream) ? undefined : await written(streams[stream], chunk);
@@ -73,6 +84,7 @@ export async function inForeground(foreground: Foreground): Promise<number> {
   try {
     result = await foreground.follow(sink);
   } finally {
+    engaged = true;
     for (const signal of FORWARDED) process.off(signal, forward);
     stopResizing?.();
     raw?.release();

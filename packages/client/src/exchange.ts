@@ -71,7 +71,7 @@ export class Exchange {
       const result = await follow(sink);
       this.close();
       try {
-        for (const part of DISPOSABLE_PARTS) folder.remove(requestFile(this.n, part));
+        for (const part of result.attached ? [] : DISPOSABLE_PARTS) folder.remove(requestFile(this.n, part));
       } catch {
         // A folder with the sticky bit keeps the watcher's files, which then only take up room.
       }

@@ -9,6 +9,10 @@ export const resultSchema = z.looseObject({
   durationMs: z.number().min(0).describe("From the claim to the answer"),
   error: z.string().optional().describe("Why it failed, when the failure is not the command's own"),
   message: z.string().optional(),
+  attached: z
+    .boolean()
+    .optional()
+    .describe("Another launcher is attached and may still be reading, so leave the files"),
 });
 
 export const progressSchema = z.looseObject({

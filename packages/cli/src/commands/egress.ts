@@ -14,7 +14,7 @@ import { codeOf, messageOf, PosternError } from "@postern/protocol/errors";
 import { EXIT_POSTERN } from "@postern/protocol/outcome";
 import { printable, quote } from "@postern/protocol/printable";
 import { receiveSettings } from "../run/handover.ts";
-import { ownsTerminal } from "../run/owns-terminal.ts";
+import { ownsTerminal } from "../terminal/owns-terminal.ts";
 
 export interface EgressFlags {
   socket: string;

@@ -4,7 +4,6 @@ import { findEndpoint } from "@postern/host/runners/docker/endpoint";
 import type { Settings } from "@postern/host/settings/schema";
 import { type LaunchFlags, launchRequest, type RunInput } from "../launch-request.ts";
 import { watchAndLaunch } from "../run/one-request.ts";
-import { ownsTerminal } from "../run/owns-terminal.ts";
 import type { RunProxy } from "../run/proxy.ts";
 import type { ProxyFlags } from "../run/proxy-plan.ts";
 import { RunFolder } from "../run/run-folder.ts";
@@ -12,6 +11,7 @@ import { type PolicyFlags, runSettings } from "../run/run-settings.ts";
 import { signalled } from "../run/signalled.ts";
 import { removeContainers, sweepAbandoned } from "../run/sweep.ts";
 import { say } from "../say.ts";
+import { ownsTerminal } from "../terminal/owns-terminal.ts";
 
 export type RunFlags = LaunchFlags & PolicyFlags & ProxyFlags & { egressLog?: string };
 

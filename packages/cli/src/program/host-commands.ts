@@ -40,6 +40,7 @@ export function addHostCommands(program: Command): void {
   program
     .command("image")
     .description("make the default sandbox image if it is missing, and print its name")
+    .option("--agent <name>", "the image of this coding agent")
     .option("--rebuild", "make it again even if it exists")
     .option("--offline", "make it again from this machine's own programs, without pulling")
     .option("--json", "print its name and id as JSON")

@@ -4,8 +4,6 @@ import { examples, exitWith, mailboxOption, repeated, wholeNumber, withLaunchOpt
 import { withAgentOptions } from "./run-command.ts";
 
 export function addLauncherCommands(program: Command): void {
-  program.commands.find((one) => one.name() === "image")?.option("--agent <name>", "the image of this coding agent");
-
   const command = (name: string, summary: string) =>
     program.command(name).description(summary).addOption(mailboxOption());
 

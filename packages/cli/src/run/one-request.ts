@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import { loadRunner } from "@postern/host/runners/load-runner";
 import type { Settings } from "@postern/host/settings/schema";
 import type { RunInput } from "../launch-request.ts";
@@ -24,6 +24,8 @@ async function start({ settings, request, proxy, label }: OneRequest) {
   const plain = await loadRunner(settings.runner);
   const runner = await headStart(proxy?.beside(plain) ?? plain, settings, request, label);
   try {
+    // Loading blocks this thread, so the call that creates the container goes out first.
+    await setImmediate();
     return await (await import("./own-watcher.ts")).startOwnWatcher(settings, runner);
   } catch (error) {
     await runner.close();

@@ -1,13 +1,18 @@
 import { readFileSync } from "node:fs";
 import { isatty } from "node:tty";
 
-/** Whether this process is in its terminal's foreground, where Ctrl-C reaches it and it may read keys. */
-export function ownsTerminal(): boolean {
+/** Where this process stands with its controlling terminal. */
+function standing(): "foreground" | "background" | "none" {
   try {
     const stat = readFileSync("/proc/self/stat", "latin1");
     const [, , group, , , foreground] = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-    return group === foreground;
+    return foreground === "-1" ? "none" : group === foreground ? "foreground" : "background";
   } catch {
-    return isatty(0);
+    return isatty(0) ? "foreground" : "none";
   }
 }
+
+/** Whether Ctrl-C reaches this process, and it may read keys. */
+export const ownsTerminal = (): boolean => standing() === "foreground";
+
+export const inBackground = (): boolean => standing() === "background";

@@ -4,6 +4,7 @@ import type { OwnTerminal } from "@postern/host/requests/own-terminal";
 import type { TerminalSize } from "@postern/protocol/guest-messages";
 import { TerminalModes } from "./modes.ts";
 import { outputStream, written } from "./output-stream.ts";
+import { inBackground } from "./owns-terminal.ts";
 
 export function terminalSize(): TerminalSize {
   const screen = [process.stdout, process.stderr].find(({ isTTY }) => isTTY);
@@ -54,6 +55,7 @@ export function ownTerminal(): OwnTerminal | undefined {
   if (!process.stdin.isTTY || !process.stdout.isTTY) return undefined;
   const output = outputStream(process.stdout);
   return {
+    available: () => !inBackground(),
     size: terminalSize,
     borrow({ input, resize }) {
       const raw = rawTerminal();

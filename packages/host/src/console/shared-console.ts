@@ -58,7 +58,7 @@ export class SharedConsole {
       for (const outlet of outlets) outlet.release();
     };
     return {
-      size: () => terminal.size(),
+      ...terminal,
       borrow: (listener) => {
         this.#view?.interrupt();
         for (const outlet of outlets) outlet.hold();

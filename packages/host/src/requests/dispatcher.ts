@@ -216,7 +216,7 @@ export class Dispatcher {
     const conclude = async (outcome: Outcome) => {
       this.#jobs.delete(n);
       job.finish();
-      registrar.answer(claim, outcome, job.started);
+      registrar.answer(claim, { ...outcome, ...(job.feeders.size > 1 && { attached: true }) }, job.started);
       void job.sandbox?.destroy();
       job.held.resolve(undefined);
       job.answered.resolve(outcome);

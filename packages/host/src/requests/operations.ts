@@ -55,9 +55,12 @@ export class Operations {
 
   async #work(job: Job, request: RunRequest | FileRequest): Promise<Outcome> {
     const terminal = takesOwnTerminal(request) ? this.#parts.terminal : undefined;
-    if (takesOwnTerminal(request) && !terminal) {
+    if (takesOwnTerminal(request) && !terminal?.available()) {
       const wayOut = 'give "terminal": {"cols": 80, "rows": 24} to use the launcher\'s (launch -t does)';
-      throw new PosternError("unsupported", `interactive needs a terminal, and the watcher has none: ${wayOut}`);
+      throw new PosternError(
+        "unsupported",
+        `interactive needs a terminal, and the watcher has none, or is in the background: ${wayOut}`,
+      );
     }
     const shared = request.sandbox === undefined ? undefined : await this.#opened(job, request.sandbox);
     const deadline = deadlineFor(request.timeoutMs, job.profile as Profile);
@@ -106,8 +109,15 @@ export class Operations {
   async #attach(job: Job, { target, stdin, progress }: AttachRequest): Promise<Outcome> {
     const { folder } = this.#parts;
     const running = this.#target(job, target);
+    if (!running) {
+      const exit = parseExitCode(folder.readText(requestFile(target, "exit")) ?? "");
+      if (exit !== undefined) return { exit };
+      throw new PosternError(
+        "invalid_request",
+        `target ${target} has ended and its files are gone: see \`postern log\``,
+      );
+    }
     job.started = true;
-    if (!running) return { exit: parseExitCode(folder.readText(requestFile(target, "exit")) ?? "") ?? 0 };
     running.feeders.add(job.inbox);
     void running.recipient.promise.then((recipient) => {
       if (job.stopped.aborted) return;

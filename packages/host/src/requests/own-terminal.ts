@@ -9,6 +9,8 @@ export interface TerminalLoan {
 
 /** The watcher's own terminal, which interactive runs with no `terminal` of their own take in turn. */
 export interface OwnTerminal {
+  /** False while the watcher is a background job, which touching the terminal would suspend. */
+  available(): boolean;
   size(): TerminalSize;
   borrow(listener: { input(chunk: Buffer): void; resize(size: TerminalSize): void }): TerminalLoan;
 }
