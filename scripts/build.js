@@ -33,6 +33,7 @@ const builds = await Promise.all([
       main: "packages/cli/src/main.ts",
       sdk: "packages/client/src/sdk.ts",
       host: "packages/cli/src/host-api.ts",
+      "pod-init": "packages/host/src/runners/kubernetes/pod-init.ts",
     },
     outdir: "dist",
     format: "esm",
@@ -42,6 +43,7 @@ const builds = await Promise.all([
     plugins: [withoutUnusedTransports],
   }),
   build({ ...common, entryPoints: ["packages/guest/src/main.ts"], outfile: "dist/guest.cjs", format: "cjs" }),
+  build({ ...common, entryPoints: ["packages/guest/src/probe.ts"], outfile: "dist/probe.cjs", format: "cjs" }),
 ]);
 await writeAsCommonJs(builds[0].outputFiles, style);
 for (const name of ["sdk", "host"]) writeFileSync(`dist/${name}.mjs`, `export * from "./${name}.js";\n`);

@@ -2,8 +2,10 @@ import { Socket } from "node:net";
 import { join } from "node:path";
 import type { Opening } from "@postern/protocol/guest-messages";
 import { Multiplexer } from "@postern/protocol/multiplexer";
+import { SEALED_VARIABLE } from "@postern/protocol/sealed-stream";
 import { Native } from "./native.ts";
 import { Session } from "./session.ts";
+import { plainWire, sealedWire } from "./wire.ts";
 
 // The runners set these to keep an image's values away from this process. Commands get them from the watcher.
 for (const name of ["NODE_OPTIONS", "LD_PRELOAD"]) if (process.env[name] === "") delete process.env[name];
@@ -14,21 +16,19 @@ const session = new Session(new Native(koffi, pty), (opening) => multiplexer.ope
 const input = new Socket({ fd: 0, readable: true, writable: false });
 const output = new Socket({ fd: 1, readable: false, writable: true });
 
+const leave = () => process.exit(0);
+const receive = (chunk: Buffer) => void multiplexer.push(chunk);
+const write = process.env[SEALED_VARIABLE]
+  ? sealedWire(input, output, receive, leave)
+  : plainWire(input, output, receive);
+delete process.env[SEALED_VARIABLE];
+
 const multiplexer: Multiplexer = new Multiplexer({
   side: "guest",
   accept: (channel, opening) => session.accept(channel, opening as Opening),
-  write(header, payload) {
-    if (!output.writableCorked) {
-      output.cork();
-      process.nextTick(() => output.uncork());
-    }
-    output.write(header);
-    output.write(payload);
-  },
+  write,
 });
 
-const leave = () => process.exit(0);
-input.on("data", (chunk) => multiplexer.push(chunk));
 input.on("end", leave).on("error", leave);
 output.on("error", leave);
 process.on("exit", () => session.end());

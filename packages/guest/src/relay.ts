@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
-import type { Hello } from "@postern/protocol/guest-messages";
+import type { Hello, ProxyOpening } from "@postern/protocol/guest-messages";
 import type { Channel } from "@postern/protocol/multiplexer";
+import { tunnel } from "@postern/protocol/tunnel";
 
 function join(from: Socket, to: Socket): void {
   from.on("error", () => to.destroy()).pipe(to);
@@ -18,9 +19,10 @@ function proxyVariables(port: number): Record<string, string> {
 /** Listens on loopback and carries each connection to the proxy. Returns the variables that point to it. */
 export async function startRelay(
   { port, socket }: NonNullable<Hello["relay"]>,
-  _open: (opening: unknown) => Channel,
+  open: (opening: unknown) => Channel,
 ): Promise<Record<string, string>> {
   const server = createServer({ allowHalfOpen: true, noDelay: true }, (client) => {
+    if (!socket) return tunnel(open({ kind: "proxy" } satisfies ProxyOpening), client, { side: "guest" });
     const proxy = connect({ path: socket, allowHalfOpen: true });
     join(client, proxy);
     join(proxy, client);

@@ -10,8 +10,8 @@ export interface Hello {
   home: string;
   /** The sandbox's own variables, which `inherit` lays over the guest's environment. */
   env: Record<string, string>;
-  /** Relay a loopback port to this unix socket. Port 0 takes any free one. */
-  relay?: { port: number; socket: string };
+  /** Relay a loopback port to this unix socket, or without one over the stream. Port 0 takes any free one. */
+  relay?: { port: number; socket?: string };
   /** Become this user first. */
   user?: { uid: number; gid: number };
   /** The guest has a container to itself, with its own paths and control group. */
@@ -49,6 +49,11 @@ export interface Ping {
 }
 
 export type Opening = Hello | Ping | Spawn | FileOperation;
+
+/** The one channel that a guest opens: a connection to the proxy. */
+export interface ProxyOpening {
+  kind: "proxy";
+}
 
 export type Order =
   | { type: "eof" }

@@ -30,7 +30,12 @@ export interface Profile {
 
 const RESERVED_TARGETS = [WORK_DIR, HOME_DIR, EGRESS_DIR, RUNTIME_DIR, "/proc", "/sys", "/dev"];
 
-export const limitsOf = (settings: Settings): Limits => ({ ...DEFAULT_LIMITS, ...settings.limits });
+export const limitsOf = ({ runner, limits }: Settings): Limits => ({
+  ...DEFAULT_LIMITS,
+  // A pod cannot carry a process limit, so none is promised.
+  ...(runner === "kubernetes" && { processes: 0 }),
+  ...limits,
+});
 
 function checkMount(mount: Mount, all: Mount[], places: Places, configFile: string | undefined): Mount {
   const refuse = (fault: string) => new PosternError("invalid_config", `mounts: ${quote(mount.source)} ${fault}`);

@@ -15,6 +15,14 @@ export interface SandboxSpec {
   homeFolder: string;
 }
 
+/** What the watcher needs to carry a guest's proxy connections over its stream. */
+export interface CarriedProxy {
+  /** The folder that holds the proxy's socket. */
+  folder: string;
+  /** While much waits to be sent to the guest: resolves when that has eased. */
+  congestion(): Promise<void> | undefined;
+}
+
 /** A started guest: a byte stream, a way to kill it, and how it ended. */
 export interface Guest {
   hello: Omit<Hello, "kind">;
@@ -28,6 +36,8 @@ export interface Guest {
   ended: Promise<PosternError>;
   /** Resolves once nothing of the sandbox runs any more, or the runner has done all it can. Never rejects. */
   kill(): Promise<void>;
+  /** For a guest that cannot see the proxy's socket. Only such a guest may open channels. */
+  proxy?: CarriedProxy;
   /** Whether a guest started now would differ, for instance in its image. */
   outdated?(): boolean;
   /** Why this sandbox no longer isolates as it should, if so. */
@@ -37,8 +47,8 @@ export interface Guest {
 }
 
 export interface Runner {
-  /** Throws a PosternError whose code and message go to the launcher. */
-  start(spec: SandboxSpec): Promise<Guest>;
+  /** Throws a PosternError whose code and message go to the launcher. `closing` cuts a long start short. */
+  start(spec: SandboxSpec, closing?: AbortSignal): Promise<Guest>;
   /** Called after every guest was killed. */
   close(): Promise<void>;
 }

@@ -5,6 +5,7 @@ import type { Ending, Opening } from "@postern/protocol/guest-messages";
 import { type Channel, Multiplexer } from "@postern/protocol/multiplexer";
 import { clip, printable } from "@postern/protocol/printable";
 import * as z from "zod";
+import { ProxyConnections } from "../runners/kubernetes/proxy-connections.ts";
 import type { Guest } from "../runners/runner.ts";
 
 const MAX_BACKLOG_BYTES = 64 * 1024 * 1024;
@@ -41,14 +42,16 @@ export class Sandbox {
   constructor(guest: Guest) {
     this.guest = guest;
     setMaxListeners(0, this.#loss.signal);
+    const connections = guest.proxy && new ProxyConnections(guest.proxy, this.lost);
     this.#multiplexer = new Multiplexer({
       side: "watcher",
       write: (header, payload) => {
         if (this.lost.aborted || guest.write(header, payload) <= MAX_BACKLOG_BYTES) return;
         void this.destroy(new PosternError("sandbox_lost", "the guest stopped reading, so the sandbox was removed"));
       },
-      accept() {
-        throw garbled("a channel that nobody asked for");
+      accept(channel, opening) {
+        if (!connections || Object(opening).kind !== "proxy") throw garbled("a channel that nobody asked for");
+        connections.accept(channel);
       },
     });
     let stray = 0;

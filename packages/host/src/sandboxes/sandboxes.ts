@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { asPosternError, PosternError } from "@postern/protocol/errors";
 import type { Runner, SandboxSpec } from "../runners/runner.ts";
 import type { Settings } from "../settings/schema.ts";
@@ -19,10 +20,11 @@ export class Sandboxes {
   readonly #live = new Set<Sandbox>();
   readonly #pending = new Set<Promise<unknown>>();
   readonly #warned = new WeakSet<Sandbox>();
-  #closed = false;
+  readonly #closing = new AbortController();
 
   constructor(parts: SandboxesParts) {
     this.#parts = parts;
+    setMaxListeners(0, this.#closing.signal);
   }
 
   /** Resolves once the guest has answered. Rejects with a PosternError. */
@@ -44,20 +46,20 @@ export class Sandboxes {
   }
 
   async close(): Promise<void> {
-    this.#closed = true;
+    this.#closing.abort(new PosternError("interrupted", "the watcher is stopping"));
     for (const sandbox of this.#live) void sandbox.destroy();
     while (this.#pending.size > 0) await Promise.allSettled(this.#pending);
     await this.#parts.runner.close();
   }
 
   async #start(spec: SandboxSpec): Promise<Sandbox> {
-    const sandbox = new Sandbox(await this.#parts.runner.start(spec));
+    const sandbox = new Sandbox(await this.#parts.runner.start(spec, this.#closing.signal));
     this.#live.add(sandbox);
     sandbox.lost.addEventListener("abort", () => {
       this.#live.delete(sandbox);
       this.#track(sandbox.destroy());
     });
-    if (this.#closed) void sandbox.destroy();
+    if (this.#closing.signal.aborted) void sandbox.destroy();
     const { hello } = sandbox.guest;
     const env = { ...hello.env, ...this.#parts.variables, ...spec.profile.env };
     const { error, message } = await sandbox.ask({ ...hello, kind: "hello", env }, GREETING_MS);

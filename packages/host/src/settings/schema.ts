@@ -79,7 +79,52 @@ const profileFields = {
   runtime: text.min(1).optional().describe("An OCI runtime such as runsc, or a Kubernetes runtime class"),
 };
 
-const profile = z.strictObject({ ...profileFields, limits: sandboxLimits.partial().default({}) });
+const toleration = z.strictObject({
+  key: text.optional(),
+  operator: z.enum(["Equal", "Exists"]).optional(),
+  value: text.optional(),
+  effect: z.enum(["NoSchedule", "PreferNoSchedule", "NoExecute"]).optional(),
+  tolerationSeconds: z.int().optional(),
+});
+
+const placement = z.strictObject({
+  nodeSelector: z.record(text, text).optional(),
+  tolerations: z.array(toleration).optional(),
+  requests: z
+    .strictObject({ cpus: z.number().min(0).optional(), memoryBytes: size(0).optional() })
+    .optional()
+    .describe("What the scheduler reserves for a sandbox"),
+  annotations: z.record(text, text).optional(),
+  seccompProfile: path.optional().describe("A Localhost profile, relative to the kubelet's seccomp folder"),
+});
+
+const claim = text.regex(
+  /^[a-z0-9][a-z0-9.-]*(\/(?!\.\.?(\/|$))[^/]+)*$/,
+  'must be a claim, or a folder in one, such as "work" or "work/tree"',
+);
+
+const kubernetes = placement.extend({
+  context: text.min(1).optional().describe("A context of the kubeconfig; its current one if absent"),
+  namespace: text.min(1).optional(),
+  workspaceClaim: claim.optional().describe("CLAIM or CLAIM/FOLDER: what the watcher has at workspace"),
+  homesClaim: claim.optional().describe("CLAIM or CLAIM/FOLDER: what the watcher has at root"),
+  runtimeImage: text.min(1).optional().describe("This build's Postern image; that of the watcher's pod if absent"),
+  shareRuntime: z.boolean().default(true).describe("Keep one copy of the guest's runtime on the homes claim"),
+  imagePullSecrets: z.array(text.min(1)).default([]),
+  checkAddress: z
+    .union([z.ipv4(), z.ipv6()], "must be an IP address")
+    .optional()
+    .describe("Where pods reach the watcher"),
+  allowVsock: z.boolean().default(false),
+  scheduleTimeoutMs: milliseconds.default(30_000).describe("How long a pod may wait for a node"),
+  startTimeoutMs: milliseconds.default(300_000).describe("How long a pod may take to start, pulls included"),
+});
+
+const profile = z.strictObject({
+  ...profileFields,
+  limits: sandboxLimits.partial().default({}),
+  kubernetes: placement.optional(),
+});
 
 export const settingsSchema = z.strictObject({
   $schema: z.string().optional(),
@@ -89,7 +134,7 @@ export const settingsSchema = z.strictObject({
   root: path.optional().describe("The record root, which holds the homes"),
   state: path.optional().describe("The watcher's own folder: claims and journal"),
   egress: path.optional().describe("The folder that holds egress.sock"),
-  runner: z.enum(["docker", "local"]).default("docker"),
+  runner: z.enum(["docker", "kubernetes", "local"]).default("docker"),
   concurrency: count.default(16).describe("Sandboxes at work at once"),
   warm: z.int().min(0).max(64).default(2).describe("Spare sandboxes for each recently used profile and home"),
   warmTotal: count.default(8).describe("Spare sandboxes in all; never fewer than warm"),
@@ -105,6 +150,7 @@ export const settingsSchema = z.strictObject({
   ...profileFields,
   limits: limits.partial().default({}),
   profiles: z.record(z.string().regex(/^[\w.-]{1,64}$/, "is not a plain name"), profile).default({}),
+  kubernetes: kubernetes.prefault({}),
   journal: journalSettings.prefault({}),
   proxy: z.unknown().optional().describe("Read by postern egress"),
 });
@@ -112,4 +158,5 @@ export const settingsSchema = z.strictObject({
 /** The watcher's settings, as a config file or a caller gives them. */
 export type SettingsInput = z.input<typeof settingsSchema>;
 export type Settings = z.output<typeof settingsSchema> & { configFile?: string | undefined };
+export type Placement = z.output<typeof placement>;
 export type Mount = z.output<typeof mount>;

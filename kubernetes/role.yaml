@@ -1,0 +1,42 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: postern-watcher
+  namespace: postern
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: postern-watcher
+  namespace: postern
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, get, list, watch, delete]
+  # Attaching over a WebSocket needs get, and on newer clusters create as well.
+  - apiGroups: [""]
+    resources: [pods/attach]
+    verbs: [get, create]
+  # To name a missing claim at start.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
+  # Only an event says why a volume or a pod's network could not be set up.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: postern-watcher
+  namespace: postern
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: postern-watcher
+subjects:
+  - kind: ServiceAccount
+    name: postern-watcher
+    namespace: postern

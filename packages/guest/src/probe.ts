@@ -1,0 +1,36 @@
+// Tries to get a token to the watcher's listener, for the isolation check. The listener, not this, says if it came.
+// Usage: probe.cjs TOKEN MILLISECONDS PORT ADDRESS...
+import { createSocket } from "node:dgram";
+import { connect, isIPv6 } from "node:net";
+import { join } from "node:path";
+import { PROBE_EXIT } from "@postern/protocol/probe";
+import type { Koffi } from "./native-types.ts";
+
+const AF_VSOCK = 40;
+const SOCK_STREAM = 1;
+const EVERY_MS = 250;
+
+const [, script = "", token = "", duration, port, ...addresses] = process.argv;
+
+/** Such a socket leads to the hypervisor past every network rule. It is only created, never connected. */
+function canCreateVsock(): boolean {
+  const addon = { exports: {} };
+  process.dlopen(addon, join(script, "../native/koffi.node"));
+  const libc = (addon.exports as Koffi).load(null);
+  return libc.func<(...args: number[]) => number>("int socket(int, int, int)")(AF_VSOCK, SOCK_STREAM, 0) >= 0;
+}
+
+function attempt(): void {
+  for (const address of addresses) {
+    connect(Number(port), address)
+      .on("error", () => {})
+      .end(token);
+    const datagrams = createSocket(isIPv6(address) ? "udp6" : "udp4").on("error", () => {});
+    datagrams.send(token, Number(port), address, () => datagrams.close());
+  }
+}
+
+attempt();
+setInterval(attempt, EVERY_MS);
+setTimeout(() => process.exit(canCreateVsock() ? PROBE_EXIT.vsock : PROBE_EXIT.done), Number(duration));
+process.on("SIGTERM", () => process.exit(143));

@@ -1,0 +1,91 @@
+import { PosternError } from "@postern/protocol/errors";
+import { HOME_DIR, WORK_DIR } from "@postern/protocol/names";
+import { PROBE_EXIT } from "@postern/protocol/probe";
+import { Sandbox } from "../../sandboxes/sandbox.ts";
+import type { Guest } from "../runner.ts";
+import { runtimeCommand } from "../runtime.ts";
+import { CheckListener, type Expectation } from "./check-listener.ts";
+import type { Pod } from "./pod.ts";
+import { hasEnded, startFailure } from "./pod-status.ts";
+
+const SANDBOX_TRIES_MS = 1500;
+const CONTROL_TRIES_MS = 10_000;
+const ANSWER_MS = 60_000;
+
+export interface CheckParts {
+  /** The watcher's own. */
+  addresses: string[];
+  allowVsock: boolean;
+  startSandbox(signal: AbortSignal): Promise<Guest>;
+  /** Lends a running pod with an open network, which runs the probe with these arguments. */
+  withControl(probeArguments: string[], signal: AbortSignal, use: (pod: Pod) => Promise<void>): Promise<void>;
+}
+
+const refuse = (message: string) => new PosternError("denied", message);
+
+async function trySandbox(guest: Guest, expected: Expectation, probeArguments: string[], allowVsock: boolean) {
+  const sandbox = new Sandbox(guest);
+  try {
+    await sandbox.ask({ kind: "hello", work: WORK_DIR, home: HOME_DIR, env: {}, contained: true }, ANSWER_MS);
+    const argv = [...runtimeCommand("probe.cjs"), ...probeArguments];
+    const spawn = { kind: "spawn", argv, env: {}, cwd: "/", inherit: false, stdin: false } as const;
+    const { exit, message } = await sandbox.ask(spawn, ANSWER_MS);
+    if (expected.cameBy) {
+      throw refuse(
+        `a sandbox reached the watcher (${expected.cameBy}), so its network is open and nothing is served: apply kubernetes/network-policy.yaml under a network plugin that enforces it, or set "runtime" to a runtime class with no network`,
+      );
+    }
+    if (exit !== PROBE_EXIT.done && exit !== PROBE_EXIT.vsock) {
+      throw refuse(`isolation is not proven: the probe failed in the sandbox (${message ?? `exit ${exit}`})`);
+    }
+    if (exit === PROBE_EXIT.vsock && !allowVsock) {
+      throw refuse(
+        "a sandbox can create AF_VSOCK sockets, which no network rule covers: put kubernetes/node/postern-seccomp.json on the nodes and set kubernetes.seccompProfile, or accept this with kubernetes.allowVsock",
+      );
+    }
+  } finally {
+    void sandbox.destroy();
+  }
+}
+
+async function awaitControl(pod: Pod, expected: Expectation, addresses: string[], signal: AbortSignal) {
+  const ended = pod.until(
+    () => expected.cameBy || pod.gone || hasEnded(pod.state),
+    CONTROL_TRIES_MS + ANSWER_MS,
+    signal,
+  );
+  await Promise.race([expected.came, ended]);
+  if (expected.cameBy) return;
+  const crash = pod.state.status?.phase === "Failed" ? ` (${startFailure(pod.state)})` : "";
+  throw refuse(
+    `isolation is not proven: even a pod with an open network did not reach the watcher at ${addresses.join(" or ")}${crash}. Let pods labelled postern.role=control reach it, or set kubernetes.checkAddress`,
+  );
+}
+
+/**
+ * Proves that a real sandbox cannot reach a listener of the watcher's. Its silence means something only if the
+ * listener can be reached at all, so a control pod must get through. Throws otherwise, and says why.
+ */
+export async function checkIsolation(parts: CheckParts, closing?: AbortSignal): Promise<void> {
+  const { addresses } = parts;
+  const listener = new CheckListener();
+  const over = new AbortController();
+  const signal = AbortSignal.any([over.signal, ...(closing ? [closing] : [])]);
+  const probe = ({ token }: Expectation, ms: number) => [token, `${ms}`, `${listener.port}`, ...addresses];
+  const [inside, outside] = [listener.expect(), listener.expect()];
+  let control: Promise<void> | undefined;
+  try {
+    await listener.listen(addresses);
+    control = parts.withControl(probe(outside, CONTROL_TRIES_MS), signal, (pod) =>
+      awaitControl(pod, outside, addresses, signal),
+    );
+    // The sandbox's failure is the more telling, so the control's waits its turn.
+    control.catch(() => {});
+    await trySandbox(await parts.startSandbox(signal), inside, probe(inside, SANDBOX_TRIES_MS), parts.allowVsock);
+    await control;
+  } finally {
+    over.abort();
+    listener.close();
+    await control?.catch(() => {});
+  }
+}

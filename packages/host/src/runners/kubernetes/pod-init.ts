@@ -1,0 +1,31 @@
+// What a sandbox's init container runs, from the Postern image. Its last words become the pod's status.
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "@postern/protocol/errors";
+import { assembleRuntime } from "../assemble-runtime.ts";
+import { BUNDLE_DIR } from "../installation.ts";
+
+export interface InitTask {
+  /** The watcher's build. A guest of any other may not speak its protocol. */
+  build: string;
+  /** Where the runtime is to be. */
+  runtime: string;
+  /** For each setting, a file that is there if the claim is the folder that the watcher sees. */
+  markers: Record<string, string>;
+}
+
+try {
+  const { build, runtime, markers }: InitTask = JSON.parse(process.argv[2] ?? "");
+  if (readFileSync(join(BUNDLE_DIR, "build-id"), "utf8") !== build) {
+    throw new Error("kubernetes.runtimeImage holds another build of Postern than the watcher: use the same for both");
+  }
+  for (const [setting, marker] of Object.entries(markers)) {
+    if (existsSync(marker)) continue;
+    const flag = setting === "homesClaim" ? "--root" : "--workspace";
+    throw new Error(`kubernetes.${setting} is not the folder that the watcher has at ${flag}: mount it there`);
+  }
+  if (!existsSync(join(runtime, "guest.cjs"))) await assembleRuntime(runtime, process.execPath);
+} catch (error) {
+  console.error(messageOf(error));
+  process.exitCode = 1;
+}

@@ -1,0 +1,149 @@
+import { randomBytes } from "node:crypto";
+import type { V1Container, V1OwnerReference, V1Pod, V1PodSpec } from "@kubernetes/client-node";
+import { SEALED_VARIABLE } from "@postern/protocol/sealed-stream";
+import type { Owner } from "../../policy/places.ts";
+import type { Profile } from "../../policy/profiles.ts";
+import type { Placement, Settings } from "../../settings/schema.ts";
+import { GUEST_COMMAND } from "../runtime.ts";
+import type { Storage } from "./pod-storage.ts";
+
+export const OWNER_LABEL = "postern.owner";
+export const CONTAINER = "sandbox";
+/** Where the Postern image has the bundle. */
+const IMAGE_BUNDLE = "/opt/postern/dist";
+/** A spare is replaced at this age, so that its pod's deadline never cuts a run short. */
+export const OLDEST_SPARE_MS = 30 * 60 * 1000;
+
+const MiB = 1024 * 1024;
+const DEFAULT_REQUESTS = { cpus: 0.05, memoryBytes: 64 * MiB };
+const DEADLINE_MARGIN_MS = 5 * 60 * 1000;
+
+/** What all of one watcher's pods have in common. */
+export interface PodBasis {
+  settings: Settings;
+  label: string;
+  user: Owner;
+  runtimeImage: string;
+  /** The watcher's own pod, with which the cluster deletes these. */
+  owner: V1OwnerReference | undefined;
+}
+
+/** A profile's placement, laid over the top level's. */
+export function placementOf({ kubernetes: top, profiles }: Settings, profile: string): Placement {
+  const own = profiles[profile]?.kubernetes ?? {};
+  return {
+    nodeSelector: { ...top.nodeSelector, ...own.nodeSelector },
+    tolerations: [...(top.tolerations ?? []), ...(own.tolerations ?? [])],
+    requests: { ...top.requests, ...own.requests },
+    annotations: { ...top.annotations, ...own.annotations },
+    seccompProfile: own.seccompProfile ?? top.seccompProfile,
+  };
+}
+
+/** Requests are always given: left out, they would be as large as the limits. */
+function resourcesOf({ limits }: Profile, { requests }: Placement): V1Container["resources"] {
+  const { cpus = DEFAULT_REQUESTS.cpus, memoryBytes = DEFAULT_REQUESTS.memoryBytes } = requests ?? {};
+  const cpu = (cores: number) => `${Math.round(cores * 1000)}m`;
+  return {
+    limits: {
+      ...(limits.cpus > 0 && { cpu: cpu(limits.cpus) }),
+      ...(limits.memoryBytes > 0 && { memory: `${limits.memoryBytes}` }),
+    },
+    requests: {
+      cpu: cpu(Math.min(cpus, limits.cpus || cpus)),
+      memory: `${Math.min(memoryBytes, limits.memoryBytes || memoryBytes)}`,
+    },
+  };
+}
+
+const confined = (basis: PodBasis, profile: Profile): Partial<V1Container> => ({
+  workingDir: "/",
+  resources: resourcesOf(profile, placementOf(basis.settings, profile.name)),
+  securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ["ALL"] } },
+});
+
+function restrictedPod(basis: PodBasis, profile: Profile, role: string, spec: V1PodSpec): V1Pod {
+  const { nodeSelector, tolerations, annotations, seccompProfile } = placementOf(basis.settings, profile.name);
+  return {
+    metadata: {
+      name: `postern-${role}-${randomBytes(6).toString("hex")}`,
+      labels: { [OWNER_LABEL]: basis.label, "postern.role": role },
+      annotations: annotations ?? {},
+      ...(basis.owner && { ownerReferences: [basis.owner] }),
+    },
+    spec: {
+      restartPolicy: "Never",
+      terminationGracePeriodSeconds: 1,
+      automountServiceAccountToken: false,
+      enableServiceLinks: false,
+      // Makes the pod's own first process the init that reaps orphans.
+      shareProcessNamespace: true,
+      hostname: "sandbox",
+      // A look-up fails at once, where the cluster's resolver behind a closed network would hang it.
+      dnsPolicy: "None",
+      dnsConfig: { nameservers: ["127.0.0.1"] },
+      imagePullSecrets: basis.settings.kubernetes.imagePullSecrets.map((name) => ({ name })),
+      // No fsGroup: it would change the ownership of the work tree.
+      securityContext: {
+        runAsNonRoot: true,
+        runAsUser: basis.user.uid,
+        runAsGroup: basis.user.gid,
+        seccompProfile: seccompProfile
+          ? { type: "Localhost", localhostProfile: seccompProfile }
+          : { type: "RuntimeDefault" },
+      },
+      tolerations,
+      ...spec,
+      nodeSelector: { ...spec.nodeSelector, ...nodeSelector },
+    },
+  };
+}
+
+export function sandboxPod(basis: PodBasis, profile: Profile, storage: Storage): V1Pod {
+  const lifeMs = basis.settings.kubernetes.startTimeoutMs + OLDEST_SPARE_MS + profile.limits.maxTimeMs;
+  const init = storage.init && {
+    ...confined(basis, profile),
+    name: "runtime",
+    image: basis.runtimeImage,
+    command: ["node", `${IMAGE_BUNDLE}/pod-init.js`, JSON.stringify(storage.init.task)],
+    terminationMessagePolicy: "FallbackToLogsOnError",
+    volumeMounts: storage.init.mounts,
+  };
+  const sandbox = {
+    ...confined(basis, profile),
+    name: CONTAINER,
+    image: profile.image,
+    command: GUEST_COMMAND,
+    // The image's values of the first two would change the guest's own process.
+    env: Object.entries({ NODE_OPTIONS: "", LD_PRELOAD: "", [SEALED_VARIABLE]: "1" }).map(([name, value]) => ({
+      name,
+      value,
+    })),
+    stdin: true,
+    stdinOnce: true,
+    volumeMounts: storage.mounts,
+  };
+  return restrictedPod(basis, profile, "sandbox", {
+    activeDeadlineSeconds: Math.ceil((lifeMs + DEADLINE_MARGIN_MS) / 1000),
+    ...(profile.runtime && { runtimeClassName: profile.runtime }),
+    nodeSelector: storage.nodeSelector,
+    volumes: storage.volumes,
+    initContainers: init ? [init] : [],
+    containers: [sandbox],
+  });
+}
+
+/** Runs the probe with neither the sandboxes' label nor their runtime class, so with the network left open. */
+export const controlPod = (basis: PodBasis, profile: Profile, probeArguments: string[]): V1Pod =>
+  restrictedPod(basis, profile, "control", {
+    activeDeadlineSeconds: Math.ceil((basis.settings.kubernetes.startTimeoutMs + DEADLINE_MARGIN_MS) / 1000),
+    containers: [
+      {
+        ...confined(basis, profile),
+        name: "control",
+        image: basis.runtimeImage,
+        command: ["node", `${IMAGE_BUNDLE}/probe.cjs`, ...probeArguments],
+        terminationMessagePolicy: "FallbackToLogsOnError",
+      },
+    ],
+  });

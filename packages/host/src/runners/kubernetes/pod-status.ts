@@ -1,0 +1,57 @@
+import type { V1ContainerStatus, V1Pod } from "@kubernetes/client-node";
+import { PosternError } from "@postern/protocol/errors";
+import { clip, printable } from "@postern/protocol/printable";
+
+const EXIT_KILLED = 137;
+const HOPELESS = /^(ErrImage\w+|ImagePullBackOff|InvalidImageName|(Create|Run)Container\w*Error)$/;
+
+/** The cluster's own words. */
+export const said = ({ reason, message }: { reason?: string; message?: string }): string =>
+  printable(clip([reason, message?.trim()].filter(Boolean).join(": "), 1000));
+
+const mainOf = (pod: V1Pod): V1ContainerStatus | undefined => pod.status?.containerStatuses?.[0];
+
+const condition = (pod: V1Pod, type: string, status: string) =>
+  pod.status?.conditions?.find((found) => found.type === type && found.status === status);
+
+export const isRunning = (pod: V1Pod): boolean => mainOf(pod)?.state?.running !== undefined;
+
+export const hasEnded = (pod: V1Pod): boolean =>
+  mainOf(pod)?.state?.terminated !== undefined || pod.status?.phase === "Failed" || pod.status?.phase === "Succeeded";
+
+/** Why the cluster took the pod away, if it did. */
+export function disruption(pod: V1Pod): string | undefined {
+  const target = condition(pod, "DisruptionTarget", "True");
+  if (pod.status?.reason) return said(pod.status);
+  if (target) return said(target);
+  return pod.metadata?.deletionTimestamp ? "it was deleted" : undefined;
+}
+
+/** Why a pod will never run, if that is certain. */
+export function startFailure(pod: V1Pod): string | undefined {
+  for (const { state } of [...(pod.status?.initContainerStatuses ?? []), ...(pod.status?.containerStatuses ?? [])]) {
+    if (state?.waiting && HOPELESS.test(state.waiting.reason ?? "")) return said(state.waiting);
+    if (state?.terminated?.exitCode)
+      return disruption(pod) ?? `${said(state.terminated)} (exit ${state.terminated.exitCode})`;
+  }
+  return disruption(pod) ?? (hasEnded(pod) ? "it ended at once" : undefined);
+}
+
+/** Why a pod has no node yet. Undefined when it has one. */
+export function unscheduled(pod: V1Pod): string | undefined {
+  if (pod.spec?.nodeName) return undefined;
+  return said(condition(pod, "PodScheduled", "False") ?? { message: "no scheduler has looked at it" });
+}
+
+/** Why a pod that ran has stopped. Undefined while its status does not show that. */
+export function endOf(pod: V1Pod, lastWords: string): PosternError | undefined {
+  const taken = disruption(pod);
+  if (taken) return new PosternError("sandbox_lost", `the cluster ended the sandbox's pod: ${taken}`);
+  const end = mainOf(pod)?.state?.terminated;
+  if (!end) return undefined;
+  // The reason stays from any earlier kill of a child.
+  if (end.reason === "OOMKilled" && end.exitCode === EXIT_KILLED) {
+    return new PosternError("out_of_memory", "the sandbox passed limits.memoryBytes (OOMKilled)");
+  }
+  return new PosternError("sandbox_lost", `the sandbox's guest ended (exit ${end.exitCode})${lastWords}`);
+}
