@@ -131,8 +131,8 @@ async function survey(context: RunnerContext): Promise<Parts> {
   const { settings, places, label } = context;
   const { kubernetes } = settings;
   const claims = checkSettings(context);
-  const user = sandboxUser(context.owner, places.workspace);
   const cluster = new Cluster(kubernetes);
+  const user = sandboxUser(context.owner, places.workspace);
   await checkAccess(cluster, claims);
   const ownPod = await findOwnPod(cluster);
   const { name = "", uid = "" } = ownPod?.metadata ?? {};

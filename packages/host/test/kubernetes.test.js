@@ -1,0 +1,131 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { newSite } from "../../../test/rig/suites.js";
+import { resolveProfiles } from "../src/policy/profiles.ts";
+import { SECCOMP_PROFILE } from "../src/runners/docker/seccomp.ts";
+import { controlPod, sandboxPod } from "../src/runners/kubernetes/pod-spec.ts";
+import { endOf, startFailure } from "../src/runners/kubernetes/pod-status.ts";
+import { storageFor } from "../src/runners/kubernetes/pod-storage.ts";
+import { checkSettings } from "../src/runners/kubernetes/preflight.ts";
+import { loadSettings } from "../src/settings/load.ts";
+
+const CLAIMS = { workspaceClaim: "data/tree", homesClaim: "data/homes" };
+
+function contextFor({ kubernetes, ...rest } = {}) {
+  const settings = loadSettings({ runner: "kubernetes", kubernetes: { ...CLAIMS, ...kubernetes }, ...rest });
+  return { settings, places: {}, profiles: [...resolveProfiles(settings, {}).values()] };
+}
+
+function podsFor(given, plan = {}, guards = []) {
+  const { settings, profiles } = contextFor(given);
+  const profile = profiles.at(-1);
+  const basis = { settings, label: "mine", user: { uid: 7, gid: 8 }, runtimeImage: "postern:1" };
+  const storage = storageFor(
+    { ...CLAIMS, systemFiles: "files", build: "b", ...plan },
+    { profile, home: "state/sandbox/a" },
+    guards,
+  );
+  return { sandbox: sandboxPod(basis, profile, storage), control: controlPod(basis, profile, []) };
+}
+
+describe("a sandbox's pod", () => {
+  test("lays a profile's placement over the top level's, and never asks for more than its limits", () => {
+    const { spec } = podsFor({
+      kubernetes: { nodeSelector: { pool: "a", zone: "z" }, requests: { cpus: 2 } },
+      profiles: { one: { limits: { cpus: 0.5, memoryBytes: 0 }, kubernetes: { nodeSelector: { pool: "b" } } } },
+    }).sandbox;
+    expect(spec.nodeSelector).toEqual({ pool: "b", zone: "z" });
+    expect(spec.containers[0].resources).toEqual({
+      limits: { cpu: "500m" },
+      requests: { cpu: "500m", memory: "67108864" },
+    });
+  });
+
+  test("can write only its home, the work tree and /tmp, and names one claim once", () => {
+    const shared = { name: "runtime-1", architecture: "arm64", filled: true };
+    const guards = [
+      { path: ".git/config", kind: "readOnly", folder: false },
+      { path: "keys", kind: "hide", folder: true },
+    ];
+    const { spec } = podsFor({}, { shared }, guards).sandbox;
+    const mounts = Object.fromEntries(spec.containers[0].volumeMounts.map((mount) => [mount.mountPath, mount]));
+    expect(Object.keys(mounts).filter((path) => !mounts[path].readOnly)).toEqual(["/tmp", "/home/user", "/work"]);
+    expect(mounts["/home/user"].subPath).toBe("homes/state/sandbox/a");
+    expect(mounts["/work/.git/config"].subPath).toBe("tree/.git/config");
+    expect(mounts["/work/keys"].subPath).toBe("homes/supplies/files/empty-folder");
+    expect(spec.volumes.filter((volume) => volume.persistentVolumeClaim)).toHaveLength(1);
+    expect(spec).toMatchObject({ initContainers: [], nodeSelector: { "kubernetes.io/arch": "arm64" } });
+  });
+
+  test("gets an init container again when the shared runtime has gone", () => {
+    const { spec } = podsFor({}, { shared: { name: "runtime-1", architecture: "amd64", filled: false } }).sandbox;
+    expect(spec.initContainers).toMatchObject([{ image: "postern:1" }]);
+  });
+
+  test("differs from the control pod in what closes its network", () => {
+    const { sandbox, control } = podsFor({ runtime: "closed" });
+    const closing = ({ metadata, spec }) => [metadata.labels["postern.role"], spec.runtimeClassName];
+    expect([sandbox, control].map(closing)).toEqual([
+      ["sandbox", "closed"],
+      ["control", undefined],
+    ]);
+    expect(control.spec.volumes).toBeUndefined();
+  });
+});
+
+describe("a pod's status", () => {
+  const withState = (state, status = {}) => ({ status: { containerStatuses: [{ state }], ...status } });
+
+  test("is no failure while the pod is being set up", () => {
+    expect(startFailure(withState({ waiting: { reason: "ContainerCreating" } }))).toBeUndefined();
+    expect(
+      startFailure({ status: { initContainerStatuses: [{ state: { terminated: { exitCode: 0 } } }] } }),
+    ).toBeUndefined();
+  });
+
+  test("gives a node's eviction ahead of the exit code, as plain text", () => {
+    const status = { reason: "Evicted", message: "The node was low on memory.\x1b[2J" };
+    const { code, message } = endOf(withState({ terminated: { exitCode: 137 } }, status), "");
+    expect([code, message]).toEqual(["sandbox_lost", expect.stringContaining("Evicted: The node was low on memory.")]);
+    expect(message).not.toContain("\x1b");
+  });
+
+  test("blames memory only when the guest itself was killed", () => {
+    const codeAt = (exitCode) => endOf(withState({ terminated: { reason: "OOMKilled", exitCode } }), "").code;
+    expect([137, 1].map(codeAt)).toEqual(["out_of_memory", "sandbox_lost"]);
+  });
+});
+
+describe("what a pod cannot honour", () => {
+  test.for([
+    [{ mounts: [{ source: "/usr", target: "/data" }] }, /^mounts names host folders/],
+    [{ profiles: { one: { limits: { processes: 64 } } } }, /^profiles.one.limits.processes .*podPidsLimit/],
+    [{ guestNode: "/bin/node" }, /^guestNode/],
+    [{ selinux: "disable" }, /^selinux/],
+    [{ kubernetes: { homesClaim: undefined } }, /^kubernetes.homesClaim is not set/],
+    [{ kubernetes: { homesClaim: "data/../other" } }, /homesClaim.*must be a claim/],
+  ])("is refused by name, case %#", ([given, message]) => {
+    expect(() => checkSettings(contextFor(given))).toThrow(message);
+  });
+});
+
+test.for([
+  [undefined, /cannot be read \(ENOENT\)/],
+  ["users: [{ token: swordfish", /cannot be read/],
+  ["kind: Config", /has no server for context/],
+])("a bad kubeconfig is named and not quoted, case %#", async ([text, fault]) => {
+  const site = await newSite();
+  site.env.KUBECONFIG = join(site.dir, "kubeconfig");
+  if (text) writeFileSync(site.env.KUBECONFIG, text);
+  const watcher = site.spawnWatcher(["--runner", "kubernetes"], { kubernetes: CLAIMS });
+  expect(await watcher.ended).toBe(125);
+  expect(watcher.log).toMatch(fault);
+  expect(watcher.log).toContain(site.env.KUBECONFIG);
+  expect(watcher.log).not.toContain("swordfish");
+});
+
+test("the seccomp profile for nodes is the one that Docker sandboxes get", () => {
+  const shipped = readFileSync(new URL("../../../kubernetes/node/postern-seccomp.json", import.meta.url), "utf8");
+  expect(JSON.parse(shipped)).toEqual(JSON.parse(SECCOMP_PROFILE));
+});
