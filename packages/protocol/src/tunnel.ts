@@ -16,11 +16,17 @@ export interface TunnelEnd {
 
 /** Carries a half-open socket over a channel, each way no faster than it is read. */
 export function tunnel(channel: Channel, socket: Socket, { side, holding, congestion, closed }: TunnelEnd): void {
+  let congested = false;
   function pace(): void {
+    if (congested) return;
     const eased = congestion?.();
     if (channel.writable && !eased) socket.resume();
     else socket.pause();
-    void eased?.then(pace);
+    congested = eased !== undefined;
+    void eased?.then(() => {
+      congested = false;
+      pace();
+    });
   }
 
   let finishing = false;
@@ -48,7 +54,7 @@ export function tunnel(channel: Channel, socket: Socket, { side, holding, conges
         channel.acknowledge(length);
       });
     },
-    drain: () => socket.isPaused() && !congestion?.() && socket.resume(),
+    drain: pace,
     message(notice) {
       if ((notice as Notice | null)?.type !== "end") finish();
       else if (socket.writable) socket.end();

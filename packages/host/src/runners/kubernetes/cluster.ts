@@ -1,4 +1,5 @@
 import type { EventEmitter } from "node:events";
+import { STATUS_CODES } from "node:http";
 import type { CoreV1Event, V1Pod } from "@kubernetes/client-node";
 import { createConfiguration } from "@kubernetes/client-node/dist/gen/configuration.js";
 import { ServerConfiguration } from "@kubernetes/client-node/dist/gen/servers.js";
@@ -158,8 +159,9 @@ export class Cluster {
       return await Promise.race([call, late]);
     } catch (error) {
       const { code, body, message } = Object(error);
-      if (typeof code === "number" && body !== undefined) {
-        throw new ClusterError(`the cluster would not ${what}: ${printable(clip(reasonIn(body), 1000))}`, code);
+      if (typeof code === "number" && code >= 100) {
+        const reason = body === undefined ? STATUS_CODES[code] : reasonIn(body);
+        throw new ClusterError(`the cluster would not ${what}: ${printable(clip(`${reason}`, 1000))}`, code);
       }
       const cause = printable(clip(message ?? messageOf(error), 500).replace(/^request to \S+ failed, reason: /, ""));
       throw new ClusterError(`the API server at ${this.server} could not be reached to ${what} (${cause})`);
