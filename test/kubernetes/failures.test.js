@@ -99,6 +99,8 @@ test.for(["cut", "freeze"])(
     site.prepared.mend();
     await noPodsLeft(site);
     expect((await site.ask({ argv: ["true"] })).exit).toBe(0);
+    await site.watcher.stop();
+    expect(await podsOf(site)).toEqual([]);
   },
 );
 

@@ -57,7 +57,7 @@ export class Pods {
   async close(): Promise<void> {
     for (const pod of this.#known.values()) this.remove(pod);
     const { signal } = this.#closed;
-    await Promise.race([Promise.all(this.#removals.values()), sleep(3 * CALL_MS, 0, { signal }).catch(() => {})]);
+    await Promise.race([Promise.all(this.#removals.values()), sleep(2 * CALL_MS, 0, { signal }).catch(() => {})]);
     if (this.#known.size > 0) {
       const check = `kubectl get pods -n ${this.#cluster.namespace} -l ${this.#selector}`;
       this.#notice(`the cluster has not confirmed that every pod is gone; the next watcher removes them (${check})`);
