@@ -18,6 +18,11 @@ const IMAGE = "localhost/busybox:test";
 const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 const row = (...cells) => console.log(`| ${cells.join(" | ")} |`);
 
+function heading(...cells) {
+  row(...cells);
+  row(...cells.map(() => "---"));
+}
+
 async function timed(work) {
   const start = performance.now();
   await work();
@@ -89,7 +94,7 @@ async function latency(cleanup) {
     }
   }
   const [peer] = [...times.values()].map(median);
-  row("`true`", `Median of ${ROUNDS}`, "Speed beside kubectl");
+  heading("`true`", `Median of ${ROUNDS}`, "Speed beside kubectl");
   for (const [name, values] of times)
     row(name, `${median(values).toFixed(0)} ms`, `${(peer / median(values)).toFixed(1)}×`);
 }
@@ -142,7 +147,7 @@ async function cost(cleanup) {
     });
   });
 
-  row("Cost", "Measured");
+  heading("Cost", "Measured");
   row("Watcher's memory, no pod", `${empty.memory.toFixed(0)} MB`);
   row(`Watcher's memory, ${PODS} pods`, `${full.memory.toFixed(0)} MB`);
   row("Watcher's processor time, no pod", `${empty.busy.toFixed(1)} ms a second`);

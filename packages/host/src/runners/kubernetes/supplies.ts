@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { codeOf, PosternError } from "@postern/protocol/errors";
 import { quote } from "@postern/protocol/printable";
@@ -47,11 +47,15 @@ export class Supplies {
 
   /** Runs `work` while a file of a new name is in both folders. Guards chosen in one tree would not protect another. */
   async withMarker<T>(work: (marker: string) => Promise<T>): Promise<T> {
-    const marker = `.postern-check-${randomUUID()}`;
+    const prefix = `.postern-check-${shortHash(this.#basis.label)}-`;
+    const marker = prefix + randomUUID();
     const written: string[] = [];
     try {
       for (const folder of [this.#workspace, this.#folder]) {
         try {
+          // A watcher that was killed during its check has left one.
+          for (const name of readdirSync(folder))
+            if (name.startsWith(prefix)) rmSync(join(folder, name), { force: true });
           writeFileSync(join(folder, marker), "", { flag: "wx" });
         } catch (error) {
           const fault = `cannot be written (${codeOf(error)}), which the check of its claim needs`;
