@@ -1,6 +1,7 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { REPOSITORY } from "../../../test/rig/programs.js";
 import { newSite } from "../../../test/rig/suites.js";
 import { resolveProfiles } from "../src/policy/profiles.ts";
 import { SECCOMP_PROFILE } from "../src/runners/docker/seccomp.ts";
@@ -128,4 +129,16 @@ test.for([
 test("the seccomp profile for nodes is the one that Docker sandboxes get", () => {
   const shipped = readFileSync(new URL("../../../kubernetes/node/postern-seccomp.json", import.meta.url), "utf8");
   expect(JSON.parse(shipped)).toEqual(JSON.parse(SECCOMP_PROFILE));
+});
+
+test("the Kubernetes client is in one chunk, which nothing imports ahead of need", () => {
+  const dist = join(REPOSITORY, "dist");
+  const holding = (text) =>
+    readdirSync(dist).filter(
+      (name) => /js$/.test(name) && readFileSync(join(dist, name), "utf8").replaceAll("\\\n", "").includes(text),
+    );
+  const chunks = holding("KUBERNETES_SERVICE_HOST");
+  expect(chunks).toEqual([expect.stringMatching(/^kubernetes-runner-/)]);
+  expect(holding(`import("./${chunks[0]}")`)).toHaveLength(1);
+  expect(holding(`"./${chunks[0]}"`)).toHaveLength(1);
 });
