@@ -135,10 +135,10 @@ test("the Kubernetes client is in one chunk, which nothing imports ahead of need
   const dist = join(REPOSITORY, "dist");
   const holding = (text) =>
     readdirSync(dist).filter(
-      (name) => /js$/.test(name) && readFileSync(join(dist, name), "utf8").replaceAll("\\\n", "").includes(text),
+      (name) => /js$/.test(name) && readFileSync(join(dist, name), "utf8").replace(/\\?\n/g, "").includes(text),
     );
   const chunks = holding("KUBERNETES_SERVICE_HOST");
   expect(chunks).toEqual([expect.stringMatching(/^kubernetes-runner-/)]);
-  expect(holding(`import("./${chunks[0]}")`)).toHaveLength(1);
+  expect(holding(`then(()=>__toESM(require("./${chunks[0]}")`)).toHaveLength(1);
   expect(holding(`"./${chunks[0]}"`)).toHaveLength(1);
 });

@@ -14,7 +14,7 @@ export interface InitTask {
   markers: Record<string, string>;
 }
 
-try {
+async function supply(): Promise<void> {
   const { build, runtime, markers }: InitTask = JSON.parse(process.argv[2] ?? "");
   if (readFileSync(join(BUNDLE_DIR, "build-id"), "utf8") !== build) {
     throw new Error("kubernetes.runtimeImage holds another build of Postern than the watcher: use the same for both");
@@ -25,7 +25,9 @@ try {
     throw new Error(`kubernetes.${setting} is not the folder that the watcher has at ${flag}: mount it there`);
   }
   if (!existsSync(join(runtime, "guest.cjs"))) await assembleRuntime(runtime, process.execPath);
-} catch (error) {
+}
+
+supply().catch((error) => {
   console.error(messageOf(error));
   process.exitCode = 1;
-}
+});
