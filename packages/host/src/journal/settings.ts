@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { GiB, KiB, MiB, size } from "./size.ts";
+import { GiB, KiB, MiB, size } from "../settings/size.ts";
 
 /** The most that an entry can be set to keep of a run's output. */
 export const MAX_OUTPUT_BYTES = 256 * KiB;

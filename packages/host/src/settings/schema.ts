@@ -1,28 +1,9 @@
 import { environment, MAX_DELAY_MS, milliseconds, text } from "@postern/protocol/fields";
 import * as z from "zod";
 import { journalSettings } from "../journal/settings.ts";
+import { GiB, KiB, MiB, size } from "./size.ts";
 
 export const DEFAULT_IMAGE = "postern-harness";
-
-const KiB = 1024;
-const MiB = 1024 * KiB;
-const GiB = 1024 * MiB;
-const UNITS: Record<string, number> = { "": 1, k: KiB, m: MiB, g: GiB, t: 1024 * GiB };
-
-const SIZE = /^(\d+(?:\.\d+)?) ?([kmgtKMGT]?)(?:i?[bB])?$/;
-const SIZE_HINT = 'must be a number of bytes, or a size such as "512MiB"';
-
-function toBytes(size: number | string): number {
-  if (typeof size === "number") return size;
-  const [, amount, unit = ""] = SIZE.exec(size) ?? [];
-  return Math.round(Number(amount) * (UNITS[unit.toLowerCase()] ?? 1));
-}
-
-const size = (least: number, most = Number.MAX_SAFE_INTEGER) =>
-  z
-    .union([z.number(), z.string().regex(SIZE, SIZE_HINT)], SIZE_HINT)
-    .transform(toBytes)
-    .pipe(z.int().min(least).max(most));
 
 const path = text.min(1);
 const count = z.int().min(1);
