@@ -62,7 +62,7 @@ export async function sustained(cleanup) {
 
 export async function run(cleanup) {
   const [tools, cwd, state] = [scratch(cleanup), scratch(cleanup), scratch(cleanup)];
-  await execa("npm", ["install", "--prefix", tools, SRT]);
+  await execa("npm", ["install", "--prefer-offline", "--prefix", tools, SRT]);
   const times = await interleave(
     {
       peer: () => whole([process.execPath, join(tools, "node_modules/.bin/srt"), "true"], { cwd }),

@@ -78,6 +78,7 @@ onEveryGround(
 
     test("gives the sandbox only the socket, read-only", async ({ skip }) => {
       skip(!ground.isolated, "the local runner mounts nothing");
+      skip(ground.name === "kubernetes", "a pod reaches the proxy over its stream, and mounts no socket");
       await startProxy();
       const ran = await site().sh("ls -A /run/memory; rm /run/memory/egress.sock");
       expect(ran).toMatchObject({ stdout: "egress.sock\n", stderr: expect.stringContaining("Read-only") });

@@ -33,6 +33,12 @@ test("a run's output stops at its limit, and a session's at the session's, acros
   });
 });
 
+test("a burst that passes the limit just before the command exits is not taken for whole", async () => {
+  const site = await limited({ runOutputBytes: 50_000 });
+  const answer = await site.ask({ argv: ["dd", "if=/dev/zero", "bs=60000", "count=1", "status=none"] });
+  expect(answer).toMatchObject({ exit: 125, error: "output_limit", outBytes: 50_000 });
+});
+
 test("requests past the waiting limit are refused while the others keep their place", async () => {
   const site = await limited({ waitingRequests: 2 }, "local", ["--concurrency", "1"]);
   await site.printed(site.send(SLEEPER), "up");

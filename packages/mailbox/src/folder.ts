@@ -20,8 +20,10 @@ const uniqueTag = (): string => Math.random().toString(36).slice(2);
 
 export const isPlain = (stats: fs.Stats | undefined): boolean => stats?.isFile() === true && stats.nlink <= 1;
 
-export function writeAll(fd: number, bytes: Uint8Array): void {
-  for (let done = 0; done < bytes.length; ) done += fs.writeSync(fd, bytes, done);
+export function writeAll(fd: number, bytes: Uint8Array, position?: number): void {
+  for (let done = 0; done < bytes.length; ) {
+    done += fs.writeSync(fd, bytes, done, bytes.length - done, position === undefined ? null : position + done);
+  }
 }
 
 function fill(fd: number, text: string): void {

@@ -4,7 +4,7 @@ import { Backlog } from "./backlog.ts";
 import type { Folder } from "./folder.ts";
 
 const WITH_EVENTS_MS = 100;
-const QUIET_MS = 40;
+const QUIET_MS = 50;
 const BUSY_MS = 4;
 const BUSY_FOR_MS = 500;
 /** Node reads events for as long as they keep coming, so past this many between two looks they are turned off. */

@@ -25,7 +25,7 @@ export function addRunCommand(program: Command): void {
       "after",
       examples(
         "postern run -- npm test",
-        "postern run --allow registry.npmjs.org -- npm install",
+        "postern run --allow github.com -- git fetch",
         "postern run --agent claude",
         'postern run --agent codex --prompt "make the tests pass"',
       ),

@@ -206,16 +206,18 @@ export class Dispatcher {
       image: hasImages ? profile?.image : undefined,
       ...(needs.terminal && { terminal: terminal?.size() }),
     });
-    const claim = registrar.claim(summary, request.op === "run" || request.op === "file");
+    // Work in an open sandbox cannot be repeated after a power cut, since the claim of its `open` survives that.
+    const claim = registrar.claim(summary, needs.slot);
     const own = outputAllowance("runOutputBytes", (profile ?? this.#parts).limits.runOutputBytes);
     const job = new Job(claim, inbox, profile, [own, this.#sessionOutput]);
     this.#jobs.set(n, job);
     if (needs.slot) this.#busy.slots++;
     if (needs.terminal) this.#busy.terminal = true;
 
-    const conclude = async (outcome: Outcome) => {
+    const conclude = async (ended: Outcome) => {
       this.#jobs.delete(n);
-      job.finish();
+      const cutOff = job.finish();
+      const outcome = cutOff && !ended.error ? failure(cutOff) : ended;
       registrar.answer(claim, { ...outcome, ...(job.feeders.size > 1 && { attached: true }) }, job.started);
       void job.sandbox?.destroy();
       job.held.resolve(undefined);

@@ -7,6 +7,7 @@ import type { Outcome } from "@postern/protocol/outcome";
 import { TextFilter } from "@postern/protocol/text-filter";
 import type { Profile } from "../policy/profiles.ts";
 import type { Sandbox } from "../sandboxes/sandbox.ts";
+import { Gatherer } from "./gatherer.ts";
 import type { Inbox, Recipient } from "./inbox.ts";
 import type { Allowance } from "./outbox.ts";
 import type { Claim } from "./registrar.ts";
@@ -42,7 +43,8 @@ export class Job {
   readonly #allowances: Allowance[];
   /** Stands between a plain run and its `.out`. Observers get the output as it was written. */
   readonly #filter: TextFilter | undefined;
-  #cutOff = false;
+  readonly #stdout = new Gatherer((chunk) => this.#keep(chunk, "stdout"));
+  #cutOff: PosternError | undefined;
 
   constructor(claim: Claim, inbox: Inbox, profile: Profile | undefined, allowances: Allowance[]) {
     this.claim = claim;
@@ -66,20 +68,24 @@ export class Job {
   write(chunk: Buffer, stream: Stream): void {
     if (this.#cutOff) return;
     this.claim.observation.output?.(chunk, stream);
-    this.#keep(this.#filter && stream === "stdout" ? this.#filter.push(chunk) : chunk, stream);
+    if (stream === "stdout") this.#stdout.push(this.#filter?.push(chunk) ?? chunk);
+    else this.#keep(chunk, stream);
   }
 
-  /** Keeps the last byte or two, which the filter of a plain run may hold. Call it before the answer. */
-  finish(): void {
-    if (this.#filter && !this.#cutOff) this.#keep(this.#filter.end(), "stdout");
+  /** Writes the output that is still held, before the answer. Returns why some could not be kept, if so. */
+  finish(): PosternError | undefined {
+    if (this.#filter) this.#stdout.push(this.#filter.end());
+    this.#stdout.flush();
+    return this.#cutOff;
   }
 
   #keep(chunk: Buffer, stream: Stream): void {
+    if (this.#cutOff) return;
     try {
       this.claim.outbox.write(chunk, stream, this.#allowances);
     } catch (error) {
-      this.#cutOff = true;
-      this.stop(error as PosternError);
+      this.#cutOff = error as PosternError;
+      this.stop(this.#cutOff);
     }
   }
 

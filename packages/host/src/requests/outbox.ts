@@ -18,7 +18,7 @@ export function writeFailure(name: string, error: unknown): PosternError {
   return new PosternError("output_limit", `${name} could not be written, because ${fault}`);
 }
 
-/** A request's `.out` and `.err`. Writes are synchronous, so nothing is buffered and nothing trails the answer. */
+/** A request's `.out` and `.err`. Writes are synchronous, so nothing trails the answer. */
 export class Outbox {
   readonly bytes = { stdout: 0, stderr: 0 };
   readonly #fds: Partial<Record<Stream, number>> = {};

@@ -44,7 +44,7 @@ export class Registrar {
     this.#parts = parts;
   }
 
-  /** `durable` is for requests that will have an effect, which must not be repeated even after a power cut. */
+  /** `durable` is for requests that start a sandbox, which must not be repeated even after a power cut. */
   claim(summary: Summary, durable: boolean): Claim {
     const { folder, ledger, observer, session } = this.#parts;
     this.#parts.keepBeating();

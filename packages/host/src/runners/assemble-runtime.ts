@@ -6,6 +6,8 @@ import { BUNDLE_DIR, nativeAddons } from "./installation.ts";
 import { sharedLibraries } from "./shared-libraries.ts";
 
 const UNUSED_FOR_MS = 30 * 24 * 60 * 60 * 1000;
+/** A glibc before 2.34 loads these when the egress container first looks up a name. */
+const NAME_SERVICES = ["libnss_files.so.2", "libnss_dns.so.2", "libresolv.so.2"];
 
 function refuse(node: string, fault: string): never {
   const wayOut = "set guestNode to an official Linux build of Node, or run the watcher through compose.yaml";
@@ -29,6 +31,8 @@ export async function fillRuntime(folder: string, node: string): Promise<void> {
   const libraries = await sharedLibraries([node, koffi, pty]);
   const loader = libraries.find((path) => basename(path).startsWith("ld-linux"));
   if (!loader) refuse(node, "it is not linked against glibc");
+  const libc = dirname(libraries.find((path) => basename(path).startsWith("libc.so")) ?? loader);
+  libraries.push(...NAME_SERVICES.map((name) => join(libc, name)).filter((path) => fs.existsSync(path)));
   const files = [
     [node, "postern-guest"],
     [koffi, "native/koffi.node"],

@@ -92,20 +92,23 @@ export class Lookout {
 
   #look(blind: boolean): boolean {
     const { dispatcher, registrar, history } = this.#parts;
-    this.#checkDone();
-    let found = dispatcher.look(blind);
-    if (blind) found = this.#probe() || found;
     const now = performance.now();
-    if (now - this.#roundAt < ROUND_MS) return found;
+    const isRound = now - this.#roundAt >= ROUND_MS;
+    let found = dispatcher.look(blind);
+    // Each name that is asked for costs a share a round trip, so between rounds it is only the likeliest.
+    if (!isRound && !this.#parts.folder.stat(requestFile(dispatcher.next, "json"))) return found;
+    this.#checkDone();
+    found = this.#probe() || found;
+    if (!isRound) return found;
     this.#roundAt = now;
     dispatcher.lookAtQueued(blind);
     registrar.retry();
     history.expire();
     this.#parts.onRound();
-    if (now - this.#sweptAt >= Math.max(blind ? 4 * ROUND_MS : SWEEP_MS, this.#sweepCostMs / SWEEP_SHARE)) {
+    if (now - this.#sweptAt >= Math.max(blind ? SWEEP_MS / 2 : SWEEP_MS, this.#sweepCostMs / SWEEP_SHARE)) {
       return this.#sweep((n) => this.#found.add(n)) || found;
     }
-    return (!blind && this.#probe()) || found;
+    return found;
   }
 
   #checkDone(): void {

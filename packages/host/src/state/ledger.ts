@@ -12,6 +12,7 @@ import { NumberSet, type Range } from "./number-set.ts";
 import { ownIdentity, type ProcessIdentity } from "./process-identity.ts";
 
 const VERSION = 1;
+const GROWTH_BYTES = 64 * 1024;
 const COMPACT_AFTER_BYTES = 4 * 1024 * 1024;
 
 /** The first line of the file. */
@@ -53,8 +54,9 @@ export class Ledger {
   outputBytes = 0;
   #header: Header = { version: VERSION, label: randomUUID(), used: [], outputBytes: 0 };
   #fd: number | undefined;
-  #appendedBytes = 0;
-  #torn = false;
+  #usedBytes = 0;
+  #fileBytes = 0;
+  #compactAt = 0;
 
   static of(state: string, mailbox: string): Ledger {
     return new Ledger(join(ledgerFolder(state), `${shortHash(mailbox)}.jsonl`));
@@ -137,18 +139,20 @@ export class Ledger {
   #append(entry: Entry): void {
     this.#apply(entry);
     if (this.#fd === undefined) return;
-    const line = Buffer.from(`${this.#torn ? "\n" : ""}${JSON.stringify(entry)}\n`);
-    this.#torn = true;
-    writeAll(this.#fd, line);
-    this.#torn = false;
-    this.#appendedBytes += line.length;
+    const line = Buffer.from(`${JSON.stringify(entry)}\n`);
+    const end = this.#usedBytes + line.length;
+    // Syncing a file that has not grown writes no metadata, so it grows in steps, filled with spaces.
+    const bytes = end > this.#fileBytes ? Buffer.concat([line, Buffer.alloc(GROWTH_BYTES, " ")]) : line;
+    writeAll(this.#fd, bytes, this.#usedBytes);
+    this.#fileBytes = Math.max(this.#fileBytes, this.#usedBytes + bytes.length);
+    this.#usedBytes = end;
   }
 
   // An answer must reach the launcher even when the state folder's disk is full.
   #note(entry: Entry): void {
     try {
       this.#append(entry);
-      if (this.#appendedBytes > COMPACT_AFTER_BYTES) this.#compact();
+      if (this.#usedBytes > this.#compactAt) this.#compact();
     } catch {
       // The next claim fails for the same reason, and says so.
     }
@@ -163,8 +167,9 @@ export class Ledger {
     const text = [header, ...entries].map((line) => `${JSON.stringify(line)}\n`).join("");
     writeFileAtomic.sync(this.file, text, { mode: 0o600 });
     if (this.#fd !== undefined) closeSync(this.#fd);
-    this.#fd = openSync(this.file, "a");
-    this.#appendedBytes = 0;
-    this.#torn = false;
+    this.#fd = openSync(this.file, "r+");
+    this.#usedBytes = Buffer.byteLength(text);
+    this.#fileBytes = this.#usedBytes;
+    this.#compactAt = this.#usedBytes + COMPACT_AFTER_BYTES;
   }
 }
