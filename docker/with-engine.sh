@@ -22,6 +22,8 @@ start_engine() {
   echo "postern: no Docker engine answers, so a private one is started; its containers have no internet" >&2
   "$here/install.sh" dockerd:docker.io iptables:iptables ip:iproute2 busybox:busybox-static
   dir=$(mktemp -d /var/tmp/postern-engine.XXXXXX)
+  # Members of the socket's group must be able to reach it.
+  chmod 711 "$dir"
   # In a session of its own, so that Ctrl-C lets the command clean up before the engine goes.
   setsid "$here/private-engine.sh" docker "$dir" >"$dir/log" 2>&1 </dev/null &
   engine=$!
