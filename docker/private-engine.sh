@@ -29,5 +29,5 @@ runtime = "runc"
 lock_type = "file"
 events_logger = "file"
 CONF
-export CONTAINERS_CONF=$dir/containers.conf
+export CONTAINERS_CONF=$dir/containers.conf TMPDIR=$dir
 exec podman --root "$dir/data" --runroot "$dir/run" --tmpdir "$dir/tmp" system service --time 0 "unix://$dir/engine.sock"
