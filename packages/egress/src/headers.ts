@@ -33,6 +33,12 @@ export function endToEnd(message: IncomingMessage): Header[] {
   return without(headersOf(message), (name) => HOP_BY_HOP.has(name) || listed.has(name));
 }
 
+/** After a Content-Length, Node decodes a Content-Disposition as UTF-8, and then refuses or alters its file name. */
+export const lengthLast = (headers: Header[]): Header[] => [
+  ...without(headers, (name) => name === "content-length"),
+  ...without(headers, (name) => name !== "content-length"),
+];
+
 /** Headers as `http.request` takes them, with the values of a repeated name together. */
 export function grouped(headers: Header[]): Record<string, string | string[]> {
   const groups = new Map<string, [string, string | string[]]>();

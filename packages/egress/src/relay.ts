@@ -10,7 +10,16 @@ import type { Transform } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { Denial } from "./denial.ts";
 import { proxyCredentials, upstreamProxyDenial } from "./dialer.ts";
-import { endToEnd, grouped, type Header, hasBody, hasForeignCoding, messageHead, without } from "./headers.ts";
+import {
+  endToEnd,
+  grouped,
+  type Header,
+  hasBody,
+  hasForeignCoding,
+  lengthLast,
+  messageHead,
+  without,
+} from "./headers.ts";
 import { splice } from "./splice.ts";
 import { hostHeaderOf, type Origin } from "./target.ts";
 import type { UpstreamProxy } from "./upstream-proxy.ts";
@@ -79,9 +88,10 @@ async function passReply({ request, response }: Exchange, onward: Onward, reply:
   let headers = filter?.headers(endToEnd(reply)) ?? endToEnd(reply);
   if (stages.length > 0) headers = without(headers, (name) => /^content-(length|encoding)$/.test(name));
   const phrase = (reply.statusMessage ?? "").replace(/[^ -~]/g, "");
-  response.writeHead(status, filter?.text(phrase) ?? phrase, headers.flat());
-  // A stream's first event may be minutes away, and its client is waiting for the headers.
-  if (reply.headers["content-length"] === undefined) response.flushHeaders();
+  response.writeHead(status, filter?.text(phrase) ?? phrase, lengthLast(headers).flat());
+  // A stream's first event may be minutes away, and its client is waiting for the headers. flushHeaders would encode
+  // their bytes again, as UTF-8.
+  if (reply.headers["content-length"] === undefined) response.write("", "latin1");
   // Newer versions of Node leave the pipeline unsettled when a stage fails after the reply has been read to its end.
   await new Promise((resolve, reject) => {
     for (const stage of stages) stage.once("error", reject);
@@ -127,7 +137,8 @@ export function relay(exchange: Exchange, onward: Onward, halfCloseTimeoutMs: nu
     let answered = false;
     // Once there is a reply, it alone says whether the exchange was whole.
     outgoing.on("error", (error) => answered || fail(error));
-    outgoing.once("socket", (socket) => socket.resume());
+    // Headers that leave ahead of their body are written in the socket's default encoding.
+    outgoing.once("socket", (socket) => socket.setDefaultEncoding("latin1").resume());
     outgoing.once("continue", () => request.headers.expect && response.writeContinue());
     outgoing.once("response", (reply) => {
       answered = true;

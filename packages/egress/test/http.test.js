@@ -199,3 +199,22 @@ test("a flood of pipelined requests costs only its own connection", async () => 
   expect((await egress.fetch(server.url)).body).toBe("ok");
   expect(server.sockets.length).toBeLessThan(3);
 });
+
+test.each([
+  ["a length", "Content-Length: 2", "ok"],
+  ["chunks", "Transfer-Encoding: chunked", "2\r\nok\r\n0\r\n\r\n"],
+])("headers beyond ASCII keep their bytes, around a body with %s", async (_, framing, body) => {
+  const header = 'Content-Disposition: attachment; filename="日本é.txt"';
+  const rest = `${framing}\r\n${header}\r\n\r\n${body}`;
+  let heard = "";
+  const server = await tcpServer((socket) => {
+    socket.setEncoding("utf8").on("data", (text) => {
+      heard += text;
+      if (heard.endsWith(body)) socket.end(`HTTP/1.1 200 OK\r\n${rest}`);
+    });
+  });
+  const egress = await proxy({ allow: [server.at] });
+  const reply = await egress.raw(`POST http://${server.at}/ HTTP/1.1\r\nConnection: close\r\n${rest}`).closed;
+  expect(heard).toContain(header);
+  expect(Buffer.from(reply, "latin1").toString()).toContain(header);
+});
