@@ -189,7 +189,8 @@ export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
   }
 
   server.removeAllListeners("connection").on("connection", onConnection);
-  server.on("request", onRequest).on("checkContinue", onRequest).on("connect", onConnect).on("upgrade", onUpgrade);
+  server.on("request", onRequest).on("checkContinue", onRequest).on("checkExpectation", onRequest);
+  server.on("connect", onConnect).on("upgrade", onUpgrade);
   server.on("clientError", (error, socket: Socket) => {
     // Bytes after a connection's last request are ignored, so that its reply is not lost.
     if (connections.workOn(socket) === undefined || codeOf(error) === "HPE_CLOSED_CONNECTION") return;

@@ -218,3 +218,9 @@ test.each([
   expect(heard).toContain(header);
   expect(Buffer.from(reply, "latin1").toString()).toContain(header);
 });
+
+test("a request with an unknown expectation is judged and logged like any other", async () => {
+  const egress = await proxy();
+  expect((await egress.fetch("http://other.test/", { headers: { Expect: "other" } })).status).toBe(403);
+  expect(egress.decisions).toMatchObject([{ reason: "not_allowed", host: "other.test" }]);
+});
