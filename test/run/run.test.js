@@ -167,6 +167,35 @@ describe("postern run, with no engine", () => {
     expect(await run(["-e", "OPENAI_API_KEY"], { OPENAI_API_KEY: KEY })).toContain("would put the key");
   });
 
+  test.for([
+    ["a variable that ends in a newline", ["-e", "OPENAI_API_KEY", "true"], {}, '-e "OPENAI_API_KEY" would'],
+    ["part of a variable", ["-e", `AUTH=Bearer ${KEY}`, "true"], {}, '-e "AUTH" would'],
+    ["an argument", ["curl", "-H", `Authorization: Bearer ${KEY}`], {}, "an argument would"],
+    ["a prompt", ["--agent", "codex", "--prompt", `use ${KEY}`], {}, "an argument would"],
+    ["the config's env", ["true"], { env: { TOKEN: KEY } }, `the config's variable "TOKEN" would`],
+  ])("refuses a key in %s, without repeating it", async ([, args, settings, cause]) => {
+    const project = newProject();
+    const config = project.write("../config.json", JSON.stringify(settings));
+    const env = { ...NO_ENGINE, OPENAI_API_KEY: `${KEY}\n` };
+    const ran = await project.run(["--route", "openai", "--config", config, ...args], { env });
+    expect(ran).toMatchObject({ exitCode: 125, stderr: expect.stringContaining(cause) });
+    expect(ran.stderr).not.toContain(KEY);
+  });
+
+  test("takes no common word for a key that is as short", async () => {
+    const env = { ...NO_ENGINE, OPENAI_API_KEY: "test" };
+    const ran = await newProject().run(["--route", "openai", "-e", "TAG=latest", "npm", "test"], { env });
+    expect(ran.stderr).toContain("no engine answers");
+  });
+
+  test("refuses a key file that a mount would show", async () => {
+    const project = newProject();
+    const config = project.write("../config.json", JSON.stringify({ mounts: [{ source: "data", target: "/data" }] }));
+    const env = { ...NO_ENGINE, OPENAI_API_KEY_FILE: project.write("../data/key", KEY) };
+    const ran = await project.run(["--route", "openai", "--config", config, "true"], { env });
+    expect(ran).toMatchObject({ exitCode: 125, stderr: expect.stringContaining('is in the mount at "/data"') });
+  });
+
   test("does not append its log through a link", async () => {
     const project = newProject();
     symlinkSync(project.write("../precious", ""), join(project.work, "log"));
