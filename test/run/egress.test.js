@@ -177,3 +177,19 @@ test("the egress container also runs on Podman", async ({ skip }) => {
   expect(ran.stderr).toContain("refused refused.test: allow it with --allow refused.test");
   expect(await docker(["ps", "--all", "--quiet"], env)).toBe("");
 });
+
+test("a route trusts the certificates in NODE_EXTRA_CA_CERTS, and a file without any stops nothing", async ({
+  skip,
+}) => {
+  skip(Boolean(noDocker()), noDocker());
+  const cleanup = testCleanup();
+  const folder = await furnishedSite(cleanup);
+  const site = await serveOnEngine(cleanup, SITE_SERVER, folder);
+  const flags = ["--route", `openai=https://${SERVER_ADDRESS}:${site.securePort}`];
+  const fetchWith = async (name) => {
+    const env = { OPENAI_API_KEY: KEY, NODE_EXTRA_CA_CERTS: join(folder, name) };
+    return (await new Project(cleanup).sh("curl -s $http_proxy/openai/hello.txt", flags, { env })).stdout;
+  };
+  expect(await fetchWith("cert.pem")).toBe("hello\n");
+  expect(await fetchWith("hello.txt")).toContain("name its CA with --ca");
+});

@@ -92,6 +92,11 @@ function certificatesIn(bytes: Buffer): string[] {
   }
 }
 
+/** Those that NODE_EXTRA_CA_CERTS names. As for Node itself, a file that cannot be used is no reason to stop. */
+export async function extraCertificates({ NODE_EXTRA_CA_CERTS: path }: NodeJS.ProcessEnv): Promise<string[]> {
+  return path ? load("NODE_EXTRA_CA_CERTS", path, certificatesIn).catch(() => []) : [];
+}
+
 /** Gathers settings from the config, the environment and flags. Lists add up; otherwise the later source wins. */
 export async function loadSettings(flags: SettingFlags, env: NodeJS.ProcessEnv): Promise<Settings> {
   const config = await loadConfig(flags.config || env.POSTERN_CONFIG);
@@ -102,9 +107,9 @@ export async function loadSettings(flags: SettingFlags, env: NodeJS.ProcessEnv):
   const chain = chainFrom(env, proxyUrl ? parseUpstreamProxy(proxyUrl, proxySource) : undefined, config.noProxy);
 
   const caFiles = [...config.ca, ...(flags.ca ?? [])];
-  // Node stops consulting this variable once it is given a list of its own.
-  if (caFiles.length > 0 && env.NODE_EXTRA_CA_CERTS) caFiles.push(env.NODE_EXTRA_CA_CERTS);
   const ca = await Promise.all(caFiles.map((path) => load(`the CA file ${quote(path)}`, path, certificatesIn)));
+  // Node stops consulting this variable once it is given a list of its own.
+  if (ca.length > 0) ca.push(await extraCertificates(env));
   const routes = await Promise.all(planned.map(async (route) => ({ ...route, key: await loadKey(route, env) })));
   return { rules, routes, chain, ca: ca.flat(), limits: config.limits };
 }

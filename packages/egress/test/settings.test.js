@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { formatRule } from "../src/rules.ts";
 import { loadSettings } from "../src/settings.ts";
-import { file, folder, KEY } from "./rig.js";
+import { certificate, file, folder, KEY } from "./rig.js";
 
 const config = (proxy) => file(JSON.stringify({ proxy }));
 
@@ -25,6 +25,12 @@ test("empty variables mean none", async () => {
   expect(await loadSettings({}, Object.fromEntries(names.map((name) => [name, ""])))).toEqual(
     await loadSettings({}, {}),
   );
+});
+
+test("NODE_EXTRA_CA_CERTS adds to --ca, and is passed over when Node would pass it over", async () => {
+  const { caFile } = certificate();
+  const count = async (path) => (await loadSettings({ ca: [caFile] }, { NODE_EXTRA_CA_CERTS: path })).ca.length;
+  expect([await count(caFile), await count(file("")), await count(join(folder(), "none"))]).toEqual([2, 1, 1]);
 });
 
 test("a UTF-16 config is read, its other keys are ignored, and its paths start beside it", async () => {

@@ -1,7 +1,6 @@
-import { existsSync } from "node:fs";
 import { keyWanted, ROUTE_NAME } from "@postern/egress/routes";
 import { splitList } from "@postern/egress/rules";
-import { loadSettings, type Settings as ProxySettings } from "@postern/egress/settings";
+import { extraCertificates, loadSettings, type Settings as ProxySettings } from "@postern/egress/settings";
 import type { Settings } from "@postern/host/settings/schema";
 import { PosternError } from "@postern/protocol/errors";
 import { checkAgentKey, routeOfAgent } from "../agents/requirements.ts";
@@ -30,8 +29,6 @@ export async function planProxy(
     ...Object.keys((host.proxy as { routes?: object } | undefined)?.routes ?? {}),
     ...(flags.agent === undefined ? [] : [routeOfAgent(flags.agent)]),
   ];
-  // The container's Node cannot read this file, so it is handed over with the others.
-  const extraCa = env.NODE_EXTRA_CA_CERTS && existsSync(env.NODE_EXTRA_CA_CERTS) ? [env.NODE_EXTRA_CA_CERTS] : [];
   const settings = await loadSettings(
     {
       allow: flags.allow,
@@ -39,10 +36,12 @@ export async function planProxy(
       only,
       config: host.configFile,
       upstreamProxy: flags.upstreamProxy,
-      ca: [...(flags.ca ?? []), ...extraCa],
+      ca: flags.ca,
     },
     { ...env, POSTERN_ROUTE: "", NODE_EXTRA_CA_CERTS: "" },
   );
+  // The container's Node cannot read that file, so its certificates are handed over with the others.
+  settings.ca.push(...(await extraCertificates(env)));
   if (flags.agent !== undefined) checkAgentKey(flags.agent, settings.routes);
   for (const route of settings.routes) {
     const wayOut = given.some((flag) => flag.split("=")[0] === route.name) && keyWanted(route);
