@@ -151,6 +151,14 @@ describe("postern run, with no engine", () => {
     expect(project.leftovers()).toEqual([]);
   });
 
+  test("runs on when nobody reads its notices", async () => {
+    const project = newProject();
+    const running = project.sh("exit 4", ["--runner", "local"], { env: NO_ENGINE });
+    running.stderr.destroy();
+    expect((await running).exitCode).toBe(4);
+    expect(project.leftovers()).toEqual([]);
+  });
+
   test("explains why the home folder is no work tree", async () => {
     const project = newProject();
     const ran = await project.run(["true"], { env: { ...NO_ENGINE, HOME: project.work, XDG_STATE_HOME: "" } });

@@ -29,6 +29,8 @@ async function proxyFor(flags: RunFlags, settings: Settings, request: RunInput):
 
 /** `postern run`: a watcher, a proxy if anything is allowed, one request, and nothing left afterwards. */
 export async function run(argv: string[], flags: RunFlags): Promise<number> {
+  // A notice that cannot be written is no reason to lose the run, its clean-up and its exit code.
+  process.stderr.on("error", () => {});
   const settings = runSettings(flags);
   const asked = await launchRequest(argv, { ...flags, tty: flags.tty ?? atTerminal(flags) });
   // The launcher cannot outlive this watcher, and a lease would only expire under Ctrl-Z.
