@@ -161,7 +161,9 @@ test("the local runner gets a proxy with no container", async () => {
   const site = await serveHere(cleanup, SITE_SERVER, await furnishedSite(cleanup));
   const refused = `${SERVER_ADDRESS}:${site.securePort}`;
   const script = `curl -fs ${site.url}/hello.txt; curl -fs https://${refused}/`;
-  const ran = await new Project(cleanup).sh(script, ["--runner", "local", "--allow", site.at]);
+  const project = new Project(cleanup);
+  const ran = await project.sh(script, ["--runner", "local", "--allow", site.at, "--egress-log", "log"]);
+  expect(project.read("log").match(/(?<="event":")\w+/g)).toEqual(["listening", "allowed", "refused"]);
   expect(ran).toMatchObject({ stdout: "hello\n", stderr: expect.stringContaining(`--allow ${refused}`) });
 });
 

@@ -1,7 +1,23 @@
 import type { Writable } from "node:stream";
 import { printable } from "@postern/protocol/printable";
+import { LOG_VERSION } from "./decision.ts";
+import { formatRule } from "./rules.ts";
+import type { Settings } from "./settings.ts";
 
 const MAX_BACKLOG_BYTES = 1024 * 1024;
+
+/** The first entry of a log. */
+export const listeningLine = (socket: string, { rules, routes }: Settings) => ({
+  event: "listening",
+  time: new Date().toISOString(),
+  version: LOG_VERSION,
+  socket,
+  allow: [...new Set(rules.map(formatRule))],
+  routes: routes.filter((route) => route.key || !(route.keyVariable || route.keyFile)).map((route) => route.name),
+});
+
+export const logLine = (entry: object): string =>
+  JSON.stringify(entry, (_, value) => (typeof value === "string" ? printable(value) : value));
 
 /** Writes JSON lines without ever waiting. While the reader is too far behind, lines are counted instead of kept. */
 export class DecisionLog {
@@ -24,8 +40,7 @@ export class DecisionLog {
       this.#dropped++;
       return;
     }
-    const json = JSON.stringify(entry, (_, value) => (typeof value === "string" ? printable(value) : value));
-    this.#stream.write(`${json}\n`);
+    this.#stream.write(`${logLine(entry)}\n`);
   }
 
   /** Resolves when all has been written, or with false when the reader has not taken it within the time. */

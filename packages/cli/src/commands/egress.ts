@@ -4,12 +4,9 @@ import { createWriteStream } from "node:fs";
 import { constants } from "node:os";
 import type { Writable } from "node:stream";
 import { isatty } from "node:tty";
-import { LOG_VERSION } from "@postern/egress/decision";
-import { DecisionLog } from "@postern/egress/decision-log";
+import { DecisionLog, listeningLine } from "@postern/egress/decision-log";
 import { RefusalCollector } from "@postern/egress/refusals";
-import { formatRule } from "@postern/egress/rules";
 import { startProxy } from "@postern/egress/server";
-import type { Settings } from "@postern/egress/settings";
 import { codeOf, messageOf, PosternError } from "@postern/protocol/errors";
 import { EXIT_POSTERN } from "@postern/protocol/outcome";
 import { printable, quote } from "@postern/protocol/printable";
@@ -50,15 +47,6 @@ async function logStream(path: string | undefined, hasCommand: boolean): Promise
   });
   return stream;
 }
-
-const listeningLine = (socket: string, { rules, routes }: Settings) => ({
-  event: "listening",
-  time: new Date().toISOString(),
-  version: LOG_VERSION,
-  socket,
-  allow: [...new Set(rules.map(formatRule))],
-  routes: routes.filter((route) => route.key || !(route.keyVariable || route.keyFile)).map((route) => route.name),
-});
 
 function onSignals(names: readonly NodeJS.Signals[], handle: (name: NodeJS.Signals) => void, until: AbortSignal): void {
   for (const name of names) {
