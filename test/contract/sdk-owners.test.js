@@ -146,6 +146,13 @@ onEveryGround("the SDK's terminals, shell and jobs", (site) => {
     });
   });
 
+  test("a command in the shell does not find its own text among the processes", async () => {
+    const { shell } = await openOn(site());
+    const word = uniqueSeconds();
+    const { output } = await shell.run(`cat /proc/[0-9]*/cmdline 2>/dev/null # ${word}`);
+    expect([output.includes("sh"), output.includes(word)]).toEqual([true, false]);
+  });
+
   test("bad syntax, a read of stdin, redirections and tracing do not upset the shell", async () => {
     const { shell } = await openOn(site());
     await shell.run("x=kept");

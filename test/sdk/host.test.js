@@ -152,3 +152,44 @@ test("closing a connection stops its runs", async () => {
   expect(await running).toBeInstanceOf(Aborted);
   await gone(seconds);
 });
+
+test("each command of a shell is in the journal at once, with its status and without its secrets", async () => {
+  const { site } = await ownWatcher();
+  const box = await openOn(site);
+  const log = async (...flags) => (await site.cli(["log", "last", "--state", site.state, ...flags])).stdout;
+  await box.shell.run("export API_KEY=hunter2hunter2");
+  await box.shell.run("echo typed; (exit 3)");
+  await box.shell.run("sleep 600", { timeoutMs: 1 });
+  await box.shell.run("true");
+  const entries = (await log("--json")).split("\n").filter(Boolean).map(JSON.parse);
+  expect(entries.filter(({ exec }) => exec.length === 4).map(({ exec, exit }) => [exec[3], exit])).toEqual([
+    ["export API_KEY=***", 0],
+    ["echo typed; (exit 3)", 3],
+    ["sleep 600", 124],
+    ["true", 0],
+  ]);
+  expect(await log()).not.toContain("hunter2");
+});
+
+test("a shell command that the host refuses is not run, and the shell lives on", async () => {
+  const { site } = await ownWatcher({ limits: { activeRequests: 2 } });
+  const { shell, jobs } = await openOn(site);
+  await shell.run("x=kept");
+  const id = await jobs.start(["sleep", "600"]);
+  expect(await failureOf(shell.run("x=changed"))).toBeInstanceOf(Denied);
+  await jobs.stop(id);
+  expect((await shell.run("echo $x")).output).toBe("kept\n");
+});
+
+test("cancelling a shell command's request stops the command", async () => {
+  const { site } = await ownWatcher();
+  const { shell } = await openOn(site);
+  const seconds = uniqueSeconds();
+  const running = shell.run(`sleep ${seconds}`);
+  await sleeping(seconds);
+  const { n } = JSON.parse((await site.cli(["ps", "--json"])).stdout).at(-1);
+  expect(site.read(`req-${n}.json`)).toContain(seconds);
+  await site.cli(["cancel", String(n)]);
+  expect(await running).toMatchObject({ exitCode: 143, restarted: true, timedOut: false });
+  await gone(seconds);
+});

@@ -29,8 +29,8 @@ test("a capture of bytes keeps exactly their start", () => {
 
 test("a shell's marker is found wherever the chunks end", () => {
   const property = fc.property(piece, piece, fc.integer({ min: 1, max: 60 }), (before, after, size) => {
-    const turn = new ShellTurn("true", 10_000);
-    const secret = /(\w{16}) (\w{16})/.exec(turn.script).slice(1).join("");
+    const turn = new ShellTurn(10_000);
+    const secret = /(\w{16}) (\w{16})/.exec(turn.script("true", 0)).slice(1).join("");
     const characters = [...`${before}\x1b_${secret}:042\x1b\\${after}`];
     let rest = "";
     for (let at = 0; at < characters.length; at += size) {

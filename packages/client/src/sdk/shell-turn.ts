@@ -10,25 +10,26 @@ const secret = (): string => Buffer.from(crypto.getRandomValues(new Uint8Array(8
  * command. The marker is an escape sequence, so the console and the journal leave it out.
  */
 export class ShellTurn {
-  /** What to write to the shell. */
-  readonly script: string;
   readonly output: Capture;
   /** There once the marker has come. */
   exitCode: number | undefined;
-  readonly #marker: string;
+  /** In two halves, so that `set -x` and `set -v` never show the marker. */
+  readonly #halves = [secret(), secret()];
+  readonly #marker = `\x1b_${this.#halves.join("")}:`;
   #held = "";
 
-  constructor(command: string, maxOutputBytes: number) {
-    // In two halves, so that `set -x` and `set -v` never show the marker.
-    const halves = [secret(), secret()];
-    this.#marker = `\x1b_${halves.join("")}:`;
+  constructor(maxOutputBytes: number) {
     this.output = new Capture(maxOutputBytes);
-    this.script = `${[
-      // The shell's own stderr goes only to the host's record.
-      `\\command printf '$ %s\\n' ${quoted(command)} >&2`,
+  }
+
+  /** What to write to the shell. `request` is the number of the command's stand-in. */
+  script(command: string, request: number): string {
+    return `${[
+      // The shell's own stderr goes only to the host's record. The text would reach it with its secrets unmasked.
+      `\\command printf '%s\\n' '[output of #${request}]' >&2`,
       // `command` keeps a syntax error from ending the shell. Redirecting all three undoes any `exec >file` afterwards.
       `\\command eval ${quoted(command)} </dev/null 2>&1 >&2`,
-      `\\command printf '\\033_%s%s:%03d\\033\\\\' ${halves.join(" ")} "$?"`,
+      `\\command printf '\\033_%s%s:%03d\\033\\\\' ${this.#halves.join(" ")} "$?"`,
     ].join("; ")}\n`;
   }
 

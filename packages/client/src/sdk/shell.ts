@@ -5,6 +5,7 @@ import { abortedBy, errorFor } from "./errors.ts";
 import { News } from "./news.ts";
 import type { Scope } from "./scope.ts";
 import { ShellTurn } from "./shell-turn.ts";
+import { type StandIn, startStandIn } from "./stand-in.ts";
 import type { CommandEvent } from "./types/commands.ts";
 import type { Shell, ShellOptions, ShellResult } from "./types/owners.ts";
 
@@ -43,13 +44,13 @@ export class OwnedShell implements Shell {
     if (this.#turn) {
       throw errorFor("shell_busy", "the shell is running another command: wait for it, or start a job instead");
     }
-    const turn = new ShellTurn(command, maxOutputBytes);
+    const turn = new ShellTurn(maxOutputBytes);
     const cutBefore = this.#between.truncated;
     turn.output.add(this.#between.take());
     this.#turn = turn;
     this.#turnSignal = signal;
     try {
-      const ending = await this.#play(turn, timeoutMs, signal);
+      const ending = await this.#play(turn, command, timeoutMs, signal);
       turn.flush();
       return { output: turn.output.text(), ...ending, truncated: turn.output.truncated || cutBefore };
     } finally {
@@ -65,19 +66,38 @@ export class OwnedShell implements Shell {
     this.#between.take();
   }
 
-  async #play(turn: ShellTurn, timeoutMs: number, signal: AbortSignal | undefined) {
+  async #play(turn: ShellTurn, command: string, timeoutMs: number, signal: AbortSignal | undefined) {
     this.#process ??= this.#start();
     const process = this.#process;
     const { call, result } = await process;
-    const gone = () => this.#process !== process;
-    call.write(Buffer.from(turn.script)).catch(() => call.stop());
-    await this.#news.until(() => turn.exitCode !== undefined || gone(), timeoutMs, signal).catch(() => {});
-    if (turn.exitCode !== undefined) return { exitCode: turn.exitCode, timedOut: false, restarted: gone() };
-    const timedOut = !gone();
-    call.stop();
-    const { exitCode } = await result;
-    if (signal?.aborted) throw abortedBy(signal);
-    return { exitCode: timedOut ? EXIT_TIMEOUT : exitCode, timedOut, restarted: true };
+    const standIn = await this.#announce(turn, command, () => call.stop());
+    let status: number | undefined;
+    try {
+      const gone = () => this.#process !== process;
+      if (!signal?.aborted) call.write(Buffer.from(turn.script(command, standIn.n))).catch(() => call.stop());
+      await this.#news.until(() => turn.exitCode !== undefined || gone(), timeoutMs, signal).catch(() => {});
+      status = turn.exitCode;
+      if (status !== undefined) return { exitCode: status, timedOut: false, restarted: gone() };
+      const timedOut = !gone();
+      call.stop();
+      const { exitCode } = await result;
+      if (signal?.aborted) throw abortedBy(signal);
+      status = timedOut ? EXIT_TIMEOUT : exitCode;
+      return { exitCode: status, timedOut, restarted: true };
+    } finally {
+      await standIn.end(status);
+    }
+  }
+
+  async #announce(turn: ShellTurn, command: string, onCancel: () => void): Promise<StandIn> {
+    try {
+      return await startStandIn(this.#scope, command, onCancel);
+    } catch (error) {
+      // Nothing was typed, so what background processes printed waits for the next command.
+      turn.flush();
+      this.#between.add(turn.output.text());
+      throw error;
+    }
   }
 
   #start(): Promise<Running<string>> {
