@@ -146,6 +146,15 @@ onEveryGround("the SDK's terminals, shell and jobs", (site) => {
     });
   });
 
+  test("$? is the status of the last call, and 0 in a fresh shell", async () => {
+    const { shell } = await openOn(site());
+    const outputs = [];
+    for (const line of ["(exit 7)", "echo $?", "echo $?", "exit 3", "echo $?"]) {
+      outputs.push((await shell.run(line)).output);
+    }
+    expect(outputs).toEqual(["", "7\n", "0\n", "", "0\n"]);
+  });
+
   test("a command in the shell does not find its own text among the processes", async () => {
     const { shell } = await openOn(site());
     const word = uniqueSeconds();

@@ -22,11 +22,13 @@ export class ShellTurn {
     this.output = new Capture(maxOutputBytes);
   }
 
-  /** What to write to the shell. `request` is the number of the command's stand-in. */
-  script(command: string, request: number): string {
+  /** What to write to the shell. `request` is the number of the command's stand-in, and `status` its `$?`. */
+  script(command: string, request: number, status = 0): string {
     return `${[
       // The shell's own stderr goes only to the host's record. The text would reach it with its secrets unmasked.
       `\\command printf '%s\\n' '[output of #${request}]' >&2`,
+      // On the left of `&&`, so that `set -e` lets it pass.
+      ...(status === 0 ? [] : [`(\\command exit ${status}) && :`]),
       // `command` keeps a syntax error from ending the shell. Redirecting all three undoes any `exec >file` afterwards.
       `\\command eval ${quoted(command)} </dev/null 2>&1 >&2`,
       `\\command printf '\\033_%s%s:%03d\\033\\\\' ${this.#halves.join(" ")} "$?"`,

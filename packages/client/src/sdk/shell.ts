@@ -24,6 +24,8 @@ export class OwnedShell implements Shell {
   #process: Promise<Running<string>> | undefined;
   #turn: ShellTurn | undefined;
   #turnSignal: AbortSignal | undefined;
+  /** That of the last command in the present process. */
+  #lastStatus = 0;
 
   constructor(scope: Scope) {
     this.#scope = scope;
@@ -74,9 +76,11 @@ export class OwnedShell implements Shell {
     let status: number | undefined;
     try {
       const gone = () => this.#process !== process;
-      if (!signal?.aborted) call.write(Buffer.from(turn.script(command, standIn.n))).catch(() => call.stop());
+      const script = turn.script(command, standIn.n, this.#lastStatus);
+      if (!signal?.aborted) call.write(Buffer.from(script)).catch(() => call.stop());
       await this.#news.until(() => turn.exitCode !== undefined || gone(), timeoutMs, signal).catch(() => {});
       status = turn.exitCode;
+      this.#lastStatus = status ?? 0;
       if (status !== undefined) return { exitCode: status, timedOut: false, restarted: gone() };
       const timedOut = !gone();
       call.stop();
@@ -101,6 +105,7 @@ export class OwnedShell implements Shell {
   }
 
   #start(): Promise<Running<string>> {
+    this.#lastStatus = 0;
     const onEvent = (event: CommandEvent) => event.type === "stdout" && this.#take(event.data);
     const process = startCommand(this.#scope, START, { onEvent, maxOutputBytes: 0 }, { stdin: true });
     const forget = () => {
