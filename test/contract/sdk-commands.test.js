@@ -2,7 +2,7 @@ import { createHash, randomBytes } from "node:crypto";
 import { Readable } from "node:stream";
 import { execa } from "execa";
 import { Aborted, CommandNotFound, Denied, InvalidArgument, PosternError, SandboxLost, SpawnFailed } from "postern";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { processesWith, uniqueSeconds } from "../rig/processes.js";
 import { REPOSITORY } from "../rig/programs.js";
 import { until } from "../rig/scratch.js";
@@ -49,6 +49,16 @@ onEveryGround("the SDK's commands", (site, ground) => {
     const fault = new Error("the source broke");
     const broken = new Readable({ read: () => broken.destroy(fault) });
     expect(await failureOf(commands.run(["cat"], { stdin: broken }))).toBe(fault);
+  });
+
+  test("a stdin that has gone quiet is let go when the command ends", async () => {
+    const { commands } = await openOn(site());
+    const quiet = new Readable({ read() {} });
+    await commands.run(["true"], { stdin: quiet });
+    expect(quiet.destroyed).toBe(true);
+    const cancel = vi.fn();
+    await commands.run(["true"], { stdin: new ReadableStream({ cancel }) });
+    expect(cancel).toHaveBeenCalledOnce();
   });
 
   test("the sink gets started, output and exited in order, each after the last has settled", async () => {

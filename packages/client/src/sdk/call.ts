@@ -7,6 +7,7 @@ import type { Exchange } from "../exchange.ts";
 import type { Launcher } from "../launcher.ts";
 import { data } from "./arguments.ts";
 import { abortedBy, errorFor, rethrow } from "./errors.ts";
+import { inputSource } from "./input-source.ts";
 import type { Content } from "./types/commands.ts";
 
 /** Input up to this size is in place before the watcher looks. More is fed in pieces of this size. */
@@ -40,6 +41,7 @@ export class Call {
   #doubtful: Buffer | undefined;
   #failure: { error: unknown } | undefined;
   #abandonCallback = () => {};
+  #releaseInput: (() => void) | undefined;
   #writing: Promise<void> = Promise.resolve();
   #over = false;
 
@@ -126,11 +128,14 @@ export class Call {
 
   // An input that fails gets no eof, so a half-read stream never passes for a whole one.
   async #feed(input: AsyncIterable<string | Uint8Array> | Uint8Array[]): Promise<void> {
-    for await (const chunk of input) {
+    const source = Array.isArray(input) ? undefined : inputSource(input);
+    this.#releaseInput = source?.release;
+    for await (const chunk of source?.chunks ?? input) {
       if (this.#over) return;
       data(chunk, "each chunk of the input");
       await this.write(bytesOf(chunk));
     }
+    this.#releaseInput = undefined;
     await this.endInput();
   }
 
@@ -153,6 +158,7 @@ export class Call {
     } finally {
       this.#over = true;
       this.#setStarted(false);
+      this.#releaseInput?.();
       signal?.removeEventListener("abort", onAbort);
     }
   }
