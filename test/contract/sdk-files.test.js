@@ -179,6 +179,14 @@ onEveryGround("the SDK's files", (site, ground) => {
     ]);
   });
 
+  test("grep takes a negated glob, and searches reach a name with a newline", async () => {
+    const { files, dir } = await folderWith();
+    for (const name of ["a.test.ts", "new\nline/b.ts", "src/c.test.ts"]) await files.write(`${dir}/${name}`, "x");
+    const { matches } = await files.grep("x", { path: dir, glob: "!*.test.ts" });
+    expect(matches.map(({ path }) => path)).toEqual([`${dir}/new\nline/b.ts`]);
+    expect((await files.find("**/B.*", { path: dir, ignoreCase: true })).matches).toEqual([`${dir}/new\nline/b.ts`]);
+  });
+
   test("a search says when it was cut short, and only then", async () => {
     const { files, dir } = await folderWith("seq 5 >f");
     const search = (limit) => files.grep(String.raw`\d`, { path: `${dir}/f`, limit });

@@ -37,8 +37,11 @@ function globTest(glob: string, nocase: boolean): (path: string) => boolean {
   if (glob.startsWith("/") || glob.split("/").includes("..")) {
     throw new PosternError("invalid_request", `glob ${quote(glob)} must be relative to path: put the folder in path`);
   }
-  return compile("glob", glob, () => picomatch(glob, { dot: true, posix: true, nocase }));
+  return compile("glob", glob, () => picomatch(glob, { dot: true, posix: true, flags: nocase ? "is" : "s" }));
 }
+
+/** A glob without a slash matches names at any depth. A leading `!` still negates all of it. */
+const atAnyDepth = (glob: string): string => (glob.includes("/") ? glob : glob.replace(/^(?:!(?!\())?/, "$&**/"));
 
 /** Spares the walk the folders that a glob's fixed start rules out. */
 function folderTest(glob: string): (folder: string) => boolean {
@@ -48,10 +51,7 @@ function folderTest(glob: string): (folder: string) => boolean {
 
 function* matchesOf({ request, start, root, work }: SearchTask): Generator<unknown> {
   const { glob = "**", ignoreCase, includeIgnored } = request;
-  const fits = globTest(
-    request.action === "grep" && !glob.includes("/") ? `**/${glob}` : glob,
-    ignoreCase && request.action === "find",
-  );
+  const fits = globTest(request.action === "grep" ? atAnyDepth(glob) : glob, ignoreCase && request.action === "find");
   const pattern =
     request.action === "grep" &&
     compile("pattern", request.pattern, () => expression(request.pattern, ignoreCase ? "i" : ""));
