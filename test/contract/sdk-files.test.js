@@ -121,6 +121,15 @@ onEveryGround("the SDK's files", (site, ground) => {
     for (const root of [".", "/home/user"]) expect(await failureOf(files.remove(root))).toBeInstanceOf(PathRefused);
   });
 
+  test("a path that would make the wrong thing is refused, and so is an edit too large to send", async () => {
+    const { files, dir } = await folderWith("echo a >f");
+    expect((await failureOf(files.write("~/.profile", "x"))).message).toMatch(/use \/home\/user/);
+    expect(await codeOf(files.write(`${dir}/out/`, "x"))).toBe("not_a_file");
+    expect((await failureOf(files.edit(`${dir}/f`, "a", "b".repeat(5e6)))).message).toMatch(/^oldText and newText /);
+    await files.write(`${dir}/~`, "");
+    expect((await files.list(dir)).map(({ name }) => name)).toEqual(["f", "~"]);
+  });
+
   test("every way out of the allowed folders is refused", async () => {
     const { box, files, dir, sh } = await folderWith();
     // A folder of the test's own that the file operations were not given.

@@ -84,6 +84,10 @@ export class FileRequests implements Files {
     check.anyText(oldText, "oldText");
     check.anyText(newText, "newText");
     check.checkOptions(options, fileChecks);
+    const most = this.#scope.limit("requestBytes");
+    if (most && Buffer.byteLength(JSON.stringify([oldText, newText])) > most) {
+      throw check.invalid("oldText and newText", `are over limits.requestBytes (${most}): write the whole file`);
+    }
     await this.#gather("edit", path, { ...options, oldText, newText });
   }
 

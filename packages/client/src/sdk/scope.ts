@@ -38,6 +38,11 @@ export class Scope {
     throw errorFor("unsupported", `this watcher does not offer "${feature}": update it, or use another runner`);
   }
 
+  /** One of the host's limits, if it publishes it. */
+  limit(name: string): number | undefined {
+    return this.#parts.launcher.host.limits[name];
+  }
+
   async call(request: object, options: CallOptions): Promise<Call> {
     this.check();
     return Call.start(this.#parts.launcher, { ...request, ...this.#parts.fields }, options);

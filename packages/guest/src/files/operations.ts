@@ -8,7 +8,7 @@ import type { Channel } from "@postern/protocol/multiplexer";
 import { read, Writer } from "./contents.ts";
 import { Conversation } from "./conversation.ts";
 import { list, remove, stat } from "./entries.ts";
-import { fileFailure } from "./failures.ts";
+import { fileFailure, pathFault } from "./failures.ts";
 import { Roots } from "./roots.ts";
 import { Searches } from "./searches.ts";
 
@@ -60,6 +60,7 @@ export class Operations {
       case "read":
         return read(place, request, conversation);
       case "write":
+        if (request.path.endsWith("/")) throw pathFault("not_a_file", request.path, 'ends in "/": name a file');
         return this.#writer.write(place, conversation.input(), request.mode);
       case "edit":
         return this.#writer.edit(place, request, stopped);

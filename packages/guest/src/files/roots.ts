@@ -2,6 +2,7 @@ import { readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { codeOf } from "@postern/protocol/errors";
 import type { Hello } from "@postern/protocol/guest-messages";
+import { HOME_DIR } from "@postern/protocol/names";
 import { realPlace } from "../command.ts";
 import { pathFault, systemError } from "./failures.ts";
 
@@ -69,6 +70,9 @@ export class Roots {
 
   #named(path: string): string {
     if (path.split("/").includes("..")) throw pathFault("path_refused", path, `has "..": ${WAY_OUT}`);
+    if (/^~(\/|$)/.test(path)) {
+      throw pathFault("path_refused", path, `starts with "~", which only a shell expands: use ${HOME_DIR}, or "./~"`);
+    }
     const place = realPlace(path, { work: this.work, home: this.#home });
     if (!this.rootOf(place)) throw pathFault("path_refused", path, `is outside: ${WAY_OUT}`);
     return place;
