@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
@@ -64,6 +64,24 @@ test("the file tools write, edit, search, page and remove", async () => {
   await call("write_file", { path, content });
   const [, start, offset] = /^(.*)\n\[more follows.* (\d+)\]$/.exec(await call("read_file", { path }));
   expect(start + (await call("read_file", { path, offset: Number(offset) }))).toBe(content);
+});
+
+test("the pages of a file that is not UTF-8 leave nothing out", async () => {
+  const { site, call } = await newClient();
+  writeFileSync(join(site.workspace, "old.txt"), "caf\xe9 ".repeat(7000), "latin1");
+  let text = "";
+  for (let offset = "0"; offset !== undefined; ) {
+    const answer = await call("read_file", { path: "old.txt", offset: Number(offset) });
+    const [page, next] = answer.split(/\n\[more follows.* (\d+)\]$/);
+    [text, offset] = [text + page, next];
+  }
+  expect(text).toBe("caf\ufffd ".repeat(7000));
+});
+
+test("a message that is too large ends the server with a reason", async () => {
+  const site = await newSite();
+  const { stderr } = await site.cli(["mcp"], { input: "x".repeat(11 * 1024 * 1024) });
+  expect(stderr).toMatch(/^postern: .*maximum size/);
 });
 
 test("the shell, jobs and terminals last between calls", async () => {

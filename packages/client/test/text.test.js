@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Capture } from "../src/sdk/capture.ts";
+import { bounded, Capture } from "../src/sdk/capture.ts";
 import { ShellTurn } from "../src/sdk/shell-turn.ts";
 
 const SEEDED = { seed: 5, numRuns: 300 };
@@ -19,6 +19,11 @@ test("a capture keeps what fits, and otherwise a true start and end that account
     if (omitted) expect(Buffer.byteLength(head + tail) + Number(omitted)).toBe(Buffer.byteLength(whole));
   });
   fc.assert(property, SEEDED);
+});
+
+test("a text that is cut twice still accounts for every byte", () => {
+  const [head, omitted, tail] = bounded(bounded("x".repeat(100_000), 2000), 1000).split(/\n\[… (\d+) .*\n/);
+  expect(head.length + Number(omitted) + tail.length).toBe(100_000);
 });
 
 test("a capture of bytes keeps exactly their start", () => {

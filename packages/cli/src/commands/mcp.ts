@@ -1,6 +1,7 @@
 import { constants } from "node:os";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
+import { clip, printable } from "@postern/protocol/printable";
 import { addCommandTools } from "../mcp/command-tools.ts";
 import { addFileTools } from "../mcp/file-tools.ts";
 import { type SandboxFlags, SandboxSource } from "../mcp/sandbox-source.ts";
@@ -15,6 +16,8 @@ export async function mcp(flags: SandboxFlags, version: string): Promise<number>
   const source = new SandboxSource(flags, () => server.server.getClientVersion()?.name);
   const tool = toolsOf(server, source);
   for (const add of [addCommandTools, addFileTools, addTerminalTools]) add(tool);
+  // Among these is a message too large for the transport, which then closes.
+  server.server.onerror = (error) => process.stderr.write(`postern: ${printable(clip(error.message, 500))}\n`);
   const ended = new Promise<number>((resolve) => {
     server.server.onclose = () => resolve(0);
     process.stdin.on("end", () => resolve(0));

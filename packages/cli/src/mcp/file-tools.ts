@@ -31,10 +31,15 @@ function found<T>({ matches, reason }: SearchResult<T>, row: (match: T) => strin
 /** One page of a file, cut between characters. Its text is otherwise exact, so that it can be used in an edit. */
 function page(bytes: Uint8Array, offset: number): string {
   if (bytes.includes(0)) return "[a binary file: look at it with a command]";
-  if (bytes.length <= CONTENT_BYTES) return Buffer.from(bytes).toString() || "[empty]";
-  let end = CONTENT_BYTES;
-  while (end > CONTENT_BYTES - 3 && ((bytes[end] ?? 0) & 0xc0) === 0x80) end--;
-  return `${Buffer.from(bytes).toString("utf8", 0, end)}\n[more follows: read on with offset ${offset + end}]`;
+  const upTo = (most: number) => {
+    let end = Math.min(most, bytes.length);
+    while (end > most - 3 && ((bytes[end] ?? 0) & 0xc0) === 0x80) end--;
+    return { end, text: Buffer.from(bytes).toString("utf8", 0, end) };
+  };
+  const full = upTo(CONTENT_BYTES);
+  // A byte that is not UTF-8 becomes three.
+  const { end, text } = Buffer.byteLength(full.text) > CONTENT_BYTES ? upTo(CONTENT_BYTES / 3) : full;
+  return end < bytes.length ? `${text}\n[more follows: read on with offset ${offset + end}]` : text || "[empty]";
 }
 
 const done = (work: Promise<void>): Promise<string> => work.then(() => "done");

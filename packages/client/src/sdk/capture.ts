@@ -1,3 +1,4 @@
+const NOTE = /\n\[… (\d{1,15}) bytes left out …\]\n/g;
 const NOTE_ROOM = 48;
 /** Below this, a note would take most of the room. */
 const LEAST_WITH_NOTE = 256;
@@ -46,8 +47,8 @@ export class Capture {
     return Buffer.concat([...this.#head, ...this.#tail], Math.min(this.#total, this.#most));
   }
 
-  /** Never more than `most` bytes, and cut only between characters. */
-  text(): string {
+  /** Never more than `most` bytes, and cut only between characters. `alsoOmitted` adds to the note's count. */
+  text(alsoOmitted: (kept: string) => number = () => 0): string {
     if (!this.truncated) return this.bytes().toString();
     const head = Buffer.concat(this.#head);
     let end = this.#headRoom;
@@ -56,8 +57,9 @@ export class Capture {
     const tail = Buffer.concat(this.#tail).subarray(-(this.#most - this.#headRoom - NOTE_ROOM));
     let start = 0;
     while (isContinuation(tail[start])) start++;
-    const omitted = this.#total - end - (tail.length - start);
-    return `${head.toString("utf8", 0, end)}\n[… ${omitted} bytes left out …]\n${tail.toString("utf8", start)}`;
+    const [first, last] = [head.toString("utf8", 0, end), tail.toString("utf8", start)];
+    const omitted = this.#total - end - (tail.length - start) + alsoOmitted(first + last);
+    return `${first}\n[… ${omitted} bytes left out …]\n${last}`;
   }
 
   /** Gives the text and starts again. */
@@ -68,9 +70,13 @@ export class Capture {
   }
 }
 
-/** Cuts a text to at most `most` bytes. */
+/** How many bytes the notes in a text stand for, beyond their own. */
+const noted = (text: string): number =>
+  [...text.matchAll(NOTE)].reduce((sum, [note, count]) => sum + Number(count) - Buffer.byteLength(note), 0);
+
+/** Cuts a text to at most `most` bytes. If that drops the note of an earlier cut, the new note counts both. */
 export function bounded(text: string, most: number): string {
   const capture = new Capture(most);
   capture.add(text);
-  return capture.text();
+  return capture.text((kept) => noted(text) - noted(kept));
 }
