@@ -56,6 +56,37 @@ test("a local environment that cannot open, or is never closed, leaves no folder
   expect(result).toEqual({ exitCode: 3, stdout: "invalid_config", stderr: "", left: [] });
 });
 
+test("read-only folders in the home and a temporary folder do not outlast a local environment", async () => {
+  const copy = scratch(testCleanup());
+  cpSync(join(REPOSITORY, "dist"), join(copy, "dist"), { recursive: true });
+  const result = await runAlone(
+    `import { chownSync } from "node:fs";
+    import { openLocal } from ${JSON.stringify(join(copy, "dist/host.mjs"))};
+    if (process.getuid() === 0) {
+      for (const folder of [process.env.WORK, process.env.TMPDIR]) chownSync(folder, 4321, 4321);
+      process.setgid(4321);
+      process.setuid(4321);
+    }
+    const box = await openLocal({ workspace: process.env.WORK });
+    for (const cwd of ["/home/user", await box.files.tempDir()]) {
+      console.log((await box.commands.run("mkdir -p a/b && touch a/b/f && chmod -R a-w a", { cwd })).exitCode);
+    }
+    await box.close();`,
+  );
+  expect(result).toEqual({ exitCode: 0, stdout: "0\n0", stderr: "", left: [] });
+});
+
+test("local environments take process.env, and many draw no warning", async () => {
+  const result = await runAlone(`import { openLocal } from "postern/host";
+    process.setMaxListeners(2);
+    const boxes = [];
+    for (const env of [process.env, { A: undefined }, {}]) boxes.push(await openLocal({ workspace: process.env.WORK, env }));
+    console.log((await boxes[0].commands.run("echo $WORK")).stdout.trim() === process.env.WORK);
+    for (const box of boxes) await box.close();
+    console.log(process.getMaxListeners());`);
+  expect(result).toEqual({ exitCode: 0, stdout: "true\n2", stderr: "", left: [] });
+});
+
 test("an idle connection does not keep its program alive, and loads no terminal emulator or validator", async () => {
   const site = await newSite();
   await site.start([], { warm: 0 });
@@ -97,6 +128,7 @@ test("a watcher from code finishes with the code in done, and refuses a bad sett
   const { site, watcher } = await ownWatcher();
   await site.cli(["done", "7"]);
   expect(await watcher.finished).toBe(7);
+  expect(await failureOf(startWatcher(null))).toMatchObject({ code: "invalid_request" });
   expect(await failureOf(startWatcher({ imgae: "x" }))).toMatchObject({
     code: "invalid_config",
     message: expect.stringContaining("imgae"),

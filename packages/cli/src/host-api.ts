@@ -1,4 +1,4 @@
-import { chmodSync, mkdtempSync, rmSync } from "node:fs";
+import { chmodSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
@@ -45,12 +45,13 @@ export interface Watcher extends AsyncDisposable {
 export interface LocalOptions {
   /** The work tree. Default: the current folder. */
   workspace?: string | undefined;
-  /** Laid over the few variables that commands get from this process, such as `PATH` and `LANG`. */
-  env?: Readonly<Record<string, string>> | undefined;
+  /** Laid over the few variables that commands get from this process, such as `PATH`. `undefined` is left out. */
+  env?: Readonly<Record<string, string | undefined>> | undefined;
 }
 
 /** Starts a watcher, and resolves once it is ready. A bad setting is a `PosternError` with code `invalid_config`. */
 export async function startWatcher(options: WatcherOptions = {}): Promise<Watcher> {
+  if (typeof options !== "object" || options === null) throw check.invalid("options", "must be an object");
   const { config, onNotice = () => {}, ...settings } = options;
   check.checkOptions({ config, onNotice }, { config: check.filled, onNotice: check.callback });
   const { places, finished, stop } = await runWatcher(loadSettings(settings, config && resolve(config)), {
@@ -68,18 +69,42 @@ export async function startWatcher(options: WatcherOptions = {}): Promise<Watche
   return { mailbox: places.mailbox, workspace: places.workspace, finished, close, [Symbol.asyncDispose]: close };
 }
 
+/** Lets a folder be emptied although it holds read-only ones, such as Go's module cache. Follows no link. */
+function openUp(folder: string): void {
+  try {
+    chmodSync(folder, 0o700);
+    for (const entry of readdirSync(folder, { withFileTypes: true })) {
+      if (entry.isDirectory()) openUp(join(folder, entry.name));
+    }
+  } catch {
+    // The removal reports what matters.
+  }
+}
+
+/** Gives the way to take it back. Many open environments are no leak, so Node is kept from warning of one. */
+function atExit(listener: () => void): () => void {
+  const allow = (more: number) =>
+    process.setMaxListeners(process.getMaxListeners() && process.getMaxListeners() + more);
+  allow(1).once("exit", listener);
+  return () => void allow(-1).off("exit", listener);
+}
+
 /**
  * Opens an environment on this machine, with no isolation and nothing else to start. Its mailbox, home and journal are
  * in a temporary folder, which `close` removes.
  */
 export async function openLocal(options: LocalOptions = {}): Promise<Sandbox> {
   check.checkOptions(options, { workspace: check.filled, env: check.processChecks.env });
-  const { workspace = ".", env } = options;
+  const { workspace = "." } = options;
+  const env = Object.fromEntries(Object.entries(options.env ?? {}).filter(([, value]) => value !== undefined));
   const folder = mkdtempSync(join(tmpdir(), "postern-local-"));
   const removal = { recursive: true, force: true, maxRetries: 3 };
-  const onExit = () => rmSync(folder, removal);
-  process.once("exit", onExit);
-  const steps: (() => unknown)[] = [() => process.off("exit", onExit), () => rm(folder, removal)];
+  const removeNow = () => {
+    // Root needs no permissions, and must not change any in folders that another user can swap for links.
+    if (process.getuid?.() !== 0) openUp(folder);
+    rmSync(folder, removal);
+  };
+  const steps: (() => unknown)[] = [atExit(removeNow), () => rm(folder, removal).catch(removeNow)];
   let closing: Promise<void> | undefined;
   async function takeDown(): Promise<void> {
     for (const step of steps.reverse()) await step();

@@ -1,4 +1,4 @@
-import type { Stats } from "node:fs";
+import { chmodSync, lstatSync, readdirSync, type Stats } from "node:fs";
 import { lstat, readdir, rmdir, unlink } from "node:fs/promises";
 import { codeOf } from "@postern/protocol/errors";
 
@@ -63,4 +63,17 @@ async function removeFolder(place: string | Buffer, stopped: AbortSignal): Promi
 /** Unlike `fs.rm`, this can be stopped half-way. */
 export async function remove(place: string, stopped: AbortSignal): Promise<void> {
   if (await unlinkUnlessFolder(place)) await removeFolder(place, stopped);
+}
+
+/** Lets a folder be emptied although it holds read-only ones. Follows no link, and leaves a file alone. */
+export function openUp(place: string): void {
+  try {
+    if (!lstatSync(place).isDirectory()) return;
+    chmodSync(place, 0o700);
+    for (const entry of readdirSync(place, { withFileTypes: true })) {
+      if (entry.isDirectory()) openUp(`${place}/${entry.name}`);
+    }
+  } catch {
+    // The removal takes what it can.
+  }
 }

@@ -7,7 +7,7 @@ import type { Ending, Hello } from "@postern/protocol/guest-messages";
 import type { Channel } from "@postern/protocol/multiplexer";
 import { read, Writer } from "./contents.ts";
 import { Conversation } from "./conversation.ts";
-import { list, remove, stat } from "./entries.ts";
+import { list, openUp, remove, stat } from "./entries.ts";
 import { fileFailure, pathFault } from "./failures.ts";
 import { Roots } from "./roots.ts";
 import { Searches } from "./searches.ts";
@@ -41,6 +41,7 @@ export class Operations {
     const folders = this.#hello.contained ? [] : (this.#roots?.temporary ?? []);
     for (const place of [...this.#writer.drafts, ...folders]) {
       try {
+        openUp(place);
         rmSync(place, { recursive: true, force: true, maxRetries: 2, retryDelay: 10 });
       } catch {
         // Nobody is left to tell.
