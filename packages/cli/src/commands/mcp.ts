@@ -1,12 +1,13 @@
 import { constants } from "node:os";
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
-import { clip, printable } from "@postern/protocol/printable";
+import { clip } from "@postern/protocol/printable";
 import { addCommandTools } from "../mcp/command-tools.ts";
 import { addFileTools } from "../mcp/file-tools.ts";
 import { type SandboxFlags, SandboxSource } from "../mcp/sandbox-source.ts";
 import { addTerminalTools } from "../mcp/terminal-tools.ts";
 import { toolsOf } from "../mcp/tools.ts";
+import { say } from "../say.ts";
 
 const INSTRUCTIONS =
   "These tools all work in one sandbox that holds the project's work tree. Relative paths start at the work tree.";
@@ -17,7 +18,7 @@ export async function mcp(flags: SandboxFlags, version: string): Promise<number>
   const tool = toolsOf(server, source);
   for (const add of [addCommandTools, addFileTools, addTerminalTools]) add(tool);
   // Among these is a message too large for the transport, which then closes.
-  server.server.onerror = (error) => process.stderr.write(`postern: ${printable(clip(error.message, 500))}\n`);
+  server.server.onerror = (error) => say(clip(error.message, 500));
   const ended = new Promise<number>((resolve) => {
     server.server.onclose = () => resolve(0);
     process.stdin.on("end", () => resolve(0));
