@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { jsonLine } from "@postern/host/journal/json-line";
 import { recordingFile, TRANSCRIPT } from "@postern/host/journal/layout";
@@ -12,11 +11,11 @@ import type { Printer } from "./printer.ts";
 export async function exportCast(transcript: string, n: number, printer: Printer): Promise<void> {
   const session = basename(transcript, TRANSCRIPT);
   const file = recordingFile(dirname(transcript), session, n);
-  if (!existsSync(file)) {
+  const reader = LineReader.open(file);
+  if (!reader) {
     const why = "only interactive runs that showed something have one, until retention removes it";
     throw new PosternError("not_found", `request ${n} of session ${quote(session)} has no recording: ${why}`);
   }
-  const reader = new LineReader(file);
   try {
     for (const line of reader.lines(false)) {
       const event = parseJson(line);

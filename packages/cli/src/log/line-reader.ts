@@ -1,5 +1,6 @@
-import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { closeSync, fstatSync, openSync, readSync, statSync } from "node:fs";
 import { gapLine } from "@postern/host/journal/excerpt";
+import { codeOf } from "@postern/protocol/errors";
 import { Garbage } from "./garbage.ts";
 import { unreadable } from "./sessions.ts";
 
@@ -14,16 +15,29 @@ const END_BYTES = 256 * 1024;
 export class LineReader {
   readonly #fd: number;
   readonly #buffer = Buffer.allocUnsafeSlow(LINE_BYTES);
-  readonly #garbage = new Garbage();
+  readonly #garbage: Garbage;
   /** Where the first line that has not been given out starts. */
   #offset = 0;
 
-  constructor(file: string) {
+  private constructor(fd: number, garbage: Garbage) {
+    this.#fd = fd;
+    this.#garbage = garbage;
+  }
+
+  /** Undefined when the file is not there: retention can remove one at any moment. */
+  static open(file: string, garbage = new Garbage()): LineReader | undefined {
     try {
-      this.#fd = openSync(file, "r");
+      return new LineReader(openSync(file, "r"), garbage);
     } catch (error) {
+      if (codeOf(error) === "ENOENT") return undefined;
       throw unreadable(file, error);
     }
+  }
+
+  /** Whether this path leads to the file that is being read. */
+  isAt(path: string): boolean {
+    const there = statSync(path, { bigint: true, throwIfNoEntry: false });
+    return there?.ino === fstatSync(this.#fd, { bigint: true }).ino;
   }
 
   /** Each whole line from here on, valid until the next. With `toTheEnd`, a last one that lacks its newline too. */

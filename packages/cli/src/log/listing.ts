@@ -3,16 +3,16 @@ import { jsonLine } from "@postern/host/journal/json-line";
 import { messageOf } from "@postern/protocol/errors";
 import { clip, printable } from "@postern/protocol/printable";
 import { paint, say } from "../say.ts";
-import { LineReader } from "./line-reader.ts";
 import { parseEntry } from "./parse-entry.ts";
 import type { Printer } from "./printer.ts";
 import { noSessions, type Session, sessionsIn } from "./sessions.ts";
+import { TranscriptReader } from "./transcript-reader.ts";
 
 const BOLD = 1;
 const MOST_NAMES = 8;
 
 function describe({ session, file, bytes, modifiedMs }: Session) {
-  const reader = new LineReader(file);
+  const reader = new TranscriptReader(file);
   const who = new Set<string>();
   let [entries, failed] = [0, 0];
   try {
@@ -24,7 +24,7 @@ function describe({ session, file, bytes, modifiedMs }: Session) {
       if (entry.whoami && who.size < MOST_NAMES) who.add(clip(entry.whoami, 200));
     }
   } catch (error) {
-    // One journal from a newer Postern must not hide the others.
+    // One journal that is unreadable, or from a newer Postern, must not hide the others.
     say(`${session}: ${messageOf(error)}`);
   } finally {
     reader.close();

@@ -1,6 +1,7 @@
-import { readdirSync, statSync } from "node:fs";
-import { join, resolve } from "node:path";
-import { TRANSCRIPT } from "@postern/host/journal/layout";
+import { readdirSync, type Stats, statSync } from "node:fs";
+import { resolve } from "node:path";
+import { sessionOf, TRANSCRIPT, transcriptFile } from "@postern/host/journal/layout";
+import { partsOf } from "@postern/host/journal/parts";
 import { codeOf, PosternError } from "@postern/protocol/errors";
 import { quote } from "@postern/protocol/printable";
 
@@ -26,13 +27,23 @@ function namesIn(folder: string): string[] {
   }
 }
 
+/** Those of a transcript and its parts that exist. */
+function statsOf(file: string): Stats[] {
+  const paths = [...partsOf(file).map(({ path }) => path), file];
+  return paths.flatMap((path) => statSync(path, { throwIfNoEntry: false }) ?? []).filter((stats) => stats.isFile());
+}
+
 /** The one that was written to last comes last. */
 export function sessionsIn(folder: string): Session[] {
-  const sessions = namesIn(folder).flatMap((name) => {
-    const file = join(folder, name);
-    const stats = name.endsWith(TRANSCRIPT) ? statSync(file, { throwIfNoEntry: false }) : undefined;
-    if (!stats?.isFile()) return [];
-    return { session: name.slice(0, -TRANSCRIPT.length), file, bytes: stats.size, modifiedMs: stats.mtimeMs };
+  const names = namesIn(folder).flatMap((name) =>
+    name.endsWith(TRANSCRIPT) ? name.slice(0, -TRANSCRIPT.length) : (sessionOf(name) ?? []),
+  );
+  const sessions = [...new Set(names)].flatMap((session) => {
+    const file = transcriptFile(folder, session);
+    const files = statsOf(file);
+    const newest = files.at(-1);
+    if (!newest) return [];
+    return { session, file, bytes: files.reduce((sum, { size }) => sum + size, 0), modifiedMs: newest.mtimeMs };
   });
   return sessions.sort((one, other) => one.modifiedMs - other.modifiedMs || (one.session < other.session ? -1 : 1));
 }

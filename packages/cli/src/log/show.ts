@@ -5,9 +5,9 @@ import { quote } from "@postern/protocol/printable";
 import { plainText } from "@postern/protocol/text-filter";
 import { say } from "../say.ts";
 import { ArrivalOrder } from "./arrival-order.ts";
-import { LineReader } from "./line-reader.ts";
 import { parseEntry } from "./parse-entry.ts";
 import type { Printer } from "./printer.ts";
+import { TranscriptReader } from "./transcript-reader.ts";
 
 export interface ShowFlags {
   follow?: boolean;
@@ -28,7 +28,13 @@ function render(entry: Entry, wording: Wording): string {
 }
 
 /** The texts of the wanted entries that the reader has not yet given out. */
-function* newTexts(reader: LineReader, flags: ShowFlags, order: ArrivalOrder, wording: Wording, onDamage: () => void) {
+function* newTexts(
+  reader: TranscriptReader,
+  flags: ShowFlags,
+  order: ArrivalOrder,
+  wording: Wording,
+  onDamage: () => void,
+) {
   for (const line of reader.lines(!flags.follow)) {
     const entry = parseEntry(line);
     if (!entry && line.length > 0) onDamage();
@@ -41,7 +47,7 @@ function* newTexts(reader: LineReader, flags: ShowFlags, order: ArrivalOrder, wo
 
 /** Prints a transcript's entries. */
 export async function show(file: string, flags: ShowFlags, printer: Printer): Promise<void> {
-  const reader = new LineReader(file);
+  const reader = new TranscriptReader(file);
   const wording = new Wording(printer.colours);
   const order = new ArrivalOrder();
 

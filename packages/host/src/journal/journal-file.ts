@@ -1,9 +1,11 @@
 import * as fs from "node:fs";
 import { dirname } from "node:path";
 import { writeAll } from "@postern/mailbox/folder";
+import { codeOf } from "@postern/protocol/errors";
 import { NumberSet } from "../state/number-set.ts";
 import type { Entry } from "./entry.ts";
 import { jsonLine } from "./json-line.ts";
+import { nextPartFile, partsOf } from "./parts.ts";
 
 const LF = 0x0a;
 const BLOCK_BYTES = 1024 * 1024;
@@ -33,19 +35,31 @@ function dropTornLine(fd: number): void {
   if (whole < size) fs.ftruncateSync(fd, whole);
 }
 
-function numbersIn(fd: number): NumberSet {
-  const numbers = new NumberSet();
+function addNumbers(fd: number, numbers: NumberSet): void {
   const buffer = Buffer.allocUnsafe(BLOCK_BYTES + LINE_START_BYTES);
   let atLineStart = true;
   for (let offset = 0; ; offset += BLOCK_BYTES) {
     const block = buffer.subarray(0, fs.readSync(fd, buffer, 0, buffer.length, offset));
-    if (block.length === 0) return numbers;
+    if (block.length === 0) return;
     const next = (from: number) => block.indexOf(LF, from) + 1 || BLOCK_BYTES;
     for (let at = atLineStart ? 0 : next(0); at < BLOCK_BYTES; at = next(at)) {
       const n = LINE_START.exec(block.toString("latin1", at, at + LINE_START_BYTES))?.[1];
       if (n) numbers.add(Number(n));
     }
     atLineStart = block[BLOCK_BYTES - 1] === LF;
+  }
+}
+
+function addNumbersOfPart(path: string, numbers: NumberSet): void {
+  let fd: number | undefined;
+  try {
+    fd = fs.openSync(path, "r");
+    addNumbers(fd, numbers);
+  } catch (error) {
+    // Another watcher's retention may have taken it.
+    if (codeOf(error) !== "ENOENT") throw error;
+  } finally {
+    if (fd !== undefined) fs.closeSync(fd);
   }
 }
 
@@ -71,10 +85,26 @@ export class JournalFile {
     return this.#fd;
   }
 
-  /** Whether an earlier watcher wrote this request's entry. The first call reads the whole file. */
+  /** Whether an earlier watcher wrote this request's entry. The first call reads the whole transcript. */
   had(n: number): boolean {
-    this.#earlier ??= numbersIn(this.open());
+    if (!this.#earlier) {
+      const numbers = new NumberSet();
+      for (const { path } of partsOf(this.path)) addNumbersOfPart(path, numbers);
+      addNumbers(this.open(), numbers);
+      this.#earlier = numbers;
+    }
     return this.#earlier.has(n);
+  }
+
+  /** Once the file has this many bytes it becomes a part, and an empty one takes its place. */
+  splitAt(bytes: number): void {
+    if (this.#fd === undefined || fs.fstatSync(this.#fd).size < bytes) return;
+    const part = nextPartFile(this.path);
+    fs.mkdirSync(dirname(part), { recursive: true, mode: 0o700 });
+    fs.renameSync(this.path, part);
+    this.close();
+    this.open();
+    syncFolder(dirname(part));
   }
 
   /** Returns the entry's size, once it is on disk. */

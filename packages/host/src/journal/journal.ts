@@ -11,6 +11,9 @@ import { journalFolder, recordingFile, transcriptFile } from "./layout.ts";
 import { Recording } from "./recording.ts";
 import type { JournalSettings } from "./settings.ts";
 
+/** A transcript is one file until it takes this share of `keepBytes`. */
+const PART_SHARE = 1 / 8;
+
 const causeOf = (error: unknown): string => codeOf(error) ?? messageOf(error);
 
 /** Gives every request one entry in its session's transcript, and records interactive runs. */
@@ -104,9 +107,19 @@ export class Journal implements Observer {
   #append(file: JournalFile, entry: Entry): void {
     try {
       const bytes = file.append(entry);
+      this.#split(file);
       this.#keeper?.grew(bytes);
     } catch (error) {
       this.#notice(`request ${entry.n} is missing from the journal (${causeOf(error)}): check ${quote(file.path)}`);
+    }
+  }
+
+  #split(file: JournalFile): void {
+    const { keepBytes } = this.#settings;
+    try {
+      if (keepBytes > 0) file.splitAt(keepBytes * PART_SHARE);
+    } catch (error) {
+      this.#notice(`the journal may outgrow keepBytes (${causeOf(error)}): check the folder of ${quote(file.path)}`);
     }
   }
 }

@@ -1,6 +1,7 @@
 import { lstat, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { liveFile, recordingFolder, sessionOf, transcriptFile } from "./layout.ts";
+import { stampOf } from "./parts.ts";
 import type { JournalSettings } from "./settings.ts";
 
 const DAY_MS = 24 * 60 * 60 * 1000;
@@ -40,17 +41,24 @@ async function fileItem(path: string): Promise<Item> {
   return { paths: [path], bytes: stats?.size ?? 0, modifiedMs: stats?.mtimeMs ?? 0 };
 }
 
-/** A finished session is one item. Of a live one the transcript stays, and each recording stands alone. */
+/**
+ * Each part of a long transcript stands alone. The rest of a finished session is one item; of a live one the
+ * transcript stays, and each recording stands alone too.
+ */
 async function itemsOf(folder: string, session: string, names: Set<string>, nowMs: number): Promise<Item[]> {
   const [live, recorded] = [liveFile(folder, session), recordingFolder(folder, session)];
   const transcript = await fileItem(transcriptFile(folder, session));
+  const parts: Item[] = [];
   const recordings: Item[] = [];
-  for (const name of names.has(session) ? await namesIn(recorded) : []) {
-    recordings.push(await fileItem(join(recorded, name)));
+  for (const name of names.has(session) ? (await namesIn(recorded)).sort() : []) {
+    (stampOf(name) === undefined ? recordings : parts).push(await fileItem(join(recorded, name)));
   }
-  if (nowMs - (await fileItem(live)).modifiedMs < LIVE_FOR_MS) return [{ ...transcript, inUse: true }, ...recordings];
+  const isLive = nowMs - (await fileItem(live)).modifiedMs < LIVE_FOR_MS;
+  if (isLive) return [...parts, { ...transcript, inUse: true }, ...recordings];
   const bytes = recordings.reduce((sum, recording) => sum + recording.bytes, transcript.bytes);
-  return [{ paths: [recorded, live, ...transcript.paths], bytes, modifiedMs: transcript.modifiedMs }];
+  // A crash just after a split leaves parts and no transcript.
+  const modifiedMs = parts.reduce((latest, part) => Math.max(latest, part.modifiedMs), transcript.modifiedMs);
+  return [...parts, { paths: [recorded, live, ...transcript.paths], bytes, modifiedMs }];
 }
 
 /** Applies retention to a journal's folder. It touches only names that a watcher makes. */
