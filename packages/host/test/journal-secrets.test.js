@@ -26,6 +26,15 @@ test.for([
   ["https://example.com/?a=1&token=0123456789", "https://example.com/?a=1&token=***"],
   ["--password=hunter22", "--password=***"],
   ["API_KEY='0123456789' make", "API_KEY='***' make"],
+  ["--password=p$ss (w0rd);", "--password=***"],
+  ["--api_key=0123456789", "--api_key=***"],
+  ["DB_PASSWORD=abcdef!ghi#j make", "DB_PASSWORD=*** make"],
+  ["DB_PASSWORD='a b&c;d' make", "DB_PASSWORD='***' make"],
+  ['DB_PASSWORD="a b&c;d" make', 'DB_PASSWORD="***" make'],
+  ["--build-arg=NPM_TOKEN=0123456789", "--build-arg=NPM_TOKEN=***"],
+  ["OPTS=--password=hunter22 make", "OPTS=--password=*** make"],
+  ['API_KEY="$OTHER_NAME" make', 'API_KEY="$OTHER_NAME" make'],
+  ["grep 'API_KEY=' settings | grep 'x'", "grep 'API_KEY=' settings | grep 'x'"],
   ["API_KEY=$(cat key.txt) make", "API_KEY=$(cat key.txt) make"],
   ["ssh://git@example.com:22/repo", "ssh://git@example.com:22/repo"],
   ["sorted(rows, key=lambda row: row)", "sorted(rows, key=lambda row: row)"],
@@ -34,6 +43,10 @@ test.for([
     argv: [expected],
     env: { VALUE: expected },
   });
+});
+
+test("a secret flag within a variable is masked", () => {
+  expect(summary({ env: { OPTS: "--password=hunter22" } }).env).toEqual({ OPTS: "--password=***" });
 });
 
 test("a short secret is masked as a variable, and is not looked for elsewhere", () => {

@@ -16,8 +16,20 @@ const ABOUT_A_SECRET = /_(FILE|PATH|DIR|SOCK|HELPER)$|^GIT_CONFIG_KEY_\d+$/;
 const URL_CREDENTIALS = /(?<=\w:\/\/)([^\s/?#:@'"]*:)?([^\s/?#'"]+)(?=@)/g;
 /** Where a URL has a user and no password, only something long is taken for a token: `git@` is none. */
 const SHORTEST_BARE_TOKEN = 16;
-/** `API_KEY=value`, `--token=value` or `?token=value`, with a value that is no shell expression. */
-const ASSIGNMENT = /(?<![\w-])([A-Z][A-Z\d_]*|--[a-z-]+|(?<=[?&])\w+)=["']?([\w+/.~=@%:-]+)/g;
+/** `API_KEY=`, `--token=` or `?token=`. */
+const ASSIGNED_NAME = /(?<![\w-])([A-Z][A-Z\d_]*|--[\w-]+|(?<=[?&])\w+)=/g;
+/**
+ * Where a value ends depends on who reads it, so each reading is masked: as a token, in either kind of quotes, and as
+ * a shell's word. None takes a shell expression for a value, nor the quote that closes `grep 'API_KEY='`.
+ */
+const VALUES = [
+  /^["']?([\w+/.~=@%:-]+)/,
+  /^'(?![\s;&|<>),])([^']+)'/,
+  /^"(?![\s;&|<>),$`])([^"]+)"/,
+  /^(?!\$)([^\s'"`;&|<>()]+)/,
+];
+/** A flag that is a whole argument has been through the shell already, so all the rest of it is the value. */
+const WHOLE_FLAG = /^(--[\w-]+)=(.+)/s;
 
 export function isSecretName(name: string): boolean {
   const words = name
@@ -35,7 +47,18 @@ export const maskUrls = (text: string): string =>
 
 function* secretsWithin(text: string): Generator<string> {
   for (const [, user, value = ""] of text.matchAll(URL_CREDENTIALS)) if (isCredential(user, value)) yield value;
-  for (const [, name = "", value = ""] of text.matchAll(ASSIGNMENT)) if (isSecretName(name)) yield value;
+  const [, flag, rest = ""] = WHOLE_FLAG.exec(text) ?? [];
+  if (flag && isSecretName(flag)) yield rest;
+  let readUpTo = 0;
+  for (const { 0: whole, 1: name = "", index } of text.matchAll(ASSIGNED_NAME)) {
+    // Names within a long value are passed over, or a text of nothing but names would take quadratic time.
+    if (index < readUpTo || !isSecretName(name)) continue;
+    const after = text.slice(index + whole.length);
+    const values = VALUES.flatMap((pattern) => pattern.exec(after)?.[1] ?? []);
+    const longest = Math.max(0, ...values.map(({ length }) => length));
+    if (longest > LONGEST_PIECE) readUpTo = index + longest;
+    yield* values;
+  }
 }
 
 /** A line at a time, since a terminal changes line ends. */
