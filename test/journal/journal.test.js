@@ -90,6 +90,14 @@ test("no secret reaches the state folder or the console, and the launcher's outp
   expect(everythingIn(site.state) + site.watcher.log).not.toMatch(/sk-0|hunter2x|from-the-host/);
 });
 
+test("a secret of the host's is masked in a command that repeats it", async () => {
+  const site = await started({ env: { HOST_TOKEN: "from-the-host" } });
+  await site.ask({ argv: ["echo", "from-the-host"], env: { HEADER: "Bearer from-the-host" } });
+  expect(entriesOf(site)).toMatchObject([{ exec: ["echo", "***"], envs: { HEADER: "Bearer ***" } }]);
+  await until(() => site.watcher.log.includes("#0 exit"));
+  expect(site.watcher.log).not.toContain("from-the-host");
+});
+
 test("after a kill, the output so far is journalled with its secrets masked", async () => {
   const site = await started();
   const script = `echo $TOKEN; seq 400000; echo $TOKEN end; ${awaitFile("never")}`;
