@@ -1,9 +1,11 @@
 import { parseRequest } from "@postern/protocol/request";
+import { plainText } from "@postern/protocol/text-filter";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Excerpt } from "../src/journal/excerpt.ts";
 import { Masker, mask } from "../src/journal/masker.ts";
 import { findSecrets, isSecretName } from "../src/journal/secrets.ts";
+import { Transcriber } from "../src/journal/transcriber.ts";
 import { summarise } from "../src/requests/summary.ts";
 
 const RUNS = { seed: 20260521, numRuns: 500 };
@@ -78,6 +80,22 @@ test("masking in pieces gives what masking the whole gives", () => {
     const masked = pieces.map((piece) => masker.push(piece)).join("") + masker.push("", true);
     expect(masked).toBe(mask(whole, secrets));
     for (const secret of secrets) expect(masked).not.toContain(secret);
+  });
+  fc.assert(property, RUNS);
+});
+
+test("on the console, colours within a secret do not unmask it, and those of other text stay in place", () => {
+  const secrets = ["abcabd"];
+  const words = fc.constantFrom("abcabd", "abc", "abd", "a", " ", "\n", "\x1b[1;31m", "\x1b[m");
+  const property = fc.property(fc.array(words, { size: "medium" }), fc.integer({ min: 1, max: 60 }), (parts, size) => {
+    const whole = parts.join("");
+    const transcriber = new Transcriber(secrets, true);
+    let shown = "";
+    for (let at = 0; at < whole.length; at += size) shown += transcriber.push(Buffer.from(whole.slice(at, at + size)));
+    shown += transcriber.end();
+    expect(plainText(shown)).toBe(mask(plainText(whole), secrets));
+    expect(shown.match(/\[[\d;]*m/g)).toEqual(whole.match(/\[[\d;]*m/g));
+    if (!shown.includes("***")) expect(shown).toBe(whole);
   });
   fc.assert(property, RUNS);
 });

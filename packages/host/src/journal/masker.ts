@@ -11,6 +11,11 @@ export class Masker {
     this.#secrets = secrets;
   }
 
+  /** How many characters have been pushed and not yet given out. */
+  get heldLength(): number {
+    return this.#held.length;
+  }
+
   push(piece: string, last = false): string {
     if (this.#secrets.length === 0) return piece;
     const text = this.#held + piece;

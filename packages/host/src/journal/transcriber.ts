@@ -1,6 +1,7 @@
 import { StringDecoder } from "node:string_decoder";
 import { TextFilter } from "@postern/protocol/text-filter";
 import { Masker } from "./masker.ts";
+import { StyledMasker } from "./styled-masker.ts";
 
 /** How far into an output's tail the start of a line is looked for. */
 const LINE_CHARACTERS = 512;
@@ -11,13 +12,13 @@ export class Transcriber {
   readonly #colours: boolean;
   readonly #filter: TextFilter;
   readonly #decoder = new StringDecoder();
-  readonly #masker: Masker;
+  readonly #masker: Masker | StyledMasker;
 
   constructor(secrets: readonly string[], colours = false) {
     this.#secrets = secrets;
     this.#colours = colours;
     this.#filter = new TextFilter({ colours });
-    this.#masker = new Masker(secrets);
+    this.#masker = colours ? new StyledMasker(secrets) : new Masker(secrets);
   }
 
   push(chunk: Buffer): string {
