@@ -1,4 +1,4 @@
-import { appendFileSync, readFileSync, statSync, truncateSync, writeFileSync } from "node:fs";
+import { appendFileSync, readFileSync, statSync, symlinkSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { findProgram, postern } from "../rig/programs.js";
@@ -120,6 +120,13 @@ test("damaged lines are counted and passed over", async () => {
   const run = await postern(["log", "--json", transcript(`${line()}null\n\0\0\n${line({ exit: 1 })}{"whoami":"a`)]);
   expect(jsonLines(run.stdout).map(({ exit }) => exit)).toEqual([0, 1]);
   expect(run).toMatchObject({ exitCode: 0, stderr: expect.stringContaining("left out 3 lines") });
+});
+
+test("a path that leads to no transcript gets one line that says so", async () => {
+  const file = transcript(line());
+  symlinkSync(`${file}.loop`, `${file}.loop`);
+  expect((await postern(["log", join(file, "below")])).stderr).toMatch(/^postern: .* is no file: .*\n?$/);
+  expect((await postern(["log", `${file}.loop`])).stderr).toMatch(/^postern: .* cannot be read \(ELOOP\).*\n?$/);
 });
 
 test("a newer journal is refused by its version", async () => {

@@ -27,10 +27,21 @@ function namesIn(folder: string): string[] {
   }
 }
 
+/** Undefined when there is no file at this path. */
+function fileStats(path: string): Stats | undefined {
+  try {
+    const stats = statSync(path);
+    return stats.isFile() ? stats : undefined;
+  } catch (error) {
+    if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return undefined;
+    throw unreadable(path, error);
+  }
+}
+
 /** Those of a transcript and its parts that exist. */
 function statsOf(file: string): Stats[] {
   const paths = [...partsOf(file).map(({ path }) => path), file];
-  return paths.flatMap((path) => statSync(path, { throwIfNoEntry: false }) ?? []).filter((stats) => stats.isFile());
+  return paths.flatMap((path) => fileStats(path) ?? []);
 }
 
 /** The one that was written to last comes last. */
@@ -51,7 +62,7 @@ export function sessionsIn(folder: string): Session[] {
 /** The file that the user means. */
 export function findTranscript(folder: string, name = "last"): string {
   if (name.includes("/") || name.endsWith(TRANSCRIPT)) {
-    if (statSync(name, { throwIfNoEntry: false })?.isFile()) return resolve(name);
+    if (fileStats(name)) return resolve(name);
     throw new PosternError("not_found", `${quote(name)} is no file: give a transcript's path, or a session's name`);
   }
   const sessions = sessionsIn(folder);
