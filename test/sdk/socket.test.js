@@ -83,6 +83,18 @@ test("an abort stops the command, and gives its real code and its output", async
   expect(await response).toEqual({ exit: 9, output: "up\n", error: "aborted" });
 });
 
+test("an abort before the command has started is exit 125 with no output", async () => {
+  const { ask, request } = await newServer();
+  const both = `${JSON.stringify(request(["sleep", uniqueSeconds()]))}\n{"action":"abort"}`;
+  expect(await ask(both)).toEqual({ exit: 125, output: "", error: "aborted" });
+});
+
+test("a server with a bad --home does not start", async () => {
+  const { site } = await newServer();
+  const run = await site.cli(["socket", "--home", "../x", join(site.dir, "other.sock")]);
+  expect(run).toMatchObject({ exitCode: 125, stderr: expect.stringContaining('home "../x" is not allowed') });
+});
+
 test("a client that vanishes stops its command, and one that only stops writing gets its answer", async () => {
   const { site, send, request } = await newServer();
   const patient = send(request(["sh", "-c", "until test -e go; do sleep 0.05; done; echo done"]));

@@ -5,12 +5,13 @@ import { messageOf } from "@postern/protocol/errors";
 import { say } from "../say.ts";
 import { converse } from "../socket/conversation.ts";
 import { listenPrivately } from "../socket/listen.ts";
-import { type Placement, perform } from "../socket/requests.ts";
+import { checkPlacement, type Placement, perform } from "../socket/requests.ts";
 
 export async function socket(
   path: string,
   { mailbox, ...placement }: Placement & { mailbox?: string },
 ): Promise<number> {
+  checkPlacement(placement);
   const postern = await connect({ mailbox });
   const conversations = new Map<AbortController, Promise<unknown>>();
   const server = createServer({ allowHalfOpen: true }, (client) => {

@@ -2,8 +2,8 @@ import { realpathSync } from "node:fs";
 import { isAbsolute, join, relative } from "node:path";
 import { Aborted, type Postern } from "@postern/client/sdk";
 import { asPosternError, PosternError } from "@postern/protocol/errors";
-import { environment, text } from "@postern/protocol/fields";
-import { WORK_DIR } from "@postern/protocol/names";
+import { environment, home, text } from "@postern/protocol/fields";
+import { homePath, WORK_DIR } from "@postern/protocol/names";
 import { failure, refusalLine } from "@postern/protocol/outcome";
 import { validate } from "@postern/protocol/validate";
 import * as z from "zod";
@@ -30,6 +30,12 @@ export interface Placement {
   profile?: string;
 }
 
+/** A bad `--home` is the server's fault, and must not reach its clients as a malformed request. */
+export function checkPlacement(placement: Placement): void {
+  if (placement.home === undefined) return;
+  validate(z.object({ home }), { home: homePath(placement.home) }, "invalid_config");
+}
+
 export const malformed = (fault: string): Response => {
   const message = `malformed request: ${fault}`;
   return { exit: EXIT_MALFORMED, output: refusalLine(message), error: message };
@@ -52,8 +58,9 @@ function placeOf(dir: string, workspace: string): string {
 }
 
 function responseTo(error: PosternError): Response {
-  if (error instanceof Aborted && error.result) {
-    return { exit: error.result.exitCode, output: String(error.result.stdout), error: error.code };
+  if (error instanceof Aborted) {
+    const { exitCode = failure(error).exit, stdout = "" } = error.result ?? {};
+    return { exit: exitCode, output: String(stdout), error: error.code };
   }
   if (error.code === "invalid_request") return malformed(error.message);
   // Clients word a missing program themselves.
