@@ -18,9 +18,7 @@ const output = new Socket({ fd: 1, readable: false, writable: true });
 
 const leave = () => process.exit(0);
 const receive = (chunk: Buffer) => void multiplexer.push(chunk);
-const write = process.env[SEALED_VARIABLE]
-  ? sealedWire(input, output, receive, leave)
-  : plainWire(input, output, receive);
+const write = (process.env[SEALED_VARIABLE] ? sealedWire : plainWire)(input, output, receive, leave);
 delete process.env[SEALED_VARIABLE];
 
 const multiplexer: Multiplexer = new Multiplexer({

@@ -7,6 +7,7 @@ type Receive = (chunk: Buffer) => void;
 
 // A minute: longer than the watcher waits for the guest, so that the watcher is the one to name the cause.
 const MOST_MISSED_BEATS = 12;
+const FIRST_WORD_MS = 60_000;
 
 const batched =
   (output: Socket): Write =>
@@ -20,7 +21,10 @@ const batched =
   };
 
 /** Frames as they are. Returns the way to send one. */
-export function plainWire(input: Socket, output: Socket, receive: Receive): Write {
+export function plainWire(input: Socket, output: Socket, receive: Receive, onSilence: () => void): Write {
+  // An engine may never close stdin when the watcher dies while the container starts.
+  const deadline = setTimeout(onSilence, FIRST_WORD_MS);
+  input.once("data", () => clearTimeout(deadline));
   input.on("data", receive);
   return batched(output);
 }
