@@ -5,6 +5,7 @@ import { parseGitConfig } from "../src/policy/git-config.ts";
 import { checkEnforceable, confinementFor } from "../src/runners/docker/confinement.ts";
 import { demultiplexer } from "../src/runners/docker/demux.ts";
 import { findEndpoint } from "../src/runners/docker/endpoint.ts";
+import { firstOfEachName } from "../src/runners/shared-libraries.ts";
 import { DEFAULT_LIMITS } from "../src/settings/schema.ts";
 
 const owner = { uid: 1000, gid: 1001 };
@@ -63,4 +64,9 @@ test("git config is read with its quotes, comments, continuations and subsection
     ["core.bare", "true"],
     ["includeif.path", "long"],
   ]);
+});
+
+test("the runtime takes Node's own copy of a library that an addon finds elsewhere", () => {
+  const [own, libc, system] = ["/opt/node/lib/libstdc++.so.6", "/lib/libc.so.6", "/lib/libstdc++.so.6"];
+  expect(firstOfEachName([own, libc, system])).toEqual([own, libc]);
 });

@@ -3,7 +3,7 @@ import { basename, dirname, join } from "node:path";
 import { PosternError } from "@postern/protocol/errors";
 import { quote } from "@postern/protocol/printable";
 import { BUNDLE_DIR, nativeAddons } from "./installation.ts";
-import { sharedLibraries } from "./shared-libraries.ts";
+import { firstOfEachName, sharedLibraries } from "./shared-libraries.ts";
 
 const UNUSED_FOR_MS = 30 * 24 * 60 * 60 * 1000;
 /** A glibc before 2.34 loads these when the egress container first looks up a name. */
@@ -28,7 +28,7 @@ export async function fillRuntime(folder: string, node: string): Promise<void> {
   const split = Array.isArray(shareable) && !shareable.some((path) => String(path).includes("undici"));
   if (node === process.execPath && split) refuse(node, "it loads parts of itself from other files");
   const { koffi, pty } = nativeAddons();
-  const libraries = await sharedLibraries([node, koffi, pty]);
+  const libraries = firstOfEachName(await sharedLibraries([node, koffi, pty]));
   const loader = libraries.find((path) => basename(path).startsWith("ld-linux"));
   if (!loader) refuse(node, "it is not linked against glibc");
   const libc = dirname(libraries.find((path) => basename(path).startsWith("libc.so")) ?? loader);

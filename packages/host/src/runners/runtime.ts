@@ -17,7 +17,7 @@ export const runtimeCommand = (script: string, nodeFlags: string[] = []): string
 ];
 
 // Few threads, since they count against limits.processes.
-export const GUEST_COMMAND = runtimeCommand("guest.cjs", ["--v8-pool-size=1", "--no-experimental-fetch"]);
+export const GUEST_COMMAND = runtimeCommand("guest.cjs", ["--v8-pool-size=1"]);
 
 /** The folder under `cache` with the runtime for this build and this Node. It is assembled on first need. */
 export async function provideRuntime(cache: string, node = process.execPath): Promise<string> {

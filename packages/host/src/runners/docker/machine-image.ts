@@ -65,7 +65,8 @@ async function fill(root: Root): Promise<void> {
   const programs = [...PROGRAMS, ...(busybox ? [] : BASICS)].flatMap((name) => locate(name) ?? []);
   for (const path of programs) root.copy(path, `/usr/bin/${basename(path)}`);
   root.copy(process.execPath, "/usr/bin/node");
-  const npm = join(dirname(process.execPath), "../lib/node_modules/npm");
+  const besideNode = join(dirname(process.execPath), "../lib");
+  const npm = join(besideNode, "node_modules/npm");
   root.copy(npm, "/usr/lib/node_modules/npm");
   for (const name of fs.existsSync(npm) ? ["npm", "npx"] : [])
     root.link(name, `../lib/node_modules/npm/bin/${name}-cli.js`);
@@ -76,7 +77,10 @@ async function fill(root: Root): Promise<void> {
   const gitHelpers = DATA.map((folder) => join(folder, "git-remote-http")).filter((path) => fs.existsSync(path));
   const libraries = await sharedLibraries([process.execPath, ...programs, ...gitHelpers]);
   const libc = libraries.find((path) => basename(path).startsWith("libc.so")) ?? "/lib/libc.so";
-  for (const path of [...libraries, ...UNLISTED_LIBRARIES.map((name) => join(dirname(libc), name))]) root.copy(path);
+  for (const path of [...libraries, ...UNLISTED_LIBRARIES.map((name) => join(dirname(libc), name))]) {
+    // A Node that brings libraries of its own looks for them beside itself.
+    root.copy(path, dirname(path) === besideNode ? `/usr/lib/${basename(path)}` : path);
+  }
 }
 
 /** Imports an image of this machine's own Node, npm, bash, git, curl and busybox, for when none can be pulled. */
