@@ -12,7 +12,8 @@ const GROUP_CHECK_MS = 10;
 
 function send(target: number, signal: string | 0): boolean {
   try {
-    return process.kill(target, signal);
+    // To the kernel, 0 is this process's own group and -1 is everyone.
+    return Math.abs(target) > 1 && process.kill(target, signal);
   } catch {
     return false;
   }
