@@ -67,6 +67,18 @@ test("spares go when their image changes", async () => {
   await site.watcher.stop();
 });
 
+test("spares stay when another image changes", async () => {
+  const site = await newSite("docker");
+  await site.start();
+  const ids = await spares(site, 2);
+  const other = `postern-test-other-${process.pid}`;
+  await importBusybox({}, other, ["ENV EDITION=other"]);
+  await docker(["rmi", other]);
+  const { beat } = site.host();
+  await until(() => site.host().beat > beat + 2);
+  expect((await site.containers()).sort()).toEqual(ids.sort());
+});
+
 test("a spare whose home was deleted is not used", async () => {
   const site = await newSite("docker");
   await site.start();

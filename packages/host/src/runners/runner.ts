@@ -39,7 +39,7 @@ export interface Guest {
   /** For a guest that cannot see the proxy's socket. Only such a guest may open channels. */
   proxy?: CarriedProxy;
   /** Whether a guest started now would differ, for instance in its image. */
-  outdated?(): boolean;
+  outdated?(): Promise<boolean>;
   /** Why this sandbox no longer isolates as it should, if so. */
   breach?(): PosternError | undefined;
   /** For a runner with no container to kill: a process group began or ended. */

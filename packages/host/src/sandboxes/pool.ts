@@ -25,7 +25,7 @@ interface Shelf {
 
 type PoolSettings = Pick<Settings, "warm" | "warmTotal" | "warmIdleMs">;
 
-const isSound = ({ lost, guest }: Sandbox): boolean => !lost.aborted && !guest.outdated?.();
+const isSound = async ({ lost, guest }: Sandbox): Promise<boolean> => !(await guest.outdated?.()) && !lost.aborted;
 
 /** How many spares each shelf should hold, given the shelves from the most recently used on. */
 export const shares = (shelves: number, { warm, warmTotal }: PoolSettings): number[] =>
@@ -67,7 +67,7 @@ export class Pool {
       try {
         const sandbox = await spare.started;
         if (wasIdle) await sandbox.ask({ kind: "ping" }, PING_MS);
-        if (isSound(sandbox)) return sandbox;
+        if (await isSound(sandbox)) return sandbox;
         void sandbox.destroy();
       } catch {
         // If the cause lasts, the cold start reports it.
@@ -83,9 +83,10 @@ export class Pool {
     const wanted = shares(latestFirst.length, this.#settings);
     for (const [rank, [key, shelf]] of latestFirst.entries()) {
       const share = performance.now() - shelf.usedAt > this.#settings.warmIdleMs ? 0 : (wanted[rank] ?? 0);
-      const kept = shelf.spares.filter(({ ready }) => !ready || isSound(ready)).slice(0, share);
+      const kept = shelf.spares.filter(({ ready }) => !ready?.lost.aborted).slice(0, share);
       for (const spare of shelf.spares.splice(0, Number.POSITIVE_INFINITY, ...kept)) {
-        if (!kept.includes(spare)) this.#retire(spare);
+        if (kept.includes(spare)) void this.#inspect(spare);
+        else this.#retire(spare);
       }
       if (share === 0) this.#shelves.delete(key);
       while (!shelf.failed && shelf.spares.length < share) shelf.spares.push(this.#startSpare(shelf));
@@ -129,6 +130,12 @@ export class Pool {
       if (shelf.spares.includes(spare)) shelf.spares.splice(shelf.spares.indexOf(spare), 1);
     });
     return spare;
+  }
+
+  /** An outdated spare is destroyed here, and replaced by the next tending. */
+  async #inspect(spare: Spare): Promise<void> {
+    const { ready } = spare;
+    if (ready && !(await isSound(ready)) && !spare.taken) void ready.destroy();
   }
 
   #retire(spare: Spare): void {

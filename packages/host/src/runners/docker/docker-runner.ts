@@ -58,7 +58,6 @@ class DockerRunner implements Runner {
     const { profile } = spec;
     const ground = await this.#ground;
     const image = await this.#image(profile.image);
-    const { generation } = this.#events;
     const guards = this.#guards.forProfile(profile);
     const mounts = this.#fingerprint(spec);
     const binds = sandboxMounts(ground, spec, guards).map((b) => ({ ...b, source: ground.paths.translate(b.source) }));
@@ -101,7 +100,10 @@ class DockerRunner implements Runner {
         killed = true;
         return container.remove();
       },
-      outdated: () => generation !== this.#events.generation || mounts !== this.#fingerprint(spec),
+      outdated: async () => {
+        const current = await this.#image(profile.image).catch(() => undefined);
+        return current?.id !== image.id || mounts !== this.#fingerprint(spec);
+      },
       breach: () => {
         const path = this.#guards.replaced(guards);
         if (path === undefined) return undefined;

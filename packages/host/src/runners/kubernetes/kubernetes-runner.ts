@@ -103,7 +103,7 @@ class KubernetesRunner implements Runner {
       const born = performance.now();
       return {
         ...podGuest({ pod, stream, egress: context.places.egress, remove }),
-        outdated: () => performance.now() - born > OLDEST_SPARE_MS || mounted !== this.#fingerprint(spec),
+        outdated: async () => performance.now() - born > OLDEST_SPARE_MS || mounted !== this.#fingerprint(spec),
         breach: () => {
           const path = this.#guards.replaced(guards);
           if (path === undefined) return undefined;
