@@ -51,7 +51,7 @@ export class RunProxy {
           const guest = await runner.start(spec);
           await started.catch((error) => guest.kill().then(() => Promise.reject(error)));
           // The run has only this sandbox, so the two containers go side by side as well.
-          return { ...guest, kill: async () => void (await Promise.all([guest.kill(), this.stop()])) };
+          return { ...guest, kill: async (gently) => void (await Promise.all([guest.kill(gently), this.stop()])) };
         },
         close: async () => void (await Promise.all([runner.close(), this.stop()])),
       };

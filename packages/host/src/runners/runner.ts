@@ -34,8 +34,11 @@ export interface Guest {
   write(header: Buffer, payload: Buffer): number;
   /** Resolves when the stream has ended, with the reason to give if nobody asked for that. */
   ended: Promise<PosternError>;
-  /** Resolves once nothing of the sandbox runs any more, or the runner has done all it can. Never rejects. */
-  kill(): Promise<void>;
+  /**
+   * Resolves once nothing of the sandbox runs any more, or the runner has done all it can. Never rejects.
+   * With `gently`, nothing is wrong with the guest, and the runner may give it a moment to leave.
+   */
+  kill(gently?: boolean): Promise<void>;
   /** For a guest that cannot see the proxy's socket. Only such a guest may open channels. */
   proxy?: CarriedProxy;
   /** Whether a guest started now would differ, for instance in its image. */

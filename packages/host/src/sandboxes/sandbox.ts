@@ -96,10 +96,10 @@ export class Sandbox {
     });
   }
 
-  /** Resolves once nothing of it runs. Safe to call again. */
-  destroy(reason = new PosternError("sandbox_lost", "the sandbox was closed")): Promise<void> {
-    this.#gone ??= this.guest.kill();
-    this.#loss.abort(reason);
+  /** Resolves once nothing of it runs. With a `reason` it is killed at once. Safe to call again. */
+  destroy(reason?: PosternError): Promise<void> {
+    this.#gone ??= this.guest.kill(reason === undefined);
+    this.#loss.abort(reason ?? new PosternError("sandbox_lost", "the sandbox was closed"));
     return this.#gone;
   }
 }

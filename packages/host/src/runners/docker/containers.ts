@@ -5,6 +5,7 @@ import type { Engine } from "./engine.ts";
 import { OWNER_LABEL } from "./sandbox-container.ts";
 
 const RETRY_MS = 1000;
+const LEAVE_WITHIN_MS = 300;
 
 export interface Running {
   id: string;
@@ -12,7 +13,16 @@ export interface Running {
   socket: Socket;
   /** Resolves when the container's streams have ended. */
   closed: Promise<void>;
-  remove(): Promise<void>;
+  /** With `gently`, the container first gets a moment to exit by itself. */
+  remove(gently?: boolean): Promise<void>;
+}
+
+/** A kill has the engine start its OCI runtime once more, which an exit at the end of stdin does not. */
+async function letLeave(socket: Socket, closed: Promise<void>): Promise<void> {
+  socket.end();
+  const timer = setTimeout(() => socket.destroy(), LEAVE_WITHIN_MS);
+  await closed;
+  clearTimeout(timer);
 }
 
 /** Starts attached containers under one label, and sees to it that each is removed, also across an engine's restart. */
@@ -48,7 +58,8 @@ export class Containers {
       attached = socket.on("data", demultiplexer(stdout, stderr)).on("error", () => {});
       const closed = new Promise<void>((resolve) => socket.on("end", resolve).on("close", resolve));
       await container.start();
-      const remove = () => {
+      const remove = async (gently = false) => {
+        if (gently) await letLeave(socket, closed);
         socket.destroy();
         return this.#remove(name);
       };

@@ -96,9 +96,9 @@ class DockerRunner implements Runner {
       ended: container.closed.then(() =>
         killed ? new PosternError("sandbox_lost", "the sandbox was removed") : this.#whyEnded(container.id, lastWords),
       ),
-      kill() {
+      kill(gently) {
         killed = true;
-        return container.remove();
+        return container.remove(gently);
       },
       outdated: async () => {
         const current = await this.#image(profile.image).catch(() => undefined);
