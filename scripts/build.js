@@ -21,6 +21,18 @@ const withoutUnusedTransports = {
   },
 };
 
+// commander loads this for subcommands that are other programs. Postern has none, and it is a tenth of a launch.
+const withoutSubprograms = {
+  name: "without-subprograms",
+  setup({ onResolve, onLoad }) {
+    const namespace = "without-subprograms";
+    onResolve({ filter: /^node:child_process$/ }, ({ path, importer }) =>
+      /node_modules[\\/]commander[\\/]/.test(importer) ? { path, namespace } : undefined,
+    );
+    onLoad({ filter: /./, namespace }, () => ({ contents: "module.exports = {};" }));
+  },
+};
+
 const style = { platform: "node", target: "node20.19", minifyWhitespace: true, minifySyntax: true, lineLimit: 200 };
 const common = { ...style, bundle: true, metafile: true, logLevel: "warning" };
 
@@ -40,7 +52,7 @@ const builds = await Promise.all([
     splitting: true,
     write: false,
     define: { VERSION: JSON.stringify(version) },
-    plugins: [withoutUnusedTransports],
+    plugins: [withoutUnusedTransports, withoutSubprograms],
   }),
   build({ ...common, entryPoints: ["packages/guest/src/main.ts"], outfile: "dist/guest.cjs", format: "cjs" }),
   build({ ...common, entryPoints: ["packages/guest/src/probe.ts"], outfile: "dist/probe.cjs", format: "cjs" }),

@@ -51,6 +51,14 @@ test.for(["kill", "pause"])("a spare that got a %s is never handed a request", a
   expect(await site.ask({ argv: ["echo", "fine"] })).toMatchObject({ exit: 0, out: "fine\n" });
 });
 
+test("a spare that cannot leave by itself is killed at exit", async () => {
+  const site = await newSite("docker");
+  await site.start();
+  await docker(["pause", ...(await spares(site, 2))]);
+  await site.watcher.stop();
+  expect(await site.containers()).toEqual([]);
+});
+
 test("spares go when their image changes", async () => {
   const image = `postern-test-changing-${process.pid}`;
   const build = async (edition) => {

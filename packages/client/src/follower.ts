@@ -1,6 +1,7 @@
 import type { Folder } from "@postern/mailbox/folder";
 import { Tail } from "@postern/mailbox/tail";
 import type { Result } from "@postern/protocol/answers";
+import { steadyMs } from "@postern/protocol/clock";
 import { PosternError } from "@postern/protocol/errors";
 import type { Stream } from "@postern/protocol/multiplexer";
 import { requestFile } from "@postern/protocol/names";
@@ -82,8 +83,8 @@ export class Follower {
 
   #pause(): Promise<void> {
     if (this.#failure) throw this.#failure;
-    if (this.#exited) this.#lagSince ||= performance.now();
-    if (this.#lagSince && performance.now() - this.#lagSince > LAG_MS) {
+    if (this.#exited) this.#lagSince ||= steadyMs();
+    if (this.#lagSince && steadyMs() - this.#lagSince > LAG_MS) {
       throw new PosternError("interrupted", `request ${this.n} has ended, but its output or result was removed`);
     }
     return new Promise((resolve) => {

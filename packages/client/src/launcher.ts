@@ -2,6 +2,7 @@ import type { Folder } from "@postern/mailbox/folder";
 import { readHostFile } from "@postern/mailbox/host-file";
 import { Notifier } from "@postern/mailbox/notifier";
 import type { HostInfo, Result } from "@postern/protocol/answers";
+import { steadyMs } from "@postern/protocol/clock";
 import { PosternError } from "@postern/protocol/errors";
 import { parseRequestFile, requestFile } from "@postern/protocol/names";
 import type { RequestInput } from "@postern/protocol/request";
@@ -130,7 +131,7 @@ export class Launcher {
   }
 
   #checkPulse(): void {
-    const now = performance.now();
+    const now = steadyMs();
     if (now - this.#pulsedAt < PULSE_EVERY_MS) return;
     // Keeps the pace whatever the notifier's, but never catches up in a burst.
     this.#pulsedAt = Math.max(this.#pulsedAt + PULSE_EVERY_MS, now - PULSE_EVERY_MS / 2);

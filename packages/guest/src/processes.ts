@@ -1,3 +1,4 @@
+import { steadyMs } from "@postern/protocol/clock";
 import { asPosternError } from "@postern/protocol/errors";
 import type { Ending, Hello, Order, Spawn, Started } from "@postern/protocol/guest-messages";
 import type { Channel } from "@postern/protocol/multiplexer";
@@ -68,7 +69,7 @@ export class Processes {
       else {
         // An interactive shell ignores TERM, and passes a hang-up on to its jobs.
         for (const signal of ["SIGTERM", ...(child.resize ? ["SIGHUP"] : []), "SIGCONT"]) this.#signal(pid, signal);
-        graceEndsAt ||= performance.now() + order.graceMs;
+        graceEndsAt ||= steadyMs() + order.graceMs;
         killTimer ??= setTimeout(() => this.#signal(pid, "SIGKILL"), order.graceMs);
       }
     };
@@ -83,7 +84,7 @@ export class Processes {
     const finish = (exit: number): void => {
       clearTimeout(killTimer);
       // After a stop, the rest of the group has the same grace as its leader, which may be only a shell.
-      if (performance.now() < graceEndsAt && send(-pid, 0)) {
+      if (steadyMs() < graceEndsAt && send(-pid, 0)) {
         setTimeout(finish, GROUP_CHECK_MS, exit);
         return;
       }

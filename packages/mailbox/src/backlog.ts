@@ -1,3 +1,5 @@
+import { steadyMs } from "@postern/protocol/clock";
+
 const SLICE_MS = 10;
 
 /** Works through items a slice at a time, so that timers and sockets get their turn however many there are. */
@@ -25,9 +27,9 @@ export class Backlog<T> {
   }
 
   #slice(): void {
-    const endsAt = performance.now() + SLICE_MS;
+    const endsAt = steadyMs() + SLICE_MS;
     for (const item of this.#items) {
-      if (performance.now() > endsAt) break;
+      if (steadyMs() > endsAt) break;
       this.#items.delete(item);
       this.#work(item);
     }

@@ -1,4 +1,5 @@
 import { type FSWatcher, watch } from "node:fs";
+import { steadyMs } from "@postern/protocol/clock";
 import { messageOf } from "@postern/protocol/errors";
 import { Backlog } from "./backlog.ts";
 import type { Folder } from "./folder.ts";
@@ -46,8 +47,8 @@ export class Notifier {
 
   /** Something is about to happen, or just did: without events, look often for a while. */
   stir(): void {
-    const wasQuiet = performance.now() > this.#busyUntil;
-    this.#busyUntil = performance.now() + BUSY_FOR_MS;
+    const wasQuiet = steadyMs() > this.#busyUntil;
+    this.#busyUntil = steadyMs() + BUSY_FOR_MS;
     if (this.#blind && wasQuiet) this.#schedule();
   }
 
@@ -93,7 +94,7 @@ export class Notifier {
   #schedule(): void {
     clearTimeout(this.#timer);
     if (this.#closed) return;
-    const busy = performance.now() < this.#busyUntil;
+    const busy = steadyMs() < this.#busyUntil;
     this.#timer = setTimeout(() => this.#tick(), this.#blind ? (busy ? BUSY_MS : QUIET_MS) : WITH_EVENTS_MS);
     if (!this.#held) this.#timer.unref();
   }
@@ -102,7 +103,7 @@ export class Notifier {
     this.#events = 0;
     if (this.#options.look(this.#blind)) {
       this.#blind = true;
-      this.#busyUntil = performance.now() + BUSY_FOR_MS;
+      this.#busyUntil = steadyMs() + BUSY_FOR_MS;
     }
     this.#schedule();
   }

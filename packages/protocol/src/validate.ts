@@ -39,7 +39,7 @@ function describe(issue: z.core.$ZodIssue, noun: string): string {
 
 /** Parses with a schema, or throws one line that names each faulty field. */
 export function validate<T>(schema: z.ZodType<T>, value: unknown, code: ErrorCode, noun = "field"): T {
-  const parsed = schema.safeParse(value, { error: wording });
+  const parsed = schema.safeParse(value, { jitless: true, error: wording });
   if (parsed.success) return parsed.data;
   const reasons = parsed.error.issues.slice(0, 3).map((issue) => describe(issue, noun));
   throw new PosternError(code, reasons.join("; "));

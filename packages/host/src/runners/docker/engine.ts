@@ -1,12 +1,26 @@
-import { Agent } from "node:http";
+import { Agent, type AgentOptions } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import type { Socket } from "node:net";
+import { inspect } from "node:util";
 import { codeOf, messageOf, PosternError } from "@postern/protocol/errors";
 import { printable } from "@postern/protocol/printable";
 import Docker from "dockerode";
 import { findEndpoint } from "./endpoint.ts";
 
 const ANSWER_WITHIN_MS = 60_000;
+const IDLE_CONNECTION_MS = 5000;
+
+/** For a unix socket. With no server name to work out, Node skips compiling its large pattern for IPv6 addresses. */
+class SocketAgent extends Agent {
+  constructor() {
+    super({ keepAlive: true, timeout: IDLE_CONNECTION_MS, servername: "" } as AgentOptions);
+  }
+
+  // dockerode formats every call's options for its debug log, to any depth, even when that log is off.
+  [inspect.custom](): string {
+    return "SocketAgent";
+  }
+}
 
 const unpooledAgent = ({ protocol }: Docker.DockerOptions) => (protocol === "https" ? new HttpsAgent() : new Agent());
 
@@ -46,8 +60,9 @@ export class Engine {
       timeout: ANSWER_WITHIN_MS,
       agent: unpooledAgent(options),
     } as Docker.DockerOptions);
-    this.patient = new Docker(options);
-    this.docker = new Docker({ ...options, timeout: ANSWER_WITHIN_MS });
+    const pooled = { ...options, ...(options.socketPath && { agent: new SocketAgent() }) };
+    this.patient = new Docker(pooled);
+    this.docker = new Docker({ ...pooled, timeout: ANSWER_WITHIN_MS });
   }
 
   /** The error for a call that failed, whether the engine refused or never answered. */
