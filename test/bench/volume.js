@@ -89,7 +89,8 @@ export async function idle(cleanup) {
   const watchers = { "idle watcher": await served(cleanup) };
   if (!noEvents.skip()) watchers["idle watcher, share with no events"] = await served(cleanup, [], noEvents.prepare);
   for (const { postern } of Object.values(watchers)) await postern.run(["true"]);
-  await sleep(10_000);
+  // V8 shrinks its heap a few times in the first half minute of quiet.
+  await sleep(40_000);
   const used = () => Object.values(watchers).map(({ site }) => processorMs(site.watcher.pid));
   const before = used();
   await sleep(20_000);
