@@ -1,26 +1,13 @@
-import { Agent, type AgentOptions } from "node:http";
+import { Agent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import type { Socket } from "node:net";
-import { inspect } from "node:util";
 import { codeOf, messageOf, PosternError } from "@postern/protocol/errors";
 import { printable } from "@postern/protocol/printable";
 import Docker from "dockerode";
 import { findEndpoint } from "./endpoint.ts";
+import { AttachAgent, SocketAgent } from "./http-agents.ts";
 
 const ANSWER_WITHIN_MS = 60_000;
-const IDLE_CONNECTION_MS = 5000;
-
-/** For a unix socket. With no server name to work out, Node skips compiling its large pattern for IPv6 addresses. */
-class SocketAgent extends Agent {
-  constructor() {
-    super({ keepAlive: true, timeout: IDLE_CONNECTION_MS, servername: "" } as AgentOptions);
-  }
-
-  // dockerode formats every call's options for its debug log, to any depth, even when that log is off.
-  [inspect.custom](): string {
-    return "SocketAgent";
-  }
-}
 
 const unpooledAgent = ({ protocol }: Docker.DockerOptions) => (protocol === "https" ? new HttpsAgent() : new Agent());
 
@@ -50,6 +37,7 @@ export class Engine {
   readonly patient: Docker;
   readonly docker: Docker;
   readonly #unpooled: Docker;
+  readonly #attaching: Docker;
 
   constructor(env = process.env) {
     const { url, options } = findEndpoint(env);
@@ -60,9 +48,11 @@ export class Engine {
       timeout: ANSWER_WITHIN_MS,
       agent: unpooledAgent(options),
     } as Docker.DockerOptions);
-    const pooled = { ...options, ...(options.socketPath && { agent: new SocketAgent() }) };
+    const pooled = { ...options, ...(options.socketPath && { agent: new SocketAgent(true) }) };
     this.patient = new Docker(pooled);
     this.docker = new Docker({ ...pooled, timeout: ANSWER_WITHIN_MS });
+    const attaching = { ...options, ...(options.socketPath && { agent: new AttachAgent() }) };
+    this.#attaching = new Docker({ ...attaching, timeout: ANSWER_WITHIN_MS });
   }
 
   /** The error for a call that failed, whether the engine refused or never answered. */
@@ -94,7 +84,10 @@ export class Engine {
     return new Promise((resolve) => this.#unpooled.modem.dial(ping, (error) => resolve(!error)));
   }
 
-  /** dockerode's own attach sends its options as a body, which ends up in the container's stdin. */
+  /**
+   * dockerode's own attach sends its options as a body, which ends up in the container's stdin.
+   * A chunk of the socket's `data` may be reused after the call.
+   */
   attach(id: string): Promise<Socket> {
     const call = {
       path: `/containers/${id}/attach?stream=1&stdin=1&stdout=1&stderr=1&`,
@@ -105,7 +98,7 @@ export class Engine {
       statusCodes: { 101: true, 200: true },
     };
     return new Promise((resolve, reject) => {
-      this.docker.modem.dial(call, (error, socket) =>
+      this.#attaching.modem.dial(call, (error, socket) =>
         error ? reject(error) : resolve((socket as Socket).setTimeout(0)),
       );
     });

@@ -1,0 +1,39 @@
+import { Agent, type AgentOptions, type ClientRequestArgs } from "node:http";
+import { connect, type Socket } from "node:net";
+import { inspect } from "node:util";
+
+const IDLE_CONNECTION_MS = 5000;
+const READ_BYTES = 256 * 1024;
+
+/** For a unix socket. With no server name to work out, Node skips compiling its large pattern for IPv6 addresses. */
+export class SocketAgent extends Agent {
+  constructor(keepAlive: boolean) {
+    super({ keepAlive, timeout: IDLE_CONNECTION_MS, servername: "" } as AgentOptions);
+  }
+
+  // dockerode formats every call's options for its debug log, to any depth, even when that log is off.
+  [inspect.custom](): string {
+    return "SocketAgent";
+  }
+}
+
+/**
+ * For attached streams, whose `data` is valid only until its listener returns. A new buffer for each read would have
+ * the garbage collector take as much time as the copying.
+ */
+export class AttachAgent extends SocketAgent {
+  readonly #buffer = Buffer.allocUnsafe(READ_BYTES);
+
+  constructor() {
+    super(false);
+  }
+
+  override createConnection({ socketPath }: ClientRequestArgs): Socket {
+    const callback = (bytes: number) => {
+      socket.emit("data", this.#buffer.subarray(0, bytes));
+      return true;
+    };
+    const socket = connect({ path: socketPath as string, onread: { buffer: this.#buffer, callback } });
+    return socket;
+  }
+}
