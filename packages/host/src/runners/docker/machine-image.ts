@@ -79,7 +79,7 @@ async function fill(root: Root): Promise<void> {
   const libc = libraries.find((path) => basename(path).startsWith("libc.so")) ?? "/lib/libc.so";
   for (const path of [...libraries, ...UNLISTED_LIBRARIES.map((name) => join(dirname(libc), name))]) {
     // A Node that brings libraries of its own looks for them beside itself.
-    root.copy(path, dirname(path) === besideNode ? `/usr/lib/${basename(path)}` : path);
+    root.copy(path, join(path, "..") === besideNode ? `/usr/lib/${basename(path)}` : path);
   }
 }
 
