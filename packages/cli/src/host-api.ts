@@ -1,10 +1,11 @@
-import { chmodSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { chmodSync, mkdtempSync, rmSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import * as check from "@postern/client/sdk/arguments";
 import { connect } from "@postern/client/sdk/connect";
 import type { Sandbox } from "@postern/client/sdk/types/sandbox";
+import { openUp } from "@postern/guest/files/entries";
 import { loadSettings } from "@postern/host/settings/load";
 import { runWatcher } from "@postern/host/watcher";
 
@@ -67,18 +68,6 @@ export async function startWatcher(options: WatcherOptions = {}): Promise<Watche
     await over;
   }
   return { mailbox: places.mailbox, workspace: places.workspace, finished, close, [Symbol.asyncDispose]: close };
-}
-
-/** Lets a folder be emptied although it holds read-only ones, such as Go's module cache. Follows no link. */
-function openUp(folder: string): void {
-  try {
-    chmodSync(folder, 0o700);
-    for (const entry of readdirSync(folder, { withFileTypes: true })) {
-      if (entry.isDirectory()) openUp(join(folder, entry.name));
-    }
-  } catch {
-    // The removal reports what matters.
-  }
 }
 
 /** Gives the way to take it back. Many open environments are no leak, so Node is kept from warning of one. */
