@@ -1,9 +1,9 @@
 import * as z from "zod";
 import { proxyConfigSchema } from "../packages/egress/src/settings/config.ts";
-import { settingsSchema } from "../packages/host/src/settings/schema.ts";
 import { hostSchema, progressSchema, resultSchema } from "../packages/protocol/src/answers.ts";
 import { controlSchema } from "../packages/protocol/src/control.ts";
 import { requestSchemas } from "../packages/protocol/src/request.ts";
+import { settingsSchema } from "../packages/settings/src/schema.ts";
 
 /** The text of each file in docs/schemas/, by name. */
 export function jsonSchemas() {

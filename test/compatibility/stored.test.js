@@ -2,7 +2,7 @@
 import { cpSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { shortHash } from "../../packages/host/src/settings/places.ts";
+import { shortHash } from "../../packages/settings/src/places.ts";
 import { entriesOf, jsonLines, log } from "../journal/rig.js";
 import { noDocker } from "../rig/engines.js";
 import { newSite } from "../rig/suites.js";

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "no
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { endSession } from "../../packages/client/src/end-session.ts";
-import { Folder } from "../../packages/mailbox/src/folder.ts";
+import { Folder } from "../../packages/system/src/mailbox/folder.ts";
 import { until } from "../rig/scratch.js";
 import { newSite } from "../rig/suites.js";
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Folder, readHostFile } from "@postern/mailbox";
 import { DONE_FILE } from "@postern/protocol";
+import { type Folder, readHostFile } from "@postern/system";
 import { unwritable } from "./liveness.ts";
 
 const LOOK_EVERY_MS = 20;

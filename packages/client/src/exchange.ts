@@ -1,5 +1,5 @@
-import type { Folder } from "@postern/mailbox";
 import { type Control, DISPOSABLE_PARTS, type Result, requestFile } from "@postern/protocol";
+import type { Folder } from "@postern/system";
 import type { OutputSink } from "./follower.ts";
 import type { Sender } from "./sender.ts";
 

@@ -1,5 +1,5 @@
-import { type Folder, isShareFault, Tail } from "@postern/mailbox";
 import { PosternError, type Result, requestFile, type Stream, steadyMs } from "@postern/protocol";
+import { type Folder, isShareFault, Tail } from "@postern/system";
 
 const CHUNK_BYTES = 1024 * 1024;
 /** How long a share may show `.exit` without the rest. */

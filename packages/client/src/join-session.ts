@@ -1,5 +1,5 @@
-import type { Folder } from "@postern/mailbox";
 import { codeOf } from "@postern/protocol";
+import type { Folder } from "@postern/system";
 import { endSession } from "./end-session.ts";
 import { awaitWatcher, mailboxPath, openMailbox } from "./liveness.ts";
 

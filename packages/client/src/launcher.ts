@@ -1,5 +1,4 @@
 import { watch } from "node:fs";
-import { type Folder, isShareFault, Notifier, readHostFile, type Subscribe } from "@postern/mailbox";
 import {
   DONE_FILE,
   type HostInfo,
@@ -10,6 +9,7 @@ import {
   requestFile,
   steadyMs,
 } from "@postern/protocol";
+import { type Folder, isShareFault, Notifier, readHostFile, type Subscribe } from "@postern/system";
 import { Exchange } from "./exchange.ts";
 import { type Extent, Follower, type OutputSink } from "./follower.ts";
 import { awaitWatcher, mailboxPath, openMailbox, PULSE_EVERY_MS, Pulse, sessionChanged } from "./liveness.ts";

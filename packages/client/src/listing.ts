@@ -1,5 +1,5 @@
-import { type Folder, readHostFile } from "@postern/mailbox";
 import { parseDocument, parseExitCode, parseRequestFile, requestFile } from "@postern/protocol";
+import { type Folder, readHostFile } from "@postern/system";
 import { sandboxId } from "./sandbox-ids.ts";
 import { waitsFor } from "./waiting.ts";
 

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { Folder, readHostFile } from "@postern/mailbox";
 import { codeOf, DEFAULT_MAILBOX, DONE_FILE, type HostInfo, PosternError, PROTOCOL, quote } from "@postern/protocol";
+import { Folder, readHostFile } from "@postern/system";
 
 const LOOK_EVERY_MS = 20;
 /** How long a watcher that is about to start has to show itself. */

@@ -1,6 +1,6 @@
 import { closeSync } from "node:fs";
-import { type Folder, writeAll } from "@postern/mailbox";
 import { type Control, codeOf, requestFile } from "@postern/protocol";
+import { type Folder, writeAll } from "@postern/system";
 import { unwritable } from "./liveness.ts";
 
 /** The launcher's files of one request. Creating `.ctl` is what reserves the number. */

@@ -5,13 +5,13 @@ import { expect, test } from "vitest";
 import { scratch } from "../../../test/rig/scratch.js";
 import { testCleanup } from "../../../test/rig/suites.js";
 import { cuts, holds, inChunks } from "../../protocol/test/seeded.js";
+import { DEFAULT_LIMITS } from "../../settings/src/schema.ts";
 import { checkEnforceable, confinementFor } from "../src/engine/confinement.ts";
 import { demultiplexer } from "../src/engine/demux.ts";
 import { findEndpoint } from "../src/engine/endpoint.ts";
 import { sharesNetwork, traitsOf, withAdvice } from "../src/engine/traits.ts";
 import { canMountSocket } from "../src/runners/docker/sandbox-container.ts";
 import { firstOfEachName } from "../src/runtime/shared-libraries.ts";
-import { DEFAULT_LIMITS } from "../src/settings/schema.ts";
 
 const owner = { uid: 1000, gid: 1001 };
 const root = { uid: 0, gid: 0 };

@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { scratch } from "../../../test/rig/scratch.js";
 import { testCleanup } from "../../../test/rig/suites.js";
+import { loadSettings } from "../../settings/src/load.ts";
 import { findDevcontainer, readDevcontainer } from "../src/images/devcontainer-file.ts";
 import { registryOf } from "../src/images/registry-login.ts";
-import { loadSettings } from "../src/settings/load.ts";
 
 test.for([
   ["node:22", "docker.io"],

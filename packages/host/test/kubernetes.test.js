@@ -6,6 +6,8 @@ import { describe, expect, test, vi } from "vitest";
 import { REPOSITORY } from "../../../test/rig/programs.js";
 import { scratch } from "../../../test/rig/scratch.js";
 import { newSite, testCleanup } from "../../../test/rig/suites.js";
+import { loadSettings } from "../../settings/src/load.ts";
+import { resolveProfiles } from "../../settings/src/profiles.ts";
 import { seccompProfile } from "../src/engine/seccomp.ts";
 import { specify } from "../src/policy/specification.ts";
 import { Cluster } from "../src/runners/kubernetes/cluster.ts";
@@ -13,8 +15,6 @@ import { controlPod, sandboxPod } from "../src/runners/kubernetes/pod-spec.ts";
 import { endOf, startFailure } from "../src/runners/kubernetes/pod-status.ts";
 import { storageFor } from "../src/runners/kubernetes/pod-storage.ts";
 import { checkSettings } from "../src/runners/kubernetes/preflight.ts";
-import { loadSettings } from "../src/settings/load.ts";
-import { resolveProfiles } from "../src/settings/profiles.ts";
 
 const CLAIMS = { workspaceClaim: "data/tree", homesClaim: "data/homes" };
 

@@ -3,10 +3,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Folder } from "../../mailbox/src/folder.ts";
 import { PosternError } from "../../protocol/src/errors.ts";
 import { Multiplexer } from "../../protocol/src/multiplexer.ts";
 import { holds } from "../../protocol/test/seeded.js";
+import { DEFAULT_LIMITS } from "../../settings/src/schema.ts";
+import { Folder } from "../../system/src/mailbox/folder.ts";
 import { Claims } from "../src/claims/claims.ts";
 import { ClaimsFile } from "../src/claims/claims-file.ts";
 import { DiskReserve } from "../src/claims/disk-reserve.ts";
@@ -15,7 +16,6 @@ import { GuestLink } from "../src/link/guest-link.ts";
 import { Pipeline } from "../src/requests/pipeline.ts";
 import { verdict } from "../src/requests/verdict.ts";
 import { answerOpenClaims } from "../src/session/recovery.ts";
-import { DEFAULT_LIMITS } from "../src/settings/schema.ts";
 
 const CONCURRENCY = 2;
 

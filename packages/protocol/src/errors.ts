@@ -1,3 +1,5 @@
+import { debuglog } from "node:util";
+
 /** The `error` values that a watcher writes to `req-N.result`. Readers must tolerate others. */
 export type ResultErrorCode =
   | "aborted"
@@ -34,6 +36,20 @@ export class PosternError extends Error {
 export const codeOf = (error: unknown): string | undefined => (error as { code?: string } | undefined)?.code;
 
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+/** A handler for the errors that a step expects, such as `ENOENT` from a file that may be absent. Throws any other. */
+export const tolerate =
+  (...codes: string[]) =>
+  (error: unknown): undefined => {
+    if (!codes.includes(codeOf(error) ?? "")) throw error;
+  };
+
+/** A handler for a failure that changes no outcome. `NODE_DEBUG=postern` shows it, after the step's name. */
+export const debugFailure =
+  (step: string) =>
+  (error: unknown): undefined => {
+    debuglog("postern")("%s: %s", step, messageOf(error));
+  };
 
 /** Keeps a PosternError, and gives any other error the code. */
 export const asPosternError = (error: unknown, code: ErrorCode): PosternError =>

@@ -8,6 +8,10 @@ export const WORK_DIR = "/work";
 export const HOME_DIR = "/home/user";
 /** Where a sandbox has the guest's runtime. */
 export const RUNTIME_DIR = "/.postern";
+/** Where a sandbox finds what it borrows from the user's repository. */
+export const BORROWED_DIR = "/.postern-git";
+/** The top of the repository, in a sandbox whose work tree is only a folder of it. */
+export const REPOSITORY_DIR = "/postern-repo";
 export const HOME_PREFIX = "state/sandbox/";
 export const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { journalAbandoned, removeContainers, type Settings, TemporaryFolders } from "@postern/host";
+import { journalAbandoned, removeContainers, TemporaryFolders } from "@postern/host";
 import { EXIT_POSTERN } from "@postern/protocol";
+import type { Settings } from "@postern/settings";
 import type { RunFolder } from "./run-folder.ts";
 
 /** Removes what a dead run left, and journals its request. With `settleMs`, its containers are looked for twice. */

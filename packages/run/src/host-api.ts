@@ -4,7 +4,8 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { check, connect, type Sandbox } from "@postern/client";
 import { openUp } from "@postern/guest";
-import { loadSettings, openHost, serveMailbox } from "@postern/host";
+import { openHost, serveMailbox } from "@postern/host";
+import { loadSettings } from "@postern/settings";
 
 export { PosternError } from "@postern/protocol";
 

@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { fateOf, forgetMailbox, ownIdentity, realPath, userFolder } from "@postern/host";
+import { fateOf, forgetMailbox, ownIdentity } from "@postern/host";
 import { codeOf, PosternError, quote } from "@postern/protocol";
+import { realPath, userFolder } from "@postern/settings";
 import { DAY_MS, isKnown, RECORD_VERSIONS, type RunRecord, type RunState, stateOf } from "./run-record.ts";
 
 const RECORD = "run.json";

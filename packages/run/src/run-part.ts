@@ -1,6 +1,7 @@
 import type { Launcher } from "@postern/client";
-import type { Host, Settings } from "@postern/host";
+import type { Host } from "@postern/host";
 import type { RunInput } from "@postern/protocol";
+import type { Settings } from "@postern/settings";
 import type { ControlServer } from "./control/control-server.ts";
 import type { RunFolder } from "./run-folder.ts";
 import type { RunOptions } from "./run-options.ts";

@@ -1,13 +1,6 @@
-import {
-  defaultPlaces,
-  hostSettings,
-  imageOfAgent,
-  isWithin,
-  projectRoot,
-  realPath,
-  type Settings,
-} from "@postern/host";
+import { imageOfAgent } from "@postern/host";
 import { MAX_DELAY_MS, PosternError, quote } from "@postern/protocol";
+import { defaultPlaces, hostSettings, isWithin, projectRoot, realPath, type Settings } from "@postern/settings";
 import { runsFolder } from "./run-folder.ts";
 import { savedFolderIn } from "./saved/place.ts";
 

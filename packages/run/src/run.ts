@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { setImmediate, setTimeout } from "node:timers/promises";
 import type { Exchange, Launcher } from "@postern/client";
-import { findEndpoint, type Host, type Observer, openHost, realPath, type Settings } from "@postern/host";
+import { findEndpoint, type Host, type Observer, openHost } from "@postern/host";
 import { EXIT_POSTERN, home, type RunInput } from "@postern/protocol";
+import { realPath, type Settings } from "@postern/settings";
 import { commandOf } from "./agents/agent-request.ts";
 import { ControlServer } from "./control/control-server.ts";
 import { RunFolder } from "./run-folder.ts";

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { isWithin, realPath } from "@postern/host";
 import { PosternError, quote, type RunInput, requestFile } from "@postern/protocol";
+import { isWithin, realPath } from "@postern/settings";
 import { RunFolder } from "./run-folder.ts";
 import type { RunState } from "./run-record.ts";
 

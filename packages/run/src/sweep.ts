@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { join } from "node:path";
-import type { Settings } from "@postern/host";
+import type { Settings } from "@postern/settings";
 import { RunFolder } from "./run-folder.ts";
 
 /** Clears away the runs whose process is dead. One on another engine is left for a day, to a run on that engine. */

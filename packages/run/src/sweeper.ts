@@ -1,5 +1,5 @@
 // Runs when a `postern run` has been killed, with its environment. Usage: sweeper.js RUN_FOLDER CONFIG_FILE
-import { loadSettings } from "@postern/host";
+import { loadSettings } from "@postern/settings";
 import { clearAway } from "./clear-away.ts";
 import { RunFolder } from "./run-folder.ts";
 

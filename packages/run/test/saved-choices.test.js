@@ -1,4 +1,4 @@
-import { hiddenFromSubfolder } from "@postern/host";
+import { hiddenFromSubfolder } from "@postern/settings";
 import { expect, test } from "vitest";
 import { layOver } from "../src/saved/choices.ts";
 import { commandLooksSecret, looksSecret } from "../src/saved/secrets.ts";

@@ -1,6 +1,6 @@
-import { type HostFlags, hostSettings } from "@postern/host";
 import { printable } from "@postern/protocol";
 import { type Check, diagnose } from "@postern/run";
+import { type HostFlags, hostSettings } from "@postern/settings";
 import { paint, print, say } from "../say.ts";
 import { untilStopped } from "../stop-signal.ts";
 

@@ -1,4 +1,5 @@
-import { hostSettings, type ImageChoice, provideOwnImage } from "@postern/host";
+import { type ImageChoice, provideOwnImage } from "@postern/host";
+import { hostSettings } from "@postern/settings";
 import { print, say } from "../say.ts";
 import { untilStopped } from "../stop-signal.ts";
 

@@ -1,13 +1,7 @@
 import { resolve } from "node:path";
-import {
-  defaultPlaces,
-  hostSettings,
-  JournalReader,
-  jsonLine,
-  type SessionDescription,
-  type ShowFlags,
-} from "@postern/host";
+import { JournalReader, jsonLine, type SessionDescription, type ShowFlags } from "@postern/host";
 import { summariseSession } from "@postern/run";
+import { defaultPlaces, hostSettings } from "@postern/settings";
 import { sessionTable, summaryText } from "../log-wording.ts";
 import { Printer } from "../printer.ts";
 import { say } from "../say.ts";

@@ -1,5 +1,6 @@
-import { type HostFlags, hostSettings, openHost, type Settings, SharedConsole, serveMailbox } from "@postern/host";
+import { openHost, SharedConsole, serveMailbox } from "@postern/host";
 import { EXIT_POSTERN, PosternError } from "@postern/protocol";
+import { type HostFlags, hostSettings, type Settings } from "@postern/settings";
 import { wantsColour } from "../say.ts";
 import { nextStopSignal, untilStopped } from "../stop-signal.ts";
 import { ownTerminal } from "../terminal/raw-terminal.ts";

@@ -1,7 +1,7 @@
 import { lstatSync, readlinkSync } from "node:fs";
 import { isAbsolute, join, relative } from "node:path";
-import type { Location } from "@postern/archive";
 import { quote } from "@postern/protocol";
+import type { Location } from "@postern/system";
 import { errorFor } from "./errors.ts";
 
 const MAX_LINKS = 40;

@@ -1,5 +1,5 @@
-import { readHostFile } from "@postern/mailbox";
 import { HOME_PREFIX, requestFile } from "@postern/protocol";
+import { readHostFile } from "@postern/system";
 import type { Launcher } from "../launcher.ts";
 import { fieldsOf, listRequests } from "../listing.ts";
 import { holderOf, sandboxId } from "../sandbox-ids.ts";

@@ -1,7 +1,7 @@
 import { createReadStream, statSync } from "node:fs";
 import { basename, join, posix } from "node:path";
-import { entryOf, type Location, openFile, packFolder, saveFile, unpackInto } from "@postern/archive";
 import { codeOf, messageOf, PosternError, quote } from "@postern/protocol";
+import { entryOf, type Location, openFile, packFolder, saveFile, unpackInto } from "@postern/system";
 import { errorFor, rethrow } from "./errors.ts";
 import type { FileRequests } from "./file-requests.ts";
 import { locate } from "./local-paths.ts";

@@ -9,7 +9,7 @@ import { isWithin, type Roots } from "./roots.ts";
 import type { Writer } from "./writer.ts";
 
 /** Only a guest that copies a folder loads the tar library. */
-export const archives = () => require("@postern/archive") as typeof import("@postern/archive");
+export const archives = () => require("@postern/system") as typeof import("@postern/system");
 
 async function* untilStopped(chunks: AsyncIterable<Buffer>, stopped: AbortSignal): AsyncGenerator<Buffer> {
   for await (const chunk of chunks) {

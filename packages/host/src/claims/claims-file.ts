@@ -1,13 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { closeSync, existsSync, fdatasyncSync, mkdirSync, openSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { writeAll } from "@postern/mailbox";
 import { PosternError, quote, type Result } from "@postern/protocol";
+import { shortHash } from "@postern/settings";
+import { writeAll } from "@postern/system";
 import writeFileAtomic from "write-file-atomic";
 import { NumberSet, type Range } from "../journal/number-set.ts";
 import type { Summary } from "../journal/summary.ts";
 import type { SandboxRecord } from "../sandboxes/sandbox-record.ts";
-import { shortHash } from "../settings/places.ts";
 import { ownIdentity, type ProcessIdentity } from "./process-identity.ts";
 
 const VERSION = 1;

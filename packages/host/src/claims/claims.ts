@@ -1,4 +1,3 @@
-import { type Folder, isPlain } from "@postern/mailbox";
 import {
   codeOf,
   DONE_FILE,
@@ -10,6 +9,7 @@ import {
   refusalLine,
   requestFile,
 } from "@postern/protocol";
+import { type Folder, isPlain } from "@postern/system";
 import type { Observation, Observer } from "../journal/observer.ts";
 import { replay } from "../journal/replay.ts";
 import { type Summary, withSecrets } from "../journal/summary.ts";

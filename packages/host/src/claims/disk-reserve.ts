@@ -1,6 +1,6 @@
 import { closeSync, ftruncateSync } from "node:fs";
-import { type Folder, writeAll } from "@postern/mailbox";
 import { codeOf } from "@postern/protocol";
+import { type Folder, writeAll } from "@postern/system";
 
 const NAME = ".reserve";
 const RESERVE_BYTES = 256 * 1024;

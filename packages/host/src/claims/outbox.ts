@@ -1,6 +1,6 @@
 import { closeSync, fstatSync } from "node:fs";
-import { type Folder, isPlain, writeAll } from "@postern/mailbox";
 import { codeOf, messageOf, PosternError, requestFile, type Stream } from "@postern/protocol";
+import { type Folder, isPlain, writeAll } from "@postern/system";
 
 /** How much more may be written, and the refusal once that is nothing. */
 export interface Allowance {

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { closeSync, openSync, readSync, unlinkSync } from "node:fs";
 import { join } from "node:path";
-import { writeAll } from "@postern/mailbox";
+import { writeAll } from "@postern/system";
 
 const MOST_FILES = 256;
 const READ_BYTES = 32 * 1024;

@@ -1,8 +1,6 @@
 import { PosternError, quote } from "@postern/protocol";
+import type { Owner, Profile, Settings } from "@postern/settings";
 import type Docker from "dockerode";
-import type { Owner } from "../settings/places.ts";
-import type { Profile } from "../settings/profiles.ts";
-import type { Settings } from "../settings/schema.ts";
 import type { EngineInfo } from "./engine.ts";
 import type { EngineTraits } from "./traits.ts";
 

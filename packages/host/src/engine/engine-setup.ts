@@ -1,10 +1,8 @@
 import { join } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
+import type { Settings } from "@postern/settings";
+import { checkApart, isWithin, type Owner, overlap, type Places, realPath, userFolder } from "@postern/settings";
 import { provideFile } from "../runtime/system-files.ts";
-import { isWithin, overlap, realPath } from "../settings/paths.ts";
-import { checkApart, type Owner, type Places } from "../settings/places.ts";
-import type { Settings } from "../settings/schema.ts";
-import { userFolder } from "../settings/user-folders.ts";
 import { type Confinement, confinementFor } from "./confinement.ts";
 import { architectureOf, type Engine, type EngineInfo } from "./engine.ts";
 import { findHostPaths, type HostPaths } from "./host-paths.ts";

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
-import { isWithin } from "../settings/paths.ts";
+import { isWithin } from "@postern/settings";
 import { type Engine, statusOf } from "./engine.ts";
 import type { Vantage } from "./traits.ts";
 

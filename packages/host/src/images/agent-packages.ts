@@ -1,5 +1,5 @@
 import { PosternError, quote } from "@postern/protocol";
-import { BUILT_IN_AGENTS, type OwnAgents } from "../settings/agents.ts";
+import { BUILT_IN_AGENTS, type OwnAgents } from "@postern/settings";
 
 export type AgentName = (typeof BUILT_IN_AGENTS)[number];
 

@@ -1,9 +1,8 @@
 import { mkdirSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { messageOf } from "@postern/protocol";
+import { DEFAULT_IMAGE, userFolder } from "@postern/settings";
 import type { Engine } from "../engine/engine.ts";
-import { DEFAULT_IMAGE } from "../settings/schema.ts";
-import { userFolder } from "../settings/user-folders.ts";
 import { findImage, STAND_IN } from "./find-image.ts";
 import { importMachineImage } from "./machine-image.ts";
 import { canPull, pull } from "./pull.ts";

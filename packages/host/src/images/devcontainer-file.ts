@@ -1,9 +1,9 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { decodeText, messageOf, PosternError, quote, userPath, validate } from "@postern/protocol";
+import { isWithin, realPath } from "@postern/settings";
 import JSON5 from "json5";
 import * as z from "zod";
-import { isWithin, realPath } from "../settings/paths.ts";
 
 const MAX_BYTES = 1024 * 1024;
 const LOCAL_VARIABLE = /\$\{(?:localEnv|env):([^:}]*)(?::([^}]*))?\}/g;

@@ -1,7 +1,7 @@
 import { messageOf, PosternError, quote } from "@postern/protocol";
+import type { OwnAgents } from "@postern/settings";
+import { DEFAULT_IMAGE } from "@postern/settings";
 import type { Engine } from "../engine/engine.ts";
-import type { OwnAgents } from "../settings/agents.ts";
-import { DEFAULT_IMAGE } from "../settings/schema.ts";
 import { type AgentPackage, agentOfImage, packageOfAgent } from "./agent-packages.ts";
 import { findImage, type Image } from "./find-image.ts";
 

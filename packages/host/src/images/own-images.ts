@@ -1,8 +1,7 @@
 import { PosternError, quote } from "@postern/protocol";
+import type { OwnAgents } from "@postern/settings";
+import { DEFAULT_IMAGE, projectFolder } from "@postern/settings";
 import { Engine } from "../engine/engine.ts";
-import type { OwnAgents } from "../settings/agents.ts";
-import { projectFolder } from "../settings/project.ts";
-import { DEFAULT_IMAGE } from "../settings/schema.ts";
 import { imageOfAgent, packageOfAgent } from "./agent-packages.ts";
 import { findImage } from "./find-image.ts";
 import { buildAgentImage, provideImage } from "./images.ts";

@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { basename } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
-import { shortHash } from "../settings/places.ts";
-import { DEFAULT_IMAGE } from "../settings/schema.ts";
+import { DEFAULT_IMAGE, shortHash } from "@postern/settings";
 import { installAgent } from "./agent-image.ts";
 import type { AgentPackage } from "./agent-packages.ts";
 import { PROJECT_PREFIX, provideImage } from "./images.ts";

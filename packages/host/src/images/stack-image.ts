@@ -1,9 +1,8 @@
 import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { DEFAULT_IMAGE, shortHash } from "@postern/settings";
 import { architectureOf, type Engine, statusOf } from "../engine/engine.ts";
 import { BUNDLE_DIR } from "../runtime/installation.ts";
-import { shortHash } from "../settings/places.ts";
-import { DEFAULT_IMAGE } from "../settings/schema.ts";
 import { provideImage } from "./images.ts";
 import { addLinuxAddons } from "./linux-addons.ts";
 import { followProgress } from "./progress.ts";

@@ -2,8 +2,8 @@ import { chmodSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Readable } from "node:stream";
-import { packFolder } from "@postern/archive";
 import { DEFAULT_PATH } from "@postern/protocol";
+import { packFolder } from "@postern/system";
 import type { Engine } from "../engine/engine.ts";
 import { followProgress } from "./progress.ts";
 

@@ -1,6 +1,6 @@
 import { lstat, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
-import type { JournalSettings } from "../settings/journal.ts";
+import type { JournalSettings } from "@postern/settings";
 import { liveFile, recordingFolder, sessionOf, transcriptFile } from "./layout.ts";
 import { stampOf } from "./parts.ts";
 

@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { dirname } from "node:path";
-import { writeAll } from "@postern/mailbox";
 import { codeOf } from "@postern/protocol";
+import { writeAll } from "@postern/system";
 import type { Entry } from "./entry.ts";
 import { jsonLine } from "./json-line.ts";
 import { NumberSet } from "./number-set.ts";

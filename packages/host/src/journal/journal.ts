@@ -1,6 +1,6 @@
 import { existsSync, renameSync } from "node:fs";
 import { codeOf, messageOf, PosternError, quote } from "@postern/protocol";
-import type { JournalSettings } from "../settings/journal.ts";
+import type { JournalSettings } from "@postern/settings";
 import { type Entry, type EntryStart, endOfEntry, isRun, startOfEntry } from "./entry.ts";
 import { Excerpt } from "./excerpt.ts";
 import { JournalFile } from "./journal-file.ts";

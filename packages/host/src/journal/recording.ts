@@ -1,8 +1,8 @@
 import { closeSync, mkdirSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { StringDecoder } from "node:string_decoder";
-import { writeAll } from "@postern/mailbox";
 import { shellLine, type TerminalSize } from "@postern/protocol";
+import { writeAll } from "@postern/system";
 import type { EntryStart } from "./entry.ts";
 import { jsonLine } from "./json-line.ts";
 import { Masker } from "./masker.ts";

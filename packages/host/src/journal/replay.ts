@@ -1,6 +1,6 @@
-import type { Folder } from "@postern/mailbox";
 import { requestFile } from "@postern/protocol";
-import { MAX_OUTPUT_BYTES } from "../settings/journal.ts";
+import { MAX_OUTPUT_BYTES } from "@postern/settings";
+import type { Folder } from "@postern/system";
 import type { Observation } from "./observer.ts";
 
 const END_BYTES = MAX_OUTPUT_BYTES / 2;

@@ -1,5 +1,5 @@
 import { rmSync, writeFileSync } from "node:fs";
-import type { JournalSettings } from "../settings/journal.ts";
+import type { JournalSettings } from "@postern/settings";
 import { SWEEP_EVERY_MS, sweep } from "./expiry.ts";
 import { liveFile } from "./layout.ts";
 

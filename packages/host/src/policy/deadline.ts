@@ -1,5 +1,5 @@
 import { PosternError } from "@postern/protocol";
-import type { Profile } from "../settings/profiles.ts";
+import type { Profile } from "@postern/settings";
 
 export interface Deadline {
   ms: number;

@@ -1,7 +1,6 @@
-import type { GitPlan } from "@postern/git";
 import type { Variables } from "@postern/protocol";
-import type { Owner } from "../settings/places.ts";
-import type { Mount } from "../settings/schema.ts";
+import type { Mount, Owner } from "@postern/settings";
+import type { GitPlan } from "@postern/work-tree";
 
 export interface SystemFiles {
   /** It also holds the masks: `empty-file` and `empty-folder`. */

@@ -1,9 +1,7 @@
 import { join } from "node:path";
 import { EGRESS_DIR, HOME_DIR, WORK_DIR } from "@postern/protocol";
-import { isWithin } from "../settings/paths.ts";
-import type { Profile } from "../settings/profiles.ts";
-import { pathInTree } from "../settings/sandbox-paths.ts";
-import type { Mount } from "../settings/schema.ts";
+import type { Mount, Profile } from "@postern/settings";
+import { isWithin, pathInTree } from "@postern/settings";
 import type { Guard, HostFacts } from "./host-facts.ts";
 
 const isCovered = (mounts: Mount[], path: string): boolean => mounts.some(({ target }) => isWithin(target, path));

@@ -1,7 +1,5 @@
 import { type HOME_DIR, layVariables, type Variables, type WORK_DIR } from "@postern/protocol";
-import type { Owner } from "../settings/places.ts";
-import type { Profile } from "../settings/profiles.ts";
-import type { Mount, SandboxLimits } from "../settings/schema.ts";
+import type { Mount, Owner, Profile, SandboxLimits } from "@postern/settings";
 import type { HostFacts } from "./host-facts.ts";
 import { mountsFor } from "./mounts.ts";
 

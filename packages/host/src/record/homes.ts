@@ -1,7 +1,7 @@
 import { lchownSync, lstatSync, lutimesSync, mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { HOME_PREFIX, PosternError, quote } from "@postern/protocol";
-import type { Owner } from "../settings/places.ts";
+import type { Owner } from "@postern/settings";
 
 export const DEFAULT_HOME = `${HOME_PREFIX}default`;
 

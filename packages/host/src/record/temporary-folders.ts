@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, rmdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { openUp } from "@postern/guest";
-import type { Owner } from "../settings/places.ts";
+import type { Owner } from "@postern/settings";
 import { giveTo } from "./homes.ts";
 
 /** The homes and work trees that last only as long as one sandbox. They are in the record root, by the host's label. */

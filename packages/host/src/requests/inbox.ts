@@ -1,4 +1,3 @@
-import { type Folder, Tail } from "@postern/mailbox";
 import {
   asPosternError,
   type Control,
@@ -8,6 +7,7 @@ import {
   PosternError,
   requestFile,
 } from "@postern/protocol";
+import { type Folder, Tail } from "@postern/system";
 import { Closed } from "./verdict.ts";
 
 const CONTROL_BYTES_A_LOOK = 64 * 1024;

@@ -1,4 +1,3 @@
-import type { Folder } from "@postern/mailbox";
 import {
   type Outcome,
   type PosternError,
@@ -7,6 +6,7 @@ import {
   type Stream,
   TextFilter,
 } from "@postern/protocol";
+import type { Folder } from "@postern/system";
 import type { Claim } from "../claims/claims.ts";
 import type { Allowance } from "../claims/outbox.ts";
 import type { SandboxKind } from "../policy/specification.ts";

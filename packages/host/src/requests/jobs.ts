@@ -1,12 +1,12 @@
-import type { Folder } from "@postern/mailbox";
 import { failure, type Outcome, type Request } from "@postern/protocol";
+import type { Limits, Settings } from "@postern/settings";
+import type { Folder } from "@postern/system";
 import type { Claim, Claims } from "../claims/claims.ts";
 import type { ClaimsFile } from "../claims/claims-file.ts";
 import type { Allowance } from "../claims/outbox.ts";
 import type { OwnTerminal } from "../console/own-terminal.ts";
 import { type Summary, summarise } from "../journal/summary.ts";
 import type { SandboxKind } from "../policy/specification.ts";
-import type { Limits, Settings } from "../settings/schema.ts";
 import { Job } from "./job.ts";
 import { outputAllowance, serviceAllowance } from "./output-budget.ts";
 import type { Ticket } from "./queue.ts";

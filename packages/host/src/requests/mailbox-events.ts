@@ -1,4 +1,4 @@
-import type { Subscribe } from "@postern/mailbox";
+import type { Subscribe } from "@postern/system";
 import { watch } from "chokidar";
 
 /**

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Folder, isPlain } from "@postern/mailbox";
 import { DISPOSABLE_PARTS, PosternError, parseRequestFile, requestFile } from "@postern/protocol";
+import { type Folder, isPlain } from "@postern/system";
 import type { ClaimsFile } from "../claims/claims-file.ts";
 import type { Pipeline } from "./pipeline.ts";
 import type { RequestCleanup } from "./request-cleanup.ts";

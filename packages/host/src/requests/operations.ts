@@ -1,4 +1,3 @@
-import type { Folder } from "@postern/mailbox";
 import {
   type AttachRequest,
   type CancelRequest,
@@ -12,6 +11,7 @@ import {
   requestFile,
   type Spawn,
 } from "@postern/protocol";
+import type { Folder } from "@postern/system";
 import type { Claims } from "../claims/claims.ts";
 import type { ClaimsFile } from "../claims/claims-file.ts";
 import type { OwnTerminal } from "../console/own-terminal.ts";

@@ -1,5 +1,5 @@
-import { type Folder, isPlain } from "@postern/mailbox";
 import { PosternError, parseRequestFile } from "@postern/protocol";
+import { type Folder, isPlain } from "@postern/system";
 import type { Allowance } from "../claims/outbox.ts";
 import type { Job } from "./job.ts";
 

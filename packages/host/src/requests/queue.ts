@@ -1,5 +1,5 @@
 import { PosternError, type Request } from "@postern/protocol";
-import type { Limits } from "../settings/schema.ts";
+import type { Limits } from "@postern/settings";
 import type { Inbox } from "./inbox.ts";
 
 /** A request's place in the queue, and then its hold on what it needed. */

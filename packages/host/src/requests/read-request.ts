@@ -1,4 +1,3 @@
-import { type Folder, IrregularFile, isShareFault } from "@postern/mailbox";
 import {
   asPosternError,
   DocumentError,
@@ -8,8 +7,9 @@ import {
   type Request,
   requestFile,
 } from "@postern/protocol";
+import type { Limits } from "@postern/settings";
+import { type Folder, IrregularFile, isShareFault } from "@postern/system";
 import type { Summary } from "../journal/summary.ts";
-import type { Limits } from "../settings/schema.ts";
 
 export interface Refusal {
   reason: PosternError;

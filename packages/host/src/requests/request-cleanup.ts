@@ -1,5 +1,5 @@
-import type { Folder } from "@postern/mailbox";
 import { DISPOSABLE_PARTS, requestFile } from "@postern/protocol";
+import type { Folder } from "@postern/system";
 
 const REMOVALS_A_ROUND = 100;
 

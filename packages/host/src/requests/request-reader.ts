@@ -1,6 +1,6 @@
-import { type Folder, isPlain } from "@postern/mailbox";
 import { PosternError, type Request, requestFile } from "@postern/protocol";
-import type { Limits } from "../settings/schema.ts";
+import type { Limits } from "@postern/settings";
+import { type Folder, isPlain } from "@postern/system";
 import { type Refusal, readRequest } from "./read-request.ts";
 import { RequestVersions } from "./request-versions.ts";
 import { Settling } from "./settling.ts";

@@ -1,9 +1,9 @@
-import { Backlog, type Folder, Notifier } from "@postern/mailbox";
 import { DONE_FILE, messageOf, PosternError, parseRequestFile, requestFile } from "@postern/protocol";
+import type { Settings } from "@postern/settings";
+import { Backlog, type Folder, Notifier } from "@postern/system";
 import type { Claims } from "../claims/claims.ts";
 import type { ClaimsFile } from "../claims/claims-file.ts";
 import { summarise } from "../journal/summary.ts";
-import type { Settings } from "../settings/schema.ts";
 import { mailboxEvents } from "./mailbox-events.ts";
 import { NumberReuse } from "./number-reuse.ts";
 import type { Pipeline } from "./pipeline.ts";

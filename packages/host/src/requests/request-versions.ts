@@ -1,6 +1,6 @@
 import type { Stats } from "node:fs";
-import { type Folder, isPlain } from "@postern/mailbox";
 import { requestFile } from "@postern/protocol";
+import { type Folder, isPlain } from "@postern/system";
 
 /** Remembers which file each request was read from, to tell when a launcher has put another at its name. */
 export class RequestVersions {

@@ -1,4 +1,4 @@
-import type { Settings } from "../settings/schema.ts";
+import type { Settings } from "@postern/settings";
 import type { CreateRunner } from "./runner.ts";
 
 // Each runner's client library is loaded only when that runner is chosen.

@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import { EGRESS_SOCKET, HOME_DIR, PosternError, WORK_DIR } from "@postern/protocol";
+import type { Profile } from "@postern/settings";
 import { execa } from "execa";
 import type { Guest } from "../link/guest.ts";
 import { frameWriter, LastWords } from "../link/streams.ts";
 import { type SandboxSpec, sourceOf } from "../policy/specification.ts";
 import { BUNDLE_DIR, nativeAddons } from "../runtime/installation.ts";
-import type { Profile } from "../settings/profiles.ts";
 import type { CreateRunner } from "./runner.ts";
 
 const PASSED_VARIABLES = /^(PATH|LANG|LANGUAGE|LC_\w+|TZ|TMPDIR|SHELL)$/;

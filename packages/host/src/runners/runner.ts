@@ -1,9 +1,7 @@
+import type { Mount, Owner, Places, Profile, Settings } from "@postern/settings";
 import type { Running } from "../engine/containers.ts";
 import type { Guest } from "../link/guest.ts";
 import type { SandboxSpec } from "../policy/specification.ts";
-import type { Owner, Places } from "../settings/places.ts";
-import type { Profile } from "../settings/profiles.ts";
-import type { Mount, Settings } from "../settings/schema.ts";
 
 export interface SideContainerSpec {
   user: Owner;

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { REJOIN_SOCKET, RUNTIME_DIR } from "@postern/protocol";
-import { shortHash } from "../settings/places.ts";
+import { shortHash } from "@postern/settings";
 import { BUNDLE_DIR } from "./installation.ts";
 
 export const LOADER = `${RUNTIME_DIR}/lib/ld.so`;

@@ -1,10 +1,9 @@
 import { chmodSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { HOME_DIR, LENT_DIR, NAME_SERVER } from "@postern/protocol";
+import type { Mount, Owner } from "@postern/settings";
 import writeFileAtomic from "write-file-atomic";
 import type { SystemFiles } from "../policy/host-facts.ts";
-import type { Owner } from "../settings/places.ts";
-import type { Mount } from "../settings/schema.ts";
 import { ZONES_DIR, zoneFile } from "./preferences.ts";
 import { runtimeCommand } from "./runtime.ts";
 

@@ -1,4 +1,4 @@
-import type { Side } from "@postern/git";
+import type { Side } from "@postern/work-tree";
 import type { SandboxKind } from "../policy/specification.ts";
 import type { Visit } from "../work-tree/work-tree.ts";
 import type { WorkTrees } from "../work-tree/work-trees.ts";

@@ -1,5 +1,5 @@
 import { PosternError, quote } from "@postern/protocol";
-import type { Settings } from "../settings/schema.ts";
+import type { Settings } from "@postern/settings";
 import type { WorkTrees } from "../work-tree/work-trees.ts";
 import type { Sandbox } from "./sandbox.ts";
 

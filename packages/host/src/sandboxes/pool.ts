@@ -1,5 +1,5 @@
+import type { Settings } from "@postern/settings";
 import type { SandboxKind } from "../policy/specification.ts";
-import type { Settings } from "../settings/schema.ts";
 import type { Sandbox } from "./sandbox.ts";
 
 // Long enough for a short command to be answered before the engine takes the processor.

@@ -1,12 +1,12 @@
 import { randomBytes } from "node:crypto";
-import type { Side } from "@postern/git";
 import { asPosternError, messageOf, PosternError } from "@postern/protocol";
+import type { Settings } from "@postern/settings";
+import { limitsOf } from "@postern/settings";
+import type { Side } from "@postern/work-tree";
 import { GuestLink } from "../link/guest-link.ts";
 import type { SandboxKind } from "../policy/specification.ts";
 import type { TemporaryFolders } from "../record/temporary-folders.ts";
 import type { Runner } from "../runners/runner.ts";
-import { limitsOf } from "../settings/profiles.ts";
-import type { Settings } from "../settings/schema.ts";
 import type { WorkTrees } from "../work-tree/work-trees.ts";
 import { GitVisits } from "./git-visits.ts";
 import { askToEndure, greet } from "./greeting.ts";

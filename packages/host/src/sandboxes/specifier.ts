@@ -1,9 +1,9 @@
 import { statSync } from "node:fs";
+import type { Owner } from "@postern/settings";
 import type { HostFacts } from "../policy/host-facts.ts";
 import { type SandboxKind, type SandboxSpec, specify } from "../policy/specification.ts";
 import type { Homes } from "../record/homes.ts";
 import type { TemporaryFolders } from "../record/temporary-folders.ts";
-import type { Owner } from "../settings/places.ts";
 import { provideMountPoints } from "../work-tree/mount-points.ts";
 import type { WorkTreeView } from "../work-tree/work-tree.ts";
 import type { WorkTrees } from "../work-tree/work-trees.ts";

@@ -1,9 +1,9 @@
-import { Folder } from "@postern/mailbox";
+import type { Settings } from "@postern/settings";
+import { Folder } from "@postern/system";
 import { ClaimsFile } from "../claims/claims-file.ts";
 import { Journal } from "../journal/journal.ts";
 import { knowingSecrets } from "../journal/observer.ts";
 import { hostSecrets } from "../journal/secrets.ts";
-import type { Settings } from "../settings/schema.ts";
 import { abandonOpenClaims } from "./recovery.ts";
 
 /** For a mailbox that will get no next watcher: journals what its dead one left unanswered as `interrupted`. */

@@ -1,5 +1,5 @@
-import type { Folder } from "@postern/mailbox";
 import { DONE_FILE, decodeText, EXIT_POSTERN, parseExitCode } from "@postern/protocol";
+import type { Folder } from "@postern/system";
 
 const PATIENCE_MS = 5000;
 

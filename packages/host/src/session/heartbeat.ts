@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Folder, readHostFile } from "@postern/mailbox";
 import { HOST_FILE, type HostInfo, messageOf, PosternError, quote } from "@postern/protocol";
+import { type Folder, readHostFile } from "@postern/system";
 import type { DiskReserve } from "../claims/disk-reserve.ts";
 import { busy } from "./vacancy.ts";
 

@@ -1,5 +1,17 @@
 import { setMaxListeners } from "node:events";
 import { type OpenRequest, PosternError, quote } from "@postern/protocol";
+import type { Limits, Settings } from "@postern/settings";
+import {
+  limitsOf,
+  type Owner,
+  ownerOf,
+  type Places,
+  type Profile,
+  pickProfile,
+  preparePlaces,
+  proxyIsInMailbox,
+  resolveProfiles,
+} from "@postern/settings";
 import type { SandboxKind } from "../policy/specification.ts";
 import { DEFAULT_HOME, Homes } from "../record/homes.ts";
 import { TemporaryFolders } from "../record/temporary-folders.ts";
@@ -12,9 +24,6 @@ import { Passes } from "../sandboxes/passes.ts";
 import { SandboxRegistry } from "../sandboxes/registry.ts";
 import type { SandboxRecord } from "../sandboxes/sandbox-record.ts";
 import { Specifier } from "../sandboxes/specifier.ts";
-import { type Owner, ownerOf, type Places, preparePlaces, proxyIsInMailbox } from "../settings/places.ts";
-import { limitsOf, type Profile, pickProfile, resolveProfiles } from "../settings/profiles.ts";
-import type { Limits, Settings } from "../settings/schema.ts";
 import { WorkTrees } from "../work-tree/work-trees.ts";
 import { EngineHealth } from "./engine-health.ts";
 

@@ -1,4 +1,3 @@
-import { type Folder, isPlain, readHostFile } from "@postern/mailbox";
 import {
   DONE_FILE,
   failure,
@@ -8,6 +7,8 @@ import {
   type Result,
   requestFile,
 } from "@postern/protocol";
+import type { Limits } from "@postern/settings";
+import { type Folder, isPlain, readHostFile } from "@postern/system";
 import type { Claims } from "../claims/claims.ts";
 import type { ClaimsFile, OpenClaim } from "../claims/claims-file.ts";
 import { Outbox } from "../claims/outbox.ts";
@@ -15,7 +16,6 @@ import type { Observer } from "../journal/observer.ts";
 import { replay } from "../journal/replay.ts";
 import { summarise } from "../journal/summary.ts";
 import { readRequest } from "../requests/read-request.ts";
-import type { Limits } from "../settings/schema.ts";
 import type { Resumption } from "./resumption.ts";
 import { withItsSecrets } from "./stored-secrets.ts";
 

@@ -1,5 +1,5 @@
-import { type Folder, isPlain } from "@postern/mailbox";
 import { LINK_VERSION, messageOf, type OpenRequest, requestFile } from "@postern/protocol";
+import { type Folder, isPlain } from "@postern/system";
 import type { ClaimsFile, OpenClaim } from "../claims/claims-file.ts";
 import { hostSecrets } from "../journal/secrets.ts";
 import { type Summary, summarise, withSecrets } from "../journal/summary.ts";

@@ -1,4 +1,4 @@
-import type { Settings } from "../settings/schema.ts";
+import type { Settings } from "@postern/settings";
 
 const FILE_ACTIONS = ["writeMany", "append", "exists", "rename", "copy", "pack", "unpack"];
 

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { Folder } from "@postern/mailbox";
 import { messageOf, PROTOCOL } from "@postern/protocol";
+import { proxyIsInMailbox } from "@postern/settings";
+import { Folder } from "@postern/system";
 import { Claims } from "../claims/claims.ts";
 import { DiskReserve } from "../claims/disk-reserve.ts";
 import type { OwnTerminal } from "../console/own-terminal.ts";
@@ -9,7 +10,6 @@ import { combine, knowingSecrets, type Observer } from "../journal/observer.ts";
 import { hostSecrets } from "../journal/secrets.ts";
 import { Pipeline } from "../requests/pipeline.ts";
 import { describeWaits } from "../requests/waits.ts";
-import { proxyIsInMailbox } from "../settings/places.ts";
 import { Heartbeat } from "./heartbeat.ts";
 import type { Host } from "./host.ts";
 import { answerOpenClaims } from "./recovery.ts";

@@ -1,8 +1,8 @@
-import type { Folder } from "@postern/mailbox";
+import { DEFAULT_LIMITS } from "@postern/settings";
+import type { Folder } from "@postern/system";
 import { MASK } from "../journal/secrets.ts";
 import { type Summary, secretsOf, summarise, withSecrets } from "../journal/summary.ts";
 import { readRequest } from "../requests/read-request.ts";
-import { DEFAULT_LIMITS } from "../settings/schema.ts";
 
 /**
  * A stored summary with its secrets found again, from the request's file. Undefined when its output must not be

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { type Folder, readHostFile } from "@postern/mailbox";
 import { DONE_FILE, PosternError, quote } from "@postern/protocol";
+import type { Limits } from "@postern/settings";
+import { type Folder, readHostFile } from "@postern/system";
 import { ClaimsFile } from "../claims/claims-file.ts";
 import type { Observer } from "../journal/observer.ts";
-import type { Limits } from "../settings/schema.ts";
 import { abandonOpenClaims, clearSession } from "./recovery.ts";
 import { checkVacant } from "./vacancy.ts";
 

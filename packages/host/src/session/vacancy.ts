@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Folder, readHostFile } from "@postern/mailbox";
 import { HOST_FILE, PosternError, quote } from "@postern/protocol";
+import { type Folder, readHostFile } from "@postern/system";
 import type { ClaimsFile } from "../claims/claims-file.ts";
 import { fateOf } from "../claims/process-identity.ts";
 

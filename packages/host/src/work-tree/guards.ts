@@ -1,11 +1,10 @@
 import { lstatSync, type Stats } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import type { Cover } from "@postern/git";
 import { PosternError, quote } from "@postern/protocol";
+import type { Profile, Settings } from "@postern/settings";
+import { hiddenPaths, isGlob, isWithin, realPath, waypoints } from "@postern/settings";
+import type { Cover } from "@postern/work-tree";
 import type { Guard } from "../policy/host-facts.ts";
-import { isGlob, isWithin, realPath, waypoints } from "../settings/paths.ts";
-import type { Profile } from "../settings/profiles.ts";
-import type { Settings } from "../settings/schema.ts";
 import { ignoresCase, otherSpellings } from "./spellings.ts";
 
 /** Each spelling is a mount. */
@@ -19,9 +18,8 @@ function look(path: string): Stats | undefined {
   }
 }
 
-/** Most runs give no glob, and load none of the code for one. */
-async function hiddenPaths(tree: string, hide: readonly string[]): Promise<readonly string[]> {
-  return hide.some(isGlob) ? (await import("../settings/hide-globs.ts")).hiddenPaths(tree, hide) : hide;
+async function pathsToHide(tree: string, hide: readonly string[]): Promise<readonly string[]> {
+  return hide.some(isGlob) ? hiddenPaths(tree, hide) : hide;
 }
 
 const parentsOf = (path: string): string[] =>
@@ -73,12 +71,12 @@ export class Guards {
 
   /** Throws `denied` for a glob that no sandbox could start with. */
   async check(): Promise<void> {
-    for (const { hide } of this.#profiles) await hiddenPaths(this.#workspace, hide);
+    for (const { hide } of this.#profiles) await pathsToHide(this.#workspace, hide);
   }
 
   /** The guards for one sandbox in `tree`, parents first. Throws `denied` when one could only be mounted through a link. */
   async forProfile(profile: Profile, tree: string, covers: Cover[]): Promise<Guard[]> {
-    const hidden = (await hiddenPaths(tree, profile.hide)).flatMap((path) => guardOn(tree, path, "hide"));
+    const hidden = (await pathsToHide(tree, profile.hide)).flatMap((path) => guardOn(tree, path, "hide"));
     const config = tree === this.#workspace ? this.#config : [];
     const covered = [
       ...config.flatMap((path) => (look(join(tree, path)) ? guardOn(tree, path, "readOnly") : this.#missing(path))),

@@ -1,12 +1,10 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
-import { HostileFolder } from "@postern/git";
 import { codeOf, messageOf, PosternError, quote } from "@postern/protocol";
+import type { Mount, Owner } from "@postern/settings";
+import { isWithin, pathInTree } from "@postern/settings";
+import { HostileFolder } from "@postern/work-tree";
 import type { Guard } from "../policy/host-facts.ts";
-import { isWithin } from "../settings/paths.ts";
-import type { Owner } from "../settings/places.ts";
-import { pathInTree } from "../settings/sandbox-paths.ts";
-import type { Mount } from "../settings/schema.ts";
 
 const refuse = (path: string, fault: string) =>
   new PosternError("denied", `the mount at ${quote(path)} in the work tree ${fault}`);

@@ -1,14 +1,11 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { type GitPlan, type GitVisit, removeOldCommondirs, WorkTreeGit } from "@postern/git";
 import { PosternError } from "@postern/protocol";
+import type { Owner, Places, Settings } from "@postern/settings";
+import { isWithin, limitsOf, type Profile, resolveWorkPath } from "@postern/settings";
+import { type GitPlan, type GitVisit, removeOldCommondirs, WorkTreeGit } from "@postern/work-tree";
 import type { Guard } from "../policy/host-facts.ts";
 import type { SandboxKind } from "../policy/specification.ts";
-import { isWithin } from "../settings/paths.ts";
-import type { Owner, Places } from "../settings/places.ts";
-import { limitsOf, type Profile } from "../settings/profiles.ts";
-import { resolveWorkPath } from "../settings/sandbox-paths.ts";
-import type { Settings } from "../settings/schema.ts";
 import { GitNotices } from "./git-notices.ts";
 import { gitVariables } from "./git-variables.ts";
 import { Guards, replacedGuard } from "./guards.ts";

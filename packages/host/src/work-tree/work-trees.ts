@@ -1,4 +1,4 @@
-import type { Profile } from "../settings/profiles.ts";
+import type { Profile } from "@postern/settings";
 import { WorkTree, type WorkTreeParts } from "./work-tree.ts";
 
 /** The host's work tree, and those that profiles have of their own. */

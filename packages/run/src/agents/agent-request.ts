@@ -1,6 +1,7 @@
 import { dirname } from "node:path/posix";
-import { imageOfAgent, type OwnAgents } from "@postern/host";
+import { imageOfAgent } from "@postern/host";
 import { homePath, type RunInput } from "@postern/protocol";
+import type { OwnAgents } from "@postern/settings";
 import { agentsInConfig, presetOf } from "./own-presets.ts";
 
 /** Where a run with `--import-settings` has the files that are to go into its home. */

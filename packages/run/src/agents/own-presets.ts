@@ -1,4 +1,5 @@
-import { agentNamed, hostSettings, isBuiltInAgent, type OwnAgents } from "@postern/host";
+import { agentNamed, isBuiltInAgent } from "@postern/host";
+import { hostSettings, type OwnAgents } from "@postern/settings";
 import { PLACEHOLDER, PRESETS, type Preset, routeUrl } from "./presets.ts";
 
 /** The user's own agents. A built-in one needs no config, so none is read for it. */

@@ -1,6 +1,5 @@
-import { REPOSITORY_DIR } from "@postern/git";
 import type { AgentName } from "@postern/host";
-import { PROXY_PORT, WORK_DIR } from "@postern/protocol";
+import { PROXY_PORT, REPOSITORY_DIR, WORK_DIR } from "@postern/protocol";
 
 /** How to run one agent in a sandbox. Its home and image are named after it. */
 export interface Preset {

@@ -1,6 +1,6 @@
 import { keyWanted, type Route } from "@postern/egress";
-import type { OwnAgents } from "@postern/host";
 import { type HostInfo, PosternError } from "@postern/protocol";
+import type { OwnAgents } from "@postern/settings";
 import { presetOf } from "./own-presets.ts";
 
 export const routeOfAgent = (name: string, own?: OwnAgents): string => presetOf(name, own).route;

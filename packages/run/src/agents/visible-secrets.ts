@@ -1,8 +1,9 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { findSecrets } from "@postern/git";
-import { type Host, hiddenPaths, isWithin } from "@postern/host";
+import type { Host } from "@postern/host";
 import { printable, type RunInput, shellLine } from "@postern/protocol";
+import { hiddenPaths, isWithin } from "@postern/settings";
+import { findSecrets } from "@postern/work-tree";
 import { subjectOf } from "../review/subject.ts";
 
 const VERSION = 1;

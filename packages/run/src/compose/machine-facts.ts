@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
-import { findEndpoint, realPath } from "@postern/host";
+import { findEndpoint } from "@postern/host";
 import { PosternError, quote } from "@postern/protocol";
+import { realPath } from "@postern/settings";
 import { execa } from "execa";
 import type { StackPlan } from "./stack-file.ts";
 

@@ -1,7 +1,7 @@
 import { appendFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { defaultPlaces, isWithin, realPath, userFolder } from "@postern/host";
 import { codeOf, PosternError, quote } from "@postern/protocol";
+import { defaultPlaces, isWithin, realPath, userFolder } from "@postern/settings";
 import { FIRST_LINE } from "./stack-file.ts";
 
 const FILE = "compose.yaml";

@@ -1,8 +1,8 @@
 import { dirname } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { formatRule, loadSettings as loadProxySettings, ROUTE_NAME } from "@postern/egress";
-import { loadSettings, type Settings } from "@postern/host";
 import { userPath } from "@postern/protocol";
+import { loadSettings, type Settings } from "@postern/settings";
 import { routeOfAgent } from "../agents/requirements.ts";
 import type { ProxyFlags } from "../proxy/proxy-flags.ts";
 import type { StackPlan } from "./stack-file.ts";

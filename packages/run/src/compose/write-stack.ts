@@ -1,14 +1,7 @@
 import { statSync } from "node:fs";
-import {
-  agentNamed,
-  hostSettings,
-  imageOfAgent,
-  isWithin,
-  provideOwnImage,
-  realPath,
-  resolveProfiles,
-} from "@postern/host";
+import { agentNamed, imageOfAgent, provideOwnImage } from "@postern/host";
 import { PosternError, quote, shellLine } from "@postern/protocol";
+import { hostSettings, isWithin, realPath, resolveProfiles } from "@postern/settings";
 import type { ProxyFlags } from "../proxy/proxy-flags.ts";
 import type { PolicyFlags } from "../run-settings.ts";
 import { composeProgram, engineSocket, gitAuthor, repositoryFolders } from "./machine-facts.ts";

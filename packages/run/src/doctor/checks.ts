@@ -1,5 +1,6 @@
-import { hasOwnKernel, type Profile } from "@postern/host";
+import { hasOwnKernel } from "@postern/host";
 import { EGRESS_SOCKET } from "@postern/protocol";
+import type { Profile } from "@postern/settings";
 import type { Findings } from "./probe.ts";
 
 export interface Check {

@@ -1,17 +1,9 @@
 import { mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Launcher } from "@postern/client";
-import {
-  forgetMailbox,
-  type HostOptions,
-  isWithin,
-  openHost,
-  RUNTIME_NODE,
-  realPath,
-  type Settings,
-  userFolder,
-} from "@postern/host";
+import { forgetMailbox, type HostOptions, openHost, RUNTIME_NODE } from "@postern/host";
 import { messageOf, PosternError, quote, RUNTIME_DIR } from "@postern/protocol";
+import { isWithin, realPath, type Settings, userFolder } from "@postern/settings";
 import { withOwnWatcher } from "../own-watcher.ts";
 import { type Check, judge } from "./checks.ts";
 import { type Findings, probe } from "./probe.ts";

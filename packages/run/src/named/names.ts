@@ -1,4 +1,4 @@
-import { loadSettings } from "@postern/host";
+import { loadSettings } from "@postern/settings";
 import { RunFolder } from "../run-folder.ts";
 import { untilOver } from "../runs.ts";
 

@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
 import { listenOn, type Order, type Settings } from "@postern/egress";
-import { isWithin, realPath } from "@postern/host";
 import { PosternError, quote, userPath } from "@postern/protocol";
+import { isWithin, realPath } from "@postern/settings";
 import { ControlServer } from "../control/control-server.ts";
 import { serveProxyRequests } from "./requests.ts";
 import { ProxySupervisor } from "./supervisor.ts";

@@ -1,6 +1,6 @@
 import { basename } from "node:path";
-import { listPrivateFolders, removePrivateFolder, type StoredFolder } from "@postern/git";
-import { isWithin, realPath } from "@postern/host";
+import { isWithin, realPath } from "@postern/settings";
+import { listPrivateFolders, removePrivateFolder, type StoredFolder } from "@postern/work-tree";
 import { allRuns } from "../runs.ts";
 import type { Kept } from "./homes.ts";
 import { diskUsage, makeRemovable, type Unsized } from "./leftover.ts";

@@ -1,7 +1,8 @@
 import { lstatSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { hasWatcher, isWithin, realPath, userFolder } from "@postern/host";
+import { hasWatcher } from "@postern/host";
 import { HOME_PREFIX } from "@postern/protocol";
+import { isWithin, realPath, userFolder } from "@postern/settings";
 import { allRuns } from "../runs.ts";
 import { diskUsage, makeRemovable, type Unsized } from "./leftover.ts";
 

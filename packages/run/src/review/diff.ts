@@ -1,5 +1,5 @@
-import { type Change, type Entry, type Objects, patchOf } from "@postern/git";
 import { printable } from "@postern/protocol";
+import { type Change, type Entry, type Objects, patchOf } from "@postern/work-tree";
 import type { Outcome } from "./outcome.ts";
 import { chooseOutcome, type ReviewOptions } from "./recorded-runs.ts";
 import { isRunByHost } from "./run-by-host.ts";

@@ -1,4 +1,4 @@
-import type { Change, History } from "@postern/git";
+import type { Change, History } from "@postern/work-tree";
 import type { RecordedRun, Store } from "./store.ts";
 
 /** What a run did, or has done so far. */

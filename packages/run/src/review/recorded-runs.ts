@@ -1,7 +1,7 @@
 import { dirname, relative, resolve } from "node:path";
-import { isUnder, type TreePath, toTreePath } from "@postern/git";
-import { isWithin, realPath } from "@postern/host";
 import { PosternError, quote } from "@postern/protocol";
+import { isWithin, realPath } from "@postern/settings";
+import { isUnder, type TreePath, toTreePath } from "@postern/work-tree";
 import type { Outcome } from "./outcome.ts";
 import { finishKilledRuns, readOutcome } from "./recording.ts";
 import { isRunning, type RecordedRun, Store } from "./store.ts";

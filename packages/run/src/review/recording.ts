@@ -1,5 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { rmSync } from "node:fs";
+import { ownIdentity } from "@postern/host";
+import { codeOf } from "@postern/protocol";
 import {
   compareSnapshots,
   type History,
@@ -10,9 +12,7 @@ import {
   type Snapshot,
   saveSnapshot,
   takeSnapshot,
-} from "@postern/git";
-import { ownIdentity } from "@postern/host";
-import { codeOf } from "@postern/protocol";
+} from "@postern/work-tree";
 import type { Outcome } from "./outcome.ts";
 import { isRunning, lastActive, type RecordedRun, Store, VERSION } from "./store.ts";
 import { closingLines } from "./summary.ts";

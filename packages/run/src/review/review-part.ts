@@ -1,7 +1,7 @@
 import type { Launcher } from "@postern/client";
-import { isLeftOutByRule, omissionsOf } from "@postern/git";
 import type { Host } from "@postern/host";
 import { codeOf, messageOf, PosternError } from "@postern/protocol";
+import { isLeftOutByRule, omissionsOf } from "@postern/work-tree";
 import type { RunPart, RunPlan } from "../run-part.ts";
 import { beginRun, endRun } from "./recording.ts";
 import { type RecordedRun, Store } from "./store.ts";

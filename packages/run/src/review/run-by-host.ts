@@ -1,4 +1,4 @@
-import { type Change, type Objects, textOf } from "@postern/git";
+import { type Change, type Objects, textOf } from "@postern/work-tree";
 
 /** Files that a shell, an editor, a build, CI or an agent on the host acts on, often without being asked to. */
 const RUN_BY_HOST = [

@@ -1,9 +1,10 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { type GitPosition, type History, Objects } from "@postern/git";
-import { fateOf, type ProcessIdentity, userFolder } from "@postern/host";
+import { fateOf, type ProcessIdentity } from "@postern/host";
 import { codeOf, PosternError, quote } from "@postern/protocol";
+import { userFolder } from "@postern/settings";
+import { type GitPosition, type History, Objects } from "@postern/work-tree";
 import { withLock } from "./lock.ts";
 
 export const VERSION = 1;

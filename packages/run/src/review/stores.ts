@@ -1,6 +1,6 @@
 import { readdirSync, rmdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { keepSnapshots } from "@postern/git";
+import { keepSnapshots } from "@postern/work-tree";
 import { isRunning, lastActive, type RecordedRun, Store } from "./store.ts";
 
 const KEPT_RUNS = 20;

@@ -1,5 +1,5 @@
-import { isRecorded } from "@postern/git";
 import { printable } from "@postern/protocol";
+import { isRecorded } from "@postern/work-tree";
 import type { Outcome } from "./outcome.ts";
 import { isRunByHost } from "./run-by-host.ts";
 import { historyLines, nameOf, some, statusOf, worthListing } from "./wording.ts";

@@ -1,3 +1,4 @@
+import { PosternError, printable } from "@postern/protocol";
 import {
   type Change,
   isRecorded,
@@ -6,8 +7,7 @@ import {
   type RestoredHistory,
   restore,
   restoreHistory,
-} from "@postern/git";
-import { PosternError, printable } from "@postern/protocol";
+} from "@postern/work-tree";
 import { chooseOutcome, type ReviewOptions } from "./recorded-runs.ts";
 import { caveats } from "./summary.ts";
 import { counted, isFolderOnly, nameOf, placeOf, shown, some, worthListing } from "./wording.ts";

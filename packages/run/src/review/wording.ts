@@ -1,5 +1,5 @@
-import { type Change, type History, isUnder, type TreePath, textOf } from "@postern/git";
 import { printable } from "@postern/protocol";
+import { type Change, type History, isUnder, type TreePath, textOf } from "@postern/work-tree";
 
 const MOST_NAMED = 5;
 const MOST_CHARACTERS = 120;

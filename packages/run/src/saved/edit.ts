@@ -1,6 +1,6 @@
 import { expandRules, formatRule } from "@postern/egress";
-import { hostSettings, pickProfile, resolveProfiles } from "@postern/host";
 import { PosternError, quote } from "@postern/protocol";
+import { hostSettings, pickProfile, resolveProfiles } from "@postern/settings";
 import { ControlServer } from "../control/control-server.ts";
 import type { RunOptions } from "../run-options.ts";
 import { planParts } from "../run-parts.ts";

@@ -1,6 +1,6 @@
 import { splitList } from "@postern/egress";
-import { hostSettings, limitsOf, resolveProfiles, type Settings, settingLayers } from "@postern/host";
 import { shellLine } from "@postern/protocol";
+import { hostSettings, limitsOf, resolveProfiles, type Settings, settingLayers } from "@postern/settings";
 import { runSettings } from "../run-settings.ts";
 import { type Choices, nameOf } from "./choices.ts";
 import { savedPlace } from "./place.ts";

@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { join, relative } from "node:path";
-import { folderLabel, isWithin, projectFolder, realPath, userFolder } from "@postern/host";
 import { userPath } from "@postern/protocol";
+import { folderLabel, isWithin, projectFolder, realPath, userFolder } from "@postern/settings";
 
 /** Where a work tree's saved settings are. */
 export interface SavedPlace {

@@ -1,4 +1,4 @@
-import { hiddenFromSubfolder, variableFor } from "@postern/host";
+import { hiddenFromSubfolder, variableFor } from "@postern/settings";
 import { type Choices, choicesIn, nameOf } from "./choices.ts";
 import type { SavedPlace } from "./place.ts";
 

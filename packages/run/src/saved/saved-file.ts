@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
-import { formatVersion, isWithin, realPath } from "@postern/host";
 import { messageOf, PosternError, parseDocument, quote, text, validate } from "@postern/protocol";
+import { formatVersion, isWithin, realPath } from "@postern/settings";
 import writeFileAtomic from "write-file-atomic";
 import * as z from "zod";
 import { type Choices, choicesIn, LASTING } from "./choices.ts";

@@ -1,6 +1,6 @@
 import { join } from "node:path";
-import { isWithin, realPath } from "@postern/host";
 import { PosternError, quote, userPath } from "@postern/protocol";
+import { isWithin, realPath } from "@postern/settings";
 import { type Choices, choicesIn, flagName, nameOf } from "./choices.ts";
 import type { SavedPlace } from "./place.ts";
 import { commandLooksSecret, looksSecret } from "./secrets.ts";

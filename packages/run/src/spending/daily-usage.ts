@@ -1,7 +1,7 @@
 import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { userFolder } from "@postern/host";
 import { codeOf, PosternError, quote } from "@postern/protocol";
+import { userFolder } from "@postern/settings";
 
 const VERSION = 1;
 

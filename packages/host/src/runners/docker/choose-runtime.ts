@@ -1,10 +1,9 @@
 import { existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, messageOf } from "@postern/protocol";
+import { DEFAULT_IMAGE, shortHash } from "@postern/settings";
 import { provideImage } from "../../images/images.ts";
 import { provideRuntime, runtimeFromNode } from "../../runtime/runtime.ts";
-import { shortHash } from "../../settings/places.ts";
-import { DEFAULT_IMAGE } from "../../settings/schema.ts";
 import type { DockerSetup, Runtime } from "./docker-setup.ts";
 
 async function fromImage(setup: DockerSetup, name: string, because: string): Promise<Runtime> {

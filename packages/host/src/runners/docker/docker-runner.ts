@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { EGRESS_DIR, EGRESS_SOCKET, HOME_DIR, PosternError, PROXY_PORT, WORK_DIR } from "@postern/protocol";
+import type { Owner } from "@postern/settings";
 import { checkEnforceable } from "../../engine/confinement.ts";
 import { Containers, type Running } from "../../engine/containers.ts";
 import { Engine } from "../../engine/engine.ts";
@@ -11,7 +12,6 @@ import type { Guest } from "../../link/guest.ts";
 import { frameWriter, LastWords } from "../../link/streams.ts";
 import type { SandboxSpec } from "../../policy/specification.ts";
 import { LOADER, markUsed, REJOIN_COMMAND } from "../../runtime/runtime.ts";
-import type { Owner } from "../../settings/places.ts";
 import type { CreateRunner, Runner } from "../runner.ts";
 import { chooseRuntime } from "./choose-runtime.ts";
 import type { DockerSetup, Runtime } from "./docker-setup.ts";

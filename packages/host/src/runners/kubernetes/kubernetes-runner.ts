@@ -1,8 +1,8 @@
 import { PosternError } from "@postern/protocol";
+import type { Owner } from "@postern/settings";
 import type { Guest } from "../../link/guest.ts";
 import type { SandboxSpec } from "../../policy/specification.ts";
 import { REJOIN_COMMAND } from "../../runtime/runtime.ts";
-import type { Owner } from "../../settings/places.ts";
 import type { CreateRunner, Runner, RunnerContext } from "../runner.ts";
 import { addressTowards } from "./check-listener.ts";
 import { Cluster } from "./cluster.ts";

@@ -2,10 +2,10 @@ import { randomUUID } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, PosternError, quote } from "@postern/protocol";
+import { type Places, shortHash } from "@postern/settings";
 import { giveTo } from "../../record/homes.ts";
 import { BUNDLE_DIR } from "../../runtime/installation.ts";
 import { markUsed } from "../../runtime/runtime.ts";
-import { type Places, shortHash } from "../../settings/places.ts";
 import { type PodBasis, placementOf } from "./pod-spec.ts";
 import { POD_FILES, type StoragePlan } from "./pod-storage.ts";
 

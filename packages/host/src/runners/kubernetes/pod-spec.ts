@@ -1,10 +1,9 @@
 import { randomBytes } from "node:crypto";
 import type { V1Container, V1OwnerReference, V1Pod, V1PodSpec } from "@kubernetes/client-node";
 import { NAME_SERVER, SEALED_VARIABLE } from "@postern/protocol";
+import type { Owner, Placement, Settings } from "@postern/settings";
 import { type SandboxSpec, SYSCTLS } from "../../policy/specification.ts";
 import { GUEST_COMMAND } from "../../runtime/runtime.ts";
-import type { Owner } from "../../settings/places.ts";
-import type { Placement, Settings } from "../../settings/schema.ts";
 import type { Storage } from "./pod-storage.ts";
 
 export const OWNER_LABEL = "postern.owner";

@@ -1,11 +1,11 @@
 import { join, relative } from "node:path/posix";
 import type { V1Volume, V1VolumeMount } from "@kubernetes/client-node";
 import { RUNTIME_DIR, WORK_DIR } from "@postern/protocol";
+import type { Mount } from "@postern/settings";
+import { isWithin } from "@postern/settings";
 import { scratchFolders } from "../../policy/mounts.ts";
 import type { SandboxSpec } from "../../policy/specification.ts";
 import type { SupplyTask } from "../../runtime/supply-runtime.ts";
-import { isWithin } from "../../settings/paths.ts";
-import type { Mount } from "../../settings/schema.ts";
 
 /** The watcher's own folder beside the homes. No sandbox can write it. */
 export const POD_FILES = "supplies";

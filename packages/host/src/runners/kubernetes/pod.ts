@@ -1,6 +1,6 @@
 import type { V1Pod } from "@kubernetes/client-node";
 import { PosternError } from "@postern/protocol";
-import type { Settings } from "../../settings/schema.ts";
+import type { Settings } from "@postern/settings";
 import type { Cluster } from "./cluster.ts";
 import { isRunning, mainOf, said, startFailure, unscheduled } from "./pod-status.ts";
 

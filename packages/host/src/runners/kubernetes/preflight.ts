@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import type { V1Pod } from "@kubernetes/client-node";
 import { messageOf, PosternError, quote } from "@postern/protocol";
-import type { Owner } from "../../settings/places.ts";
+import type { Owner } from "@postern/settings";
 import type { RunnerContext } from "../runner.ts";
 import { type Cluster, statusOf } from "./cluster.ts";
 import { claimName, type StoragePlan } from "./pod-storage.ts";

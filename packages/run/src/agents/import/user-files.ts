@@ -1,7 +1,7 @@
 import { lstatSync, readdirSync, readFileSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { isWithin, realPath } from "@postern/host";
 import { codeOf } from "@postern/protocol";
+import { isWithin, realPath } from "@postern/settings";
 import { isCredentialFile } from "./credentials.ts";
 import { type LeaveOut, MAY_HOLD_CREDENTIAL } from "./settings-file.ts";
 

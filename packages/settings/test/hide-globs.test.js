@@ -1,0 +1,51 @@
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { Cleanup, scratch } from "../../../test/rig/scratch.js";
+import { hiddenPaths } from "../src/hide-globs.ts";
+
+function treeOf(names) {
+  const cleanup = new Cleanup();
+  onTestFinished(() => cleanup.run());
+  const tree = scratch(cleanup);
+  for (const name of names) {
+    mkdirSync(dirname(join(tree, name)), { recursive: true });
+    writeFileSync(join(tree, name), "");
+  }
+  return tree;
+}
+
+const NAMES = [".env", ".ENV.local", "api/.env", "app/(shop)/[id]/a.key", "app/i/b.key", "keys/a\nb", "!x"];
+
+test.for([
+  [".env*", [".ENV.local", ".env"]],
+  ["**/.env", [".env", "api/.env"]],
+  ["*/.e?v", ["api/.env"]],
+  ["**/*.{key,pem}", ["app/(shop)/[id]/a.key", "app/i/b.key"]],
+  ["app/(shop)/[id]/*", ["app/(shop)/[id]/a.key"]],
+  ["keys/**", ["keys/a\nb"]],
+  ["keys/a*", ["keys/a\nb"]],
+  [".g*", []],
+  ["!*", ["!x"]],
+  ["missing/*", []],
+  ["app/[id]", ["app/[id]"]],
+  ["{a,b}", ["{a,b}"]],
+])("hiding %j hides %j", ([glob, paths]) => {
+  const tree = treeOf([...NAMES, ".git/.env", "node_modules/x/.env"]);
+  expect(hiddenPaths(tree, [glob]).sort()).toEqual(paths);
+});
+
+test("a glob enters no link, and is refused only for one that leads to something visible", () => {
+  const tree = treeOf([".env.dev", "config/live"]);
+  symlinkSync(treeOf([".env"]), join(tree, "elsewhere"));
+  symlinkSync(".env.dev", join(tree, ".env"));
+  expect(hiddenPaths(tree, ["**/.env*", "*/.env"])).toEqual([".env.dev"]);
+  symlinkSync("config/live", join(tree, ".env.live"));
+  expect(() => hiddenPaths(tree, [".env*"])).toThrow('hide its target "config/live" too');
+  expect(hiddenPaths(tree, [".env*", "config"])).toEqual(["config", ".env.dev"]);
+});
+
+test("a glob with too many matches is refused", () => {
+  const tree = treeOf(Array.from({ length: 501 }, (_, n) => `keys/${n}`));
+  expect(() => hiddenPaths(tree, ["keys/*"])).toThrow("hide their folders instead");
+});

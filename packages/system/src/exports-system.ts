@@ -1,0 +1,13 @@
+export { entryOf } from "./archive/failures.ts";
+export type { Location } from "./archive/location.ts";
+export { openFile, saveFile } from "./archive/one-file.ts";
+export { packFolder } from "./archive/pack.ts";
+export { type UnpackLimits, unpackInto } from "./archive/unpack.ts";
+export { connectForBulk } from "./bulk-socket.ts";
+export { HAS_PROC } from "./has-proc.ts";
+export { Folder, IrregularFile, isPlain, isShareFault, writeAll } from "./mailbox/folder.ts";
+export { readHostFile } from "./mailbox/host-file.ts";
+export { OpenFolder } from "./open-folder.ts";
+export { type ProcessFacts, processFacts, processWorld } from "./processes.ts";
+export { findTop } from "./repository-top.ts";
+export { dialWithoutLinks, socketAddress } from "./sockets.ts";

@@ -1,0 +1,300 @@
+import * as fs from "node:fs";
+import { codeOf, PosternError } from "@postern/protocol";
+import { OpenFolder } from "../open-folder.ts";
+
+const { O_RDONLY, O_WRONLY, O_NOFOLLOW, O_NONBLOCK, O_NOCTTY } = fs.constants;
+const FILE_MODE = 0o644;
+const COPY_BYTES = 1024 * 1024;
+
+/** A name in the mailbox holds something other than a plain file with one name. */
+export class IrregularFile extends PosternError {
+  readonly hardLinked: boolean;
+
+  constructor(name: string, stats: fs.Stats) {
+    const kind = stats.isSymbolicLink() ? "a link" : stats.isDirectory() ? "a folder" : "a FIFO, socket or device";
+    super("invalid_request", `${name} is ${stats.isFile() ? "a hard link" : kind}: write a plain file`);
+    this.hardLinked = stats.isFile();
+  }
+}
+
+// Names need to be unique, not secret, and node:crypto would cost every launcher its loading time.
+const uniqueTag = (): string => Math.random().toString(36).slice(2);
+
+export const isPlain = (stats: fs.Stats | undefined): boolean => stats?.isFile() === true && stats.nlink <= 1;
+
+const SHARE_FAULTS = ["ESTALE", "EIO", "EINTR", "EAGAIN", "ETIMEDOUT", "ENOTCONN", "EHOSTDOWN", "EMFILE", "ENFILE"];
+
+/** An error that says nothing about a file, only that it cannot be reached just now. */
+export const isShareFault = (error: unknown): boolean => SHARE_FAULTS.includes(codeOf(error) ?? "");
+
+/** A share that answers ESTALE has usually looked the name up afresh by the next call. */
+function twice<T>(attempt: () => T): T {
+  try {
+    return attempt();
+  } catch (error) {
+    if (!isShareFault(error)) throw error;
+    return attempt();
+  }
+}
+
+export function writeAll(fd: number, bytes: Uint8Array, position?: number): void {
+  for (let done = 0; done < bytes.length; ) {
+    const at = position === undefined ? null : position + done;
+    done += twice(() => fs.writeSync(fd, bytes, done, bytes.length - done, at));
+  }
+}
+
+function fill(fd: number, text: string): void {
+  try {
+    writeAll(fd, Buffer.from(text));
+  } finally {
+    fs.closeSync(fd);
+  }
+}
+
+/**
+ * A folder that someone else can write. Nothing here follows a link, blocks on a FIFO or writes to a file that has a
+ * name elsewhere. The calls are synchronous: each takes microseconds, less than a trip through the thread pool.
+ */
+export class Folder {
+  /** The path as the user gave it, for messages. */
+  readonly name: string;
+  readonly #folder: OpenFolder;
+  readonly #tag = uniqueTag();
+  #temporaries = 0;
+  #closed = false;
+
+  /** A launcher has nothing to fear from where the folder leads, so to it the folder is not `hostile`. */
+  constructor(path: string, { hostile = true } = {}) {
+    this.name = path;
+    this.#folder = OpenFolder.open(path, { hostile });
+  }
+
+  get deleted(): boolean {
+    try {
+      return this.#closed || this.#folder.gone;
+    } catch (error) {
+      if (!isShareFault(error)) throw error;
+      return false;
+    }
+  }
+
+  get freeBytes(): number {
+    const { bavail, bsize } = this.#at("", (place) => fs.statfsSync(place));
+    return bavail * bsize;
+  }
+
+  list(): string[] {
+    return twice(() => this.#at("", (place) => fs.readdirSync(place)));
+  }
+
+  stat(name: string): fs.Stats | undefined {
+    try {
+      return twice(() => this.#at(name, (place) => fs.lstatSync(place, { throwIfNoEntry: false })));
+    } catch (error) {
+      if (codeOf(error) !== "ENOENT") throw error;
+      return undefined;
+    }
+  }
+
+  /**
+   * Makes a caching share look at the file again. Linking a name to itself always fails, but the kernel first
+   * revalidates the name, which is the only way to learn a FUSE file's new size before its attributes expire.
+   */
+  refresh(name: string): void {
+    const limit = Error.stackTraceLimit;
+    Error.stackTraceLimit = 0;
+    try {
+      this.#at(name, (place) => fs.linkSync(place, place));
+    } catch {
+      // The failure is the point.
+    } finally {
+      Error.stackTraceLimit = limit;
+    }
+  }
+
+  /** Up to `most` bytes from `offset`, and the file's size; undefined when there is no such file, or it was just replaced. */
+  read(name: string, most: number, offset = 0, into?: Buffer): { bytes: Buffer; size: number } | undefined {
+    const seen = this.stat(name);
+    if (!seen) return undefined;
+    if (!isPlain(seen)) throw new IrregularFile(name, seen);
+    const length = Math.max(0, Math.min(most, seen.size - offset));
+    const bytes = into ?? Buffer.allocUnsafe(length);
+    if (length === 0) return { bytes: bytes.subarray(0, 0), size: seen.size };
+    const fd = this.#open(name);
+    if (fd === undefined) return undefined;
+    try {
+      if (!this.#isStill(name, seen, fd)) return undefined;
+      return {
+        bytes: bytes.subarray(
+          0,
+          twice(() => fs.readSync(fd, bytes, 0, length, offset)),
+        ),
+        size: seen.size,
+      };
+    } finally {
+      fs.closeSync(fd);
+    }
+  }
+
+  /** A small file's text, or undefined when it is missing or no plain file. */
+  readText(name: string, most = 64 * 1024): string | undefined {
+    try {
+      return this.read(name, most)?.bytes.toString();
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** Creates a file exclusively and returns its descriptor. Throws EEXIST when the name is taken. */
+  create(name: string): number {
+    const fd = this.#openAs(name, "wx");
+    try {
+      fs.fchmodSync(fd, FILE_MODE);
+    } catch {
+      // Some shares have fixed modes.
+    }
+    return fd;
+  }
+
+  /** Opens a plain file for writing, without changing it. Undefined when there is none. */
+  reopen(name: string): number | undefined {
+    const seen = this.stat(name);
+    if (!seen) return undefined;
+    if (!isPlain(seen)) throw new IrregularFile(name, seen);
+    const fd = this.#openAs(name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    try {
+      if (this.#isStill(name, seen, fd)) return fd;
+      throw new PosternError("invalid_request", `${name} was replaced`);
+    } catch (error) {
+      fs.closeSync(fd);
+      throw error;
+    }
+  }
+
+  /** Creates a file exclusively, in place of whatever was planted at its name. */
+  recreate(name: string): number {
+    return this.#evicting(name, () => this.create(name));
+  }
+
+  /** Makes a file appear whole, in place of whatever has its name. */
+  publish(name: string, text: string): void {
+    this.#replace(name, (fd) => fill(fd, text));
+  }
+
+  /** Replaces a file by one with the same bytes from `start` to `end`, and a hole before. Returns its descriptor. */
+  dropStart(name: string, start: number, end: number): number {
+    const buffer = Buffer.allocUnsafe(COPY_BYTES);
+    let copy: number | undefined;
+    try {
+      this.#replace(name, (fd) => {
+        copy = fd;
+        for (let at = start; at < end; at += COPY_BYTES) {
+          const found = this.read(name, Math.min(COPY_BYTES, end - at), at, buffer);
+          if (found) writeAll(fd, found.bytes, at);
+        }
+      });
+      return copy as number;
+    } catch (error) {
+      if (copy !== undefined) fs.closeSync(copy);
+      throw error;
+    }
+  }
+
+  /** Makes a file appear unless its name is taken. Returns whether it did. */
+  publishFirst(name: string, text: string): boolean {
+    try {
+      fill(this.create(name), text);
+      return true;
+    } catch (error) {
+      if (codeOf(error) === "EEXIST") return false;
+      // A full disk lets the file be made and not filled.
+      if ((error as NodeJS.ErrnoException).syscall === "write") this.remove(name);
+      throw error;
+    }
+  }
+
+  /** Leaves a name that is there and cannot be read: a link to nowhere, or nothing on a share that has no links. */
+  hollow(name: string): void {
+    const temporary = `.tmp-${this.#tag}-${this.#temporaries++}`;
+    try {
+      this.#at(temporary, (place) => fs.symlinkSync(".nowhere", place));
+      this.#held.rename(temporary, name);
+    } catch {
+      for (const leftover of [temporary, name]) this.remove(leftover);
+    }
+  }
+
+  /** Frees a name. A folder with contents is moved aside, since walking into it could be led through a link. */
+  remove(name: string): void {
+    const stats = this.stat(name);
+    if (!stats) return;
+    try {
+      this.#at(name, stats.isDirectory() ? fs.rmdirSync : fs.unlinkSync);
+    } catch (error) {
+      if (codeOf(error) === "ENOENT") return;
+      if (!stats.isDirectory()) throw error;
+      this.#held.rename(name, `.evicted-${uniqueTag()}`);
+    }
+  }
+
+  close(): void {
+    if (!this.#closed) this.#folder.close();
+    this.#closed = true;
+  }
+
+  get #held(): OpenFolder {
+    // The descriptor's number could by now name another folder.
+    if (this.#closed) throw new PosternError("interrupted", `the mailbox ${this.name} is closed`);
+    return this.#folder;
+  }
+
+  #at<T>(name: string, use: (place: string) => T): T {
+    return this.#held.at(name, use);
+  }
+
+  #openAs(name: string, flags: string | number): number {
+    return twice(() => this.#at(name, (place) => fs.openSync(place, flags, FILE_MODE)));
+  }
+
+  #replace(name: string, write: (fd: number) => void): void {
+    const temporary = `.tmp-${this.#tag}-${this.#temporaries++}`;
+    try {
+      write(this.recreate(temporary));
+      this.#evicting(name, () => twice(() => this.#held.rename(temporary, name)));
+    } catch (error) {
+      this.remove(temporary);
+      throw error;
+    }
+  }
+
+  #open(name: string): number | undefined {
+    try {
+      return this.#openAs(name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    } catch (error) {
+      if (["ENOENT", "ELOOP", "ENXIO"].includes(codeOf(error) ?? "")) return undefined;
+      if (codeOf(error) !== "EACCES") throw error;
+      throw new PosternError("invalid_request", `${name} cannot be read by this user: give it mode 0644`);
+    }
+  }
+
+  /** Whether what was opened is the plain file that was seen. */
+  #isStill(name: string, seen: fs.Stats, fd: number): boolean {
+    const opened = fs.fstatSync(fd);
+    if (!isPlain(opened)) throw new IrregularFile(name, opened);
+    // A hard link that was removed after the open would pass the check above, so the name must still be this file.
+    const named = this.stat(name);
+    return seen.ino === opened.ino && named?.ino === opened.ino && isPlain(named);
+  }
+
+  #evicting<T>(name: string, attempt: () => T): T {
+    for (let tries = 1; ; tries++) {
+      try {
+        return attempt();
+      } catch (error) {
+        if (tries === 4 || !["EEXIST", "EISDIR", "ENOTEMPTY"].includes(codeOf(error) ?? "")) throw error;
+        this.remove(name);
+      }
+    }
+  }
+}

@@ -1,0 +1,95 @@
+import { existsSync } from "node:fs";
+import { join, relative } from "node:path";
+import { BORROWED_DIR } from "@postern/protocol";
+import { formatConfig } from "../repository/config-file.ts";
+import { look } from "../repository/locate.ts";
+import { NO_ONE } from "../sync/lent-files.ts";
+import type { Pair, Pairs } from "../sync/pair.ts";
+import { digest, isWithin } from "../trusted-files.ts";
+import { type Cover, codeCovers, embeddedSubmodules, provide } from "./covers.ts";
+import type { Places } from "./places.ts";
+
+/** What a sandbox must mount for git. Plain data. */
+export interface GitLayout {
+  /** The host's folder that is its work tree. */
+  tree: string;
+  covers: Cover[];
+  /** Outside the work tree, parents first. */
+  mounts: { source: string; target: string; readOnly: boolean }[];
+  /** A second place for the work tree, inside the repository's top. Commands start there. */
+  alias?: string | undefined;
+  /** Absent when it has no private git folder. */
+  env?: Record<string, string>;
+}
+
+/** Git reports a borrowed folder that is missing, and is content with an empty one. */
+export function makeMountPoints({ files }: Places, { seen }: Pair): void {
+  for (const path of seen.objects) files.makeFolder(join("borrowed", relative(BORROWED_DIR, path)));
+}
+
+function borrowedMounts(places: Places, pair: Pair): GitLayout["mounts"] {
+  const { objects, lfsObjects } = pair.repository;
+  makeMountPoints(places, pair);
+  const mounts = objects.flatMap((source, n) => {
+    const target = pair.seen.objects[n] as string;
+    // Its list of further folders holds the host's paths. The private folder lists them all itself.
+    const mask = { source: join(places.path, "empty"), target: join(target, "info") };
+    return existsSync(join(source, "info/alternates")) ? [{ source, target }, mask] : { source, target };
+  });
+  if (existsSync(lfsObjects) && places.context.canMount(lfsObjects)) {
+    // Git LFS looks here, beside borrowed objects.
+    const target = join(pair.seen.objects[0] as string, "../lfs/objects");
+    places.files.makeFolder(join("borrowed", relative(BORROWED_DIR, target)));
+    mounts.push({ source: lfsObjects, target });
+  }
+  return mounts.map((mount) => ({ ...mount, readOnly: true }));
+}
+
+/** Beneath every other config, so that it also holds in a repository that the sandbox makes. */
+function systemConfig({ repository: { config } }: Pair): string {
+  const identity = config.filter(([name]) => name.startsWith("user."));
+  return formatConfig([["include.path", "/etc/gitconfig"], ["safe.directory", "*"], ...NO_ONE, ...identity]);
+}
+
+export function privateLayout(places: Places, pairs: Pairs, notice: (message: string) => void): GitLayout {
+  const { context, path, files, prefix, branch, seenTop, seenGitDir, tree } = places;
+  const [main] = pairs;
+  const { gitDir, commonDir } = main.repository;
+  for (const name of ["git", "empty", "borrowed/git", "top/.git", join("top", prefix)]) files.makeFolder(name);
+  provide(files, "borrowed/gitconfig", systemConfig(main));
+  const pointerTo = ({ repository: { id, top } }: Pair): Cover => {
+    const name = join("pointers", digest(id));
+    provide(files, name, `gitdir: ${join(seenGitDir, id)}\n`);
+    return { path: relative(context.workspace, join(top, ".git")), source: join(path, name), vital: id === "." };
+  };
+
+  const own = { source: join(path, "git"), target: seenGitDir, readOnly: false };
+  const inTree = seenGitDir === join(context.workPath, ".git");
+  const covers: Cover[] = inTree ? [{ path: ".git", source: own.source, writable: true, vital: true }] : [];
+  if (!branch) {
+    const pointers = pairs.filter(
+      ({ repository: { top } }) => isWithin(tree, top) && look(join(top, ".git"))?.isFile(),
+    );
+    const strays = [commonDir, gitDir].filter((folder) => isWithin(tree, folder) && folder !== join(tree, ".git"));
+    covers.push(
+      ...pointers.map(pointerTo),
+      ...strays
+        .slice(0, 1)
+        .map((folder) => ({ path: relative(tree, folder), source: join(path, "empty"), vital: true })),
+      ...pairs.flatMap((pair) => embeddedSubmodules(pair, { ...context, notice })),
+      ...codeCovers(
+        context,
+        pairs.map(({ repository }) => repository),
+        places,
+      ),
+    );
+  }
+  const mounts = [
+    { source: join(path, "borrowed"), target: BORROWED_DIR, readOnly: true },
+    ...pairs.flatMap((pair) => borrowedMounts(places, pair)),
+    ...(prefix ? [{ source: join(path, "top"), target: seenTop, readOnly: true }] : []),
+    ...(inTree ? [] : [own]),
+  ];
+  const alias = prefix ? join(seenTop, prefix) : undefined;
+  return { tree, covers, mounts, alias, env: { GIT_CONFIG_SYSTEM: join(BORROWED_DIR, "gitconfig") } };
+}

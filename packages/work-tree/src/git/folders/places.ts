@@ -1,0 +1,131 @@
+import { mkdirSync, utimesSync } from "node:fs";
+import { join, relative } from "node:path";
+import { BORROWED_DIR, REPOSITORY_DIR } from "@postern/protocol";
+import type { Owner } from "../git.ts";
+import { HostileFolder } from "../hostile-folder.ts";
+import { type Location, look } from "../repository/locate.ts";
+import type { Repository } from "../repository/survey.ts";
+import type { Pair, Pairs } from "../sync/pair.ts";
+import { digest, isWithin, readJson, writeJson } from "../trusted-files.ts";
+
+export const VERSION = 1;
+
+/** What a host tells this package. */
+export interface GitContext {
+  workspace: string;
+  /** The record root. Sandboxes can mount from it, and write only what they are given. */
+  root: string;
+  /** Where a sandbox has the work tree. */
+  workPath: string;
+  owner: Owner;
+  /** The same for a watcher and for those that can take its durable sandboxes over. */
+  watcher?: string;
+  mostCheckouts: number;
+  /** Whether the runner can mount this folder of the host's. */
+  canMount(path: string): boolean;
+  notice(message: string): void;
+}
+
+/** What is stored about one private git folder. */
+export interface About {
+  version: number;
+  workspace: string;
+  gitDir: string;
+  branch?: string | undefined;
+  /** The checkout has its files. */
+  filled?: boolean;
+  /** From the work tree's top: what the sandboxes at work there cannot see. */
+  hidden: string[];
+}
+
+/** Holds all that belongs to one work tree. */
+export const storeOf = (root: string, workspace: string): string => join(root, "git", digest(workspace));
+
+/** The parts of one private git folder, here and as a sandbox sees them. Only `git`, `top` and `hooks` are a sandbox's. */
+export class Places {
+  readonly context: GitContext;
+  readonly path: string;
+  readonly branch: string | undefined;
+  /** The work tree's path from the top of the repository. */
+  readonly prefix: string;
+  /** The repository's top, and its git folder, inside. */
+  readonly seenTop: string;
+  readonly seenGitDir: string;
+  /** Makes files that a sandbox can read. */
+  readonly files: HostileFolder;
+  readonly #gitDir: string;
+
+  constructor(context: GitContext, path: string, main: Location, branch: string | undefined) {
+    this.context = context;
+    this.path = path;
+    this.branch = branch;
+    this.prefix = relative(main.top, context.workspace);
+    const asOnHost = context.workPath === context.workspace && main.top !== "/";
+    const aboveSubfolder = asOnHost ? main.top : REPOSITORY_DIR;
+    this.seenTop = this.prefix ? aboveSubfolder : context.workPath;
+    const overPointer = !this.prefix && !branch && !look(join(main.top, ".git"))?.isDirectory();
+    this.seenGitDir = overPointer ? join(BORROWED_DIR, "git") : join(this.seenTop, ".git");
+    this.files = new HostileFolder(path, context.owner);
+    this.#gitDir = main.gitDir;
+  }
+
+  /** What a sandbox has as its work tree. */
+  get tree(): string {
+    return this.branch ? join(this.path, "top", this.prefix) : this.context.workspace;
+  }
+
+  get about(): About {
+    const stored = readJson<About>(join(this.path, "about.json"));
+    return (
+      stored ?? {
+        version: VERSION,
+        workspace: this.context.workspace,
+        gitDir: this.#gitDir,
+        branch: this.branch,
+        hidden: [],
+      }
+    );
+  }
+
+  /** Creates the folder, if it is missing. */
+  record(change: Partial<About> = {}): void {
+    mkdirSync(this.path, { recursive: true, mode: 0o700 });
+    writeJson(join(this.path, "about.json"), { ...this.about, ...change });
+  }
+
+  /** The record's time is when the folder was last used. Returns whether it could be set. */
+  markUsed(): boolean {
+    try {
+      utimesSync(join(this.path, "about.json"), new Date(), new Date());
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  storeOf(id: string): string {
+    return join(this.path, "repositories", digest(id));
+  }
+
+  pairs([main, ...modules]: [Repository, ...Repository[]], idle = false): Pairs {
+    const { workspace, owner, notice } = this.context;
+    const hidden = this.about.hidden.map((path) => join(workspace, path));
+    const pairOf = (repository: Repository): Pair => ({
+      repository,
+      inside: new HostileFolder(join(this.path, "git"), owner, repository.id),
+      store: this.storeOf(repository.id),
+      seen: {
+        top: join(this.seenTop, relative(main.top, repository.top)),
+        objects: repository.objects.map((_, n) => join(BORROWED_DIR, `${digest(repository.id)}-${n}`, "objects")),
+      },
+      prefix: repository === main ? this.prefix : "",
+      hidden: hidden.flatMap((path) => (isWithin(repository.top, path) && relative(repository.top, path)) || []),
+      checkout: this.branch !== undefined,
+      idle,
+      workspace,
+      owner,
+      notice,
+    });
+    return [pairOf(main), ...modules.map(pairOf)];
+  }
+}
