@@ -13,6 +13,7 @@ export interface PolicyFlags {
   state?: string;
   image?: string;
   hide?: string[];
+  addHost?: string[];
   limit?: string[];
   profile?: string;
   agent?: string;
@@ -42,6 +43,7 @@ export function runSettings(flags: PolicyFlags): RunSettings {
     state,
     image,
     hide,
+    addHost: flags.addHost,
     limit,
   });
   const chosen = Object.entries(settings.profiles).filter(([name]) => name === profile);

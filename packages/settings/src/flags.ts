@@ -20,7 +20,7 @@ function limitFrom(flag: string): [string, unknown] {
 }
 
 /** Flags over `POSTERN_*` variables over the config file. */
-export function hostSettings({ config, limit = [], ...settings }: HostFlags): Settings {
-  const given = { ...settings, limits: Object.fromEntries(limit.map(limitFrom)) };
+export function hostSettings({ config, limit = [], addHost, ...settings }: HostFlags): Settings {
+  const given = { ...settings, hosts: addHost, limits: Object.fromEntries(limit.map(limitFrom)) };
   return loadSettings(given, findConfig(config, process.env), process.env);
 }

@@ -75,6 +75,7 @@ export function loadSettings(given: object, configFile?: string, env: NodeJS.Pro
   const merged = Object.assign({}, ...layers, {
     limits: Object.assign({}, ...layers.map(({ limits }) => limits)),
     env: Object.fromEntries(layers.flatMap(({ env = {} }) => Object.entries(env))),
+    hosts: layers.flatMap(({ hosts = [] }) => hosts),
     hide: layers.flatMap(({ hide = [] }) => hide),
   });
   return { ...validate(settingsSchema, merged, "invalid_config", "setting"), configFile };

@@ -15,6 +15,8 @@ export interface Profile {
   limits: SandboxLimits;
   mounts: Mount[];
   hide: string[];
+  /** Names that mean the sandbox itself, in lower case. */
+  hosts: string[];
   env: Record<string, string>;
   /** Its own work tree; null for an empty one, and absent for the host's. */
   workspace: string | null | undefined;
@@ -66,7 +68,7 @@ function checkHidden(path: string): string {
 
 /** The profiles by name, each laid over the top level, which is under "". */
 export function resolveProfiles(settings: Settings, places: Partial<Places>): Map<string, Profile> {
-  const nothing: Settings["profiles"][string] = { mounts: [], hide: [], env: {}, limits: {} };
+  const nothing: Settings["profiles"][string] = { mounts: [], hide: [], hosts: [], env: {}, limits: {} };
   const entries = [["", nothing] as const, ...Object.entries(settings.profiles)];
   return new Map(
     entries.map(([name, own]) => {
@@ -79,6 +81,7 @@ export function resolveProfiles(settings: Settings, places: Partial<Places>): Ma
         limits: { ...limitsOf(settings), ...own.limits },
         mounts: [...settings.mounts, ...own.mounts].map((m) => checkMount(m, workPath, settings, places)),
         hide: [...new Set([...settings.hide, ...own.hide].map(checkHidden))],
+        hosts: [...new Set([...settings.hosts, ...own.hosts].map((host) => host.toLowerCase()))],
         env: { ...settings.env, ...own.env },
         workspace,
         workPath,

@@ -8,12 +8,17 @@ import { GiB, KiB, MiB, size } from "./size.ts";
 export const DEFAULT_IMAGE = "postern-harness";
 
 const path = text.min(1);
+const hostName = text.regex(
+  /^(?=.{1,253}$)(?![\d.]+$)\w[\w-]*(\.\w[\w-]*)*$/,
+  "must be a host's name alone, such as shop.test",
+);
 const count = z.int().min(1);
 
 const sandboxLimits = z.strictObject({
   runOutputBytes: size(1),
   memoryBytes: size(0).refine((bytes) => bytes === 0 || bytes >= 64 * MiB, 'must be at least "64MiB", or 0 for none'),
   tmpBytes: size(MiB),
+  diskBytes: size(0),
   cpus: z.number().refine((cpus) => cpus === 0 || cpus >= 0.01, "must be at least 0.01, or 0 for none"),
   processes: z.int().refine((processes) => processes === 0 || processes >= 32, "must be at least 32, or 0 for none"),
   maxTimeMs: z.int().min(1).max(MAX_DELAY_MS),
@@ -46,6 +51,7 @@ export const DEFAULT_LIMITS: Limits = {
   sessionOutputBytes: 64 * GiB,
   memoryBytes: 4 * GiB,
   tmpBytes: GiB,
+  diskBytes: 32 * GiB,
   cpus: 4,
   processes: 1024,
   maxTimeMs: 24 * 60 * 60 * 1000,
@@ -63,6 +69,7 @@ const profileFields = {
   image: text.min(1).optional(),
   mounts: z.array(mount).default([]).describe("Extra host folders"),
   hide: z.array(path).default([]).describe("Paths in the work tree that a sandbox sees as empty"),
+  hosts: z.array(hostName).default([]).describe("Names that mean the sandbox itself"),
   env: environment.default({}).describe("Variables for requests that set inherit"),
   readOnlyWorkspace: z.boolean().optional(),
   temporaryHome: z.boolean().optional().describe("Give each sandbox an empty home, whichever its request names"),

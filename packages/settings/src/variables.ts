@@ -20,7 +20,7 @@ const KINDS: Record<Kind, string[]> = {
   ],
   number: ["concurrency", "warm", "warmTotal", "warmIdleMs", "historyMs"],
   boolean: ["poll", "keep", "fresh", "readOnlyWorkspace", "temporaryHome", "protectGit"],
-  list: ["hide"],
+  list: ["hide", "hosts"],
 };
 
 export const variableFor = (setting: string): string => `POSTERN_${setting.replace(/[A-Z]/g, "_$&").toUpperCase()}`;

@@ -37,6 +37,7 @@ export const withProcessOptions = (command: Command): Command =>
     .option("--timeout <seconds>", "stop the command after this long, with exit 124", seconds)
     .option("--whoami <name>", "who asks, for the console and journal (default: $POSTERN_WHOAMI)")
     .option("--plain", "run on an 80x24 terminal and keep only the text")
+    .option("--clipboard", "let the program set this terminal's clipboard")
     .passThroughOptions();
 
 /** The flags that `launch` and `run` share. */
@@ -56,4 +57,5 @@ export const withPolicyOptions = (command: Command): Command =>
     .option("--image <name>", "the sandbox's image (default: postern-harness)")
     .option("--work-path <path>", "where commands have the work tree, beside /work: such as /workspace, or host")
     .option("--hide <path>", "show a path in the work tree as empty; takes a glob, such as '.env*'", repeated)
+    .option("--add-host <name>", "make a name, such as shop.test, mean the sandbox itself", repeated)
     .option("--limit <name=value>", "set a limit, such as memoryBytes=2GiB", repeated);

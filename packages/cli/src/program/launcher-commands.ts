@@ -35,6 +35,7 @@ export function addLauncherCommands(program: Command): void {
   command("attach", "rejoin a run: its screen or its output so far, then its exit code")
     .argument("<name-or-n>", "a run's name, or the number of a request in the mailbox", nameOrNumber)
     .option("-n, --no-stdin", "only watch")
+    .option("--clipboard", "let the program set this terminal's clipboard")
     .addHelpText("after", "\nCtrl-C leaves the run going; on a terminal run, Ctrl-] does.")
     .addHelpText(
       "after",

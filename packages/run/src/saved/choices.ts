@@ -8,7 +8,7 @@ export const LASTING = {
   ],
   switches: ["temporaryHome", "gitAuth", "gitForce", "sshAgent", "snapshot"],
   numbers: ["timeout"],
-  lists: ["allow", "route", "publish", "forward", "hide", "limit", "env", "ca", "command"],
+  lists: ["allow", "route", "publish", "forward", "hide", "addHost", "limit", "env", "ca", "command"],
 } as const;
 
 type Of<Kind extends keyof typeof LASTING, Value> = { [Name in (typeof LASTING)[Kind][number]]?: Value };

@@ -25,7 +25,7 @@ export interface InForce {
 type Layer = [source: string, settings: object];
 
 /** Lists to which each layer adds. */
-const ADDING = /^(hide|mounts|allow|route|publish|forward|ca)$/;
+const ADDING = /^(hide|hosts|mounts|allow|route|publish|forward|ca)$/;
 /** The defaults that shape a run's sandbox. */
 const MAIN_DEFAULTS = /^(image|runner|workPath|root|state|protectGit|limits\.(memoryBytes|tmpBytes|cpus|processes))$/;
 const NOT_SETTINGS = /^(\$schema|version|configFile|workspace)$/;
@@ -49,7 +49,17 @@ function savedLayer({ limit = [], env = [], command, ...others }: Choices): obje
 
 function defaultLayer(saved: Choices, workspace: string | undefined, settings: Settings): object {
   const { root, state, image = resolveProfiles(settings, {}).get("")?.image } = runSettings({ ...saved, workspace });
-  return { workPath: "/work", ...settings, image, root, state, limits: limitsOf(settings), hide: [], mounts: [] };
+  return {
+    workPath: "/work",
+    ...settings,
+    image,
+    root,
+    state,
+    limits: limitsOf(settings),
+    hide: [],
+    hosts: [],
+    mounts: [],
+  };
 }
 
 const HIDDEN = "(hidden)";
