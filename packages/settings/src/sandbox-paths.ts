@@ -42,6 +42,7 @@ export function checkTarget(given: string, workPath: string, refuse: (fault: str
     if (path.toLowerCase().split("/").includes(".git")) throw refuse("has a target in a git folder: choose another");
     return join(WORK_DIR, path);
   }
+  if (target !== HOME_DIR && isWithin(HOME_DIR, target)) return target;
   const reserved = [...RESERVED, workPath].find((path) => overlap(path, target));
   if (reserved) throw refuse(`has a target that overlaps ${reserved}: choose another`);
   return target;

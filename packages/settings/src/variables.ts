@@ -45,7 +45,7 @@ export function* settingsFromVariables(env: NodeJS.ProcessEnv): Generator<[strin
       if (env[name]) yield [name, { [setting]: convert(kind, name, env[name]) }];
     }
   }
-  for (const limit of Object.keys(DEFAULT_LIMITS)) {
+  for (const limit of [...Object.keys(DEFAULT_LIMITS), "diskBytes"]) {
     const name = variableFor(`limit_${limit}`);
     if (env[name]) yield [name, { limits: { [limit]: numberIfNumeric(env[name].trim()) } }];
   }
