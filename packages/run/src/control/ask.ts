@@ -1,9 +1,13 @@
 import { once } from "node:events";
+import { type ClientRequest, request as httpRequest, type IncomingMessage } from "node:http";
 import { Socket } from "node:net";
 import { createInterface } from "node:readline";
-import { codeOf, PosternError, quote } from "@postern/protocol";
+import { codeOf, debugFailure, PosternError, quote } from "@postern/protocol";
 import { socketAddress } from "@postern/system";
 import type { ControlReply } from "./control-server.ts";
+
+/** How long a process may take to acknowledge a request. Its answer may take any time. */
+export const ACKNOWLEDGE_MS = 10_000;
 
 export interface AskOptions<Event> {
   onEvent?(event: Event): void;
@@ -11,10 +15,10 @@ export interface AskOptions<Event> {
   signal?: AbortSignal | undefined;
 }
 
-type Request = { op: string; [field: string]: unknown };
+export type ControlRequest = { op: string; [field: string]: unknown };
 
-async function dial(path: string, signal?: AbortSignal): Promise<Socket> {
-  const socket = new Socket({ ...(signal && { signal }) }).on("error", () => {});
+async function post(path: string, { op, ...body }: ControlRequest, signal?: AbortSignal): Promise<ClientRequest> {
+  const socket = new Socket({ ...(signal && { signal }) }).on("error", debugFailure("calling a control socket"));
   try {
     await once(socket.connect(socketAddress(path, socket)), "connect");
   } catch (error) {
@@ -22,41 +26,54 @@ async function dial(path: string, signal?: AbortSignal): Promise<Socket> {
     const message = `nothing answers at ${quote(path)} (${codeOf(error)}): check that it still runs, as this user`;
     throw new PosternError("not_found", message);
   }
-  return socket;
+  return httpRequest({ method: "POST", path: `/${op}`, createConnection: () => socket })
+    .on("error", debugFailure(`asking for ${op}`))
+    .end(JSON.stringify(body));
 }
 
 /** Leaves a request for a process that is stopped, which carries it out when it goes on. */
-export async function leave(path: string, request: Request): Promise<void> {
-  const socket = await dial(path);
-  await once(socket.end(`${JSON.stringify(request)}\n`), "finish");
-  socket.destroy();
+export async function leave(path: string, request: ControlRequest): Promise<void> {
+  const sent = await post(path, request);
+  await once(sent, "finish");
+  sent.destroy();
+}
+
+function failureOf(error: unknown, path: string): PosternError {
+  if (error instanceof SyntaxError || codeOf(error)?.startsWith("HPE_")) {
+    return new PosternError("invalid_config", `${quote(path)} is not a control socket: check the path`);
+  }
+  return new PosternError("interrupted", `no answer came from ${quote(path)}`);
 }
 
 /**
  * Sends one request to the control socket at `path`, and gives the answer. Throws `not_found` when nothing listens
- * there, and `interrupted` when the other side leaves first.
+ * there, `timeout` when the other side is stuck, and `interrupted` when it leaves first.
  */
 export async function ask<Answer, Event = never>(
   path: string,
-  request: Request,
+  request: ControlRequest,
   { onEvent, signal }: AskOptions<Event> = {},
 ): Promise<Answer> {
-  const socket = await dial(path, signal);
-  socket.write(`${JSON.stringify(request)}\n`);
+  const sent = await post(path, request, signal);
   return new Promise<Answer>((resolve, reject) => {
-    const take = (reply: ControlReply) => {
-      if ("event" in reply) onEvent?.(reply.event as Event);
-      else if ("error" in reply) reject(new PosternError(reply.error.code, reply.error.message));
-      else resolve(reply.answer as Answer);
-    };
-    const lines = createInterface({ input: socket }).on("error", () => {});
-    lines.on("line", (line) => {
+    const fail = (error?: unknown) => reject(failureOf(error, path));
+    const stuck = `the process at ${quote(path)} does not answer: if it is suspended, resume it`;
+    const timer = setTimeout(() => reject(new PosternError("timeout", stuck)), ACKNOWLEDGE_MS);
+    const take = (line: string) => {
       try {
-        take(JSON.parse(line));
-      } catch {
-        reject(new PosternError("invalid_config", `${quote(path)} is not a control socket: check the path`));
+        const reply: ControlReply = JSON.parse(line);
+        if ("event" in reply) onEvent?.(reply.event as Event);
+        else if ("error" in reply) reject(new PosternError(reply.error.code, reply.error.message));
+        else resolve(reply.answer as Answer);
+      } catch (error) {
+        fail(error);
       }
+    };
+    sent.once("error", fail).once("close", () => clearTimeout(timer));
+    sent.once("response", (response: IncomingMessage) => {
+      clearTimeout(timer);
+      createInterface({ input: response }).on("line", take).on("error", fail).once("close", fail);
+      response.on("error", fail);
     });
-    socket.once("close", () => reject(new PosternError("interrupted", `no answer came from ${quote(path)}`)));
-  }).finally(() => socket.destroy());
+  }).finally(() => sent.destroy());
 }

@@ -1,10 +1,11 @@
-import { createServer, type Socket } from "node:net";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import { join } from "node:path";
-import { codeOf, messageOf, PosternError, quote } from "@postern/protocol";
+import { json } from "node:stream/consumers";
+import { codeOf, debugFailure, messageOf, PosternError, quote } from "@postern/protocol";
 import { socketAddress } from "@postern/system";
 
-// The user's own commands change a running process through this socket, which lies where no sandbox or launcher can
-// reach it. A connection carries one request as a JSON line, and gets any number of events and then one answer.
+// The user's own commands steer a running process through this socket, which lies where no sandbox or launcher can
+// reach it. A request is `POST /OP` with a JSON body. Its response is JSON lines: any number of events, then one answer.
 
 const MAX_BACKLOG_BYTES = 4 * 1024 * 1024;
 
@@ -22,13 +23,14 @@ export type ControlReply = { event: unknown } | { answer: unknown } | { error: {
 type Handler<Request> = (request: Request, caller: Caller) => unknown;
 
 export class ControlServer {
-  readonly server = createServer((socket) => void this.#serve(socket));
+  readonly server = createServer((request, response) => void this.#serve(request, response));
   readonly #handlers = new Map<string, Handler<never>>();
-  readonly #sockets = new Set<Socket>();
+  readonly #responses = new Set<ServerResponse>();
 
   /** Listens in a run's private folder. A run goes on without its socket, and whoever wants it is told so. */
   listenIn(runFolder: string): this {
-    this.server.on("error", () => {}).listen(socketAddress(controlSocketIn(runFolder), this.server));
+    const address = socketAddress(controlSocketIn(runFolder), this.server);
+    this.server.on("error", debugFailure("serving the control socket")).listen(address);
     return this;
   }
 
@@ -37,35 +39,40 @@ export class ControlServer {
     this.#handlers.set(op, handler);
   }
 
-  close(): void {
-    this.server.close();
-    for (const socket of this.#sockets) socket.destroySoon();
+  /** Removes the socket's file. Those who have called already stay connected. */
+  stopListening(): void {
+    if (this.server.listening) this.server.close();
   }
 
-  async #serve(socket: Socket): Promise<void> {
+  /** Hangs up on those who still wait for an answer, once they have their events. */
+  close(): void {
+    this.stopListening();
+    for (const response of this.#responses) response.end();
+  }
+
+  async #serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const left = new AbortController();
-    this.#sockets.add(socket.on("error", () => {}));
-    socket.once("close", () => {
-      this.#sockets.delete(socket);
+    this.#responses.add(response);
+    response.once("close", () => {
+      this.#responses.delete(response);
       left.abort();
     });
     const reply = (line: ControlReply) => {
-      if (socket.writableLength > MAX_BACKLOG_BYTES) socket.destroy();
-      else socket.write(`${JSON.stringify(line)}\n`);
+      if (response.writableLength > MAX_BACKLOG_BYTES) response.destroy();
+      else if (!response.writableEnded) response.write(`${JSON.stringify(line)}\n`);
     };
-    const { createInterface } = await import("node:readline");
-    const lines = createInterface({ input: socket }).on("error", () => {});
-    lines.once("line", async (line) => {
-      try {
-        const request = JSON.parse(line);
-        const handler = this.#handlers.get(request.op);
-        if (!handler) throw new PosternError("unsupported", `it does not take ${quote(String(request.op))}`);
-        const answer = await handler(request as never, { send: (event) => reply({ event }), gone: left.signal });
-        reply({ answer: answer ?? null });
-      } catch (error) {
-        reply({ error: { code: codeOf(error) ?? "invalid_request", message: messageOf(error) } });
-      }
-      socket.end();
-    });
+    const op = request.url?.slice(1) ?? "";
+    const handler = request.method === "POST" ? this.#handlers.get(op) : undefined;
+    // The headers go at once, so that a caller can tell a slow answer from a process that is stuck.
+    response.writeHead(handler ? 200 : 404, { "content-type": "application/x-ndjson", connection: "close" });
+    response.flushHeaders();
+    try {
+      if (!handler) throw new PosternError("unsupported", `it does not take ${quote(op)}`);
+      const caller: Caller = { send: (event) => reply({ event }), gone: left.signal };
+      reply({ answer: (await handler((await json(request)) as never, caller)) ?? null });
+    } catch (error) {
+      reply({ error: { code: codeOf(error) ?? "invalid_request", message: messageOf(error) } });
+    }
+    response.end();
   }
 }
