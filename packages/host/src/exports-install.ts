@@ -4,4 +4,3 @@ export { surveyEngine } from "./images/survey.ts";
 export { jsonLine } from "./journal/json-line.ts";
 export { sessionFolder } from "./journal/layout.ts";
 export type { Observer } from "./journal/observer.ts";
-export { isSecretName } from "./journal/secrets.ts";

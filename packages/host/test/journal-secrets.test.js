@@ -2,9 +2,9 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseRequest } from "../../protocol/src/request.ts";
 import { plainText } from "../../protocol/src/text-filter.ts";
+import { findSecrets, Masker, mask } from "../../system/src/secret-masker.ts";
+import { isSecretName } from "../../system/src/secrets.ts";
 import { Excerpt } from "../src/journal/excerpt.ts";
-import { Masker, mask } from "../src/journal/masker.ts";
-import { findSecrets, isSecretName } from "../src/journal/secrets.ts";
 import { summarise } from "../src/journal/summary.ts";
 import { Transcriber } from "../src/journal/transcriber.ts";
 
@@ -56,6 +56,23 @@ const LABELLED = [
   ["header: Bearer 0123456789 sent", "header: Bearer *** sent"],
   ["the bearer certificate", "the bearer certificate"],
   ["password: string; token = undefined", "password: string; token = undefined"],
+  ["+ login --password hunter now", "+ login --password *** now"],
+  ["+ login --api-key 'a b&c' now", "+ login --api-key '***' now"],
+  ["Command ['tool', '--token', 'abc'] failed", "Command ['tool', '--token', '***'] failed"],
+  ["+ curl -su ann:p@ss! host", "+ curl -su ann:*** host"],
+  ["+ curl --user=ann:pw host", "+ curl --user=ann:*** host"],
+  ["+ mysql -h db -pword app", "+ mysql -h db -p*** app"],
+  ["+ docker login -u ann -p word host", "+ docker login -u ann -p *** host"],
+  ["fatal: https://ann:p@ss@example.com/a@b", "fatal: https://ann:***@example.com/a@b"],
+  [`it is ghp_${"aB3".repeat(12)}.`, "it is ghp_***."],
+  [`sk-ant-api03-${"aB3_".repeat(12)} AKIA${"A2".repeat(8)}`, "sk-*** AKIA***"],
+  ["got eyJhbGciOiJub25lIn0.eyJzdWIiOjF9.c2ln back", "got eyJ*** back"],
+  ...[
+    "docker run -u 1000:1000 -p 80:80 image; redis-cli -u redis://cache; mkdir -p a; mysql -p app",
+    "login --password-stdin host --no-password db --with-token a --passWithNoTests src --bypass all",
+    'tool --token "$TOKEN" --password <word> --secret --verbose',
+    "sk-learn-compatible-models npm_config_registry task-0123456789abcdefgh http://localhost:3000/a@b",
+  ].map((text) => [text, text]),
   ["PASS: test_sum_1, max_tokens=100000", "PASS: test_sum_1, max_tokens=100000"],
 ];
 
@@ -75,6 +92,24 @@ test("a labelled value is masked through colours, and when an excerpt's gap take
   const excerpt = new Excerpt(32, []);
   excerpt.push(Buffer.from(`${"x ".repeat(40)}api_key=QQQQQQQQQQQQQQQQ end`));
   expect(excerpt.end().output).not.toContain("Q");
+});
+
+test.for([
+  [["login", "--password", "$a b"], "login --password ***"],
+  [["login", "--password", "x", "x"], "login --password *** x"],
+  [["login", "--password=x"], "login --password=***"],
+  [["curl", "-u", "ann:(a b)", "host"], "curl -u ann:*** host"],
+  [["curl", "-uann:word"], "curl -uann:***"],
+  [["sshpass", "-p", "word", "ssh", "-p", "22"], "sshpass -p *** ssh -p 22"],
+  [["sh", "-c", "login --token abcdefg; echo abcdefg"], "sh -c login --token ***; echo ***"],
+  [["psql", "--password", "--host", "db"], "psql --password --host db"],
+])("the command %j is kept as %j", ([argv, expected]) => {
+  expect(summary({ argv }).argv.join(" ")).toBe(expected);
+});
+
+test("a flag's value is masked wherever the command prints it", () => {
+  const secrets = findSecrets([], ["curl", "-u", "ann:first one", "--password", "second"]);
+  expect(mask("first one, second", secrets)).toBe("***, ***");
 });
 
 test("a secret flag within a variable is masked", () => {

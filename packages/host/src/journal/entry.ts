@@ -1,5 +1,5 @@
 import type { Result, TerminalSize } from "@postern/protocol";
-import { mask } from "./masker.ts";
+import { mask } from "@postern/system";
 import { type Summary, secretsOf } from "./summary.ts";
 
 export const JOURNAL_VERSION = 1;

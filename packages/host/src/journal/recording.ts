@@ -2,10 +2,9 @@ import { closeSync, mkdirSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { shellLine, type TerminalSize } from "@postern/protocol";
-import { writeAll } from "@postern/system";
+import { Masker, writeAll } from "@postern/system";
 import type { EntryStart } from "./entry.ts";
 import { jsonLine } from "./json-line.ts";
-import { Masker } from "./masker.ts";
 
 /** Events wait this long in memory, so that no keystroke's echo waits for the disk. */
 const FLUSH_AFTER_MS = 200;

@@ -1,4 +1,4 @@
-import { Masker, mask } from "./masker.ts";
+import { Masker, mask } from "@postern/system";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: the only sequence that a TextFilter lets through
 const STYLE = /(\x1b\[[\d;:]*m)/g;

@@ -1,6 +1,5 @@
 import { clip, type FileRequest, type Request, type RunRequest, type TerminalSize } from "@postern/protocol";
-import { mask } from "./masker.ts";
-import { findSecrets, isSecretName, MASK, maskUrls } from "./secrets.ts";
+import { findSecrets, isSecretName, MASK, mask, maskCommand, maskValue } from "@postern/system";
 
 /** JSON leaves out a symbol, so the secrets never reach the disk. */
 const SECRETS = Symbol("secrets");
@@ -53,12 +52,12 @@ function runDetails(request: RunRequest): Details {
   const variables = Object.entries(request.env);
   const argv = nearlyBounded(request.argv);
   const assignments = nearlyBounded(variables.map(([name, value]) => `${name}=${isSecretName(name) ? MASK : value}`));
-  const secrets = findSecrets(variables, [...argv, ...assignments]);
-  const masked = (text: string) => mask(maskUrls(text), secrets);
+  const secrets = findSecrets(variables, argv);
+  const masked = (text: string) => maskValue(text, secrets);
   const shown = assignments.map((entry) => entry.replace(/(?<==).*/s, masked));
   const env = Object.fromEntries(bounded(shown).map((entry) => [...entry.split(/=(.*)/s, 2), ""]));
   const how = { home, profile, branch, sandbox, terminal, ...(request.plain && { plain: true }) };
-  return { argv: bounded(argv.map(masked)), cwd: clip(request.cwd, 4096), env, ...how, [SECRETS]: secrets };
+  return { argv: bounded(maskCommand(argv, secrets)), cwd: clip(request.cwd, 4096), env, ...how, [SECRETS]: secrets };
 }
 
 function pathsOf(request: FileRequest): string[] {
@@ -88,6 +87,12 @@ export function summarise(n: number, request?: Request, more: Partial<Summary> =
 
 /** What to mask in the request's output. A summary that was read back from the claims file has none. */
 export const secretsOf = (summary: Summary): readonly string[] => summary[SECRETS] ?? [];
+
+type Variables = Record<string, string>;
+
+/** The secrets among the variables that the host itself gives to sandboxes. */
+export const hostSecrets = (settings: { env: Variables; profiles: Record<string, { env: Variables }> }): string[] =>
+  findSecrets([settings, ...Object.values(settings.profiles)].flatMap(({ env }) => Object.entries(env)));
 
 /** Masks more secrets in a summary, and has them masked in its request's output. */
 export function withSecrets(summary: Summary, more: readonly string[]): Summary {

@@ -1,6 +1,6 @@
 import { StringDecoder } from "node:string_decoder";
 import { TextFilter } from "@postern/protocol";
-import { Masker } from "./masker.ts";
+import { Masker } from "@postern/system";
 import { StyledMasker } from "./styled-masker.ts";
 
 /** How far into an output's tail the start of a line is looked for. */

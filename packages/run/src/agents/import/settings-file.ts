@@ -1,5 +1,5 @@
 import { extname } from "node:path";
-import { isSecretName } from "@postern/host";
+import { isSecretName } from "@postern/system";
 import JSON5 from "json5";
 import * as TOML from "smol-toml";
 

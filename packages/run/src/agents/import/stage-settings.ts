@@ -2,8 +2,8 @@ import { chmodSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { decodeText, printable, shellLine } from "@postern/protocol";
+import { holdsCredential } from "@postern/system";
 import type { Preset } from "../presets.ts";
-import { credentialTest } from "./credentials.ts";
 import { userRegistries } from "./registries.ts";
 import { cleanSettings, isSettingsFile, type LeaveOut, MAY_HOLD_CREDENTIAL } from "./settings-file.ts";
 import { fileReader, type UserFile } from "./user-files.ts";
@@ -39,17 +39,16 @@ function stage(folder: string, path: string, content: Buffer | string, executabl
 export function stageSettings(preset: Preset, folder: string, writable: string[], env: NodeJS.ProcessEnv): string[] {
   const leftOut = new Map<string, string[]>();
   const leaveOut: LeaveOut = (what, why) => void leftOut.set(why, [...(leftOut.get(why) ?? []), what]);
-  const holdsCredential = credentialTest(env);
+  const isUnsafe = (text: string) => holdsCredential(text, env);
 
   function fitted({ path, content }: UserFile): Buffer | string | undefined {
     const own = preset.files[path];
     try {
       if (preset.import.includes(path) && isSettingsFile(path)) {
         const file = { path, text: decodeText(content), preset: own };
-        return cleanSettings(file, holdsCredential, (key, why) => leaveOut(`${key} in ${path}`, why));
+        return cleanSettings(file, isUnsafe, (key, why) => leaveOut(`${key} in ${path}`, why));
       }
-      if (holdsCredential(content.toString("latin1").replaceAll("\0", "")))
-        return void leaveOut(path, MAY_HOLD_CREDENTIAL);
+      if (isUnsafe(content.toString("latin1").replaceAll("\0", ""))) return void leaveOut(path, MAY_HOLD_CREDENTIAL);
       // Instructions add up. In any other file, the preset's text is what makes the agent work.
       if (own !== undefined && !path.endsWith(".md")) return void leaveOut(path, "is the preset's to set");
       return own === undefined ? content : `${decodeText(content).trimEnd()}\n\n${own}`;
@@ -71,7 +70,7 @@ export function stageSettings(preset: Preset, folder: string, writable: string[]
       taken.add(entry);
     }
   }
-  const { files, hosts, stripped } = userRegistries(env, holdsCredential);
+  const { files, hosts, stripped } = userRegistries(env, isUnsafe);
   for (const [path, text] of Object.entries(files)) stage(folder, path, text);
   const logins = preset.logins?.filter((path) => existsSync(sourceOf(path, env))) ?? [];
   for (const what of [...logins, ...stripped]) leaveOut(what, MAY_HOLD_CREDENTIAL);

@@ -2,7 +2,7 @@ import { lstatSync, readdirSync, readFileSync, readlinkSync, realpathSync, statS
 import { basename, dirname, join, resolve } from "node:path";
 import { codeOf } from "@postern/protocol";
 import { isWithin, realPath } from "@postern/settings";
-import { isCredentialFile } from "./credentials.ts";
+import { isLoginFile } from "@postern/system";
 import { type LeaveOut, MAY_HOLD_CREDENTIAL } from "./settings-file.ts";
 
 const MOST_BYTES = 8 * 1024 * 1024;
@@ -40,7 +40,7 @@ export function fileReader(writable: string[], leaveOut: LeaveOut) {
       if (passesThrough(source, hostile)) return leaveOut(path, "lies where a sandbox can write");
       if (stats.isDirectory()) {
         for (const name of readdirSync(real).sort()) yield* read(join(real, name), `${path}/${name}`, [...above, real]);
-      } else if ([path, real].some((one) => isCredentialFile(basename(one)))) leaveOut(path, MAY_HOLD_CREDENTIAL);
+      } else if ([path, real].some((one) => isLoginFile(basename(one)))) leaveOut(path, MAY_HOLD_CREDENTIAL);
       else if (!stats.isFile() || stats.size > MOST_BYTES) leaveOut(path, "is not a file of up to 8 MiB");
       else if (++count > MOST_FILES) leaveOut(path, `comes after the first ${MOST_FILES} files`);
       else yield { path, content: readFileSync(real), executable: Boolean(stats.mode & 0o100) };
