@@ -1,6 +1,6 @@
 import { closeSync, constants, fstatSync, openSync, renameSync, statSync } from "node:fs";
 import { resolve } from "node:path";
-import { HAS_PROC } from "./has-proc.ts";
+import { HAS_PROC } from "./paths.ts";
 
 const { O_RDONLY, O_DIRECTORY, O_NOFOLLOW } = constants;
 

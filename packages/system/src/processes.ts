@@ -1,5 +1,7 @@
 import { readFileSync, readlinkSync } from "node:fs";
-import { HAS_PROC } from "./has-proc.ts";
+import { codeOf, debugFailure, tolerate } from "@postern/protocol";
+import { HAS_PROC } from "./paths.ts";
+import { runSystemTool } from "./programs.ts";
 
 export interface ProcessFacts {
   /** By Ctrl-Z or SIGSTOP. */
@@ -18,18 +20,16 @@ function fromProc(pid: number | "self"): Fields {
     const stat = readFileSync(`/proc/${pid}/stat`, "latin1");
     const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
     return [fields[0], fields[2], fields[5], fields[19]];
-  } catch {
-    return [];
+  } catch (error) {
+    return tolerate("ENOENT", "ESRCH")(error) ?? [];
   }
 }
 
 /** Throws when `ps` cannot say, so that a live process is never taken for dead. */
 function fromPs(pid: number): Fields {
   const args = [..."stat pgid tpgid lstart".split(" ").flatMap((name) => ["-o", `${name}=`]), "-p", `${pid}`];
-  const options = { encoding: "utf8", env: { LC_ALL: "C", TZ: "UTC" } } as const;
-  // Not execa, which takes longer to load than a launch takes to run.
-  const { stdout, error, signal } = process.getBuiltinModule("child_process").spawnSync("/bin/ps", args, options);
-  if (error || signal) throw error ?? new Error(`ps was ended by ${signal}`);
+  const { stdout, exitCode, failure } = runSystemTool("ps", args);
+  if (exitCode === undefined) throw new Error(failure);
   const [state, group, foreground, ...started] = stdout.trim().split(/\s+/);
   return [state, group, foreground, started.join(" ")];
 }
@@ -56,4 +56,43 @@ export function processWorld(): { world: string; pid: number } {
   if (!HAS_PROC) return { world: `booted ${processFacts(1)?.started}`, pid: process.pid };
   const boot = readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim();
   return { world: `${boot} ${readlinkSync("/proc/self/ns/pid")}`, pid: Number(readlinkSync("/proc/self")) };
+}
+
+/** Names one process for good, although its number will be reused. */
+export interface ProcessIdentity {
+  pid: number;
+  /** The boot and the process namespace in which `pid` means something. */
+  world: string;
+  started: string;
+}
+
+/** Undefined where the system will not say. */
+export function ownIdentity(): ProcessIdentity | undefined {
+  try {
+    return { ...processWorld(), started: processFacts("self")?.started ?? "" };
+  } catch (error) {
+    return debugFailure("identifying this process")(error);
+  }
+}
+
+/** A /proc that is mounted with `hidepid` leaves out other users' processes. */
+function isHidden(pid: number): boolean {
+  try {
+    process.kill(pid, 0);
+    return false;
+  } catch (error) {
+    return codeOf(error) === "EPERM";
+  }
+}
+
+/** "unknown" is not "dead": the process may be in another container, or on another machine that shares the folder. */
+export function fateOf(identity: ProcessIdentity | undefined): "alive" | "dead" | "unknown" {
+  try {
+    if (!identity || identity.world !== processWorld().world) return "unknown";
+    const facts = processFacts(identity.pid);
+    if (!facts && isHidden(identity.pid)) return "unknown";
+    return facts?.started === identity.started ? "alive" : "dead";
+  } catch (error) {
+    return debugFailure("asking after a process")(error) ?? "unknown";
+  }
 }

@@ -3,7 +3,7 @@ import { connect, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
-import { HAS_PROC } from "./has-proc.ts";
+import { HAS_PROC } from "./paths.ts";
 
 const MAX_PATH_BYTES = 103;
 const O_PATH = 0o10000000;

@@ -11,7 +11,7 @@ describe.for([true, false])("with /proc: %s", (HAS_PROC) => {
   let system;
   beforeAll(async () => {
     vi.resetModules();
-    vi.doMock("../src/has-proc.ts", () => ({ HAS_PROC }));
+    vi.doMock("../src/paths.ts", async (actual) => ({ ...(await actual()), HAS_PROC }));
     system = await import("../src/index.ts");
   });
 
