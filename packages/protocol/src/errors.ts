@@ -5,6 +5,7 @@ export type ResultErrorCode =
   | "aborted"
   | "connection_failed"
   | "denied"
+  | "disk_limit"
   | "engine_unavailable"
   | "interrupted"
   | "invalid_request"
