@@ -1,13 +1,9 @@
-export { entryOf } from "./archive/failures.ts";
-export type { Location } from "./archive/location.ts";
-export { openFile, saveFile } from "./archive/one-file.ts";
-export { packFolder } from "./archive/pack.ts";
-export { type UnpackLimits, unpackInto } from "./archive/unpack.ts";
-export { connectForBulk } from "./bulk-socket.ts";
+export { entryOf, type Location } from "./archive/location.ts";
+export { openFile, packFolder } from "./archive/pack.ts";
+export { saveFile, type UnpackLimits, unpackInto } from "./archive/unpack.ts";
+export { isShareFault } from "./folder-handle.ts";
 export { withLock } from "./lock.ts";
-export { Folder, IrregularFile, isPlain, isShareFault, writeAll } from "./mailbox/folder.ts";
-export { readHostFile } from "./mailbox/host-file.ts";
-export { OpenFolder } from "./open-folder.ts";
+export { Folder, IrregularFile, isPlain, readHostFile, writeAll } from "./mailbox/folder.ts";
 export { findTop, HAS_PROC, isWithin, realPath, userFolder } from "./paths.ts";
 export {
   fateOf,
@@ -28,7 +24,7 @@ export {
   startUserCommand,
   VARIABLES,
 } from "./programs.ts";
-export { dialWithoutLinks, socketAddress } from "./sockets.ts";
+export { connectForBulk, dialWithoutLinks, socketAddress } from "./sockets.ts";
 export {
   DamagedFile,
   parseStored,
@@ -39,4 +35,5 @@ export {
   writeStored,
   writeWhole,
 } from "./stored-file.ts";
-export { markWritable, openOutputFile } from "./writable-folders.ts";
+export { GONE, UntrustedFolder } from "./untrusted-folder.ts";
+export { markWritable, openInputFile, openOutputFile } from "./writable-folders.ts";

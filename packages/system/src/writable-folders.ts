@@ -1,10 +1,10 @@
 import * as fs from "node:fs";
-import { dirname, isAbsolute, join, resolve } from "node:path";
-import { codeOf, messageOf, PosternError, quote, tolerate } from "@postern/protocol";
-import { OpenFolder } from "./open-folder.ts";
+import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { codeOf, PosternError, quote, tolerate } from "@postern/protocol";
 import { realPath, userFolder } from "./paths.ts";
+import { UntrustedFolder } from "./untrusted-folder.ts";
 
-const { O_WRONLY, O_APPEND, O_CREAT, O_NOFOLLOW, O_NONBLOCK, O_NOCTTY } = fs.constants;
+const { O_RDONLY, O_WRONLY, O_APPEND, O_CREAT, O_NOCTTY } = fs.constants;
 const MARK = ".sandbox-writable";
 const MAX_LINKS = 40;
 export const UNREACHABLE = ["ENOENT", "ENOTDIR", "EACCES", "EPERM", "ELOOP", "ENAMETOOLONG"];
@@ -84,34 +84,35 @@ export class PathChecker {
   }
 }
 
-function openPlainFile({ folder, names }: Entrance, flags: number): number {
-  const steps = [...folder.split("/"), ...names].filter(Boolean);
-  const top = folder.split("/").length - 2;
-  const name = steps.pop() as string;
-  using parent = OpenFolder.open(`/${steps.slice(0, top).join("/")}`).descend(steps.slice(top), (above, step) =>
-    above.enter(step),
-  );
-  const fd = parent.at(name, (place) => fs.openSync(place, flags | O_NOFOLLOW | O_NONBLOCK, 0o600));
+/** Where a sandbox can write, the path must lead through no link, to a plain file. Elsewhere it may be anything. */
+function openNamed(given: string, flags: number): number {
+  const entrance = new PathChecker().entrance(resolve(given));
+  if (!entrance) return fs.openSync(resolve(given), flags, 0o600);
+  const { folder, names } = entrance;
+  const [top, path] = names.length > 0 ? [folder, names.join("/")] : [dirname(folder), basename(folder)];
+  using tree = new UntrustedFolder(top);
+  const fd = tree.open(path, flags);
   const stats = fs.fstatSync(fd);
-  if (stats.isFile() && stats.nlink === 1) return fd;
+  if (stats.isFile() && (stats.nlink === 1 || flags === O_RDONLY)) return fd;
   fs.closeSync(fd);
-  throw new Error("it is no plain file");
+  throw new PosternError("not_a_file", `${quote(given)} is no plain file, and a sandbox can write there: replace it`);
 }
 
+/** Opens a file that the user named, for reading. Throws the system's error, or `not_a_file`. */
+export const openInputFile = (path: string): number => openNamed(path, O_RDONLY);
+
 /**
- * Opens a file that the user named, for the host to append to or to replace the bytes of. Where a sandbox can write,
- * the path must lead through no link, to a plain file. Elsewhere it may be anything, such as /dev/stderr. A new file
- * gets mode 0600. Throws `invalid_config`, in which `what` names the file: "the log".
+ * Opens a file that the user named, for the host to append to or to replace the bytes of. A new file gets mode 0600.
+ * Throws `invalid_config`, in which `what` names the file: "the log".
  */
 export function openOutputFile(path: string, what: string, { append = true } = {}): number {
   const flags = O_WRONLY | O_CREAT | O_NOCTTY | (append ? O_APPEND : 0);
   try {
-    const entrance = new PathChecker().entrance(resolve(path));
-    const fd = entrance ? openPlainFile(entrance, flags) : fs.openSync(resolve(path), flags, 0o600);
+    const fd = openNamed(path, flags);
     if (!append && fs.fstatSync(fd).isFile()) fs.ftruncateSync(fd);
     return fd;
   } catch (error) {
-    const fault = `${what} ${quote(path)} cannot be opened (${codeOf(error) ?? messageOf(error)})`;
+    const fault = `${what} ${quote(path)} cannot be opened (${codeOf(error)})`;
     throw new PosternError("invalid_config", `${fault}: name a file that this user can write, and no link`);
   }
 }

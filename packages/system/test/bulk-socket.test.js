@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { expect, onTestFinished, test } from "vitest";
-import { connectForBulk } from "../src/bulk-socket.ts";
+import { connectForBulk } from "../src/sockets.ts";
 
 test("a reader that keeps every chunk of a download has its exact bytes", async () => {
   const sent = randomBytes(8_000_000);

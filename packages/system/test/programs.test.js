@@ -4,7 +4,7 @@ import { execa } from "execa";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { scratch } from "../../../test/rig/scratch.js";
 import { testCleanup } from "../../../test/rig/suites.js";
-import { markWritable, openOutputFile, runProgram, runProgramSync, VARIABLES } from "../src/index.ts";
+import { markWritable, openInputFile, openOutputFile, runProgram, runProgramSync, VARIABLES } from "../src/index.ts";
 
 let dir;
 const at = (path) => join(dir, path);
@@ -97,6 +97,7 @@ test("a file that the host writes in a work tree is a plain file, reached throug
   for (const name of ["logs/precious", "logs/new", "soft", "hard", "fifo"]) {
     expect(() => openOutputFile(at(`tree/${name}`), "the log", { append: false }), name).toThrow("cannot be opened");
   }
+  for (const name of ["logs/precious", "soft", "fifo"]) expect(() => openInputFile(at(`tree/${name}`)), name).toThrow();
   expect([fs.readFileSync(at("home/precious"), "utf8"), fs.existsSync(at("home/new"))]).toEqual(["kept", false]);
   fs.symlinkSync("tree", at("alias"));
   for (const path of ["tree/bin/log", "alias/bin/log"]) {
@@ -104,5 +105,5 @@ test("a file that the host writes in a work tree is a plain file, reached throug
     fs.writeSync(fd, "line\n");
     fs.closeSync(fd);
   }
-  expect(fs.readFileSync(at("tree/bin/log"), "utf8")).toBe("line\nline\n");
+  expect(fs.readFileSync(openInputFile(at("tree/bin/log")), "utf8")).toBe("line\nline\n");
 });

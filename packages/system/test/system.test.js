@@ -23,7 +23,7 @@ describe.for([true, false])("with /proc: %s", (HAS_PROC) => {
       fs.renameSync(name, "place"); fs.renameSync("place", name); }`;
     const swapper = execa(process.execPath, ["-e", swaps], { cwd: join(dir, "tree"), reject: false });
     testCleanup().add(() => swapper.kill() && swapper);
-    const [tree, before] = [system.OpenFolder.open(join(dir, "tree")), process.cwd()];
+    const [tree, before] = [new system.UntrustedFolder(join(dir, "tree")), process.cwd()];
     let written = 0;
     function attempt() {
       let folder;
@@ -46,13 +46,69 @@ describe.for([true, false])("with /proc: %s", (HAS_PROC) => {
     const dir = scratch(testCleanup());
     for (const name of ["held", "outside"]) fs.mkdirSync(join(dir, name));
     fs.writeFileSync(join(dir, "outside/secret"), "");
-    const folder = system.OpenFolder.open(join(dir, "held"));
-    expect(folder.gone).toBe(false);
+    const folder = new system.UntrustedFolder(join(dir, "held"));
+    expect(folder.deleted).toBe(false);
     fs.rmdirSync(join(dir, "held"));
     fs.symlinkSync("outside", join(dir, "held"));
     expect(() => folder.at("secret", fs.readFileSync)).toThrow("ENOENT");
-    expect(folder.gone).toBe(true);
+    expect(folder.deleted).toBe(true);
     folder.close();
+  });
+
+  function twoTrees() {
+    const dir = scratch(testCleanup());
+    for (const name of ["one/a", "two", "outside"]) fs.mkdirSync(join(dir, name), { recursive: true });
+    for (const name of ["one/a/file", "outside/file"]) fs.writeFileSync(join(dir, name), name, { mode: 0o600 });
+    fs.symlinkSync("../../outside", join(dir, "one/a/out"));
+    fs.symlinkSync("../../outside/file", join(dir, "one/a/soft"));
+    const [one, two] = ["one", "two"].map((name) => new system.UntrustedFolder(join(dir, name)));
+    testCleanup().add(() => [one, two].map((folder) => folder.close()));
+    return { dir, one, two };
+  }
+
+  test("files are made, linked, moved and removed by nested paths, also between two folders", () => {
+    const { dir, one, two } = twoTrees();
+    two.enter("x/y", { create: true }).close();
+    one.link("a/file", "x/second", two);
+    one.rename("a/file", "x/y/moved", two);
+    one.rename("a/soft", "x/soft", two);
+    two.chmod("x/second", 0o751);
+    expect(two.stat("x/y/moved")).toMatchObject({ nlink: 2, mode: 0o100751 });
+    expect(String(two.readFile("x/y/moved", 5).bytes)).toBe("one/a");
+    expect(String(two.readlink("x/soft"))).toBe("../../outside/file");
+    expect(() => two.create("x/soft")).toThrow("EEXIST");
+    expect(() => two.link("x/second", "x/soft")).toThrow("EEXIST");
+    expect(() => two.rename("x/second", "x")).toThrow(/EISDIR|ENOTEMPTY/);
+    expect([two.list(), two.list("x").sort()]).toEqual([["x"], ["second", "soft", "y"]]);
+    one.removeTree("a");
+    expect([one.list(), fs.readdirSync(join(dir, "outside"))]).toEqual([[], ["file"]]);
+  });
+
+  test("no call follows a link or leaves the folder, and each failure names the real path", () => {
+    const { dir, one, two } = twoTrees();
+    const calls = [
+      ...["enter", "list", "entries"].map((call) => () => one[call]("a/out")),
+      ...["open", "readFile", "chmod"].flatMap((call) =>
+        ["a/out/file", "a/soft"].map((path) => () => one[call](path, 0)),
+      ),
+      ...["create", "mkdir", "readlink", "rmdir"].map((call) => () => one[call]("a/out/new")),
+      ...["rename", "link"].flatMap((call) => [
+        () => one[call]("a/out/file", "new", two),
+        () => one[call]("a/file", "a/out/new"),
+        () => one[call]("a/missing", "new", two),
+      ]),
+      () => one.symlink("x", "a/out/new"),
+      () => one.open("a/../../outside/file"),
+      () => one.list(".."),
+    ];
+    for (const call of calls) {
+      expect(call).toThrow(join(dir, "one"));
+      expect(call).not.toThrow("/proc/self");
+    }
+    one.removeTree("a/out/file");
+    expect([one.stat("a/out/file"), one.unlink("a/out/file")]).toEqual([undefined, false]);
+    expect(fs.readdirSync(join(dir, "outside"))).toEqual(["file"]);
+    expect(fs.statSync(join(dir, "outside/file"))).toMatchObject({ mode: 0o100600, nlink: 1 });
   });
 
   test("a socket is dialled, but not through a link of either kind", async () => {

@@ -23,7 +23,7 @@ test("a lock that was once reported is waited for again", async () => {
   await commitUnderLock("one");
   expect(notices).toHaveLength(1);
   user("rm .git/index.lock");
-  await expect.poll(() => user("git log -1 --format=%s")).toBe("one");
+  await expect.poll(() => user("test -e .git/index.lock || git log -1 --format=%s")).toBe("one");
   const settling = commitUnderLock("two");
   await sleep(100);
   user("rm .git/index.lock");

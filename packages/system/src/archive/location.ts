@@ -1,7 +1,5 @@
-import { OpenFolder } from "../open-folder.ts";
-
-/** Each level of a tree holds a descriptor while it is worked on. */
-export const MAX_DEPTH = 200;
+import { PosternError, quote } from "@postern/protocol";
+import { UntrustedFolder } from "../untrusted-folder.ts";
 
 /** A path in two parts. Only `root`, which the user chose, may lead through links. A string is all root. */
 export interface Location {
@@ -14,12 +12,15 @@ export interface Location {
 export const locationOf = (path: string | Location): Location =>
   typeof path === "string" ? { root: path, names: [] } : path;
 
-/** `prepare` gets the place of each of the names before it is entered. */
-export const openLocation = (
-  { root, names, hostile = false }: Location,
-  prepare?: (place: string) => void,
-): OpenFolder =>
-  OpenFolder.open(root, { hostile }).descend(names, (parent, name) => {
-    if (prepare) parent.at(name, prepare);
-    return parent.enter(name);
-  });
+export const openRoot = ({ root, hostile = false }: Location): UntrustedFolder =>
+  new UntrustedFolder(root, { hostile });
+
+export const entryFault = (code: string, entry: string, fault: string): PosternError =>
+  new PosternError(code, `${quote(entry)} in the folder ${fault}`);
+
+/** Notes on an error which entry met it. The innermost entry stands. */
+export const atEntry = (error: unknown, entry: string): unknown =>
+  entryOf(error) === undefined ? Object.assign(Object(error), { entry }) : error;
+
+/** The path, relative to the folder, at which packing or unpacking failed. */
+export const entryOf = (error: unknown): string | undefined => Object(error).entry;

@@ -3,11 +3,9 @@ import * as fs from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import { codeOf } from "@postern/protocol";
 import tar from "tar-stream";
-import type { OpenFolder } from "../open-folder.ts";
-import { atEntry, entryFault } from "./failures.ts";
-import { type Location, locationOf, MAX_DEPTH, openLocation } from "./location.ts";
+import { MAX_DEPTH, type UntrustedFolder } from "../untrusted-folder.ts";
+import { atEntry, entryFault, type Location, locationOf, openRoot } from "./location.ts";
 
-const { O_RDONLY, O_NOFOLLOW, O_NONBLOCK, O_NOCTTY } = fs.constants;
 const PIECE_BYTES = 256 * 1024;
 
 type Pack = ReturnType<typeof tar.pack> & { modeOf(mode: number): number };
@@ -27,7 +25,12 @@ const add = (pack: Pack, header: Header, pour?: (sink: ReturnType<Pack["entry"]>
     else sink.end(undefined);
   });
 
-export const openPlain = (place: string): number => fs.openSync(place, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+/** One file's descriptor for reading, which the caller closes. */
+export function openFile(location: Location): number {
+  if (location.names.length === 0) return fs.openSync(location.root, "r");
+  using root = openRoot(location);
+  return root.open(location.names.join("/"));
+}
 
 /** Takes the file as far as it reached when it was opened, so that a growing one has an end. Closes it. */
 async function addFile(pack: Pack, fd: number, name: string): Promise<void> {
@@ -57,7 +60,7 @@ async function addFile(pack: Pack, fd: number, name: string): Promise<void> {
   }
 }
 
-async function addFolder(pack: Pack, folder: OpenFolder, path: string, depth: number): Promise<void> {
+async function addFolder(pack: Pack, folder: UntrustedFolder, path: string, depth: number): Promise<void> {
   try {
     if (depth > MAX_DEPTH) throw entryFault("too_large", path, `is over ${MAX_DEPTH} levels deep: copy it by itself`);
     await add(pack, { ...headerOf(pack, `${path}/`, fs.fstatSync(folder.fd)), type: "directory" });
@@ -65,11 +68,12 @@ async function addFolder(pack: Pack, folder: OpenFolder, path: string, depth: nu
       const [name, inner] = [bytes.toString(), `${path}/${bytes}`];
       if (!isUtf8(bytes)) throw entryFault("file_error", inner, "has a name that is not UTF-8: rename it");
       try {
-        const stats = folder.at(name, (place) => fs.lstatSync(place));
-        if (stats.isFile()) await addFile(pack, folder.at(name, openPlain), inner);
+        const stats = folder.stat(name);
+        if (!stats) continue;
+        if (stats.isFile()) await addFile(pack, folder.open(name), inner);
         else if (stats.isDirectory()) await addFolder(pack, folder.enter(name), inner, depth + 1);
         else if (stats.isSymbolicLink()) {
-          const linkname = folder.at(name, (place) => fs.readlinkSync(place));
+          const linkname = folder.readlink(name).toString();
           await add(pack, { ...headerOf(pack, inner, stats), type: "symlink", linkname });
         }
       } catch (error) {
@@ -87,7 +91,9 @@ async function addFolder(pack: Pack, folder: OpenFolder, path: string, depth: nu
  */
 export async function* packFolder(path: string | Location, modeOf = (mode: number) => mode): AsyncGenerator<Buffer> {
   const pack = Object.assign(tar.pack({ highWaterMark: PIECE_BYTES }), { modeOf });
-  addFolder(pack, openLocation(locationOf(path)), ".", 0).then(
+  const location = locationOf(path);
+  using root = openRoot(location);
+  addFolder(pack, root.enter(location.names.join("/")), ".", 0).then(
     () => pack.finalize(),
     (error) => pack.destroy(error),
   );

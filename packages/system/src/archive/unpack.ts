@@ -1,9 +1,132 @@
+import * as fs from "node:fs";
+import { basename, dirname } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { PosternError } from "@postern/protocol";
+import { codeOf, debugFailure, PosternError } from "@postern/protocol";
 import tar from "tar-stream";
-import { Destination } from "./destination.ts";
-import { atEntry, entryFault } from "./failures.ts";
-import { type Location, locationOf, MAX_DEPTH } from "./location.ts";
+import { uniqueTag } from "../folder-handle.ts";
+import { MAX_DEPTH, type UntrustedFolder } from "../untrusted-folder.ts";
+import { atEntry, entryFault, type Location, locationOf, openRoot } from "./location.ts";
+
+/** Nothing that arrives becomes set-user-id, set-group-id or sticky. */
+const PERMISSIONS = 0o777;
+
+interface Attributes {
+  mode: number;
+  mtime: Date;
+}
+
+type Create = (folder: UntrustedFolder, name: string) => unknown;
+
+interface Level {
+  name: string;
+  folder: UntrustedFolder;
+  made: boolean;
+  /** Set when the folder is left, since a read-only one could not be filled. */
+  attributes?: Attributes;
+}
+
+function stamp(fd: number, { mode, mtime }: Attributes): void {
+  fs.fchmodSync(fd, mode & PERMISSIONS);
+  fs.futimesSync(fd, mtime, mtime);
+}
+
+/** Makes an entry at its place or, if that is taken, under another name first. What was there is replaced, never followed. */
+async function put(folder: UntrustedFolder, name: string, create: Create): Promise<void> {
+  const taken = folder.stat(name) !== undefined;
+  const draft = taken ? `.postern-draft-${uniqueTag()}` : name;
+  try {
+    await create(folder, draft);
+    if (taken) folder.rename(draft, name);
+  } catch (error) {
+    if (codeOf(error) !== "EEXIST") folder.unlink(draft);
+    throw error;
+  }
+}
+
+/** Writes the entries of an archive in order, and keeps the folders above the latest one open. */
+class EntryWriter {
+  /** From the top down to the folder that was used last. */
+  readonly #levels: Level[];
+
+  constructor(location: Location) {
+    const madeRoot = fs.mkdirSync(location.root, { recursive: true }) !== undefined;
+    const path = location.names.join("/");
+    using root = openRoot(location);
+    const made = path ? !root.stat(path) : madeRoot;
+    const folder = root.enter(path, { create: true });
+    this.#levels = [{ name: "", folder, made }];
+  }
+
+  /** A folder that was there before keeps its own attributes. */
+  folder(names: string[], attributes: Attributes): void {
+    const level = this.#reach(names);
+    if (level.made) level.attributes = attributes;
+  }
+
+  file(names: string[], attributes: Attributes, content: AsyncIterable<Uint8Array>): Promise<void> {
+    return this.#put(names, async (folder, name) => {
+      const fd = folder.create(name);
+      try {
+        for await (const chunk of content) fs.writeFileSync(fd, chunk);
+        stamp(fd, attributes);
+      } finally {
+        fs.closeSync(fd);
+      }
+    });
+  }
+
+  link(names: string[], target: string): Promise<void> {
+    return this.#put(names, (folder, name) => folder.symlink(target, name));
+  }
+
+  /** How many folders `names` is beyond those that are open. */
+  distanceTo(names: string[]): number {
+    const differs = names.findIndex((name, depth) => this.#levels[depth + 1]?.name !== name);
+    return differs === -1 ? 0 : names.length - differs;
+  }
+
+  close(): void {
+    this.#leave(0);
+  }
+
+  #put(names: string[], create: Create): Promise<void> {
+    return put(this.#reach(names.slice(0, -1)).folder, names.at(-1) as string, create);
+  }
+
+  #reach(names: string[]): Level {
+    const shared = names.length - this.distanceTo(names);
+    this.#leave(shared + 1);
+    let level = this.#levels[shared] as Level;
+    for (const name of names.slice(shared)) {
+      const made = level.folder.mkdir(name);
+      level = { name, made, folder: level.folder.enter(name) };
+      this.#levels.push(level);
+    }
+    return level;
+  }
+
+  #leave(kept: number): void {
+    const left = this.#levels.splice(kept);
+    try {
+      for (const { folder, attributes } of left) if (attributes) stamp(folder.fd, attributes);
+    } finally {
+      for (const { folder } of left) folder.close();
+    }
+  }
+}
+
+/** Saves one file whole or not at all, and in place of a link rather than through it. */
+export async function saveFile(location: Location, attributes: Attributes, content: AsyncIterable<Uint8Array>) {
+  const { root, names } = location;
+  const writer = new EntryWriter(
+    names.length > 0 ? { ...location, names: names.slice(0, -1) } : locationOf(dirname(root)),
+  );
+  try {
+    await writer.file([names.at(-1) ?? basename(root)], attributes, content);
+  } finally {
+    writer.close();
+  }
+}
 
 export interface UnpackLimits {
   /** Of all files together. */
@@ -35,24 +158,24 @@ export async function unpackInto(
 ): Promise<void> {
   const extract = tar.extract();
   // The loop below gets the error.
-  pipeline(archive, extract as unknown as NodeJS.WritableStream).catch(() => {});
-  let destination: Destination | undefined;
+  pipeline(archive, extract as unknown as NodeJS.WritableStream).catch(debugFailure("reading an archive"));
+  let writer: EntryWriter | undefined;
   let [bytes, entries] = [0, 0];
   try {
     for await (const content of extract) {
       const { name, type, size = 0, mode = 0, mtime = new Date(), linkname } = content.header;
       const names = namesOf(name);
-      destination ??= new Destination(locationOf(path));
+      writer ??= new EntryWriter(locationOf(path));
       try {
         bytes += size;
         // Parents that have no entry of their own count too.
-        entries += Math.max(destination.distanceTo(names), names.length > 0 ? 1 : 0);
+        entries += Math.max(writer.distanceTo(names), names.length > 0 ? 1 : 0);
         if (bytes > maxBytes) throw overLimit("maxBytes", maxBytes);
         if (entries > maxEntries) throw overLimit("maxEntries", maxEntries);
-        if (type === "directory") destination.folder(names, { mode, mtime });
+        if (type === "directory") writer.folder(names, { mode, mtime });
         else if (names.length === 0) throw entryFault("not_a_folder", name, "is no folder: name the entry");
-        else if (type === "symlink") await destination.link(names, linkname ?? "");
-        else if (type === "file") await destination.file(names, { mode, mtime }, content as AsyncIterable<Uint8Array>);
+        else if (type === "symlink") await writer.link(names, linkname ?? "");
+        else if (type === "file") await writer.file(names, { mode, mtime }, content as AsyncIterable<Uint8Array>);
         else throw entryFault("not_a_file", name, "is no file, folder or symbolic link: leave it out");
         content.resume();
       } catch (error) {
@@ -60,6 +183,6 @@ export async function unpackInto(
       }
     }
   } finally {
-    destination?.close();
+    writer?.close();
   }
 }

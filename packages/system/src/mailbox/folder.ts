@@ -1,8 +1,10 @@
 import * as fs from "node:fs";
-import { codeOf, PosternError } from "@postern/protocol";
-import { OpenFolder } from "../open-folder.ts";
+import { codeOf, debugFailure, HOST_FILE, type HostInfo, PosternError, tolerate } from "@postern/protocol";
+import { twice, uniqueTag } from "../folder-handle.ts";
+import { GONE, UntrustedFolder } from "../untrusted-folder.ts";
 
-const { O_RDONLY, O_WRONLY, O_NOFOLLOW, O_NONBLOCK, O_NOCTTY } = fs.constants;
+export { isShareFault } from "../folder-handle.ts";
+
 const FILE_MODE = 0o644;
 const COPY_BYTES = 1024 * 1024;
 
@@ -17,25 +19,7 @@ export class IrregularFile extends PosternError {
   }
 }
 
-// Names need to be unique, not secret, and node:crypto would cost every launcher its loading time.
-const uniqueTag = (): string => Math.random().toString(36).slice(2);
-
 export const isPlain = (stats: fs.Stats | undefined): boolean => stats?.isFile() === true && stats.nlink <= 1;
-
-const SHARE_FAULTS = ["ESTALE", "EIO", "EINTR", "EAGAIN", "ETIMEDOUT", "ENOTCONN", "EHOSTDOWN", "EMFILE", "ENFILE"];
-
-/** An error that says nothing about a file, only that it cannot be reached just now. */
-export const isShareFault = (error: unknown): boolean => SHARE_FAULTS.includes(codeOf(error) ?? "");
-
-/** A share that answers ESTALE has usually looked the name up afresh by the next call. */
-function twice<T>(attempt: () => T): T {
-  try {
-    return attempt();
-  } catch (error) {
-    if (!isShareFault(error)) throw error;
-    return attempt();
-  }
-}
 
 export function writeAll(fd: number, bytes: Uint8Array, position?: number): void {
   for (let done = 0; done < bytes.length; ) {
@@ -52,49 +36,14 @@ function fill(fd: number, text: string): void {
   }
 }
 
-/**
- * A folder that someone else can write. Nothing here follows a link, blocks on a FIFO or writes to a file that has a
- * name elsewhere. The calls are synchronous: each takes microseconds, less than a trip through the thread pool.
- */
-export class Folder {
-  /** The path as the user gave it, for messages. */
-  readonly name: string;
-  readonly #folder: OpenFolder;
+/** A mailbox. Its files appear whole, and none is read or written that has a name elsewhere. */
+export class Folder extends UntrustedFolder {
   readonly #tag = uniqueTag();
   #temporaries = 0;
-  #closed = false;
-
-  /** A launcher has nothing to fear from where the folder leads, so to it the folder is not `hostile`. */
-  constructor(path: string, { hostile = true } = {}) {
-    this.name = path;
-    this.#folder = OpenFolder.open(path, { hostile });
-  }
-
-  get deleted(): boolean {
-    try {
-      return this.#closed || this.#folder.gone;
-    } catch (error) {
-      if (!isShareFault(error)) throw error;
-      return false;
-    }
-  }
 
   get freeBytes(): number {
-    const { bavail, bsize } = this.#at("", (place) => fs.statfsSync(place));
+    const { bavail, bsize } = this.at("", (place) => fs.statfsSync(place));
     return bavail * bsize;
-  }
-
-  list(): string[] {
-    return twice(() => this.#at("", (place) => fs.readdirSync(place)));
-  }
-
-  stat(name: string): fs.Stats | undefined {
-    try {
-      return twice(() => this.#at(name, (place) => fs.lstatSync(place, { throwIfNoEntry: false })));
-    } catch (error) {
-      if (codeOf(error) !== "ENOENT") throw error;
-      return undefined;
-    }
   }
 
   /**
@@ -105,9 +54,9 @@ export class Folder {
     const limit = Error.stackTraceLimit;
     Error.stackTraceLimit = 0;
     try {
-      this.#at(name, (place) => fs.linkSync(place, place));
-    } catch {
-      // The failure is the point.
+      this.at(name, (place) => fs.linkSync(place, place));
+    } catch (error) {
+      if (codeOf(error) !== "EEXIST") debugFailure("refreshing a name")(error);
     } finally {
       Error.stackTraceLimit = limit;
     }
@@ -141,18 +90,19 @@ export class Folder {
   readText(name: string, most = 64 * 1024): string | undefined {
     try {
       return this.read(name, most)?.bytes.toString();
-    } catch {
-      return undefined;
+    } catch (error) {
+      return debugFailure(`reading ${name}`)(error);
     }
   }
 
   /** Creates a file exclusively and returns its descriptor. Throws EEXIST when the name is taken. */
-  create(name: string): number {
-    const fd = this.#openAs(name, "wx");
+  override create(name: string): number {
+    const fd = super.create(name, FILE_MODE);
     try {
       fs.fchmodSync(fd, FILE_MODE);
-    } catch {
+    } catch (error) {
       // Some shares have fixed modes.
+      debugFailure("setting a mode in the mailbox")(error);
     }
     return fd;
   }
@@ -162,7 +112,7 @@ export class Folder {
     const seen = this.stat(name);
     if (!seen) return undefined;
     if (!isPlain(seen)) throw new IrregularFile(name, seen);
-    const fd = this.#openAs(name, O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    const fd = this.open(name, fs.constants.O_WRONLY);
     try {
       if (this.#isStill(name, seen, fd)) return fd;
       throw new PosternError("invalid_request", `${name} was replaced`);
@@ -218,9 +168,10 @@ export class Folder {
   hollow(name: string): void {
     const temporary = `.tmp-${this.#tag}-${this.#temporaries++}`;
     try {
-      this.#at(temporary, (place) => fs.symlinkSync(".nowhere", place));
-      this.#held.rename(temporary, name);
-    } catch {
+      this.symlink(".nowhere", temporary);
+      this.rename(temporary, name);
+    } catch (error) {
+      debugFailure("making a link in the mailbox")(error);
       for (const leftover of [temporary, name]) this.remove(leftover);
     }
   }
@@ -230,38 +181,19 @@ export class Folder {
     const stats = this.stat(name);
     if (!stats) return;
     try {
-      this.#at(name, stats.isDirectory() ? fs.rmdirSync : fs.unlinkSync);
+      this.at(name, stats.isDirectory() ? fs.rmdirSync : fs.unlinkSync);
     } catch (error) {
       if (codeOf(error) === "ENOENT") return;
       if (!stats.isDirectory()) throw error;
-      this.#held.rename(name, `.evicted-${uniqueTag()}`);
+      this.rename(name, `.evicted-${uniqueTag()}`);
     }
-  }
-
-  close(): void {
-    if (!this.#closed) this.#folder.close();
-    this.#closed = true;
-  }
-
-  get #held(): OpenFolder {
-    // The descriptor's number could by now name another folder.
-    if (this.#closed) throw new PosternError("interrupted", `the mailbox ${this.name} is closed`);
-    return this.#folder;
-  }
-
-  #at<T>(name: string, use: (place: string) => T): T {
-    return this.#held.at(name, use);
-  }
-
-  #openAs(name: string, flags: string | number): number {
-    return twice(() => this.#at(name, (place) => fs.openSync(place, flags, FILE_MODE)));
   }
 
   #replace(name: string, write: (fd: number) => void): void {
     const temporary = `.tmp-${this.#tag}-${this.#temporaries++}`;
     try {
       write(this.recreate(temporary));
-      this.#evicting(name, () => twice(() => this.#held.rename(temporary, name)));
+      this.#evicting(name, () => this.rename(temporary, name));
     } catch (error) {
       this.remove(temporary);
       throw error;
@@ -270,10 +202,9 @@ export class Folder {
 
   #open(name: string): number | undefined {
     try {
-      return this.#openAs(name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+      return this.open(name);
     } catch (error) {
-      if (["ENOENT", "ELOOP", "ENXIO"].includes(codeOf(error) ?? "")) return undefined;
-      if (codeOf(error) !== "EACCES") throw error;
+      if (codeOf(error) !== "EACCES") return tolerate(...GONE)(error);
       throw new PosternError("invalid_request", `${name} cannot be read by this user: give it mode 0644`);
     }
   }
@@ -296,5 +227,16 @@ export class Folder {
         this.remove(name);
       }
     }
+  }
+}
+
+/** What `host.json` says now, or undefined when it is missing, half written or no watcher's. */
+export function readHostFile(folder: Folder): HostInfo | undefined {
+  try {
+    folder.refresh(HOST_FILE);
+    const info = JSON.parse(folder.readText(HOST_FILE) ?? "");
+    return typeof info.session === "string" && typeof info.instance === "string" ? info : undefined;
+  } catch (error) {
+    return debugFailure(`reading ${HOST_FILE}`)(error);
   }
 }

@@ -1,3 +1,7 @@
+import type { Stats } from "node:fs";
+import { codeOf } from "@postern/protocol";
+import { GONE, UntrustedFolder } from "@postern/system";
+
 /**
  * A path from the top of a tree, with one character for each of its bytes, since a file's name need not be UTF-8.
  * The top itself is "".
@@ -18,3 +22,16 @@ export const childOf = (folder: TreePath, name: string): TreePath => (folder ? `
 
 export const isUnder = (folder: TreePath, path: TreePath): boolean =>
   folder === "" || path === folder || path.startsWith(`${folder}/`);
+
+/** Opens a folder of a tree, with names as a snapshot spells them. Throws ENOTDIR at a link. */
+export function openInTree(tree: string, path: TreePath): UntrustedFolder {
+  using top = new UntrustedFolder(tree, { encoding: "latin1" });
+  return top.enter(path);
+}
+
+/** A link's target, or as much of a file as `stats` saw. */
+export const contentOf = (folder: UntrustedFolder, name: string, stats: Stats): Buffer =>
+  stats.isSymbolicLink() ? folder.readlink(name) : folder.readFile(name, stats.size).bytes;
+
+/** Whether an error says that a name has gone, or now holds another kind of thing. */
+export const isGone = (error: unknown): boolean => [...GONE, "EINVAL"].includes(codeOf(error) ?? "");

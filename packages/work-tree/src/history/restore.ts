@@ -1,11 +1,10 @@
-import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { codeOf, messageOf, PosternError } from "@postern/protocol";
+import type { UntrustedFolder } from "@postern/system";
 import { type Change, isSame } from "./compare.ts";
-import type { TreePath } from "./names.ts";
+import { contentOf, isGone, openInTree, type TreePath } from "./names.ts";
 import { idOf, type Objects } from "./objects.ts";
 import { type Entry, kindOf, permissionsOf, stampOf } from "./snapshot.ts";
-import { isGone, TreeFolder } from "./tree-folder.ts";
 
 export interface Restored {
   done: Change[];
@@ -27,13 +26,13 @@ function split(path: TreePath): [parent: TreePath, name: string] {
 function current(tree: string, { path, before, after }: Change): Entry | undefined {
   const [parent, name] = split(path);
   try {
-    using folder = TreeFolder.within(tree, parent);
+    using folder = openInTree(tree, parent);
     const stats = folder.stat(name);
     const kind = stats && kindOf(stats);
     if (!stats || !kind) return undefined;
     const entry: Entry = { kind, size: stats.size, stamp: stampOf(stats), ...permissionsOf(stats) };
     const comparable = [before, after].some((side) => side?.id && side.kind === kind && side.size === stats.size);
-    return comparable ? { ...entry, id: idOf(folder.read(name, stats)) } : entry;
+    return comparable ? { ...entry, id: idOf(contentOf(folder, name, stats)) } : entry;
   } catch (error) {
     if (isGone(error)) return undefined;
     throw error;
@@ -41,9 +40,9 @@ function current(tree: string, { path, before, after }: Change): Entry | undefin
 }
 
 /** Works on a name in its folder, which is opened up meanwhile if it is read-only. */
-function inFolder(tree: string, path: TreePath, work: (folder: TreeFolder, name: string) => void): void {
+function inFolder(tree: string, path: TreePath, work: (folder: UntrustedFolder, name: string) => void): void {
   const [parent, name] = split(path);
-  using folder = TreeFolder.within(tree, parent);
+  using folder = openInTree(tree, parent);
   const { mode } = fs.fstatSync(folder.fd);
   const readOnly = !(mode & 0o200);
   if (readOnly) fs.fchmodSync(folder.fd, mode | 0o200);
@@ -61,26 +60,21 @@ function setPermissions(fd: number, { mode, uid, gid }: Entry): void {
 }
 
 /** Makes a file or link under another name and renames it, which replaces a link and never follows one. */
-function place(folder: TreeFolder, name: string, entry: Entry, bytes: Buffer): void {
-  const draft = `.postern-${randomUUID()}`;
-  try {
+function place(folder: UntrustedFolder, name: string, entry: Entry, bytes: Buffer): void {
+  folder.replace(name, (draft) => {
     if (entry.kind === "link") {
-      folder.at(draft, (at) => fs.symlinkSync(bytes, at));
+      folder.symlink(bytes, draft);
       if (asRoot()) folder.at(draft, (at) => fs.lchownSync(at, entry.uid, entry.gid));
-    } else {
-      const fd = folder.at(draft, (at) => fs.openSync(at, "wx", 0o600));
-      try {
-        fs.writeFileSync(fd, bytes);
-        setPermissions(fd, entry);
-      } finally {
-        fs.closeSync(fd);
-      }
+      return;
     }
-    folder.rename(draft, name);
-  } catch (error) {
-    if (folder.stat(draft)) folder.at(draft, fs.unlinkSync);
-    throw error;
-  }
+    const fd = folder.create(draft);
+    try {
+      fs.writeFileSync(fd, bytes);
+      setPermissions(fd, entry);
+    } finally {
+      fs.closeSync(fd);
+    }
+  });
 }
 
 /** Whether there is work to do. Throws if doing it would destroy something that no snapshot holds. */
@@ -97,7 +91,7 @@ function isDue(now: Entry | undefined, { before, after }: Change): boolean {
 function clear(tree: string, change: Change): void {
   const now = current(tree, change);
   if (!now || !isDue(now, change)) return;
-  inFolder(tree, change.path, (folder, name) => folder.at(name, isFolder(now) ? fs.rmdirSync : fs.unlinkSync));
+  inFolder(tree, change.path, (folder, name) => (isFolder(now) ? folder.rmdir(name) : folder.unlink(name)));
 }
 
 function bringBack(tree: string, objects: Objects, change: Change, entry: Entry): void {
@@ -106,10 +100,10 @@ function bringBack(tree: string, objects: Objects, change: Change, entry: Entry)
   const { id } = entry;
   inFolder(tree, change.path, (folder, name) => {
     if (id) place(folder, name, entry, objects.get(id));
-    else if (!now) folder.at(name, (at) => fs.mkdirSync(at, 0o700));
+    else if (!now) folder.mkdir(name, 0o700);
   });
   if (id) return;
-  using made = TreeFolder.within(tree, change.path);
+  using made = openInTree(tree, change.path);
   setPermissions(made.fd, entry);
 }
 

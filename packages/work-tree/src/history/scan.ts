@@ -1,8 +1,9 @@
 import { fstatSync, type Stats } from "node:fs";
 import { setImmediate } from "node:timers/promises";
 import { codeOf, PosternError } from "@postern/protocol";
+import type { UntrustedFolder } from "@postern/system";
 import { BULK, isGitName, isMarkedAsBulk, reasonByName, SNAPSHOT_LIMITS, type SnapshotLimits } from "./bulk.ts";
-import { childOf, type TreePath, toTreePath } from "./names.ts";
+import { childOf, contentOf, isGone, openInTree, type TreePath, toTreePath } from "./names.ts";
 import type { Objects } from "./objects.ts";
 import { isRecent, isUnchanged, signatureOf } from "./signature.ts";
 import {
@@ -15,7 +16,6 @@ import {
   stampOf,
 } from "./snapshot.ts";
 import { consultIndex } from "./stat-index.ts";
-import { isGone, TreeFolder } from "./tree-folder.ts";
 
 /** The longest that a scan keeps the thread from signals and heartbeats. */
 const TURN_MS = 50;
@@ -48,7 +48,7 @@ class Scan {
   }
 
   /** Records one folder or leaves it out, and gives the folders in it. */
-  visit(path: TreePath, vouchesFor: (path: TreePath, folder: FolderRecord) => boolean): TreePath[] {
+  record(path: TreePath, vouchesFor: (path: TreePath, folder: FolderRecord) => boolean): TreePath[] {
     const known = this.#options.previous?.folders.get(path);
     const unchanged = known && isUnchanged(path ? `${this.#top}/${path}` : this.#top, known, vouchesFor(path, known));
     const found = unchanged ? known : (this.#reasonToSkip(path, known) ?? this.#enter(path, known));
@@ -67,7 +67,7 @@ class Scan {
 
   #enter(path: TreePath, known: FolderRecord | undefined): FolderRecord | string | undefined {
     try {
-      using folder = TreeFolder.within(this.#tree, path);
+      using folder = openInTree(this.#tree, path);
       // Or a run could hide its edits by dropping a marker beside them.
       if (path && !known && isMarkedAsBulk((name) => folder.stat(name))) return BULK;
       if (fstatSync(folder.fd).size > this.#limits.folderBytes) return OVER_BUDGET;
@@ -82,12 +82,12 @@ class Scan {
     }
   }
 
-  #record(folder: TreeFolder, path: TreePath, known: FolderRecord | undefined): FolderRecord {
+  #record(folder: UntrustedFolder, path: TreePath, known: FolderRecord | undefined): FolderRecord {
     const now = Date.now();
     const own = fstatSync(folder.fd);
     const earlier = loadListing(this.#objects, known);
     const [all, folders, files] = [[own], [] as string[], new Map<string, Entry>()];
-    for (const name of folder.names()) {
+    for (const name of folder.list().sort()) {
       const stats = path === "" && isGitName(name) ? undefined : folder.stat(name);
       if (stats?.isDirectory()) folders.push(name);
       else if (stats) {
@@ -107,7 +107,13 @@ class Scan {
     };
   }
 
-  #entry(folder: TreeFolder, name: string, stats: Stats, earlier: Entry | undefined, now: number): Entry | undefined {
+  #entry(
+    folder: UntrustedFolder,
+    name: string,
+    stats: Stats,
+    earlier: Entry | undefined,
+    now: number,
+  ): Entry | undefined {
     const [kind, stamp, { size }] = [kindOf(stats), stampOf(stats), stats];
     if (!kind) return undefined;
     if (earlier?.stamp === stamp && !earlier.recent) return earlier;
@@ -120,7 +126,7 @@ class Scan {
     }
     let bytes: Buffer;
     try {
-      bytes = folder.read(name, stats);
+      bytes = contentOf(folder, name, stats);
     } catch (error) {
       return isGone(error) ? undefined : { ...entry, leftOut: UNREADABLE };
     }
@@ -138,7 +144,7 @@ export async function takeSnapshot(tree: string, objects: Objects, options: Scan
   const queue: TreePath[] = [""];
   let turnBegan = performance.now();
   for (const path of queue) {
-    for (const folder of scan.visit(path, vouchesFor)) queue.push(folder);
+    for (const folder of scan.record(path, vouchesFor)) queue.push(folder);
     if (performance.now() - turnBegan < TURN_MS) continue;
     await setImmediate();
     options.signal?.throwIfAborted();

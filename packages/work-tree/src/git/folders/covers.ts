@@ -1,6 +1,6 @@
 import { dirname, join, relative } from "node:path";
 import { quote } from "@postern/protocol";
-import { HostileFolder } from "../hostile-folder.ts";
+import { GitFiles } from "../git-files.ts";
 import { formatConfig, parseConfig } from "../repository/config-file.ts";
 import { type Location, look } from "../repository/locate.ts";
 import { codeInWorkTree } from "../repository/work-tree-code.ts";
@@ -22,24 +22,24 @@ export interface Cover {
 }
 
 /** Leaves a file that is right alone, since a running sandbox may have it mounted. */
-export function provide(folder: HostileFolder, path: string, bytes: string): void {
+export function provide(folder: GitFiles, path: string, bytes: string): void {
   if (folder.text(path) !== bytes) folder.write(path, { bytes });
 }
 
 /** For a git folder that a sandbox can read: a config in place of its own, which may hold credentials. */
 export function configCover({ workspace, root, owner }: GitContext, gitDir: string): Cover | [] {
   const path = relative(workspace, join(gitDir, "config"));
-  const text = new HostileFolder(workspace).text(path);
+  const text = new GitFiles(workspace).text(path);
   if (text === undefined) return [];
   const [store, copy] = [storeOf(root, workspace), `config-${digest(path)}`];
   const settings = parseConfig(text).filter(([name]) => NEEDED_TO_READ.test(name));
-  provide(new HostileFolder(store, owner), copy, formatConfig(settings));
+  provide(new GitFiles(store, owner), copy, formatConfig(settings));
   return { path, source: join(store, copy) };
 }
 
 /** Keeps what the user's git would run from the work tree out of a sandbox's reach. */
 export function codeCovers({ workspace, owner }: GitContext, places: Location[], copies?: Places): Cover[] {
-  const tree = new HostileFolder(workspace, owner);
+  const tree = new GitFiles(workspace, owner);
   return places
     .flatMap((place) => codeInWorkTree(workspace, place))
     .flatMap(({ path: whole, kind }): Cover | [] => {
@@ -68,7 +68,7 @@ export function codeCovers({ workspace, owner }: GitContext, places: Location[],
 
 /** A submodule whose git folder lies in its own work tree has no place under the private folder. */
 export function embeddedSubmodules({ repository: { top }, workspace }: Pair, context: GitContext): Cover[] {
-  const tree = new HostileFolder(workspace);
+  const tree = new GitFiles(workspace);
   const listed = isWithin(workspace, top)
     ? tree.text(relative(workspace, join(top, ".gitmodules")))
     : readSmall(join(top, ".gitmodules"));

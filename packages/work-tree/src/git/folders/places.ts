@@ -2,7 +2,7 @@ import { mkdirSync, utimesSync } from "node:fs";
 import { join, relative } from "node:path";
 import { BORROWED_DIR, REPOSITORY_DIR } from "@postern/protocol";
 import type { Owner } from "../git.ts";
-import { HostileFolder } from "../hostile-folder.ts";
+import { GitFiles } from "../git-files.ts";
 import { type Location, look } from "../repository/locate.ts";
 import type { Repository } from "../repository/survey.ts";
 import type { Pair, Pairs } from "../sync/pair.ts";
@@ -52,7 +52,7 @@ export class Places {
   readonly seenTop: string;
   readonly seenGitDir: string;
   /** Makes files that a sandbox can read. */
-  readonly files: HostileFolder;
+  readonly files: GitFiles;
   readonly #gitDir: string;
 
   constructor(context: GitContext, path: string, main: Location, branch: string | undefined) {
@@ -65,7 +65,7 @@ export class Places {
     this.seenTop = this.prefix ? aboveSubfolder : context.workPath;
     const overPointer = !this.prefix && !branch && !look(join(main.top, ".git"))?.isDirectory();
     this.seenGitDir = overPointer ? join(BORROWED_DIR, "git") : join(this.seenTop, ".git");
-    this.files = new HostileFolder(path, context.owner);
+    this.files = new GitFiles(path, context.owner);
     this.#gitDir = main.gitDir;
   }
 
@@ -112,7 +112,7 @@ export class Places {
     const hidden = this.about.hidden.map((path) => join(workspace, path));
     const pairOf = (repository: Repository): Pair => ({
       repository,
-      inside: new HostileFolder(join(this.path, "git"), owner, repository.id),
+      inside: new GitFiles(join(this.path, "git"), owner, repository.id),
       store: this.storeOf(repository.id),
       seen: {
         top: join(this.seenTop, relative(main.top, repository.top)),

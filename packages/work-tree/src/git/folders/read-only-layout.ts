@@ -1,5 +1,5 @@
 import { join, relative } from "node:path";
-import { HostileFolder } from "../hostile-folder.ts";
+import { GitFiles } from "../git-files.ts";
 import { look, pointerTarget, submodulesOf } from "../repository/locate.ts";
 import { isWithin } from "../trusted-files.ts";
 import { codeCovers, configCover } from "./covers.ts";
@@ -9,7 +9,7 @@ import type { GitContext } from "./places.ts";
 /** For a repository that can have no private git folder: the user's own, read-only, and with a config that says little. */
 export function readOnlyLayout(context: GitContext): GitLayout {
   const top = context.workspace;
-  const tree = new HostileFolder(top);
+  const tree = new GitFiles(top);
   if (!look(join(top, ".git"))) return { tree: top, covers: [], mounts: [] };
   const target = pointerTarget(tree.text(".git") ?? "", top);
   const gitDir = target && target !== top && isWithin(top, target) ? target : join(top, ".git");

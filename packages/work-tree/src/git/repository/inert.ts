@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { HostileFolder } from "../hostile-folder.ts";
+import type { GitFiles } from "../git-files.ts";
 import { parseConfig } from "./config-file.ts";
 
 /** What `git init` and `git clone` write. */
@@ -9,7 +9,7 @@ const PLAIN_SETTING =
 const PLAIN_LINE = /^(\[\w+( "[\w./-]+")?\]|\t\w+ = (?!.*::)[\w .,/:@+*~'-]+)?$/;
 const LEADS_ON = /^(commondir|alternates|config\.worktree|rebase-merge|rebase-apply|modules)$/i;
 
-function holdsOnlyPlainFiles(folder: HostileFolder, path: string): boolean {
+function holdsOnlyPlainFiles(folder: GitFiles, path: string): boolean {
   return folder.list(path).every((entry) => {
     if (LEADS_ON.test(entry.name)) return false;
     if (entry.isDirectory()) return holdsOnlyPlainFiles(folder, join(path, entry.name));
@@ -18,7 +18,7 @@ function holdsOnlyPlainFiles(folder: HostileFolder, path: string): boolean {
 }
 
 /** Whether a git folder is as a fresh clone's: it has no hook, link or setting through which git would run or write anything. */
-export function isInert(folder: HostileFolder): boolean {
+export function isInert(folder: GitFiles): boolean {
   try {
     const config = folder.text("config") ?? "";
     const isPlain = config.split("\n").every((line) => PLAIN_LINE.test(line));

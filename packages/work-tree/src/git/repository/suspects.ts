@@ -1,6 +1,6 @@
 import { join, relative } from "node:path";
 import { quote } from "@postern/protocol";
-import { HostileFolder } from "../hostile-folder.ts";
+import { GitFiles } from "../git-files.ts";
 import { readIndex } from "../sync/index-file.ts";
 import { entriesOf } from "../trusted-files.ts";
 import { isInert } from "./inert.ts";
@@ -21,7 +21,7 @@ export interface Search {
 
 /** Git enters a repository that its index names. An index of version 4 abbreviates its paths. */
 function indexMayName(name: string, { gitDir }: Location): boolean {
-  const bytes = readIndex(new HostileFolder(gitDir))?.bytes;
+  const bytes = readIndex(new GitFiles(gitDir))?.bytes;
   return bytes !== undefined && (bytes[7] === 4 || bytes.includes(name));
 }
 
@@ -37,7 +37,7 @@ function linksIn(folder: string, apartFrom = "objects"): string[] {
 /** One line for each thing that changed in the work tree while sandboxes ran, and that the user's git would run. */
 export async function findSuspects(search: Search): Promise<string[]> {
   const { workspace, known, since, wasCovered } = search;
-  const tree = new HostileFolder(workspace);
+  const tree = new GitFiles(workspace);
   const changed = (path: string) => {
     try {
       return (look(path)?.ctimeMs ?? 0) >= since;

@@ -2,7 +2,7 @@ import { lchownSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, PosternError, quote } from "@postern/protocol";
 import { Git, GitRefusal, type Owner } from "../git.ts";
-import { HostileFolder } from "../hostile-folder.ts";
+import { GitFiles } from "../git-files.ts";
 import type { Repository } from "../repository/survey.ts";
 import { entriesOf } from "../trusted-files.ts";
 import { readHostRefs } from "./host-refs.ts";
@@ -68,7 +68,7 @@ export async function alignCheckout(
 
   const staging = new Staging(join(pair.store, "staging"), pair.repository);
   await staging.mirror(inside);
-  new HostileFolder(staging.path).write("info/sparse-checkout", { bytes: sparsePatterns(prefix, []) });
+  new GitFiles(staging.path).write("info/sparse-checkout", { bytes: sparsePatterns(prefix, []) });
   const copy = new IndexFile(staging, "next").fill(from ? index : undefined, inside);
   const checkout = new Git({ gitDir: staging.path, workTree: top });
   const git = (args: string[], input = new Uint8Array()) =>

@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { HostileFolder } from "../hostile-folder.ts";
+import { GitFiles } from "../git-files.ts";
 import { isWithin } from "../trusted-files.ts";
 import type { Staging } from "./staging.ts";
 
@@ -8,12 +8,12 @@ const MAX_INDEX_BYTES = 512 * 1024 * 1024;
 const EMPTY_BLOB =
   / (e69de29bb2d1d6434b8b29ae775ad8c2e48c5391|473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813) /;
 
-export type IndexBytes = NonNullable<ReturnType<HostileFolder["read"]>>;
+export type IndexBytes = NonNullable<ReturnType<GitFiles["read"]>>;
 
 /** A path's lines of `MODE ID STAGE`, which are several in a conflict. Paths are bytes, held as Latin-1. */
 export type Entries = Map<string, { stages: string[]; absent: boolean }>;
 
-export const readIndex = (folder: HostileFolder): IndexBytes | undefined => folder.read("index", MAX_INDEX_BYTES);
+export const readIndex = (folder: GitFiles): IndexBytes | undefined => folder.read("index", MAX_INDEX_BYTES);
 export const isEmptyBlob = (line: string): boolean => EMPTY_BLOB.test(line);
 export const stagesIn = (entries: Entries, path: string): string => entries.get(path)?.stages.join() ?? "";
 export const asBytes = (path: string): string => Buffer.from(path).toString("latin1");
@@ -27,20 +27,20 @@ export const changedPaths = (before: Entries, now: Entries): string[] =>
 export class IndexFile {
   readonly env: { GIT_INDEX_FILE: string };
   readonly #staging: Staging;
-  readonly #folder: HostileFolder;
+  readonly #folder: GitFiles;
   readonly #name: string;
   #mtime: Date | undefined;
 
   constructor(staging: Staging, name: string) {
     this.#staging = staging;
-    this.#folder = new HostileFolder(staging.path);
+    this.#folder = new GitFiles(staging.path);
     this.#name = `index-${name}`;
     this.env = { GIT_INDEX_FILE: join(staging.path, this.#name) };
     rmSync(`${this.env.GIT_INDEX_FILE}.lock`, { force: true });
   }
 
   /** `from` is the git folder that it came from, which has the other half of a split index. */
-  fill(index: IndexBytes | undefined, from?: HostileFolder): this {
+  fill(index: IndexBytes | undefined, from?: GitFiles): this {
     this.#mtime = index?.mtime;
     if (index) this.#folder.write(this.#name, { ...index, mode: 0o644 });
     else this.#folder.remove(this.#name);

@@ -1,5 +1,5 @@
 import { GitRefusal } from "../git.ts";
-import { HostileFolder } from "../hostile-folder.ts";
+import { GitFiles } from "../git-files.ts";
 import { isOn, valueIn } from "../repository/config-file.ts";
 import { digest } from "../trusted-files.ts";
 import {
@@ -24,7 +24,7 @@ export class IndexSync {
   readonly #pair: Pair;
   readonly #staging: Staging;
   readonly #agreed: Agreed;
-  readonly #hostFolder: HostileFolder;
+  readonly #hostFolder: GitFiles;
   readonly #inside: IndexBytes | undefined;
   readonly #base: IndexFile;
   #host: IndexBytes | undefined;
@@ -37,7 +37,7 @@ export class IndexSync {
     this.#pair = pair;
     this.#staging = staging;
     this.#agreed = agreed;
-    this.#hostFolder = new HostileFolder(pair.repository.gitDir, pair.owner);
+    this.#hostFolder = new GitFiles(pair.repository.gitDir, pair.owner);
     this.#host = pair.checkout ? undefined : readIndex(this.#hostFolder);
     this.#inside = readIndex(pair.inside);
     this.#base = new IndexFile(staging, "base");

@@ -1,4 +1,4 @@
-import type { HostileFolder } from "../hostile-folder.ts";
+import type { GitFiles } from "../git-files.ts";
 import { isId, isRefName, type Refs, targetOf } from "./ref-plan.ts";
 
 const MAX_PACKED_BYTES = 256 * 1024 * 1024;
@@ -6,9 +6,9 @@ const ID = /^(?!0+$)([0-9a-f]{40}|[0-9a-f]{64})$/;
 
 /** The refs of a private git folder, read and written as the plain files that every version of git knows. */
 export class InsideRefs {
-  readonly #folder: HostileFolder;
+  readonly #folder: GitFiles;
 
-  constructor(folder: HostileFolder) {
+  constructor(folder: GitFiles) {
     this.#folder = folder;
   }
 

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { isAbsolute, join, relative } from "node:path";
-import type { Content } from "../hostile-folder.ts";
+import type { Content } from "../git-files.ts";
 import {
   formatConfig,
   isOn,

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { createReadStream, existsSync, lchownSync, mkdirSync, renameSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { HostileFolder } from "../hostile-folder.ts";
+import { GitFiles } from "../git-files.ts";
 import type { Pair } from "./pair.ts";
 import { copyOut } from "./staging.ts";
 
@@ -21,7 +21,7 @@ export async function sendLfsObjects({ inside, repository: { lfsObjects }, owner
     if (!name || existsSync(join(lfsObjects, name))) continue;
     const above = dirname(dirname(lfsObjects));
     mkdirSync(above, { recursive: true });
-    const store = new HostileFolder(above, owner, lfsObjects.slice(above.length));
+    const store = new GitFiles(above, owner, lfsObjects.slice(above.length));
     store.makeFolder(".");
     const draft = join(lfsObjects, `postern-${process.pid}.tmp`);
     try {

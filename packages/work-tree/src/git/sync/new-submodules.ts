@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { Git } from "../git.ts";
-import { HostileFolder } from "../hostile-folder.ts";
+import { GitFiles } from "../git-files.ts";
 import { parseConfig, valueIn } from "../repository/config-file.ts";
 import { pointerTarget } from "../repository/locate.ts";
 import { digest, isWithin } from "../trusted-files.ts";
@@ -22,7 +22,7 @@ interface NewSubmodule {
   format: string;
 }
 
-function gitDirsIn(inside: HostileFolder, folder: string): string[] {
+function gitDirsIn(inside: GitFiles, folder: string): string[] {
   return inside.list(folder).flatMap((entry) => {
     const path = join(folder, entry.name);
     if (!entry.isDirectory()) return [];
@@ -45,7 +45,7 @@ export function newSubmodules(pairs: Pair[], seenGitDir: string): NewSubmodule[]
     const top = join(repository.top, relative(seen.top, seenTop));
     const isFree = isWithin(workspace, top) && !known.some((other) => other.top === top);
     // With no pointer there, this is what is left of one that the user has removed.
-    if (!isFree || !new HostileFolder(workspace).stat(relative(workspace, join(top, ".git")))?.isFile()) return [];
+    if (!isFree || !new GitFiles(workspace).stat(relative(workspace, join(top, ".git")))?.isFile()) return [];
     return { parent, path, top, format: valueIn(config, "extensions.objectformat") === "sha256" ? "sha256" : "sha1" };
   }
   const parents = pairs.length < MOST_SUBMODULES ? pairs.filter(({ checkout }) => !checkout) : [];
@@ -61,7 +61,7 @@ export async function adoptSubmodule({ parent, path, top, format }: NewSubmodule
   const { repository, owner } = parent;
   const inside = parent.inside.beneath(path);
   if (liesInAGitDir(repository.gitDir, dirname(path))) return undefined;
-  const userFolder = new HostileFolder(repository.gitDir, owner);
+  const userFolder = new GitFiles(repository.gitDir, owner);
   const index = new IndexFile(new Staging(join(parent.store, "staging"), repository), "next");
   const entries = await index.fill(readIndex(userFolder), userFolder).entries();
   if (!stagesIn(entries, asBytes(relative(repository.top, top))).startsWith("160000 ")) return undefined;
@@ -91,7 +91,7 @@ export function mendPointer(
   { repository: { top, gitDir, id }, workspace, seen, owner }: Pair,
   seenGitDir: string,
 ): void {
-  const tree = new HostileFolder(workspace, owner, relative(workspace, top));
+  const tree = new GitFiles(workspace, owner, relative(workspace, top));
   const text = id === "." ? "" : (tree.text(".git") ?? "");
   if (pointerTarget(text, top) === gitDir || pointerTarget(text, seen.top) !== seenGitDir) return;
   tree.write(".git", { bytes: `gitdir: ${relative(top, gitDir)}\n` });

@@ -1,4 +1,4 @@
-import { type Content, HostileFolder } from "../hostile-folder.ts";
+import { type Content, GitFiles } from "../git-files.ts";
 import { digest } from "../trusted-files.ts";
 import type { Keep } from "./host-refs.ts";
 import type { Agreed, Pair } from "./pair.ts";
@@ -17,10 +17,10 @@ export const OPERATION_FILES = [...Object.keys(COMMANDS), "REBASE_HEAD", "MERGE_
 const MAX_FILE_BYTES = 64 * 1024 * 1024;
 
 /** The command that has stopped half-way in a git folder. */
-export const underWayIn = (folder: HostileFolder): string | undefined =>
+export const underWayIn = (folder: GitFiles): string | undefined =>
   Object.entries(COMMANDS).find(([name]) => folder.stat(name))?.[1];
 
-const clear = (folder: HostileFolder): void => {
+const clear = (folder: GitFiles): void => {
   for (const name of OPERATION_FILES) folder.remove(name);
 };
 
@@ -29,8 +29,8 @@ const clear = (folder: HostileFolder): void => {
  * never comes home, since the steps of a rebase are commands that the user's git would run.
  */
 export class Operation {
-  readonly #inside: HostileFolder;
-  readonly #host: HostileFolder;
+  readonly #inside: GitFiles;
+  readonly #host: GitFiles;
   readonly #agreed: Agreed;
   readonly #files = new Map<string, Content>();
   readonly #digest: string | undefined;
@@ -39,7 +39,7 @@ export class Operation {
   /** Made before the refs are read, since git moves those before it clears these files. */
   constructor({ repository, inside, checkout }: Pair, agreed: Agreed) {
     this.#inside = inside;
-    this.#host = new HostileFolder(repository.gitDir);
+    this.#host = new GitFiles(repository.gitDir);
     this.#agreed = agreed;
     for (const path of !checkout && underWayIn(this.#host)
       ? OPERATION_FILES.flatMap((name) => this.#host.files(name))

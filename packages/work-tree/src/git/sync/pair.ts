@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import type { Owner } from "../git.ts";
-import type { HostileFolder } from "../hostile-folder.ts";
+import type { GitFiles } from "../git-files.ts";
 import type { Setting } from "../repository/config-file.ts";
 import type { Repository } from "../repository/survey.ts";
 import { readJson, writeJson } from "../trusted-files.ts";
@@ -8,7 +8,7 @@ import { readJson, writeJson } from "../trusted-files.ts";
 /** One of the user's repositories, and the private git folder that stands in for it. */
 export interface Pair {
   repository: Repository;
-  inside: HostileFolder;
+  inside: GitFiles;
   /** Postern's own folder for this pair, which no sandbox sees. */
   store: string;
   owner: Owner;

@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { messageOf } from "@postern/protocol";
 import { Git, GitRefusal } from "../git.ts";
-import { HostileFolder } from "../hostile-folder.ts";
+import { GitFiles } from "../git-files.ts";
 import { formatConfig, isOn, valueIn } from "../repository/config-file.ts";
 import type { Repository } from "../repository/survey.ts";
 import { readSmall } from "../trusted-files.ts";
@@ -16,7 +16,7 @@ const UNPACK_LIMIT = 100;
 const PASSING = /no space left|quota|out of memory|too many open files|input\/output/i;
 
 /** Copies a file out of hostile ground, no further than the size that it had. Returns whether it was there. */
-export async function copyOut(folder: HostileFolder, path: string, to: string): Promise<boolean> {
+export async function copyOut(folder: GitFiles, path: string, to: string): Promise<boolean> {
   const file = folder.open(path, MAX_OBJECT_BYTES);
   if (!file) return false;
   mkdirSync(dirname(to), { recursive: true });
@@ -61,8 +61,8 @@ export class Staging {
   }
 
   /** Makes the copies of the sandbox's objects current. A pack's index is made anew, and not believed. */
-  async mirror(inside: HostileFolder): Promise<void> {
-    const own = new HostileFolder(this.path);
+  async mirror(inside: GitFiles): Promise<void> {
+    const own = new GitFiles(this.path);
     const wanted = new Set(inside.files("objects").filter((path) => OBJECT_FILE.test(path)));
     const indexOf = (path: string) => join(this.path, path.replace(/\.pack$/, ".idx"));
     const draft = join(this.path, "draft.pack");
