@@ -1,6 +1,15 @@
 import { accessSync, closeSync, constants, openSync, readSync, statSync } from "node:fs";
-import { resolve } from "node:path";
-import { type Hello, HOME_DIR, PosternError, quote, type Spawn, WORK_DIR } from "@postern/protocol";
+import { dirname, resolve } from "node:path";
+import {
+  codeOf,
+  debugFailure,
+  type Hello,
+  HOME_DIR,
+  PosternError,
+  quote,
+  type Spawn,
+  WORK_DIR,
+} from "@postern/protocol";
 import { environmentFor } from "./environment/environment.ts";
 
 export interface Command {
@@ -15,11 +24,14 @@ export interface Command {
 
 export type Places = Pick<Hello, "work" | "home" | "workPath">;
 
+export const isWithin = (folder: string, path: string): boolean =>
+  folder === "/" || path === folder || path.startsWith(`${folder}/`);
+
 /** Where a path that a launcher wrote is for this guest. A relative one starts at the work tree. */
 export function realPlace(path: string, { work, home, workPath = WORK_DIR }: Places): string {
   if (!path.startsWith("/")) return resolve(work, path);
   const whole = resolve(path);
-  const within = (folder: string) => whole === folder || whole.startsWith(`${folder}/`);
+  const within = (folder: string) => isWithin(folder, whole);
   // On the local runner a launcher may also use the real names, which `pwd` shows it.
   if (within(work) || within(home)) return whole;
   for (const top of [WORK_DIR, workPath]) if (within(top)) return work + whole.slice(top.length);
@@ -27,51 +39,77 @@ export function realPlace(path: string, { work, home, workPath = WORK_DIR }: Pla
   return whole;
 }
 
-function inspect(path: string): "missing" | "forbidden" | "folder" | "program" {
+function inspect(path: string): "missing" | "unreachable" | "forbidden" | "folder" | "program" {
   let isFolder: boolean;
   try {
     const stats = statSync(path, { throwIfNoEntry: false });
     if (!stats) return "missing";
     isFolder = stats.isDirectory();
-  } catch {
-    return "missing";
+  } catch (error) {
+    return codeOf(error) === "EACCES" ? "unreachable" : "missing";
   }
   try {
     accessSync(path, constants.X_OK);
     return isFolder ? "folder" : "program";
-  } catch {
-    return "forbidden";
+  } catch (error) {
+    return debugFailure("checking a program")(error) ?? "forbidden";
   }
 }
 
-function findProgram(file: string, searched: string, cwd: string): string {
+/** The outermost folder on the way to an unreachable path that this user cannot enter. */
+const closedFolder = (path: string): string => (inspect(path) === "unreachable" ? closedFolder(dirname(path)) : path);
+
+/** Why a sandbox would not see a program that its image has at one of these paths, and the way out. */
+function whyUnseen(paths: string[], hello: Hello): string | undefined {
+  if (!hello.contained) return undefined;
+  const wayOut = "have the image install it elsewhere, such as under /usr/local";
+  const reasons = paths.flatMap((path) => {
+    const has = `if the image has it in ${quote(dirname(path))}`;
+    if (isWithin(HOME_DIR, path)) return `${has}, the sandbox's own home covers that: ${wayOut}`;
+    if (inspect(path) !== "unreachable") return [];
+    const closed = quote(closedFolder(path));
+    return `${has}, ${closed} is closed to the sandbox's user: ${wayOut}, or open that folder there with chmod a+rx`;
+  });
+  return reasons.length > 0 ? reasons.join("; and ") : undefined;
+}
+
+function findProgram(file: string, searched: string, cwd: string, hello: Hello): string {
   const folders = file.includes("/") ? [""] : searched.split(":");
   let exists = false;
   for (const folder of folders) {
     const path = resolve(cwd, folder, file);
     const kind = inspect(path);
     if (kind === "program") return path;
-    exists ||= kind !== "missing";
+    exists ||= kind === "forbidden" || kind === "folder";
   }
   if (exists) throw new PosternError("spawn_failed", `${quote(file)} is not executable: chmod +x it, or run a program`);
-  throw new PosternError("not_found", `${quote(file)} was not found in the sandbox: check the name, PATH and image`);
+  const imageFolders = file.includes("/") ? [""] : ((hello.imageEnv ?? process.env).PATH?.split(":") ?? []);
+  const unseen = whyUnseen(
+    imageFolders.map((folder) => resolve(cwd, folder, file)),
+    hello,
+  );
+  const advice = unseen ? `; ${unseen}` : ": check the name, PATH and image";
+  throw new PosternError("not_found", `${quote(file)} was not found in the sandbox${advice}`);
 }
 
-// On a terminal, a failed exec looks like exit 1.
-function checkInterpreter(file: string, path: string): void {
+/** A failed exec does not name the interpreter, and on a terminal it looks like exit 1. */
+function checkInterpreter(file: string, path: string, hello: Hello): void {
   const start = Buffer.alloc(256);
   try {
     const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
     readSync(fd, start);
     closeSync(fd);
-  } catch {
+  } catch (error) {
     // A program need not be readable.
+    debugFailure("reading a program's first line")(error);
   }
   const interpreter = /^#![ \t]*(\/[^ \t\n\0]+)/.exec(start.toString())?.[1];
   if (!interpreter || inspect(interpreter) === "program") return;
+  const unseen = whyUnseen([interpreter], hello);
+  const fault = unseen ? `was not found; ${unseen}` : "is not in the image";
   throw new PosternError(
     "spawn_failed",
-    `${quote(file)} could not start: its interpreter ${quote(interpreter)} is not in the image`,
+    `${quote(file)} could not start: its interpreter ${quote(interpreter)} ${fault}`,
   );
 }
 
@@ -83,8 +121,8 @@ export function commandFor(spawn: Spawn, hello: Hello): Command {
     throw new PosternError("spawn_failed", `cwd ${quote(spawn.cwd)} is no folder that the sandbox can enter`);
   }
   const [file = "", ...args] = hello.contained ? spawn.argv : localProgram(spawn.argv, hello);
-  const path = findProgram(file, env.PATH ?? "", cwd);
-  if (spawn.terminal) checkInterpreter(file, path);
+  const path = findProgram(file, env.PATH ?? "", cwd, hello);
+  checkInterpreter(file, path, hello);
   return { path, file, args, cwd, env: Object.entries(env).map(([name, value]) => `${name}=${value}`) };
 }
 

@@ -1,6 +1,6 @@
 import { writeSync } from "node:fs";
 import { Socket } from "node:net";
-import { codeOf } from "@postern/protocol";
+import { codeOf, debugFailure } from "@postern/protocol";
 
 /** A child's stdin. `taken` is called once the chunk no longer takes up memory here. */
 export interface Input {
@@ -11,7 +11,7 @@ export interface Input {
 
 export function pipeInput(fd: number): Input {
   // A command may stop reading at any time. What it did not take is never acknowledged, which stops the flow.
-  const socket = new Socket({ fd, readable: false, writable: true }).on("error", () => {});
+  const socket = new Socket({ fd, readable: false, writable: true }).on("error", debugFailure("writing to stdin"));
   return {
     write: (chunk, taken) => void socket.write(chunk, (error) => error || taken()),
     end: () => void socket.write("", () => socket.destroy()),

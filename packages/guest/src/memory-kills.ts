@@ -1,29 +1,22 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
+import { debugFailure } from "@postern/protocol";
+import { readKernelFile } from "./process-table.ts";
 
 const COUNTERS = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
 
 const SCORE = "/proc/self/oom_score_adj";
 
-const readScore = (): string => (existsSync(SCORE) ? readFileSync(SCORE, "latin1") : "0");
-
 function setScore(score: string): void {
   try {
     writeFileSync(SCORE, score);
-  } catch {
+  } catch (error) {
     // Not every OCI runtime has it.
+    debugFailure("setting the out-of-memory score")(error);
   }
 }
 
-function killCount(): number {
-  for (const path of COUNTERS) {
-    try {
-      return Number(/^oom_kill (\d+)/m.exec(readFileSync(path, "utf8"))?.[1] ?? 0);
-    } catch {
-      // The other version of control groups has it.
-    }
-  }
-  return 0;
-}
+/** Each version of control groups has one of the counters. */
+const killCount = (): number => Number(/^oom_kill (\d+)/m.exec(COUNTERS.map(readKernelFile).join(""))?.[1] ?? 0);
 
 /** Tells the kernel's out-of-memory kill from any other SIGKILL. */
 export class MemoryKills {
@@ -35,7 +28,7 @@ export class MemoryKills {
    * set afterwards, it could miss a child that the command has already made.
    */
   exposing<T>(start: () => T): T {
-    this.#ownScore ??= readScore();
+    this.#ownScore ??= readKernelFile(SCORE) || "0";
     setScore("1000");
     try {
       return start();

@@ -1,7 +1,30 @@
 import { constants } from "node:fs";
 import { join } from "node:path";
-import type { Koffi, Pty } from "./native-types.ts";
-import { Spawner } from "./spawner.ts";
+import { type Library, Spawner } from "./spawner.ts";
+
+// The two addons' own interfaces. They are not their packages' public ones, so package.json pins both versions.
+
+export interface Koffi {
+  load(library: null): Library;
+}
+
+export interface Pty {
+  fork(
+    file: string,
+    args: string[],
+    env: string[],
+    cwd: string,
+    cols: number,
+    rows: number,
+    uid: number,
+    gid: number,
+    utf8: boolean,
+    helperPath: string,
+    onExit: (code: number, signal: number) => void,
+  ): { fd: number; pid: number; pty: string };
+  open(cols: number, rows: number): { master: number; slave: number };
+  resize(fd: number, cols: number, rows: number): void;
+}
 
 const F_SETFD = 2;
 const F_SETFL = 4;

@@ -1,7 +1,7 @@
 import { closeSync, readSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
 import { ReadStream } from "node:tty";
-import { type Channel, MAX_DATA_BYTES } from "@postern/protocol";
+import { type Channel, debugFailure, MAX_DATA_BYTES, tolerate } from "@postern/protocol";
 import type { Source } from "./child.ts";
 import type { Native } from "./native.ts";
 
@@ -31,7 +31,7 @@ export class Output {
     const fd = native.duplicate(native.setBlocking(source.fd, false));
     const options = { onread: { buffer: scratch, callback } } as SocketConstructorOpts;
     this.#socket = source.terminal ? new ReadStream(fd, options) : new Socket({ ...options, fd, writable: false });
-    this.#socket.on("error", () => {}).on("close", () => this.#drain());
+    this.#socket.on("error", debugFailure("reading output")).on("close", () => this.#drain());
     this.#socket.resume();
   }
 
@@ -62,8 +62,9 @@ export class Output {
         length = readSync(this.#source.fd, scratch);
         this.#send(length);
       }
-    } catch {
-      // EAGAIN from a pipe and EIO from a terminal both mean that nothing is left.
+    } catch (error) {
+      // From a pipe and from a terminal, these mean that nothing is left.
+      tolerate("EAGAIN", "EIO")(error);
     }
   }
 }

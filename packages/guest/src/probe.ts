@@ -1,10 +1,11 @@
 // Tries to get a token to the watcher's listener, for the isolation check. The listener, not this, says if it came.
 // Usage: probe.cjs TOKEN MILLISECONDS PORT ADDRESS... It also tries each of the node's addresses in POSTERN_NODE.
+
 import { createSocket } from "node:dgram";
 import { connect, isIPv6 } from "node:net";
 import { join } from "node:path";
-import { NODE_PORT, PROBE_EXIT } from "@postern/protocol";
-import type { Koffi } from "./native-types.ts";
+import { debugFailure, NODE_PORT, PROBE_EXIT } from "@postern/protocol";
+import type { Koffi } from "./native.ts";
 
 const AF_VSOCK = 40;
 const SOCK_STREAM = 1;
@@ -24,17 +25,15 @@ let reachedNode = false;
 
 function attempt(): void {
   for (const address of process.env.POSTERN_NODE?.split(",") ?? []) {
-    const socket = connect(NODE_PORT, address).on("error", () => {});
+    const socket = connect(NODE_PORT, address).on("error", debugFailure("reaching the node"));
     socket.once("connect", () => {
       reachedNode = true;
       socket.destroy();
     });
   }
   for (const address of addresses) {
-    connect(Number(port), address)
-      .on("error", () => {})
-      .end(token);
-    const datagrams = createSocket(isIPv6(address) ? "udp6" : "udp4").on("error", () => {});
+    connect(Number(port), address).on("error", debugFailure("reaching the watcher")).end(token);
+    const datagrams = createSocket(isIPv6(address) ? "udp6" : "udp4").on("error", debugFailure("reaching the watcher"));
     datagrams.send(token, Number(port), address, () => datagrams.close());
   }
 }

@@ -1,6 +1,6 @@
-import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { steadyMs } from "@postern/protocol";
+import { steadyMs, tolerate, type Writes } from "@postern/protocol";
+import { markOf, processTable, writesOf } from "./process-table.ts";
 
 const FORGET_EVERY_MS = 500;
 const LOOK_EVERY_MS = 10;
@@ -9,33 +9,23 @@ function send(target: number, signal: string | 0): boolean {
   try {
     // To the kernel, 0 is this process's own group and -1 is everyone.
     return Math.abs(target) > 1 && process.kill(target, signal);
-  } catch {
-    return false;
+  } catch (error) {
+    return tolerate("ESRCH", "EPERM", "ERR_UNKNOWN_SIGNAL")(error) ?? false;
   }
 }
 
 /** In a container: the groups of the processes whose parent has ended, which is how a daemon looks. */
-function orphanedGroups(): number[] {
-  return readdirSync("/proc").flatMap((name) => {
-    if (!/^\d+$/.test(name) || Number(name) === process.pid) return [];
-    try {
-      // After the name come the state, the parent and the group.
-      return (
-        /\) [^Z] 1 (\d+) [^)]*$/
-          .exec(readFileSync(`/proc/${name}/stat`, "latin1"))
-          ?.slice(1)
-          .map(Number) ?? []
-      );
-    } catch {
-      return [];
-    }
-  });
-}
+const orphanedGroups = (): number[] =>
+  processTable().flatMap(({ state, parent, group }) => (state !== "Z" && parent === 1 ? group : []));
 
 /** The process groups that this guest made. Outside a container it signals nothing else. */
 export class ProcessGroups {
   readonly #contained: boolean;
-  readonly #running = new Set<number>();
+  /** By its leader, each with its command's mark. */
+  readonly #running = new Map<number, number>();
+  /** The marks of this guest's commands follow this one, and so differ from any other guest's. */
+  readonly #firstMark = Math.ceil(Math.random() * 2 ** 52);
+  #lastMark = this.#firstMark;
   /** Their leaders have ended, and left something in the background. */
   readonly #left = new Set<number>();
   #forgetting: NodeJS.Timeout | undefined;
@@ -44,8 +34,28 @@ export class ProcessGroups {
     this.#contained = contained;
   }
 
-  add(pid: number): void {
-    this.#running.add(pid);
+  newMark(): number {
+    return ++this.#lastMark;
+  }
+
+  add(pid: number, mark: number): void {
+    this.#running.set(pid, mark);
+  }
+
+  /** Signals what a command started outside its group, as a job or a daemon. Returns whether there was any. */
+  signalDetached(leader: number, ...signals: (string | 0)[]): boolean {
+    const mark = this.#running.get(leader);
+    const detached = processTable().filter(
+      ({ pid, state, group, session }) =>
+        state !== "Z" && group !== leader && (session === leader || markOf(pid) === mark),
+    );
+    return detached.filter(({ pid }) => signals.every((signal) => send(pid, signal))).length > 0;
+  }
+
+  /** What this sandbox has written. Undefined where the system does not say. */
+  writes(): Writes | undefined {
+    const isOwn = (mark: number) => mark > this.#firstMark && mark <= this.#lastMark;
+    return writesOf(processTable().flatMap(({ pid }) => (this.#contained || isOwn(markOf(pid)) ? pid : [])));
   }
 
   /** Just after a fork the child may not lead its group yet. */
@@ -81,7 +91,10 @@ export class ProcessGroups {
   }
 
   killAll(): void {
-    for (const pid of this.#running) this.signal(pid, "SIGKILL");
+    for (const pid of this.#running.keys()) {
+      this.signal(pid, "SIGKILL");
+      if (!this.#contained) this.signalDetached(pid, "SIGKILL");
+    }
     for (const pid of this.#left) send(-pid, "SIGKILL");
   }
 

@@ -37,8 +37,11 @@ export class Processes {
   serve(channel: Channel, request: Spawn): void {
     try {
       const command = commandFor(request, this.#hello);
+      const mark = this.groups.newMark();
+      this.#native.spawner.markChildren(mark);
       const start = () => startChild(command, request, this.#native, (code) => exited(code));
       const child = this.#memoryKills?.exposing(start) ?? start();
+      this.groups.add(child.pid, mark);
       const exited: (code: number) => void = this.#connect(channel, child, request);
     } catch (error) {
       const { code, message } = asPosternError(error, "spawn_failed");
@@ -52,7 +55,7 @@ export class Processes {
     const { groups } = this;
     let killTimer: NodeJS.Timeout | undefined;
     let graceEndsAt = 0;
-    groups.add(pid);
+    let endsDetached = false;
     channel.signal({ type: "started", pid } satisfies Started);
     const outputs = child.sources.map((source) => new Output(source, channel, this.#native));
 
@@ -63,6 +66,8 @@ export class Processes {
       else {
         // An interactive shell ignores TERM, and passes a hang-up on to its jobs.
         for (const signal of ["SIGTERM", ...(child.resize ? ["SIGHUP"] : []), "SIGCONT"]) groups.signal(pid, signal);
+        endsDetached ||= !order.groupOnly;
+        if (endsDetached) groups.signalDetached(pid, "SIGTERM", "SIGCONT");
         graceEndsAt ||= steadyMs() + order.graceMs;
         killTimer ??= setTimeout(() => groups.signal(pid, "SIGKILL"), order.graceMs);
       }
@@ -77,8 +82,12 @@ export class Processes {
 
     const finish = (exit: number): void => {
       clearTimeout(killTimer);
-      // After a stop, the rest of the group has the same grace as its leader, which may be only a shell.
-      if (steadyMs() < graceEndsAt && groups.hasMembers(pid)) {
+      // After a stop, all the rest has the same grace as the leader, which may be only a shell.
+      const inGrace = steadyMs() < graceEndsAt;
+      if (
+        (inGrace && groups.hasMembers(pid)) ||
+        (endsDetached && groups.signalDetached(pid, inGrace ? 0 : "SIGKILL"))
+      ) {
         setTimeout(finish, GROUP_CHECK_MS, exit);
         return;
       }

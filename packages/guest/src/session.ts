@@ -37,7 +37,7 @@ export class Session {
     } else if (opening.kind === "stop-background") {
       closeAfter(channel, this.#processes?.groups.stopBackground(opening.graceMs));
     } else if (opening.kind === "ping") {
-      channel.close({ exit: 0 } satisfies Ending);
+      channel.close({ exit: 0, writes: opening.writes && this.#processes?.groups.writes() } satisfies Ending);
     } else if (opening.kind === "spawn") {
       this.#processes?.serve(channel, opening);
     } else {
@@ -54,6 +54,7 @@ export class Session {
 
   async #greet(hello: Hello): Promise<void> {
     this.#files = new Files(hello);
+    if (hello.umask !== undefined) process.umask(hello.umask);
     if (hello.user) {
       process.setgroups?.([hello.user.gid]);
       process.setgid?.(hello.user.gid);

@@ -1,6 +1,5 @@
 import { constants } from "node:os";
 import { getSystemErrorName } from "node:util";
-import type { Library } from "./native-types.ts";
 
 // Larger than the C library's opaque structures on any platform.
 const STRUCTURE_BYTES = 512;
@@ -8,8 +7,15 @@ const SET_SIGNAL_DEFAULTS = 0x04;
 const SET_SIGNAL_MASK = 0x08;
 const SET_SESSION = process.platform === "darwin" ? 0x400 : 0x80;
 const WNOHANG = 1;
+const RLIMIT_LOCKS = 10;
+const RLIM_INFINITY = 2n ** 64n - 1n;
 
 type Call = (...args: unknown[]) => number;
+
+/** The C library, as koffi gives it. */
+export interface Library {
+  func<T>(prototype: string): T;
+}
 
 export interface Program {
   path: string;
@@ -33,6 +39,7 @@ export class Spawner {
   readonly #destroy: Call;
   readonly #spawn: Call;
   readonly #wait: Call;
+  readonly #setLimit: Call;
 
   constructor(libc: Library) {
     const call = (prototype: string) => libc.func<Call>(`int ${prototype}`);
@@ -41,6 +48,7 @@ export class Spawner {
     this.#destroy = call("posix_spawn_file_actions_destroy(void *)");
     this.#spawn = call("posix_spawn(int *, const char *, void *, void *, const char **, const char **)");
     this.#wait = call("waitpid(int, int *, int)");
+    this.#setLimit = call("setrlimit(int, void *)");
     call("posix_spawnattr_init(void *)")(this.#attributes);
     call("posix_spawnattr_setsigdefault(void *, void *)")(this.#attributes, Buffer.alloc(STRUCTURE_BYTES, 0xff));
     call("posix_spawnattr_setsigmask(void *, void *)")(this.#attributes, Buffer.alloc(STRUCTURE_BYTES));
@@ -49,6 +57,14 @@ export class Spawner {
       SET_SIGNAL_DEFAULTS | SET_SIGNAL_MASK | SET_SESSION,
     );
     process.on("SIGCHLD", () => this.#reap());
+  }
+
+  /**
+   * Marks the next children, and all that descends from them, in a way that lasts through `setsid` and an empty
+   * environment. The mark is their limit on file locks, which Linux shows in /proc and does not enforce.
+   */
+  markChildren(mark: number): void {
+    if (process.platform === "linux") this.#setLimit(RLIMIT_LOCKS, BigUint64Array.of(BigInt(mark), RLIM_INFINITY));
   }
 
   /** Returns the id of a new session's leader. Throws an error with the system's `code`. */

@@ -2,7 +2,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { messageOf, PosternError, PROXY_PORT, printable, shellLine } from "@postern/protocol";
+import { debugFailure, messageOf, PosternError, PROXY_PORT, printable, shellLine } from "@postern/protocol";
 import { tunnelTo } from "./network/proxy-client.ts";
 
 // The ProxyCommand of ssh in a sandbox. It knows the port, so unlike a look-up it can name the rule that is missing.
@@ -20,7 +20,7 @@ async function main(): Promise<void> {
   const server = await tunnelTo(connect({ host: "127.0.0.1", port: PROXY_PORT, allowHalfOpen: true }), authority);
   if (!hasKeys()) console.error("postern: this sandbox has no SSH agent: to use your keys, pass --ssh-agent");
   process.stdin.pipe(server);
-  await pipeline(server, process.stdout).catch(() => {});
+  await pipeline(server, process.stdout).catch(debugFailure("the tunnel"));
 }
 
 function explain(error: unknown): string {

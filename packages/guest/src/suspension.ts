@@ -1,6 +1,7 @@
-import { closeSync, constants, openSync, readFileSync, writeSync } from "node:fs";
-import { controlKey, SUSPENDED_MARK } from "@postern/protocol";
+import { closeSync, constants, openSync, writeSync } from "node:fs";
+import { controlKey, debugFailure, SUSPENDED_MARK } from "@postern/protocol";
 import type { Input } from "./input.ts";
+import { processEntry } from "./process-table.ts";
 
 const CTRL_Z = controlKey("z");
 const LOOK_EVERY_MS = 50;
@@ -20,14 +21,9 @@ export interface TerminalJob {
 
 /** Undefined when Ctrl-Z is not for this process: it ignores the signal, or has a job of its own in front, as shells do. */
 function standing(pid: number): "busy" | "idle" | undefined {
-  try {
-    const stat = readFileSync(`/proc/${pid}/stat`, "latin1");
-    const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-    if (Number(fields[5]) !== pid || Number(fields[30]) & SIGTSTP_BIT) return undefined;
-    return fields[0] === "R" || fields[0] === "D" ? "busy" : "idle";
-  } catch {
-    return undefined;
-  }
+  const entry = processEntry(pid);
+  if (entry?.foreground !== pid || entry.ignored & SIGTSTP_BIT) return undefined;
+  return entry.state === "R" || entry.state === "D" ? "busy" : "idle";
 }
 
 /** The mark goes through the terminal, so that it comes after all that the command wrote. */
@@ -37,8 +33,9 @@ function suspend({ pid, device }: TerminalJob): void {
     fd = openSync(device, constants.O_WRONLY | constants.O_NOCTTY | constants.O_NONBLOCK);
     writeSync(fd, SUSPENDED_MARK);
     process.kill(-pid, "SIGSTOP");
-  } catch {
+  } catch (error) {
     // It has ended, or its terminal is full. Unmarked, a stop would look like a hang.
+    debugFailure("suspending a command")(error);
   } finally {
     if (fd !== undefined) closeSync(fd);
   }

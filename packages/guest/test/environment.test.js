@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { scratch } from "../../../test/rig/scratch.js";
 import { testCleanup } from "../../../test/rig/suites.js";
 import { fitLocale } from "../src/environment/locales.ts";
-import { toolVariables } from "../src/environment/tools.ts";
+import { quietNode, toolVariables } from "../src/environment/tools.ts";
 
 function folderWith(files) {
   const folder = scratch(testCleanup());
@@ -37,3 +37,13 @@ test.for([{ ".npmrc": "fund=false\r\nprefix = ~/npm\r\n" }, { ".nvm/nvm.sh": "" 
   "npm's prefix is left alone in a home with %o",
   (files) => expect(toolVariables({}, folderWith(files))).not.toHaveProperty("NPM_CONFIG_PREFIX"),
 );
+
+test.for([
+  [22, { NODE_OPTIONS: "--disable-warning=UNDICI-EHPA --trace-exit" }],
+  [18, {}],
+  [24, {}],
+])("only Node 22 is told not to warn about the proxy: %i", ([major, variables]) => {
+  const prefix = folderWith({ "bin/node": "", "include/node/node_version.h": `#define NODE_MAJOR_VERSION ${major}\n` });
+  const env = { PATH: `/nowhere:${prefix}/bin`, NODE_OPTIONS: "--trace-exit" };
+  expect([quietNode({ ...env, NODE_USE_ENV_PROXY: "1" }), quietNode(env)]).toEqual([variables, {}]);
+});

@@ -4,8 +4,7 @@ import { decode, encode } from "dns-packet";
 import { expect, test } from "vitest";
 import { exchange, freePort, listening } from "../../../test/ports/sockets.js";
 import { skipAll, testCleanup } from "../../../test/rig/suites.js";
-import { answer } from "../src/network/dns-answer.ts";
-import { Names } from "../src/network/names.ts";
+import { answer, Names } from "../src/network/names.ts";
 
 skipAll(process.platform !== "linux" && "only Linux has all of 127.0.0.0/8 on loopback");
 

@@ -34,7 +34,7 @@ function podsFor(given, plan = {}, guards = [], kind = {}) {
     owner: { name: "watcher" },
   };
   const folder = "/homes/supplies/files";
-  const systemFiles = { folder, mounts: [] };
+  const systemFiles = { folder, mounts: new Map() };
   const facts = { variables: {}, workspace: "/tree", homeFolder: "/homes/state/sandbox/a", systemFiles };
   const spec = specify({ profile, ...kind }, { ...facts, user: basis.user, guards });
   const storage = storageFor({ ...CLAIMS, workspace: "/tree", root: "/homes", build: "b", ...plan }, spec);
@@ -52,6 +52,12 @@ describe("a sandbox's pod", () => {
       limits: { cpu: "500m" },
       requests: { cpu: "500m", memory: "67108864" },
     });
+  });
+
+  test("has the user's host names on its loopback", () => {
+    expect(podsFor({ hosts: ["shop.test"] }).sandbox.spec.hostAliases).toEqual([
+      { ip: "127.0.0.1", hostnames: ["shop.test"] },
+    ]);
   });
 
   test("is deleted with the watcher's own pod, unless it is durable", () => {

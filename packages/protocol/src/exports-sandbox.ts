@@ -23,7 +23,9 @@ export type {
   Spawn,
   Started,
   TerminalSize,
+  Writes,
 } from "./guest-messages.ts";
+export { SEARCH_ARGUMENT } from "./guest-messages.ts";
 export { Channel, MAX_DATA_BYTES, Multiplexer, type Stream, WINDOW_BYTES } from "./multiplexer.ts";
 export { NODE_PORT, PROBE_EXIT } from "./probe.ts";
 export { beatFrame, CIPHER, IV, KEY_BYTES, Pulse, SEALED_VARIABLE } from "./sealed-stream.ts";

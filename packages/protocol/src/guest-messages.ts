@@ -19,6 +19,10 @@ export interface Hello {
   env: Record<string, string>;
   /** Relay a loopback port to this unix socket, or without one over the stream. Port 0 takes any free one. */
   relay?: { port: number; socket?: string };
+  /** Names that mean the sandbox itself. */
+  hosts?: string[];
+  /** The user's, for all that the guest and its commands create. */
+  umask?: number;
   /** Become this user first. */
   user?: { uid: number; gid: number };
   /** The targets of the profile's mounts, which file operations may reach. */
@@ -70,6 +74,16 @@ export interface StopBackground {
 /** Closed at once by a guest that is alive. */
 export interface Ping {
   kind: "ping";
+  /** Asks for `Writes` in the ending. A guest that cannot tell leaves them out. */
+  writes?: true;
+}
+
+/** The kernel's counts for a sandbox's processes, ended ones included. */
+export interface Writes {
+  /** To any file, pipe or socket. */
+  allBytes: number;
+  /** To a block device, less what was deleted before it got there. */
+  deviceBytes: number;
 }
 
 /** A connection to a port on the sandbox's loopback. The guest sends `started` once it stands. */
@@ -105,7 +119,8 @@ export type Order = { id?: string } & (
   | { type: "eof" }
   | ({ type: "resize" } & TerminalSize)
   | { type: "signal"; signal: string }
-  | { type: "stop"; graceMs: number }
+  // A stop ends all that the command started. With `groupOnly`, what has left its process group goes on.
+  | { type: "stop"; graceMs: number; groupOnly?: boolean }
 );
 
 export interface Started {
@@ -121,4 +136,8 @@ export interface Ending {
   exit?: number | undefined;
   error?: string | undefined;
   message?: string | undefined;
+  writes?: Writes | undefined;
 }
+
+/** Tells a thread that was made from the guest's bundle to search, and not to serve. */
+export const SEARCH_ARGUMENT = "--postern-search";

@@ -4,6 +4,7 @@ import {
   awakeTimeout,
   type Channel,
   type ChannelRequest,
+  debugFailure,
   type Ending,
   type Endure,
   type Forget,
@@ -83,7 +84,7 @@ export class Links {
       this.#link = this.#connect(socket, socket);
     });
     await once(this.#server.listen(REJOIN_SOCKET), "listening");
-    this.#server.on("error", () => {});
+    this.#server.on("error", debugFailure("accepting a watcher"));
   }
 
   #forget(except: Set<number>): void {

@@ -1,9 +1,19 @@
 import { existsSync } from "node:fs";
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { DEFAULT_PATH, type Hello, HOME_DIR, layVariables, type Spawn, type Variables } from "@postern/protocol";
 import { fitLocale } from "./locales.ts";
-import { knownTerminal, USUAL_TERMINAL } from "./terminals.ts";
-import { toolVariables } from "./tools.ts";
+import { quietNode, toolVariables } from "./tools.ts";
+
+const USUAL_TERMINAL = "xterm-256color";
+const TERMINFO_FOLDERS = ["/etc/terminfo", "/lib/terminfo", "/usr/lib/terminfo", "/usr/share/terminfo"];
+
+/** `TERM` if the image or the home describes it, and otherwise the best xterm that it does. */
+function knownTerminal({ TERM = "", HOME = "", TERMINFO = "", TERMINFO_DIRS = "" }: Variables): string {
+  if (TERM === "" || TERM === "dumb") return TERM;
+  const folders = [TERMINFO, join(HOME, ".terminfo"), ...TERMINFO_DIRS.split(":"), ...TERMINFO_FOLDERS].filter(Boolean);
+  const isKnown = (name: string) => folders.some((folder) => existsSync(join(folder, name.charAt(0), name)));
+  return [TERM, USUAL_TERMINAL, "xterm"].find(isKnown) ?? TERM;
+}
 
 /** The user's editor and pager, if the sandbox has them. */
 function fitPrograms(wanted: Variables, searched: string): Variables {
@@ -50,6 +60,7 @@ export function environmentFor(spawn: Spawn, hello: Hello): Variables {
   const env = spawn.inherit
     ? layVariables(inherited(spawn, hello), spawn.env)
     : { HOME: hello.home, PATH: process.env.PATH ?? DEFAULT_PATH, ...spawn.env };
+  if (spawn.inherit) Object.assign(env, quietNode(env));
   if (env.HOME === HOME_DIR) env.HOME = hello.home;
   return spawn.inherit && spawn.terminal && hello.contained ? { ...env, TERM: knownTerminal(env) } : env;
 }

@@ -1,6 +1,6 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { join } from "node:path";
-import type { Variables } from "@postern/protocol";
+import { debugFailure, type Variables } from "@postern/protocol";
 
 /** Official images point these outside the home, where a sandbox cannot write. */
 const TOOL_FOLDERS = [
@@ -10,17 +10,18 @@ const TOOL_FOLDERS = [
 ];
 const SYSTEM_NPMRC = ["/usr/local/etc/npmrc", "/usr/etc/npmrc"];
 
-function setsPrefix(npmrc: string): boolean {
+/** Whether a file is there, can be read, and matches. */
+function holds(path: string, pattern: RegExp): boolean {
   try {
-    return existsSync(npmrc) && /^\s*prefix\s*=/m.test(readFileSync(npmrc, "utf8"));
-  } catch {
-    return false;
+    return existsSync(path) && pattern.test(readFileSync(path, "utf8"));
+  } catch (error) {
+    return debugFailure("reading a tool's file")(error) ?? false;
   }
 }
 
 function npmVariables(image: Variables, home: string): Variables {
   // A variable would outrank the user's own choice, and nvm refuses to work beside one.
-  if (setsPrefix(join(home, ".npmrc")) || existsSync(join(home, ".nvm"))) return {};
+  if (holds(join(home, ".npmrc"), /^\s*prefix\s*=/m) || existsSync(join(home, ".nvm"))) return {};
   // npm looks for the image's settings under the prefix.
   const npmrc = image.NPM_CONFIG_GLOBALCONFIG ?? SYSTEM_NPMRC.find(existsSync);
   return { NPM_CONFIG_PREFIX: join(home, ".local"), ...(npmrc && { NPM_CONFIG_GLOBALCONFIG: npmrc }) };
@@ -39,4 +40,19 @@ export function toolVariables(image: Variables, home: string): Variables {
     ...Object.fromEntries(moved.map(({ name, inHome }) => [name, join(home, inHome)])),
     PATH: [...programs, image.PATH].join(":"),
   };
+}
+
+/**
+ * Under NODE_USE_ENV_PROXY, Node 22 warns in every process and thread. A Node before 20.11 will not start with the
+ * option that stops this, so it is set only where `node` is 22.
+ */
+export function quietNode({ NODE_USE_ENV_PROXY, NODE_OPTIONS = "", PATH = "" }: Variables): Variables {
+  const node =
+    NODE_USE_ENV_PROXY &&
+    PATH.split(":")
+      .map((folder) => join(folder, "node"))
+      .find(existsSync);
+  const header = node && join(realpathSync.native(node), "../../include/node/node_version.h");
+  if (!header || !holds(header, /^#define NODE_MAJOR_VERSION 22$/m)) return {};
+  return { NODE_OPTIONS: `--disable-warning=UNDICI-EHPA ${NODE_OPTIONS}`.trim() };
 }

@@ -2,10 +2,11 @@ import { constants, createReadStream } from "node:fs";
 import { access, lstat, mkdir, readlink, rename as renameEntry, symlink } from "node:fs/promises";
 import { dirname } from "node:path";
 import { codeOf, type FileAction, quote } from "@postern/protocol";
+import { isWithin } from "../command.ts";
 import { requirePlain } from "./contents.ts";
 import { remove } from "./entries.ts";
 import { fileFailure, pathFault } from "./failures.ts";
-import { isWithin, type Roots } from "./roots.ts";
+import type { Roots } from "./roots.ts";
 import type { Writer } from "./writer.ts";
 
 /** Only a guest that copies a folder loads the tar library. */
@@ -42,7 +43,7 @@ async function rename(from: string, to: string, writer: Writer, stopped: AbortSi
   } catch (error) {
     if (codeOf(error) !== "EXDEV") throw error;
     // The whole copy arrives in one step, under the same rules as a rename within a mount.
-    const draft = writer.draftBeside(to);
+    const draft = writer.draftFor(to);
     try {
       await copy(from, draft, writer, stopped);
       await renameEntry(draft, to);

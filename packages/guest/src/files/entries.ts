@@ -1,6 +1,6 @@
 import { chmodSync, lstatSync, readdirSync, type Stats } from "node:fs";
 import { lstat, readdir, rmdir, unlink } from "node:fs/promises";
-import { codeOf } from "@postern/protocol";
+import { debugFailure, tolerate } from "@postern/protocol";
 
 const BATCH = 64;
 
@@ -21,9 +21,7 @@ const describe = (stats: Stats) => ({
 const inside = (folder: string | Buffer, name: Buffer): Buffer =>
   Buffer.concat([Buffer.from(folder), Buffer.from("/"), name]);
 
-function unlessGone(error: unknown): undefined {
-  if (codeOf(error) !== "ENOENT" && codeOf(error) !== "ENOTDIR") throw error;
-}
+const unlessGone = tolerate("ENOENT", "ENOTDIR");
 
 async function inBatches<T>(names: Buffer[], stopped: AbortSignal, each: (name: Buffer) => Promise<T>): Promise<T[]> {
   const results: T[] = [];
@@ -75,7 +73,8 @@ export function openUp(place: string): void {
     for (const entry of readdirSync(place, { withFileTypes: true })) {
       if (entry.isDirectory()) openUp(`${place}/${entry.name}`);
     }
-  } catch {
+  } catch (error) {
     // The removal takes what it can.
+    debugFailure("making a folder writable")(error);
   }
 }

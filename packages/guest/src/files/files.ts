@@ -1,7 +1,6 @@
 import { readFileSync } from "node:fs";
-import type { Channel, FileRequest, Hello } from "@postern/protocol";
+import { type Channel, type FileRequest, type Hello, SEARCH_ARGUMENT } from "@postern/protocol";
 import type { Operations } from "./operations.ts";
-import { SEARCH_ARGUMENT } from "./search-argument.ts";
 
 // All that a guest runs of the file code until it is needed. The bundler turns each `require` into a deferred start.
 

@@ -1,5 +1,6 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
+import { debugFailure } from "@postern/protocol";
 import { READ_FLAGS } from "./contents.ts";
 
 /** Git's test for a binary file: a NUL byte this near the start. */
@@ -43,8 +44,8 @@ export function* matchingLines(place: string, pattern: RegExp): Generator<{ line
   let fd: number;
   try {
     fd = openSync(place, READ_FLAGS);
-  } catch {
-    return;
+  } catch (error) {
+    return debugFailure("opening a file to search")(error);
   }
   try {
     if (!fstatSync(fd).isFile()) return;

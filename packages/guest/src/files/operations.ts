@@ -2,7 +2,15 @@ import { mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { type Channel, type Ending, FIXED_ROOTS, type FileRequest, type Hello, PosternError } from "@postern/protocol";
+import {
+  type Channel,
+  debugFailure,
+  type Ending,
+  FIXED_ROOTS,
+  type FileRequest,
+  type Hello,
+  PosternError,
+} from "@postern/protocol";
 import { read } from "./contents.ts";
 import { Conversation } from "./conversation.ts";
 import { archives, copyOrRename } from "./copying.ts";
@@ -44,8 +52,8 @@ export class Operations {
       try {
         openUp(place);
         rmSync(place, { recursive: true, force: true, maxRetries: 2, retryDelay: 10 });
-      } catch {
-        // Nobody is left to tell.
+      } catch (error) {
+        debugFailure("removing a temporary file")(error);
       }
     }
   }

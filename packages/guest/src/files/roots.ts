@@ -1,20 +1,17 @@
 import { readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { codeOf, HOME_DIR } from "@postern/protocol";
-import { type Places, realPlace } from "../command.ts";
+import { HOME_DIR, tolerate } from "@postern/protocol";
+import { isWithin, type Places, realPlace } from "../command.ts";
 import { pathFault, systemError } from "./failures.ts";
 
 const MAX_LINKS = 40;
 const WAY_OUT = "stay inside the work tree, the home or a folder from tempDir, or open the sandbox with fileRoots";
 
-export const isWithin = (folder: string, path: string): boolean =>
-  folder === "/" || path === folder || path.startsWith(`${folder}/`);
-
 function linkTarget(path: string): string | undefined {
   try {
     return readlinkSync(path);
-  } catch {
-    return undefined;
+  } catch (error) {
+    return tolerate("EINVAL", "ENOENT", "ENOTDIR", "EACCES")(error);
   }
 }
 
@@ -23,7 +20,7 @@ function withoutLinks(path: string, budget = { links: MAX_LINKS }): string {
   try {
     return realpathSync.native(path);
   } catch (error) {
-    if (!["ENOENT", "ENOTDIR", "EACCES"].includes(codeOf(error) ?? "")) throw error;
+    tolerate("ENOENT", "ENOTDIR", "EACCES")(error);
   }
   const parent = withoutLinks(dirname(path), budget);
   const place = join(parent, basename(path));

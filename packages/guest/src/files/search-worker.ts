@@ -3,9 +3,9 @@ import { basename, dirname, join, relative } from "node:path";
 import { parentPort, workerData } from "node:worker_threads";
 import { type FileAction, messageOf, PosternError, quote } from "@postern/protocol";
 import picomatch from "picomatch";
+import { isWithin } from "../command.ts";
 import { fileFailure, systemError } from "./failures.ts";
 import { matchingLines } from "./lines.ts";
-import { isWithin } from "./roots.ts";
 import { walk } from "./walk.ts";
 
 export interface SearchTask {
@@ -72,7 +72,8 @@ function* matchesOf({ request, start, root, work }: SearchTask): Generator<unkno
 function expression(source: string, flags: string): RegExp {
   try {
     return new RegExp(source, `${flags}u`);
-  } catch {
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
     return new RegExp(source, flags);
   }
 }

@@ -1,6 +1,5 @@
 import { Worker } from "node:worker_threads";
-import { PosternError } from "@postern/protocol";
-import { SEARCH_ARGUMENT } from "./search-argument.ts";
+import { PosternError, SEARCH_ARGUMENT } from "@postern/protocol";
 import type { Report, SearchTask } from "./search-worker.ts";
 
 /** Each thread costs about 10 MB of the sandbox's memory. */

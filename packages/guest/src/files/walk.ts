@@ -1,5 +1,6 @@
 import { closeSync, type Dirent, fstatSync, openSync, readdirSync, readFileSync } from "node:fs";
 import { relative } from "node:path";
+import { debugFailure } from "@postern/protocol";
 import ignore, { type Ignore } from "ignore";
 import { READ_FLAGS } from "./contents.ts";
 
@@ -20,8 +21,8 @@ function layerFrom(folder: string, name: string): Layer[] {
     const stats = fstatSync(fd);
     if (!stats.isFile() || stats.size > MAX_RULES_BYTES) return [];
     return [{ folder, rules: newRules().add(readFileSync(fd, "utf8")) }];
-  } catch {
-    return [];
+  } catch (error) {
+    return debugFailure("reading an ignore file")(error) ?? [];
   } finally {
     if (fd !== undefined) closeSync(fd);
   }
@@ -56,7 +57,7 @@ export interface Walk {
   root: string;
   start: string;
   includeIgnored: boolean;
-  /** Whether a folder, relative to `start`, is worth a visit. */
+  /** Whether a folder, relative to `start`, is worth entering. */
   enters(folder: string): boolean;
 }
 
@@ -66,7 +67,7 @@ export function walk({ includeIgnored, enters, ...places }: Walk): Generator<str
   const [root, start] = [places.root.replace(/^\/$/, ""), places.start.replace(/^\/$/, "")];
   const enter = includeIgnored ? () => [] : entering;
 
-  function* visit(folder: string, layers: Layer[]): Generator<string> {
+  function* filesIn(folder: string, layers: Layer[]): Generator<string> {
     let entries: Dirent[] = [];
     try {
       entries = readdirSync(`${folder}/`, { withFileTypes: true });
@@ -78,7 +79,7 @@ export function walk({ includeIgnored, enters, ...places }: Walk): Generator<str
       const path = place.slice(start.length + 1);
       if (entry.name === ".git") continue;
       if (entry.isDirectory()) {
-        if (enters(path) && !isIgnored(layers, `${place}/`)) yield* visit(place, enter(layers, place));
+        if (enters(path) && !isIgnored(layers, `${place}/`)) yield* filesIn(place, enter(layers, place));
       } else if ((entry.isFile() || entry.isSymbolicLink()) && !isIgnored(layers, place)) yield path;
     }
   }
@@ -89,5 +90,5 @@ export function walk({ includeIgnored, enters, ...places }: Walk): Generator<str
     place += `/${name}`;
     layers = enter(layers, place);
   }
-  return visit(start, layers);
+  return filesIn(start, layers);
 }

@@ -2,6 +2,7 @@ import * as fs from "node:fs";
 import { mkdir, open, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { FileAction } from "@postern/protocol";
+import { debugFailure } from "@postern/protocol";
 import { READ_FLAGS, reading, requirePlain } from "./contents.ts";
 import { pathFault } from "./failures.ts";
 
@@ -39,7 +40,7 @@ export class Writer {
   }
 
   /** A free name, which is in `drafts` until the caller deletes it there. */
-  draftBeside(place: string): string {
+  draftFor(place: string): string {
     const draft = join(dirname(place), `.postern-draft-${Math.random().toString(36).slice(2)}`);
     this.drafts.add(draft);
     return draft;
@@ -75,7 +76,7 @@ export class Writer {
     if (oldMode !== undefined && wantedMode === undefined) fs.accessSync(place, fs.constants.W_OK);
     const mode = wantedMode ?? oldMode;
     fs.mkdirSync(dirname(place), { recursive: true });
-    const draft = this.draftBeside(place);
+    const draft = this.draftFor(place);
     try {
       const fd = fs.openSync(draft, "wx", mode === undefined ? 0o666 : 0o600);
       try {
@@ -86,7 +87,7 @@ export class Writer {
       }
       await schedule(async () => fs.renameSync(draft, place));
     } catch (error) {
-      await rm(draft, { force: true }).catch(() => {});
+      await rm(draft, { force: true }).catch(debugFailure("removing a draft"));
       throw error;
     } finally {
       this.drafts.delete(draft);

@@ -1,27 +1,64 @@
+import { once } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import type { ListenOptions } from "node:net";
+import type { ListenOptions, Socket } from "node:net";
 import { join } from "node:path";
 import {
   type Channel,
   type Connect,
   carry,
+  debugFailure,
   EGRESS_SOCKET,
   type Hello,
   LENT_DIR,
   type Lend,
+  NAME_SERVER,
   NO_ROUTE_SERVICE,
   PROXY_SERVICE,
   type ServiceConnection,
   type Started,
 } from "@postern/protocol";
-import { startNameServer } from "./name-server.ts";
-import { hadNoRoute } from "./no-route.ts";
+import { readKernelFile } from "../process-table.ts";
+import type { Names } from "./names.ts";
 import { startRelay } from "./relay.ts";
 import { dialLoopback, listen } from "./sockets.ts";
 
+/**
+ * Serves DNS on loopback, also where there is no proxy, since musl would wait for an answer that never comes. Under a
+ * runtime that keeps port 53 from ordinary users, no name resolves.
+ */
+async function startNameServer(dialProxy: (() => Socket) | undefined, hosts: string[]): Promise<void> {
+  const { createSocket } = process.getBuiltinModule("node:dgram");
+  const server = createSocket({
+    type: "udp4",
+    reuseAddr: true,
+    lookup: (address, _, found) => found(null, address, 4),
+  });
+  let names: Names | undefined;
+  server.on("message", (query, { address, port }) => {
+    // The bundler turns `require` into a deferred start, so a command that looks nothing up does not pay for it.
+    const { answer, Names } = require("./names.ts") as typeof import("./names.ts");
+    const known = names ?? new Names(dialProxy, hosts);
+    names = known;
+    answer(query, (name) => known.addressOf(name))
+      .then((reply) => server.send(reply, port, address))
+      .catch(debugFailure("answering a DNS query"));
+  });
+  const listening = once(server, "listening").catch(debugFailure("starting the name server"));
+  server.on("error", debugFailure("the name server")).bind(53, NAME_SERVER);
+  await listening;
+}
+
+/** Whether anything in this sandbox has dialled an address outside it, which the kernel counts. */
+function hadNoRoute(): boolean {
+  const [names = [], values = []] = readKernelFile("/proc/net/snmp")
+    .split("\n", 2)
+    .map((line) => line.split(" "));
+  return Number(values[names.indexOf("OutNoRoutes")]) > 0;
+}
+
 type Open = (opening: ServiceConnection) => Channel;
 
-/** All that stands in for a network: the relay, names, and the connections that the stream carries either way. */
+/** What a sandbox has in place of a network: the relay, names, and the connections that the stream carries either way. */
 export class Network {
   /** The sandbox's variables. They grow as things are lent to it. */
   readonly env: Record<string, string>;
@@ -36,10 +73,10 @@ export class Network {
   }
 
   async start(): Promise<void> {
-    const { relay, contained } = this.#hello;
-    const started = relay && (await startRelay(relay, this.#open));
+    const { relay, contained, hosts = [] } = this.#hello;
+    const started = relay && (await startRelay(relay, hosts, this.#open));
     Object.assign(this.env, started?.variables);
-    if (contained) await startNameServer(started?.dial);
+    if (contained) await startNameServer(started?.dial, hosts);
   }
 
   connect(channel: Channel, { port, halfOpen }: Connect): void {
@@ -53,7 +90,7 @@ export class Network {
     for (const { port, service } of ports) {
       await this.#listen({ host: "127.0.0.1", port }, service);
       // A kernel may have no IPv6.
-      await this.#listen({ host: "::1", port }, service).catch(() => {});
+      await this.#listen({ host: "::1", port }, service).catch(debugFailure("listening on ::1"));
     }
     if (ssh) {
       const path = join(this.#ownFolder(), "ssh-agent");

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { connect, createServer, type ListenOptions, type Server, type Socket } from "node:net";
+import { debugFailure } from "@postern/protocol";
 
 const LOOPBACK = [
   { address: "127.0.0.1", family: 4 },
@@ -12,9 +13,9 @@ const BACKLOG = 4096;
 /** Rejects when the place is taken. A connection arrives half-open and unread. */
 export async function listen(place: ListenOptions, serve: (client: Socket) => void): Promise<Server> {
   const options = { allowHalfOpen: true, noDelay: true, pauseOnConnect: true };
-  const server = createServer(options, (client) => serve(client.on("error", () => {})));
+  const server = createServer(options, (client) => serve(client.on("error", debugFailure("a connection"))));
   await once(server.listen({ ...place, backlog: BACKLOG }), "listening");
-  return server.on("error", () => {});
+  return server.on("error", debugFailure("accepting a connection"));
 }
 
 /** A server that listens on `localhost` may have taken either address. */

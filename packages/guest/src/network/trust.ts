@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { SYSTEM_CA_FILES } from "@postern/protocol";
+import { debugFailure, SYSTEM_CA_FILES } from "@postern/protocol";
 
 /** Each replaces a program's list of authorities: OpenSSL, Go and Python; curl; git; requests; pip; Cargo; AWS. */
 const BUNDLE_VARIABLES = [
@@ -16,8 +16,8 @@ const BUNDLE_VARIABLES = [
 function certificatesIn(path = ""): string[] {
   try {
     return readFileSync(path, "latin1").match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
-  } catch {
-    return [];
+  } catch (error) {
+    return debugFailure("reading certificates")(error) ?? [];
   }
 }
 

@@ -5,7 +5,8 @@ import type { GitPlan } from "@postern/work-tree";
 export interface SystemFiles {
   /** It also holds the masks: `empty-file` and `empty-folder`. */
   folder: string;
-  mounts: Mount[];
+  /** By the name of a profile. */
+  mounts: Map<string, Mount[]>;
 }
 
 /**
@@ -37,6 +38,7 @@ export interface HostFacts {
   /** Absent when the runner can mount nothing. */
   systemFiles: SystemFiles | undefined;
   preferences: Variables;
+  umask: number;
   guards: Guard[];
   git?: GitPlan | undefined;
   /** Postern's own variables for commands, such as git's. */

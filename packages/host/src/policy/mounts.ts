@@ -37,7 +37,7 @@ function workTreeMounts(profile: Profile, { workspace, git, guards, systemFiles 
 
 /** All that a sandbox mounts. A profile's own mount of a system file, or of a folder above it, takes its place. */
 export const mountsFor = (profile: Profile, facts: HostFacts): Mount[] => [
-  ...(facts.systemFiles?.mounts ?? []).filter(({ target }) => !isCovered(profile.mounts, target)),
+  ...(facts.systemFiles?.mounts.get(profile.name) ?? []).filter(({ target }) => !isCovered(profile.mounts, target)),
   { source: facts.homeFolder, target: HOME_DIR, readOnly: false },
   ...(facts.mailboxStandIn ? [{ source: facts.mailboxStandIn, target: EGRESS_DIR, readOnly: true }] : []),
   ...workTreeMounts(profile, facts),

@@ -28,17 +28,20 @@ export interface SandboxSpec {
   env: Record<string, string>;
   /** The user's locale, time zone, editor and pager, beneath `env`. */
   preferences: Variables;
+  /** Names that mean the sandbox itself. */
+  hosts: string[];
+  umask: number;
   /** The folder that holds the proxy's socket. */
   egress: string | undefined;
   durable?: true;
 }
 
-/** Lets the guest serve DNS, and stand in for an allowed name on ports such as 443, with no capability. */
+/** Lets the guest serve DNS, and listen for an allowed name on ports such as 443, with no capability. */
 export const SYSCTLS = { "net.ipv4.ip_unprivileged_port_start": "0" };
 
 export function specify({ profile, durable }: SandboxKind, facts: HostFacts): SandboxSpec {
-  const { name, image, limits, runtime } = profile;
-  const { user, egress, preferences } = facts;
+  const { name, image, limits, runtime, hosts } = profile;
+  const { user, egress, preferences, umask } = facts;
   return {
     profile: name,
     image,
@@ -48,6 +51,8 @@ export function specify({ profile, durable }: SandboxKind, facts: HostFacts): Sa
     mounts: mountsFor(profile, facts),
     env: layVariables(facts.variables, profile.env),
     preferences,
+    hosts,
+    umask,
     egress,
     ...(durable && { durable }),
   };

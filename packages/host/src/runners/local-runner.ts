@@ -11,9 +11,10 @@ import type { CreateRunner } from "./runner.ts";
 const PASSED_VARIABLES = /^(PATH|LANG|LANGUAGE|LC_\w+|TZ|TMPDIR|SHELL)$/;
 const CLEAN_UP_MS = 1000;
 
-function refuseIsolation({ name, hide, mounts, workspace, readOnlyWorkspace, runtime }: Profile): void {
+function refuseIsolation({ name, hide, hosts, mounts, workspace, readOnlyWorkspace, runtime }: Profile): void {
   const asked = {
     hide: hide.length,
+    hosts: hosts.length,
     mounts: mounts.length,
     workspace: workspace !== undefined,
     readOnlyWorkspace,

@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { HOME_DIR, LENT_DIR, NAME_SERVER } from "@postern/protocol";
-import type { Mount, Owner } from "@postern/settings";
+import { type Mount, type Owner, type Profile, shortHash } from "@postern/settings";
 import writeFileAtomic from "write-file-atomic";
 import type { SystemFiles } from "../policy/host-facts.ts";
 import { ZONES_DIR, zoneFile } from "./preferences.ts";
@@ -10,7 +10,7 @@ import { runtimeCommand } from "./runtime.ts";
 /** For each option ssh takes the first value that it reads, so the user's and the image's own come before these. */
 const SSH_CONFIG = `Include /etc/ssh/ssh_config.d/*.conf
 Host * !localhost !127.0.0.1 !::1
-  ProxyCommand env NODE_OPTIONS= ${runtimeCommand("ssh-proxy.cjs").join(" ")} %h %p
+  ProxyCommand env NODE_OPTIONS= NODE_USE_ENV_PROXY= ${runtimeCommand("ssh-proxy.cjs").join(" ")} %h %p
 Host *
   GlobalKnownHostsFile /etc/ssh/ssh_known_hosts ${LENT_DIR}/known_hosts
 `;
@@ -32,12 +32,16 @@ export function provideFile(path: string, text: string | Buffer): string {
 }
 
 /** Writes the small files that every sandbox mounts. */
-export function provideSystemFiles(parent: string, { uid, gid }: Owner, zone: string | undefined): SystemFiles {
+export function provideSystemFiles(
+  parent: string,
+  { uid, gid }: Owner,
+  zone: string | undefined,
+  profiles: Profile[],
+): SystemFiles {
   const folder = join(parent, `sandbox-files-${uid}-${gid}`);
   const files = {
     "/etc/passwd": `user:x:${uid}:${gid}:user:${HOME_DIR}:/bin/sh\nroot:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n`,
     "/etc/group": `user:x:${gid}:\nroot:x:0:\nnogroup:x:65534:\n`,
-    "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
     // An answer may wait for the user to allow the name.
     "/etc/resolv.conf": `nameserver ${NAME_SERVER}\noptions timeout:30 attempts:3\n`,
     "/etc/ssh/ssh_config": SSH_CONFIG,
@@ -55,5 +59,9 @@ export function provideSystemFiles(parent: string, { uid, gid }: Owner, zone: st
   const rules = zoneFile(zone);
   if (zone && rules)
     mounts.push(mount(join(ZONES_DIR, zone), `zone-${zone.replaceAll("/", ".")}`, readFileSync(rules)));
-  return { folder, mounts };
+  const hostsFile = (hosts: string[]) => {
+    const text = `127.0.0.1 localhost sandbox\n::1 localhost\n${hosts.map((name) => `127.0.0.1 ${name}\n`).join("")}`;
+    return mount("/etc/hosts", hosts.length > 0 ? `hosts-${shortHash(text)}` : "hosts", text);
+  };
+  return { folder, mounts: new Map(profiles.map(({ name, hosts }) => [name, [...mounts, hostsFile(hosts)]])) };
 }

@@ -8,11 +8,11 @@ export async function greet({ link, kind, spec, git }: Sandbox): Promise<void> {
   const { hello } = link.guest;
   // Without the socket, its connections go by way of the watcher, which adds the pass.
   if (hello.relay && kind.profile.hasOwnRules) hello.relay = { port: hello.relay.port };
-  const { env, preferences } = spec;
+  const { env, preferences, hosts, umask } = spec;
   const { workPath } = kind.profile;
   const work = hello.contained ? (git?.alias ?? workPath) : hello.work;
   const mounts = kind.profile.mounts.map(({ target }) => target);
-  const greeting = { ...hello, work, workPath, mounts, env, preferences };
+  const greeting = { ...hello, work, workPath, mounts, env, preferences, hosts, umask };
   const { error, message } = await link.ask({ ...greeting, kind: "hello" }, ANSWER_MS);
   if (error) link.cut(new PosternError("sandbox_lost", `the guest could not start: ${message}`));
 }

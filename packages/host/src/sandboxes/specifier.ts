@@ -41,7 +41,7 @@ export class Specifier {
     const workspace =
       profile.workspace === null ? temporary.provide(id, "work") : (profile.workspace ?? facts.workspace);
     const tree = git?.tree ?? workspace;
-    const points = facts.systemFiles && provideMountPoints(tree, profile.mounts, guards, owner);
+    const points = facts.systemFiles && provideMountPoints({ tree, home: homeFolder }, profile.mounts, guards, owner);
     const spec = specify(kind, { ...facts, guards, git, variables, homeFolder, workspace });
     const sources = [...spec.mounts.map(({ source }) => source), spec.egress ?? "/"];
     const inodes = sources.map((path) => statSync(path, { throwIfNoEntry: false })?.ino);

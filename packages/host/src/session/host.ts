@@ -133,12 +133,13 @@ export class Host {
 
     const { user, files } = runner;
     const preferences = userPreferences(process.env);
-    const systemFiles = files ? provideSystemFiles(files, user, preferences.TZ) : undefined;
+    const systemFiles = files ? provideSystemFiles(files, user, preferences.TZ, profiles) : undefined;
     const mailboxStandIn = systemFiles && proxyIsInMailbox(settings) ? provideStandIn(systemFiles.folder) : undefined;
     const facts = {
       user,
       systemFiles,
       preferences,
+      umask: process.umask(),
       mailboxStandIn,
       workspace: places.workspace,
       egress: places.egress,

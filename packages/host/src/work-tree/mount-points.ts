@@ -1,16 +1,15 @@
 import { statSync } from "node:fs";
-import { join } from "node:path";
-import { codeOf, messageOf, PosternError, quote } from "@postern/protocol";
+import { join, relative } from "node:path";
+import { codeOf, HOME_DIR, messageOf, PosternError, quote, WORK_DIR } from "@postern/protocol";
 import type { Mount, Owner } from "@postern/settings";
-import { isWithin, pathInTree } from "@postern/settings";
+import { isWithin, overlap, pathInTree } from "@postern/settings";
 import { HostileFolder } from "@postern/work-tree";
 import type { Guard } from "../policy/host-facts.ts";
 
-const refuse = (path: string, fault: string) =>
-  new PosternError("denied", `the mount at ${quote(path)} in the work tree ${fault}`);
+const refuse = (target: string, fault: string) => new PosternError("denied", `the mount at ${target} ${fault}`);
 
 /** Makes what is missing of `path`, and replaces nothing. */
-function provide(tree: HostileFolder, path: string, isFolder: boolean): void {
+function provide(tree: HostileFolder, path: string, isFolder: boolean, target: string): void {
   let place = "";
   for (const step of path.split("/")) {
     place = join(place, step);
@@ -20,30 +19,41 @@ function provide(tree: HostileFolder, path: string, isFolder: boolean): void {
     else if (!found) tree.write(place, { bytes: "" });
     else if (!(wanted === "folder" ? found.isDirectory() : found.isFile())) {
       const fault = found.isSymbolicLink() ? "is a link" : `is not a ${wanted}`;
-      throw refuse(path, `has no place, since ${quote(place)} ${fault}: remove that, or choose another target`);
+      throw refuse(target, `has no place, since ${quote(place)} ${fault}: remove that, or choose another target`);
     }
   }
 }
 
 /**
- * Makes the places of the mounts that lie beneath a work tree, which the engine would make as root and through links.
- * Returns their inodes. Throws `denied`.
+ * Makes the places of the mounts that lie beneath the work tree, the home or a writable mount, which the engine would
+ * make as root and through links. Returns their inodes. Throws `denied`.
  */
-export function provideMountPoints(top: string, mounts: Mount[], guards: Guard[], owner: Owner): unknown[] {
+export function provideMountPoints(
+  own: { tree: string; home: string },
+  mounts: Mount[],
+  guards: Guard[],
+  owner: Owner,
+): unknown[] {
+  const deepestFirst = [
+    { source: own.tree, target: WORK_DIR, readOnly: false },
+    { source: own.home, target: HOME_DIR, readOnly: false },
+    ...mounts,
+  ].sort((one, other) => other.target.length - one.target.length);
   return mounts.flatMap(({ source, target }) => {
-    const path = pathInTree(target);
-    if (path === undefined) return [];
-    const guard = guards.find(
-      (one) => one.kind !== "pin" && (isWithin(path, one.path) || isWithin(one.path, path)),
-    )?.path;
-    if (guard) throw refuse(path, `overlaps ${quote(guard)}, which is hidden or guarded: choose another target`);
-    const tree = new HostileFolder(top, owner);
+    const inTree = pathInTree(target);
+    const named = inTree === undefined ? quote(target) : `${quote(inTree)} in the work tree`;
+    const guard = guards.find(({ kind, path }) => inTree !== undefined && kind !== "pin" && overlap(inTree, path));
+    if (guard) throw refuse(named, `overlaps ${quote(guard.path)}, which is hidden or guarded: choose another target`);
+    const outer = deepestFirst.find((other) => other.target !== target && isWithin(other.target, target));
+    if (!outer || outer.readOnly) return [];
+    const path = relative(outer.target, target);
+    const folder = new HostileFolder(outer.source, owner);
     try {
-      provide(tree, path, statSync(source).isDirectory());
+      provide(folder, path, statSync(source).isDirectory(), named);
     } catch (error) {
       if (error instanceof PosternError) throw error;
-      throw refuse(path, `cannot be made (${codeOf(error) ?? messageOf(error)}): check it and its source`);
+      throw refuse(named, `cannot be made (${codeOf(error) ?? messageOf(error)}): check it and its source`);
     }
-    return tree.stat(path)?.ino;
+    return folder.stat(path)?.ino;
   });
 }

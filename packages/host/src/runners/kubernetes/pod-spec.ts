@@ -128,6 +128,7 @@ export function sandboxPod(basis: PodBasis, spec: SandboxSpec, storage: Storage)
   return restrictedPod(basis, spec, "sandbox", {
     activeDeadlineSeconds: Math.ceil((lifeMs + DEADLINE_MARGIN_MS) / 1000),
     ...(spec.runtime && { runtimeClassName: spec.runtime }),
+    ...(spec.hosts.length > 0 && { hostAliases: [{ ip: "127.0.0.1", hostnames: spec.hosts }] }),
     nodeSelector: storage.nodeSelector,
     volumes: storage.volumes,
     initContainers: init ? [init] : [],

@@ -1,0 +1,60 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { debugFailure, type Writes } from "@postern/protocol";
+import { HAS_PROC } from "@postern/system";
+
+export interface ProcessEntry {
+  pid: number;
+  state: string;
+  parent: number;
+  group: number;
+  session: number;
+  /** The group in the foreground of its terminal. */
+  foreground: number;
+  /** A bit for each signal that it ignores. */
+  ignored: number;
+}
+
+/** Empty when the process has ended, or this kernel has no such file. */
+export function readKernelFile(path: string): string {
+  try {
+    return readFileSync(path, "latin1");
+  } catch (error) {
+    return debugFailure("reading a kernel file")(error) ?? "";
+  }
+}
+
+export function processEntry(pid: number): ProcessEntry | undefined {
+  const stat = readKernelFile(`/proc/${pid}/stat`);
+  if (!stat) return undefined;
+  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  const at = (index: number) => Number(fields[index]);
+  return {
+    pid,
+    state: fields[0] ?? "",
+    parent: at(1),
+    group: at(2),
+    session: at(3),
+    foreground: at(5),
+    ignored: at(30),
+  };
+}
+
+/** Every process that the guest can see, but for itself. Empty on a system with no /proc. */
+export function processTable(): ProcessEntry[] {
+  const pids = (HAS_PROC ? readdirSync("/proc") : []).map(Number).filter((pid) => pid > 0 && pid !== process.pid);
+  return pids.flatMap((pid) => processEntry(pid) ?? []);
+}
+
+/** The mark that `Spawner` gave to the command from which a process descends. */
+export const markOf = (pid: number): number =>
+  Number(/^Max file locks +(\d+)/m.exec(readKernelFile(`/proc/${pid}/limits`))?.[1]);
+
+/** What the guest and these processes have written. Each one's count includes the children that it has reaped. */
+export function writesOf(pids: number[]): Writes | undefined {
+  const counts = [process.pid, ...pids].map((pid) => readKernelFile(`/proc/${pid}/io`));
+  if (!counts[0]) return undefined;
+  const total = (name: string) =>
+    counts.reduce((sum, text) => sum + Number(new RegExp(`^${name}: (\\d+)`, "m").exec(text)?.[1] ?? 0), 0);
+  const deviceBytes = total("write_bytes") - total("cancelled_write_bytes");
+  return { allBytes: Math.max(total("wchar"), deviceBytes), deviceBytes };
+}
