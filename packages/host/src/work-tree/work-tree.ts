@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { PosternError } from "@postern/protocol";
 import type { Owner, Places, Settings } from "@postern/settings";
 import { isWithin, limitsOf, type Profile, resolveWorkPath } from "@postern/settings";
-import { type GitPlan, type GitVisit, removeOldCommondirs, WorkTreeGit } from "@postern/work-tree";
+import { type GitPlan, type GitVisit, WorkTreeGit } from "@postern/work-tree";
 import type { Guard } from "../policy/host-facts.ts";
 import type { SandboxKind } from "../policy/specification.ts";
 import { GitNotices } from "./git-notices.ts";
@@ -71,7 +71,6 @@ export class WorkTree {
   /** Throws what would keep any sandbox from starting, and brings home what a killed watcher had not. */
   async open(): Promise<void> {
     await this.#guards?.check();
-    removeOldCommondirs(this.#workspace);
     await this.#git?.open();
   }
 
