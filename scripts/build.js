@@ -71,12 +71,6 @@ const ENTRIES = {
   "supply-runtime": "packages/host/src/runtime/supply-runtime.ts",
 };
 
-// A shell line that is also JavaScript. Without the "--", Node would look for --env-file among the CLI's own arguments,
-// and take NODE_OPTIONS from that file. `env -S` would do the same, but busybox lacks it.
-// Node also parses all of NODE_EXTRA_CA_CERTS as it starts, so the commands that need none of it get it under another name.
-const SET_ASIDE = `case $1 in launch|exec|run|attach|cancel|done|ping|ps) export POSTERN_SET_ASIDE="$NODE_EXTRA_CA_CERTS"; unset NODE_EXTRA_CA_CERTS; esac`;
-const SHEBANG = `#!/bin/sh\n":" //; ${SET_ASIDE}; exec node -- "$0" "$@"\n`;
-
 rmSync("dist", { recursive: true, force: true });
 const builds = await Promise.all([
   bundle(ENTRIES),
@@ -85,7 +79,8 @@ const builds = await Promise.all([
   bundle({ probe: "packages/guest/src/probe.ts" }, { entryFileNames: "[name].cjs" }),
 ]);
 for (const name of ["sdk", "host"]) writeFileSync(`dist/${name}.mjs`, `export * from "./${name}.js";\n`);
-writeFileSync("dist/cli.js", SHEBANG + readFileSync("packages/cli/src/bin.cjs", "utf8"), { mode: 0o755 });
+const cli = ["scripts/cli-header.sh", "packages/cli/src/bin.cjs"].map((file) => readFileSync(file, "utf8"));
+writeFileSync("dist/cli.js", cli.join(""), { mode: 0o755 });
 cpSync("packages/guest/src/start-guest.cjs", "dist/start-guest.cjs");
 // These let dist/ run when it is copied alone into an image or a runtime. The addons are left out of the npm package.
 writeFileSync("dist/package.json", '{ "type": "commonjs" }\n');

@@ -25,7 +25,7 @@ function load(specifier) {
   return loaded.get(name).exports;
 }
 
-// The line above this file kept it from Node's own start. The proxy, `-e` and child processes still get it.
+// The shell script above this file kept it from Node's own start. The proxy, `-e` and child processes still get it.
 const { env } = process;
 if (env.POSTERN_SET_ASIDE) env.NODE_EXTRA_CA_CERTS = env.POSTERN_SET_ASIDE;
 delete env.POSTERN_SET_ASIDE;
