@@ -22,6 +22,13 @@ const INSTRUCTIONS = [
   ".config/opencode/AGENTS.md",
   ".qwen/QWEN.md",
 ];
+const SANDBOX_ON = JSON.stringify({ tools: { sandbox: true } });
+const OWN_SANDBOX = {
+  claude: [".claude/settings.json", JSON.stringify({ sandbox: { enabled: true, failIfUnavailable: true } })],
+  codex: [".codex/config.toml", 'sandbox_mode = "workspace-write"\napproval_policy = "on-request"\n'],
+  gemini: [".gemini/settings.json", SANDBOX_ON],
+  qwen: [".qwen/settings.json", SANDBOX_ON],
+};
 const FINISHED = "The notes are edited.";
 
 describe.for(AGENTS)("the real $agent", ({ agent, route, variable, ready }) => {
@@ -52,6 +59,14 @@ describe.for(AGENTS)("the real $agent", ({ agent, route, variable, ready }) => {
     const { project, check, flags } = await setUp(owner);
     const ran = await project.run([...flags, "--timeout", "200", "--prompt", "Edit the notes."], { all: true });
     expect(ran, ran.all).toMatchObject({ exitCode: 0, stdout: expect.stringContaining(FINISHED) });
+    await check(ran.all);
+  });
+
+  test.runIf(agent in OWN_SANDBOX)("works in a project that turns its own sandbox on", async () => {
+    const { project, check, flags } = await setUp(1000);
+    project.write(...OWN_SANDBOX[agent]);
+    const ran = await project.run([...flags, "--timeout", "200", "--prompt", "Edit the notes."], { all: true });
+    expect(ran.exitCode, ran.all).toBe(0);
     await check(ran.all);
   });
 

@@ -78,7 +78,8 @@ export const PRESETS: Record<AgentName, Preset> = {
   codex: {
     route: "openai",
     env: { OPENAI_API_KEY: PLACEHOLDER },
-    args: [],
+    // A project's .codex/config.toml outranks the one in the home. The user's own flags outrank these.
+    args: [{ add: ["-c", "sandbox_mode=danger-full-access", "-c", "approval_policy=never"], unless: [] }],
     prompt: ["exec", "--skip-git-repo-check"],
     callsAtStart: ["raw.githubusercontent.com"],
     files: {
@@ -114,6 +115,8 @@ enabled = false
       GOOGLE_GEMINI_BASE_URL: routeUrl("gemini"),
       GEMINI_API_KEY: PLACEHOLDER,
       GEMINI_CLI_TRUST_WORKSPACE: "true",
+      // It outranks `tools.sandbox` in any settings.
+      GEMINI_SANDBOX: "false",
     },
     args: [YOLO],
     prompt: ["-p"],
