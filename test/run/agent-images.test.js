@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { docker, noPrivateEngine, privateEngine } from "../rig/engines.js";
@@ -8,7 +8,9 @@ import { skipAll, testCleanup } from "../rig/suites.js";
 import { KEY, NO_KEYS_OR_PROXIES, Project } from "./project.js";
 import { publish, SITE_SERVER, serveHere, serveOnEngine } from "./servers.js";
 
-// The stand-ins take the real images' names, so they get an engine of their own.
+const BUILDER = join(REPOSITORY, "node_modules/@devcontainers/cli/devcontainer.js");
+
+// The test packages take the real images' names, so they get an engine of their own.
 describe("an agent's image", () => {
   const reason = noPrivateEngine("dockerd");
   const cleanup = new Cleanup();
@@ -17,6 +19,7 @@ describe("an agent's image", () => {
   const through = ({ url }) => ({
     ...NO_KEYS_OR_PROXIES,
     ...engine.env,
+    npm_execpath: "",
     npm_config_registry: url,
     npm_config_cache: scratch(cleanup),
   });
@@ -111,7 +114,9 @@ describe("an agent's image", () => {
           "args": { "A": "given", "B": "\${localEnv:MY_SECRET:default}", } },
         "initializeCommand": "touch ${project.dir}/ran", "privileged": true, "mounts": ["source=${project.dir},target=/host,type=bind"], }`,
     );
-    const env = { ...engine.env, MY_SECRET: KEY, PATH: `${REPOSITORY}/node_modules/.bin:${process.env.PATH}` };
+    const programs = scratch(testCleanup());
+    symlinkSync(BUILDER, join(programs, "devcontainer"));
+    const env = { ...engine.env, MY_SECRET: KEY, PATH: `${programs}:${process.env.PATH}` };
     const built = await postern(["image", "--devcontainer", "--tag", "dev:1"], { env, cwd: project.work });
     expect(built, built.stderr).toMatchObject({ exitCode: 0, stdout: "dev:1\n" });
     expect(built.stderr).toMatch(/mounts: mounts\n.*: privileged, build.options\n.*: initializeCommand\n.*MY_SECRET/);
@@ -119,6 +124,25 @@ describe("an agent's image", () => {
     expect(ran).toMatchObject({ exitCode: 1, stdout: "given default\nfrom the context\n" });
     expect(existsSync(join(project.dir, "ran"))).toBe(false);
     expect(await docker(["images"], engine.env)).not.toContain("unasked");
+  });
+
+  test("is built from a .devcontainer.json with its lock, on the engine of the Docker context", async () => {
+    const project = new Project(testCleanup());
+    const lock = '{"features": {}}';
+    project.write(".devcontainer.json", '{"build": {"dockerfile": "Dockerfile"}}');
+    project.write(".devcontainer-lock.json", lock);
+    project.write("Dockerfile", "FROM postern-harness\nRUN touch /built\n");
+    const programs = scratch(testCleanup());
+    const seen = `{ cat .devcontainer/devcontainer-lock.json; echo " $DOCKER_HOST $MY_SECRET"; } >${project.dir}/seen`;
+    writeFileSync(join(programs, "devcontainer"), `#!/bin/sh\n${seen}\nexec ${BUILDER} "$@"\n`, { mode: 0o755 });
+    const { DOCKER_HOST } = engine.env;
+    const config = { DOCKER_CONFIG: scratch(testCleanup()), DOCKER_HOST: "" };
+    await docker(["context", "create", "other", "--docker", `host=${DOCKER_HOST}`], config);
+    const env = { ...config, DOCKER_CONTEXT: "other", MY_SECRET: KEY, PATH: `${programs}:${process.env.PATH}` };
+    const built = await postern(["image", "--devcontainer", "--tag", "dev:2"], { env, cwd: project.work });
+    expect(built, built.stderr).toMatchObject({ exitCode: 0, stdout: "dev:2\n" });
+    expect(project.read("../seen")).toBe(`${lock} ${DOCKER_HOST} \n`);
+    expect(await docker(["run", "--rm", "dev:2", "ls", "/built"], engine.env)).toBe("/built");
   });
 
   test("is never pulled, also under a misspelt name", async () => {

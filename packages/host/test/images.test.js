@@ -1,9 +1,11 @@
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { Readable } from "node:stream";
 import { expect, test } from "vitest";
 import { scratch } from "../../../test/rig/scratch.js";
 import { testCleanup } from "../../../test/rig/suites.js";
 import { loadSettings } from "../../settings/src/load.ts";
+import { followProgress } from "../src/images/build.ts";
 import { findDevcontainer, readDevcontainer } from "../src/images/devcontainer-file.ts";
 import { registryOf } from "../src/images/registry-login.ts";
 
@@ -45,3 +47,12 @@ test.for([
   [{ mine: { npm: "a", route: "r", import: ["~/.mine"] } }, "a path from the home"],
   [{ mine: { npm: "a", route: "r", files: { "a/../../b": "" } } }, "a path from the home"],
 ])("the agents %j are refused: %s", ([agents, said]) => expect(() => loadSettings({ agents })).toThrow(said));
+
+test.for([
+  [{ error: "no space" }, "no space"],
+  [{ errorDetail: { message: "no space" } }, "no space"],
+  [{ errorDetail: { code: 2 } }, 'it failed with {"code":2}'],
+])("a build that ends with %j fails", async ([last, message]) => {
+  const lines = [{ stream: "Step 1/2" }, last].map((step) => `${JSON.stringify(step)}\r\n`);
+  await expect(followProgress(Readable.from(lines), () => {})).rejects.toThrow(message);
+});

@@ -1,15 +1,15 @@
 import { join } from "node:path";
-import { clip, messageOf, PosternError, printable } from "@postern/protocol";
-import { execa } from "execa";
+import { clip, messageOf, PosternError } from "@postern/protocol";
 import { architectureOf } from "../engine/engine.ts";
 import { type AgentPackage, lastStepOf } from "./agent-packages.ts";
-import { type Image, STAND_IN } from "./find-image.ts";
-import { buildLayers, type Target, usesMusl } from "./layers.ts";
-import { withStaging } from "./staging.ts";
+import { buildLayers, type Target, usesMusl, withStaging } from "./build.ts";
+import { FALLBACK_MARK, type Image } from "./find-image.ts";
+import { NPM_QUIET, npmInstall } from "./npm.ts";
 
 const TELL_EVERY_MS = 10_000;
-const QUIET = "--no-audit --no-fund --no-update-notifier --loglevel=error";
-const GLOBALLY = `--global --prefix /usr/local --cache /tmp/npm ${QUIET}`;
+const QUIET = NPM_QUIET.join(" ");
+// npm 12 would skip the script with which an agent puts its binary in place. Scripts run only in the build's container.
+const GLOBALLY = `--global --prefix /usr/local --cache /tmp/npm --dangerously-allow-all-scripts ${QUIET}`;
 // Without a network, an install would retry for minutes before it gave up.
 const PROBE = `--cache /tmp/npm --fetch-retries=0 --fetch-timeout=20000 ${QUIET}`;
 
@@ -26,7 +26,7 @@ function build(installation: Installation, folder: string, steps: string[]): Pro
     `FROM ${base.id}`,
     "ARG npm_config_registry",
     "USER root",
-    ...(base.standInSince === undefined ? [] : [`LABEL ${STAND_IN}=1`]),
+    ...(base.fallbackSince === undefined ? [] : [`LABEL ${FALLBACK_MARK}=1`]),
     `${steps.join("\n")} && ${lastStepOf(agent.command)}`,
   ]);
 }
@@ -43,16 +43,11 @@ async function installFromMachine(installation: Installation): Promise<void> {
   const name = agent.npm;
   const { Architecture } = await engine.docker.getImage(base.id).inspect();
   const libc = (await usesMusl(engine, base.id)) ? "musl" : "glibc";
-  const platform = ["--os=linux", `--libc=${libc}`, `--cpu=${architectureOf(Architecture)}`];
+  const platform = [`--libc=${libc}`, `--cpu=${architectureOf(Architecture)}`];
   await withStaging(async (folder) => {
-    const flags = ["--global", "--prefix", join(folder, "local"), "--ignore-scripts", ...platform, ...QUIET.split(" ")];
-    // Not in the current folder, where a sandbox may have left an .npmrc.
-    const options = { cwd: folder, reject: false, stdin: "ignore", cancelSignal: engine.signal } as const;
-    // KILL leaves npm no time to write on in a folder that is being removed.
-    const npm = await execa("npm", ["install", name, ...flags], { ...options, killSignal: "SIGKILL" });
-    engine.signal.throwIfAborted();
-    if (npm.failed) {
-      const said = printable(clip((npm.stderr || npm.code || "").split("\n", 3).join("; "), 400));
+    const args = [name, "--global", "--prefix", join(folder, "local"), ...platform];
+    const said = await npmInstall(args, folder, engine.signal);
+    if (said) {
       const wayOut = `run \`postern image --agent ${agent.name}\` where npm can reach its registry`;
       throw new PosternError("engine_unavailable", `npm could not install ${name} (${said}): ${wayOut}`);
     }

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { decodeText, messageOf, PosternError, quote, userPath, validate } from "@postern/protocol";
-import { isWithin, realPath } from "@postern/settings";
+import { isWithin, realPath } from "@postern/system";
 import JSON5 from "json5";
 import * as z from "zod";
 

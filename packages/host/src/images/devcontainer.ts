@@ -1,12 +1,16 @@
 import { cpSync, lstatSync, mkdirSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { clip, PosternError, printable, quote } from "@postern/protocol";
-import { execa } from "execa";
+import { basename, dirname, join } from "node:path";
+import { clip, debugFailure, PosternError, printable, quote } from "@postern/protocol";
+import { runProgram } from "@postern/system";
+import { type Target, withStaging } from "./build.ts";
 import { findDevcontainer, ignoredLines, readDevcontainer } from "./devcontainer-file.ts";
-import type { Target } from "./layers.ts";
-import { withStaging } from "./staging.ts";
+import { HELPER_VARIABLES } from "./registry-login.ts";
 
 const LOCK_FILE = "devcontainer-lock.json";
+
+/** The lock of a `.devcontainer.json` has a dot before its name too. */
+const lockFileOf = (file: string): string =>
+  join(dirname(file), (basename(file).startsWith(".") ? "." : "") + LOCK_FILE);
 
 /** A link might lead to any file of the user's. */
 function isPlain(path: string): boolean {
@@ -16,17 +20,21 @@ function isPlain(path: string): boolean {
 
 async function runBuilder({ engine, name, notice }: Target, folder: string, file: string): Promise<void> {
   const args = ["build", "--workspace-folder", folder, "--image-name", name];
-  const builder = execa("devcontainer", args, {
+  // The Docker CLI might choose another engine: it knows no socket that Postern found by itself. TLS is left to it.
+  const env = engine.socketPath
+    ? { DOCKER_HOST: engine.url, DOCKER_CONTEXT: undefined, DOCKER_TLS_VERIFY: undefined }
+    : {};
+  const { failure, code, stdout } = await runProgram("devcontainer", args, {
     cwd: folder,
-    reject: false,
-    stdin: "ignore",
-    cancelSignal: engine.signal,
+    inherit: [...HELPER_VARIABLES, /^(DEVCONTAINERS_OCI_AUTH|GITHUB_TOKEN|GITHUB_HOST)$/],
+    env,
+    signal: engine.signal,
+    killSignal: "SIGTERM",
+    onStderrLine(line) {
+      const text = line.replace(/^\[[\d:.TZ-]+\] /, "").trim();
+      if (text && !text.startsWith("at ")) notice(printable(clip(text, 160)));
+    },
   });
-  for await (const line of builder.iterable({ from: "stderr" })) {
-    const text = line.replace(/^\[[\d:.TZ-]+\] /, "").trim();
-    if (text && !text.startsWith("at ")) notice(printable(clip(text, 160)));
-  }
-  const { failed, code, stdout } = await builder;
   engine.signal.throwIfAborted();
   if (code === "ENOENT") {
     throw new PosternError(
@@ -34,8 +42,8 @@ async function runBuilder({ engine, name, notice }: Target, folder: string, file
       "--devcontainer needs the program devcontainer: npm install -g @devcontainers/cli",
     );
   }
-  if (!failed) return;
-  const said = printable(clip(/"message":"((\\.|[^"])*)"/.exec(stdout)?.[1] ?? "it failed", 120));
+  if (!failure) return;
+  const said = printable(clip(/"message":"((\\.|[^"])*)"/.exec(stdout)?.[1] ?? failure, 400));
   throw new PosternError(
     "engine_unavailable",
     `devcontainer could not build ${quote(file)} (${said}): see its lines above`,
@@ -47,8 +55,8 @@ async function askedByImage({ engine, name }: Target): Promise<string[]> {
   const { Config } = await engine.docker.getImage(name).inspect();
   try {
     return [JSON.parse(Config.Labels["devcontainer.metadata"] ?? "")].flat().flatMap(Object.keys);
-  } catch {
-    return [];
+  } catch (error) {
+    return debugFailure("reading a dev container's metadata")(error) ?? [];
   }
 }
 
@@ -60,7 +68,7 @@ export async function buildDevcontainer(target: Target, project: string, named: 
   await withStaging(async (folder) => {
     const copy = join(folder, ".devcontainer");
     mkdirSync(copy);
-    for (const { name, path } of [...localFeatures, { name: LOCK_FILE, path: join(dirname(file), LOCK_FILE) }]) {
+    for (const { name, path } of [...localFeatures, { name: LOCK_FILE, path: lockFileOf(file) }]) {
       if (isPlain(path)) cpSync(path, join(copy, name), { recursive: true, filter: isPlain });
     }
     writeFileSync(join(copy, "devcontainer.json"), JSON.stringify(config));

@@ -1,17 +1,24 @@
 import { PosternError, quote } from "@postern/protocol";
 import { type Engine, statusOf } from "../engine/engine.ts";
 
+export type Notice = (message: string) => void;
+
+/** An image with no programs, for a container that runs only the runtime. */
+export const BARE_IMAGE = "postern-bare";
+/** How the names begin that `postern image` gives to a project's images. */
+export const PROJECT_PREFIX = "postern-project-";
+
 export interface Image {
   id: string;
   env: Record<string, string>;
-  /** When it was made, if it is the stand-in for an image that could not be pulled, or an agent's image on that. */
-  standInSince?: number;
+  /** When it was made, if it is the fallback for an image that could not be pulled, or an agent's image on that. */
+  fallbackSince?: number;
 }
 
-/** The comment of the stand-in, since an import takes no label, and the label of an agent's image on it. */
-export const STAND_IN = "postern.stand-in";
+/** The comment of the fallback image, since an import takes no label, and the label of an agent's image on it. */
+export const FALLBACK_MARK = "postern.stand-in";
 
-export function checkImageName(name: string): void {
+function checkImageName(name: string): void {
   if (/^\w[\w.:/@-]*$/.test(name) && !name.includes("..")) return;
   throw new PosternError("invalid_config", `image ${quote(name)} is not an image name: use NAME or NAME:TAG`);
 }
@@ -21,8 +28,8 @@ export async function findImage(engine: Engine, name: string): Promise<Image | u
   try {
     const { Id, Config, Comment, Created } = await engine.docker.getImage(name).inspect();
     const pairs = (Config?.Env ?? []).map((entry) => entry.split(/=(.*)/s, 2));
-    const standIn = Comment === STAND_IN || Boolean(Config?.Labels?.[STAND_IN]);
-    return { id: Id, env: Object.fromEntries(pairs), ...(standIn && { standInSince: Date.parse(Created) }) };
+    const isFallback = Comment === FALLBACK_MARK || Boolean(Config?.Labels?.[FALLBACK_MARK]);
+    return { id: Id, env: Object.fromEntries(pairs), ...(isFallback && { fallbackSince: Date.parse(Created) }) };
   } catch (error) {
     if (statusOf(error) === 404) return undefined;
     throw engine.failure(`inspect image ${quote(name)}`, error);

@@ -1,20 +1,17 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
-import { clip, PosternError, printable } from "@postern/protocol";
-import { execa } from "execa";
+import { PosternError } from "@postern/protocol";
 import { BUNDLE_DIR, nativeAddons } from "../runtime/installation.ts";
-import { withStaging } from "./staging.ts";
+import { withStaging } from "./build.ts";
+import { npmInstall } from "./npm.ts";
 
 /** The build writes this, with the two addons' versions. */
 const MANIFEST = join(BUNDLE_DIR, "docker/package.json");
 
 async function fetchAddons(scratch: string, arch: string, signal: AbortSignal) {
   cpSync(MANIFEST, join(scratch, "package.json"));
-  const args = ["install", "--ignore-scripts", "--no-audit", "--os=linux", "--libc=glibc", `--cpu=${arch}`];
-  const npm = await execa("npm", args, { cwd: scratch, reject: false, stdin: "ignore", cancelSignal: signal });
-  signal.throwIfAborted();
-  if (!npm.failed) return nativeAddons(scratch, { platform: "linux", arch });
-  const said = printable(clip(npm.stderr || npm.code || "", 300));
+  const said = await npmInstall(["--libc=glibc", `--cpu=${arch}`], scratch, signal);
+  if (!said) return nativeAddons(scratch, { platform: "linux", arch });
   const message = `npm could not fetch the addons for Linux (${said}): try again where it can reach its registry`;
   throw new PosternError("engine_unavailable", message);
 }

@@ -1,16 +1,16 @@
 import * as fs from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { DEFAULT_PATH, PosternError } from "@postern/protocol";
-import { execa } from "execa";
+import { runProgram } from "@postern/system";
 import type { Engine } from "../engine/engine.ts";
 import { sharedLibraries } from "../runtime/shared-libraries.ts";
-import { importFolder, withStaging } from "./staging.ts";
+import { importFolder, withStaging } from "./build.ts";
 
 // A watcher in this image needs ldd, to put its runtime together.
 const PROGRAMS = ["bash", "git", "curl", "ssh", "ssh-add", "env", "ldd", "busybox"];
 // Ordinary work needs these, and busybox lacks them or has poor ones.
 const TOOLS = ["less", "tput", "nohup", "flock", "install", "comm", "join", "split"];
-// Copied only when there is no busybox to stand in for them.
+// Copied only when there is no busybox to provide them.
 const BASICS =
   `sh awk basename cat chmod cp cut date dirname echo false find grep head id ln ls mkdir mktemp mv printf pwd
   readlink rm rmdir sed sleep sort stty tail tar tee test touch tr true uname vi wc whoami xargs`.split(/\s+/);
@@ -70,14 +70,20 @@ async function fill(root: Root): Promise<void> {
   const programs = [...PROGRAMS, ...TOOLS, ...(busybox ? [] : BASICS)].flatMap((name) => locate(name) ?? []);
   for (const path of programs) await root.copy(path, `/usr/bin/${basename(path)}`);
   await root.copy(process.execPath, "/usr/bin/node");
-  const besideNode = join(dirname(process.execPath), "../lib");
-  const npm = join(besideNode, "node_modules/npm");
+  // The guest reads Node's version here.
+  const header = "include/node/node_version.h";
+  await root.copy(join(dirname(process.execPath), "..", header), `/usr/${header}`);
+  const nodeLibraries = join(dirname(process.execPath), "../lib");
+  const npm = join(nodeLibraries, "node_modules/npm");
   await root.copy(npm, "/usr/lib/node_modules/npm");
   for (const name of fs.existsSync(npm) ? ["npm", "npx"] : [])
     root.link(name, `../lib/node_modules/npm/bin/${name}-cli.js`);
   for (const path of DATA) await root.copy(path);
-  if (busybox)
-    for (const applet of (await execa({ lines: true })`${busybox} --list`).stdout) root.link(applet, "busybox");
+  if (busybox) {
+    const { failure, stdout } = await runProgram(busybox, ["--list"]);
+    if (failure) throw new PosternError("engine_unavailable", `${failure}: mend it, or pass --image`);
+    for (const applet of stdout.split("\n")) root.link(applet, "busybox");
+  }
   // Debian's git calls its editor and its pager by these names.
   root.link("editor", "vi");
   root.link("pager", "less");
@@ -86,8 +92,8 @@ async function fill(root: Root): Promise<void> {
   const libraries = await sharedLibraries([process.execPath, ...programs, ...gitHelpers]);
   const libc = libraries.find((path) => basename(path).startsWith("libc.so")) ?? "/lib/libc.so";
   for (const path of [...libraries, ...UNLISTED_LIBRARIES.map((name) => join(dirname(libc), name))]) {
-    // A Node that brings libraries of its own looks for them beside itself.
-    await root.copy(path, join(path, "..") === besideNode ? `/usr/lib/${basename(path)}` : path);
+    // A Node that brings libraries of its own looks for them in its own `../lib`.
+    await root.copy(path, join(path, "..") === nodeLibraries ? `/usr/lib/${basename(path)}` : path);
   }
 }
 

@@ -3,10 +3,10 @@ import type { OwnAgents } from "@postern/settings";
 import { DEFAULT_IMAGE, projectFolder } from "@postern/settings";
 import { Engine } from "../engine/engine.ts";
 import { imageOfAgent, packageOfAgent } from "./agent-packages.ts";
-import { findImage } from "./find-image.ts";
-import { buildAgentImage, provideImage } from "./images.ts";
-
-type Notice = (message: string) => void;
+import { findImage, type Notice } from "./find-image.ts";
+import { buildAgentImage, buildDefaultImage, obtainImage } from "./obtain.ts";
+import { aptPackages, buildProjectImage, projectImageName } from "./project-image.ts";
+import { provideStackImage, STACK_IMAGE } from "./stack-image.ts";
 
 export interface ImageChoice {
   agent?: string | undefined;
@@ -19,17 +19,13 @@ export interface ImageChoice {
   apt?: string[];
   devcontainer?: string | boolean;
   tag?: string;
-  /** Tries now to replace a stand-in. */
+  /** Tries now to replace a fallback image. */
   eager?: boolean;
 }
 
 const TAG = /^([\w.-]+(:\d+)?\/)?[a-z\d]+([._/-]+[a-z\d]+)*(:\w[\w.-]*)?$/;
 
-const buildDefault = async (engine: Engine, notice: Notice, offline?: boolean) =>
-  (await import("./default-image.ts")).buildDefaultImage(engine, notice, offline);
-
 async function makeProjectImage(engine: Engine, choice: ImageChoice, notice: Notice): Promise<string> {
-  const { aptPackages, buildProjectImage, projectImageName } = await import("./project-image.ts");
   if (choice.tag !== undefined && !TAG.test(choice.tag)) {
     const message = `--tag ${quote(choice.tag)} is not an image name: use NAME or NAME:TAG, in small letters`;
     throw new PosternError("invalid_config", message);
@@ -49,13 +45,12 @@ export async function provideOwnImage(choice: ImageChoice, notice: Notice, signa
   const engine = new Engine(signal);
   await engine.info();
   if (choice.stack) {
-    if (offline && !(await findImage(engine, DEFAULT_IMAGE))) await buildDefault(engine, notice, true);
-    const { provideStackImage, STACK_IMAGE } = await import("./stack-image.ts");
+    if (offline && !(await findImage(engine, DEFAULT_IMAGE))) await buildDefaultImage(engine, notice, true);
     return { name: STACK_IMAGE, id: await provideStackImage(engine, notice, rebuild || offline) };
   }
   const ofProject = [from, apt, devcontainer, tag].some((flag) => flag !== undefined);
   if (ofProject) name = await makeProjectImage(engine, choice, notice);
-  else if (agent === undefined && (rebuild || offline)) await buildDefault(engine, notice, offline);
+  else if (agent === undefined && (rebuild || offline)) await buildDefaultImage(engine, notice, offline);
   else if (agent && (rebuild || offline)) await buildAgentImage(engine, packageOfAgent(agent, agents), notice, offline);
-  return { name, id: (await provideImage(engine, name, notice, { agents, eager: eager && !rebuild && !offline })).id };
+  return { name, id: (await obtainImage(engine, name, notice, { agents, eager: eager && !rebuild && !offline })).id };
 }

@@ -1,12 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { basename } from "node:path";
-import { PosternError, quote } from "@postern/protocol";
+import { debugFailure, PosternError, quote } from "@postern/protocol";
 import { DEFAULT_IMAGE, shortHash } from "@postern/settings";
 import { installAgent } from "./agent-image.ts";
 import type { AgentPackage } from "./agent-packages.ts";
-import { PROJECT_PREFIX, provideImage } from "./images.ts";
-import { buildLayers, succeedsIn, type Target, usesMusl } from "./layers.ts";
-import { withStaging } from "./staging.ts";
+import { buildLayers, succeedsIn, type Target, usesMusl, withStaging } from "./build.ts";
+import { buildDevcontainer } from "./devcontainer.ts";
+import { PROJECT_PREFIX } from "./find-image.ts";
+import { provideImage } from "./images.ts";
 
 export interface Recipe {
   project: string;
@@ -62,18 +63,18 @@ async function addNode(target: Target, base: string): Promise<void> {
     'cp -R "$(dirname "$(readlink -f "$(command -v npm)")")/.." /node/lib/node_modules/npm',
     "for name in npm npx; do ln -s ../lib/node_modules/npm/bin/$name-cli.js /node/bin/$name; done",
   ];
-  const donor = await provideImage(engine, DEFAULT_IMAGE, notice);
-  const lines = [`FROM ${donor.id}`, `RUN ${gather.join(" && ")}`, `FROM ${base}`, "COPY --from=0 /node /usr/local"];
+  const source = await provideImage(engine, DEFAULT_IMAGE, notice);
+  const lines = [`FROM ${source.id}`, `RUN ${gather.join(" && ")}`, `FROM ${base}`, "COPY --from=0 /node /usr/local"];
   await withStaging((folder) => buildLayers(target, folder, lines));
 }
 
-/** Builds under a passing name, so that a step that fails leaves the project's earlier image as it was. */
+/** Builds under a temporary name, so that a step that fails leaves the project's earlier image as it was. */
 export async function buildProjectImage({ engine, name, notice }: Target, recipe: Recipe): Promise<void> {
   const { project, from = DEFAULT_IMAGE, devcontainer, apt, agent, offline = false } = recipe;
   const draft = { engine, notice, name: `${PROJECT_PREFIX}draft-${randomUUID().slice(0, 8)}` };
   const soFar = () => provideImage(engine, draft.name, notice);
   try {
-    if (devcontainer) await (await import("./devcontainer.ts")).buildDevcontainer(draft, project, devcontainer);
+    if (devcontainer) await buildDevcontainer(draft, project, devcontainer);
     else await engine.docker.getImage((await provideImage(engine, from, notice)).id).tag({ repo: draft.name });
     if (apt.length > 0) await addPackages(draft, (await soFar()).id, apt);
     if (agent) {
@@ -87,9 +88,6 @@ export async function buildProjectImage({ engine, name, notice }: Target, recipe
     const { code, message } = engine.failure(`build ${name}`, error);
     throw new PosternError(code, message.replaceAll(draft.name, name), { cause: error });
   } finally {
-    await engine.docker
-      .getImage(draft.name)
-      .remove()
-      .catch(() => {});
+    await engine.docker.getImage(draft.name).remove().catch(debugFailure("removing a draft image"));
   }
 }

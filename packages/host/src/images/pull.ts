@@ -1,6 +1,6 @@
 import { PosternError, quote } from "@postern/protocol";
 import type { Engine } from "../engine/engine.ts";
-import { followProgress } from "./progress.ts";
+import { followProgress } from "./build.ts";
 import { findLogin, registryOf } from "./registry-login.ts";
 
 function wayOut(said: string, registry: string, account: string): string {

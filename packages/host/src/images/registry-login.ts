@@ -1,13 +1,20 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { clip, printable } from "@postern/protocol";
-import { execa } from "execa";
+import { runProgram, VARIABLES } from "@postern/system";
 import { dockerConfigFolder, readDockerFile } from "../engine/endpoint.ts";
 
 const HUB = "docker.io";
 /** The key under which `docker login` keeps Docker Hub's login. */
 const HUB_SERVER = "https://index.docker.io/v1/";
 const HELPER_WITHIN_MS = 60_000;
+/** What a credential helper needs to reach a keychain, or the registry of Amazon, Google or Microsoft. */
+export const HELPER_VARIABLES = [
+  VARIABLES.docker,
+  VARIABLES.network,
+  VARIABLES.keychain,
+  /^(AWS|CLOUDSDK|AZURE)_|^GOOGLE_APPLICATION_CREDENTIALS$/,
+];
 
 interface LoginFile {
   auths?: Record<string, { auth?: string; identitytoken?: string }>;
@@ -42,16 +49,17 @@ const loginFiles = (env: NodeJS.ProcessEnv): string[] => [
 /** A broken helper is no error yet, since a public image needs no login. */
 async function askHelper(helper: string, serveraddress: string, signal: AbortSignal): Promise<Login | undefined> {
   const program = `docker-credential-${helper}`;
-  const options = { input: serveraddress, cwd: "/", reject: false, timeout: HELPER_WITHIN_MS, cancelSignal: signal };
-  const { failed, stdout = "", stderr, code } = await execa(program, ["get"], options);
-  const broken = (why: string) => ({ account: printable(`no login, since ${program} ${clip(why, 200)}`) });
-  if (failed && stdout.includes("credentials not found")) return undefined;
-  if (failed) return broken(code === "ENOENT" ? "is not on the PATH" : `failed: ${stderr || stdout || "no answer"}`);
+  const options = { input: serveraddress, inherit: HELPER_VARIABLES, timeout: HELPER_WITHIN_MS, signal };
+  const { failure, stdout, stderr, code } = await runProgram(program, ["get"], options);
+  const broken = (why: string) => ({ account: printable(`no login, since ${program} ${clip(why, 400)}`) });
+  if (failure && stdout.includes("credentials not found")) return undefined;
+  if (failure) return broken(code === "ENOENT" ? "is not on the PATH" : `failed: ${stderr || stdout || failure}`);
   try {
     const { Username: username, Secret: password } = JSON.parse(stdout);
     const secret = username === "<token>" ? { identitytoken: password } : { username, password };
     return password ? { credential: { serveraddress, ...secret }, account: `the login from ${program}` } : undefined;
   } catch {
+    // The parser's message would quote the answer, which may hold the password.
     return broken("did not answer in JSON");
   }
 }

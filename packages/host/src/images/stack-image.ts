@@ -3,10 +3,10 @@ import { join } from "node:path";
 import { DEFAULT_IMAGE, shortHash } from "@postern/settings";
 import { architectureOf, type Engine, statusOf } from "../engine/engine.ts";
 import { BUNDLE_DIR } from "../runtime/installation.ts";
+import { followProgress, withStaging } from "./build.ts";
+import type { Notice } from "./find-image.ts";
 import { provideImage } from "./images.ts";
 import { addLinuxAddons } from "./linux-addons.ts";
-import { followProgress } from "./progress.ts";
-import { withStaging } from "./staging.ts";
 
 /** The image of a Compose stack's services. It is built from the installed files, and never pulled. */
 export const STACK_IMAGE = "postern";
@@ -14,8 +14,6 @@ export const STACK_IMAGE = "postern";
 const BUILD_LABEL = "postern.build";
 /** The build puts the image's Dockerfile and scripts here. */
 const RECIPE = join(BUNDLE_DIR, "docker");
-
-type Notice = (message: string) => void;
 
 function thisBuild(): string {
   const scripts = readdirSync(join(RECIPE, "stack")).map((name) => join(RECIPE, "stack", name));
