@@ -1,9 +1,9 @@
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { sweep } from "../../packages/host/src/journal/expiry.ts";
 import { JournalFile } from "../../packages/host/src/journal/journal-file.ts";
-import { partsOf } from "../../packages/host/src/journal/parts.ts";
+import { partsOf } from "../../packages/host/src/journal/layout.ts";
+import { removeExpired } from "../../packages/host/src/journal/retention.ts";
 import { TranscriptReader } from "../../packages/host/src/log/transcript-reader.ts";
 import { postern } from "../rig/programs.js";
 import { scratch, until } from "../rig/scratch.js";
@@ -86,7 +86,7 @@ test("a crash in the middle of a split loses no entry and repeats none", async (
   const { state, path, appendParts } = splitting();
   appendParts(0, 1);
   fs.rmSync(path);
-  await sweep(dirname(path), { keepDays: 30, keepBytes: 0 });
+  await removeExpired(dirname(path), { keepDays: 30, keepBytes: 0 });
   expect(jsonLines((await log({ state }, ["last", "--json"])).stdout)).toMatchObject([{ n: 0 }, { n: 1 }]);
   const later = new JournalFile(path);
   expect([0, 1, 2].map((n) => later.had(n))).toEqual([true, true, false]);
@@ -96,6 +96,6 @@ test("a crash in the middle of a split loses no entry and repeats none", async (
 test("a finished session that is too large loses only its oldest parts", async () => {
   const { state, path, append, appendParts } = splitting();
   appendParts(0, 1);
-  await sweep(dirname(path), { keepDays: 30, keepBytes: 2 * append(2) });
+  await removeExpired(dirname(path), { keepDays: 30, keepBytes: 2 * append(2) });
   expect(jsonLines((await log({ state }, ["last", "--json"])).stdout)).toMatchObject([{ n: 1 }, { n: 2 }]);
 });

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { scratch } from "../../../test/rig/scratch.js";
 import { testCleanup } from "../../../test/rig/suites.js";
-import { expired, sweep } from "../src/journal/expiry.ts";
 import { JournalFile } from "../src/journal/journal-file.ts";
+import { expired, removeExpired } from "../src/journal/retention.ts";
 
 const DAY_MS = 86_400_000;
 
@@ -46,7 +46,7 @@ test("a sweep takes a dead watcher's session whole, and of a live one only the o
     writeFileSync(join(folder, name), "x".repeat(100));
     utimesSync(join(folder, name), time, time);
   }
-  await sweep(folder, { keepDays: 30, keepBytes: 250 });
+  await removeExpired(folder, { keepDays: 30, keepBytes: 250 });
   const left = [live, `${live}.jsonl`, `${live}.live`, `${live}/1.cast`];
   expect(readdirSync(folder, { recursive: true }).sort()).toEqual(left);
 });

@@ -1,11 +1,10 @@
 import * as fs from "node:fs";
 import { dirname } from "node:path";
-import { codeOf } from "@postern/protocol";
+import { debugFailure, tolerate } from "@postern/protocol";
 import { writeAll } from "@postern/system";
-import type { Entry } from "./entry.ts";
-import { jsonLine } from "./json-line.ts";
+import { type Entry, jsonLine } from "./entry.ts";
+import { nextPartFile, partsOf } from "./layout.ts";
 import { NumberSet } from "./number-set.ts";
-import { nextPartFile, partsOf } from "./parts.ts";
 
 const LF = 0x0a;
 const BLOCK_BYTES = 1024 * 1024;
@@ -16,8 +15,9 @@ function syncFolder(path: string): void {
   const fd = fs.openSync(path, "r");
   try {
     fs.fsyncSync(fd);
-  } catch {
+  } catch (error) {
     // Not every filesystem can, and the entries are synced either way.
+    debugFailure("syncing the journal's folder")(error);
   } finally {
     fs.closeSync(fd);
   }
@@ -35,9 +35,9 @@ function dropTornLine(fd: number): void {
   if (whole < size) fs.ftruncateSync(fd, whole);
 }
 
-type Visit = (n: number, time: string | undefined) => void;
+type OnEntry = (n: number, time: string | undefined) => void;
 
-function visitEntries(fd: number, visit: Visit): void {
+function scanEntries(fd: number, onEntry: OnEntry): void {
   const buffer = Buffer.allocUnsafe(BLOCK_BYTES + LINE_START_BYTES);
   let atLineStart = true;
   for (let offset = 0; ; offset += BLOCK_BYTES) {
@@ -46,20 +46,20 @@ function visitEntries(fd: number, visit: Visit): void {
     const next = (from: number) => block.indexOf(LF, from) + 1 || BLOCK_BYTES;
     for (let at = atLineStart ? 0 : next(0); at < BLOCK_BYTES; at = next(at)) {
       const [, n, time] = LINE_START.exec(block.toString("latin1", at, at + LINE_START_BYTES)) ?? [];
-      if (n) visit(Number(n), time);
+      if (n) onEntry(Number(n), time);
     }
     atLineStart = block[BLOCK_BYTES - 1] === LF;
   }
 }
 
-function visitPart(path: string, visit: Visit): void {
+function scanPart(path: string, onEntry: OnEntry): void {
   let fd: number | undefined;
   try {
     fd = fs.openSync(path, "r");
-    visitEntries(fd, visit);
+    scanEntries(fd, onEntry);
   } catch (error) {
     // Another watcher's retention may have taken it.
-    if (codeOf(error) !== "ENOENT") throw error;
+    tolerate("ENOENT")(error);
   } finally {
     if (fd !== undefined) fs.closeSync(fd);
   }
@@ -91,21 +91,21 @@ export class JournalFile {
   had(n: number, time?: string): boolean {
     if (!this.#earlier) {
       const numbers = new NumberSet();
-      this.#visit((number) => numbers.add(number));
+      this.#scan((number) => numbers.add(number));
       this.#earlier = numbers;
     }
     if (!this.#earlier.has(n) || time === undefined) return this.#earlier.has(n);
     // The number may have been an earlier request's.
     let found = false;
-    this.#visit((number, at) => {
+    this.#scan((number, at) => {
       found ||= number === n && at === time;
     });
     return found;
   }
 
-  #visit(visit: Visit): void {
-    for (const { path } of partsOf(this.path)) visitPart(path, visit);
-    visitEntries(this.open(), visit);
+  #scan(onEntry: OnEntry): void {
+    for (const { path } of partsOf(this.path)) scanPart(path, onEntry);
+    scanEntries(this.open(), onEntry);
   }
 
   /** Once the file has this many bytes it becomes a part, and an empty one takes its place. */

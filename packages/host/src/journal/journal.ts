@@ -44,7 +44,7 @@ export class Journal implements Observer {
 
   /** Starts to apply retention, without waiting for it. */
   tend(): void {
-    this.#retention?.tend();
+    this.#retention?.apply();
   }
 
   begin(summary: Summary, { session, recovered }: Circumstances): Observation {

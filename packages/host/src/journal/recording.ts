@@ -3,8 +3,7 @@ import { dirname } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { shellLine, type TerminalSize } from "@postern/protocol";
 import { Masker, writeAll } from "@postern/system";
-import type { EntryStart } from "./entry.ts";
-import { jsonLine } from "./json-line.ts";
+import { type EntryStart, jsonLine } from "./entry.ts";
 
 /** Events wait this long in memory, so that no keystroke's echo waits for the disk. */
 const FLUSH_AFTER_MS = 200;

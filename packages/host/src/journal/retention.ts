@@ -1,19 +1,92 @@
 import { rmSync, writeFileSync } from "node:fs";
+import { lstat, readdir, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { tolerate } from "@postern/protocol";
 import type { JournalSettings } from "@postern/settings";
-import { SWEEP_EVERY_MS, sweep } from "./expiry.ts";
-import { liveFile } from "./layout.ts";
+import { liveFile, recordingFolder, sessionOf, stampOf, transcriptFile } from "./layout.ts";
 
-/** The journal may grow by this share of `keepBytes` between two sweeps. */
+const DAY_MS = 24 * 60 * 60 * 1000;
+/** How often a watcher marks its session as live, and applies retention. */
+const APPLY_EVERY_MS = 10 * 60 * 1000;
+const LIVE_FOR_MS = 3 * APPLY_EVERY_MS;
+
+/** Files that are kept or removed together. */
+export interface Item {
+  paths: string[];
+  bytes: number;
+  modifiedMs: number;
+  /** Counts towards the total, but stays. */
+  inUse?: boolean;
+}
+
+type Rules = Pick<JournalSettings, "keepDays" | "keepBytes">;
+
+/** What has to go: whatever is too old, and then the oldest until the rest fits. */
+export function expired(items: Item[], { keepDays, keepBytes }: Rules, nowMs: number): Item[] {
+  let total = items.reduce((sum, { bytes }) => sum + bytes, 0);
+  return items
+    .toSorted((one, other) => one.modifiedMs - other.modifiedMs)
+    .filter(({ bytes, modifiedMs, inUse }) => {
+      const tooOld = keepDays > 0 && nowMs - modifiedMs > keepDays * DAY_MS;
+      const goes = !inUse && (tooOld || (keepBytes > 0 && total > keepBytes));
+      if (goes) total -= bytes;
+      return goes;
+    });
+}
+
+// Another watcher may be removing files too, so anything can vanish.
+const namesIn = (folder: string): Promise<string[]> =>
+  readdir(folder).catch((error) => tolerate("ENOENT", "ENOTDIR")(error) ?? []);
+
+async function fileItem(path: string): Promise<Item> {
+  const stats = await lstat(path).catch(tolerate("ENOENT", "ENOTDIR"));
+  return { paths: [path], bytes: stats?.size ?? 0, modifiedMs: stats?.mtimeMs ?? 0 };
+}
+
+/**
+ * Each part of a long transcript stands alone. The rest of a finished session is one item; of a live one the
+ * transcript stays, and each recording stands alone too.
+ */
+async function itemsOf(folder: string, session: string, names: Set<string>, nowMs: number): Promise<Item[]> {
+  const [live, recorded] = [liveFile(folder, session), recordingFolder(folder, session)];
+  const transcript = await fileItem(transcriptFile(folder, session));
+  const parts: Item[] = [];
+  const recordings: Item[] = [];
+  for (const name of names.has(session) ? (await namesIn(recorded)).sort() : []) {
+    (stampOf(name) === undefined ? recordings : parts).push(await fileItem(join(recorded, name)));
+  }
+  const isLive = nowMs - (await fileItem(live)).modifiedMs < LIVE_FOR_MS;
+  if (isLive) return [...parts, { ...transcript, inUse: true }, ...recordings];
+  const bytes = recordings.reduce((sum, recording) => sum + recording.bytes, transcript.bytes);
+  // A crash just after a split leaves parts and no transcript.
+  const modifiedMs = parts.reduce((latest, part) => Math.max(latest, part.modifiedMs), transcript.modifiedMs);
+  return [...parts, { paths: [recorded, live, ...transcript.paths], bytes, modifiedMs }];
+}
+
+/** Applies retention to a journal's folder. It touches only names that a watcher makes. */
+export async function removeExpired(folder: string, rules: Rules): Promise<void> {
+  if (rules.keepDays === 0 && rules.keepBytes === 0) return;
+  const names = new Set(await namesIn(folder));
+  const items: Item[] = [];
+  for (const session of new Set([...names].flatMap((name) => sessionOf(name) ?? []))) {
+    for (const item of await itemsOf(folder, session, names, Date.now())) items.push(item);
+  }
+  for (const { paths } of expired(items, rules, Date.now())) {
+    for (const path of paths) await rm(path, { recursive: true, force: true });
+  }
+}
+
+/** The journal may grow by this share of `keepBytes` before retention is applied again. */
 const SLACK = 1 / 16;
 
-/** Marks a session as live while it is served, and sweeps the journal's folder in the background. */
+/** Marks a session as live while it is served, and removes what has expired in the background. */
 export class Retention {
   readonly #folder: string;
   readonly #live: string;
   readonly #settings: JournalSettings;
   readonly #onError: (error: unknown) => void;
-  readonly #timer = setInterval(() => this.tend(), SWEEP_EVERY_MS).unref();
-  #sweeping = Promise.resolve();
+  readonly #timer = setInterval(() => this.apply(), APPLY_EVERY_MS).unref();
+  #applying = Promise.resolve();
   #queued = false;
   #grown = 0;
 
@@ -28,25 +101,25 @@ export class Retention {
   grew(bytes: number): void {
     const { keepBytes } = this.#settings;
     this.#grown += bytes;
-    if (keepBytes > 0 && this.#grown > keepBytes * SLACK) this.tend();
+    if (keepBytes > 0 && this.#grown > keepBytes * SLACK) this.apply();
   }
 
-  tend(): void {
+  apply(): void {
     if (this.#queued) return;
     this.#queued = true;
-    this.#sweeping = this.#sweeping
+    this.#applying = this.#applying
       .then(() => {
         this.#queued = false;
         this.#grown = 0;
         this.#mark();
-        return sweep(this.#folder, this.#settings);
+        return removeExpired(this.#folder, this.#settings);
       })
       .catch(this.#onError);
   }
 
   async close(): Promise<void> {
     clearInterval(this.#timer);
-    await this.#sweeping;
+    await this.#applying;
     rmSync(this.#live, { force: true });
   }
 
