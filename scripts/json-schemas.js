@@ -1,9 +1,8 @@
 import * as z from "zod";
-import { proxyConfigSchema } from "../packages/egress/src/settings/config.ts";
 import { hostSchema, progressSchema, resultSchema } from "../packages/protocol/src/answers.ts";
 import { controlSchema } from "../packages/protocol/src/control.ts";
 import { requestSchemas } from "../packages/protocol/src/request.ts";
-import { settingsSchema } from "../packages/settings/src/schema.ts";
+import { configSchema } from "../packages/settings/src/schema.ts";
 
 /** The text of each file in docs/schemas/, by name. */
 export function jsonSchemas() {
@@ -13,7 +12,7 @@ export function jsonSchemas() {
     result: resultSchema,
     progress: progressSchema,
     host: hostSchema,
-    config: settingsSchema.extend({ proxy: proxyConfigSchema.optional() }),
+    config: configSchema,
   };
   return Object.fromEntries(
     Object.entries(schemas).map(([name, schema]) => [

@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
 import { requestSchemas } from "../../packages/protocol/src/request.ts";
-import { DEFAULT_LIMITS, settingsSchema } from "../../packages/settings/src/schema.ts";
+import { DEFAULT_LIMITS, configSchema as settingsSchema } from "../../packages/settings/src/schema.ts";
 import { jsonSchemas } from "../../scripts/json-schemas.js";
 import { REPOSITORY } from "../rig/programs.js";
 import { newSite } from "../rig/suites.js";

@@ -46,7 +46,7 @@ describe("saved settings", () => {
       ["hide", "a", "config"],
       ["hide", "b", "saved"],
       ["image", "other", "POSTERN_IMAGE"],
-      ["limits.cpus", "1", "saved"],
+      ["limits.cpus", 1, "saved"],
       ["limits.processes", 99, "config"],
     ]);
   });
@@ -68,7 +68,7 @@ describe("saved settings", () => {
   test.each([
     ['{"version": "1", "run": {}}', "must be the number 1, without quotes"],
     ['{"version": 2, "other": {}}', "for a newer Postern"],
-    ['{"run": {"allow": ["a.test",]}}', "remove the trailing comma"],
+    ['{"run": {"allow": [a.test]}}', "put text in double quotes"],
   ])("the file %s stops a run with its cause, and can be forgotten", async (text, cause) => {
     const project = newProject();
     await project.cli(["allow", "--save", "a.test"]);

@@ -3,12 +3,12 @@ import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { scratch } from "../../../test/rig/scratch.js";
 import { testCleanup } from "../../../test/rig/suites.js";
-import { loadSettings } from "../../settings/src/load.ts";
-import { defaultPlaces } from "../../settings/src/places.ts";
+import { defaultPlaces, projectFolder, projectRoot } from "../../settings/src/places.ts";
+import { planFromOptions } from "../../settings/src/plan.ts";
 import { resolveProfiles } from "../../settings/src/profiles.ts";
-import { projectFolder, projectRoot } from "../../settings/src/project.ts";
 
-const profileOf = (settings, workspace = "/srv/app") => resolveProfiles(loadSettings(settings), { workspace }).get("");
+const profileOf = (settings, workspace = "/srv/app") =>
+  resolveProfiles(planFromOptions(settings), { workspace }).get("");
 const mountAt = (target) => ({ workPath: "/src/app", mounts: [{ source: "/usr", target }] });
 
 test.for([

@@ -1,4 +1,4 @@
-import { type JSONVisitor, visit } from "jsonc-parser";
+import { getNodeValue, type JSONVisitor, type Node, type ParseOptions, parseTree, visit } from "jsonc-parser";
 import { quote } from "./printable.ts";
 
 /** Why a file is not a JSON document. `unfinished` means that more bytes could still make it one. */
@@ -10,6 +10,8 @@ export class DocumentError extends Error {
     this.unfinished = unfinished;
   }
 }
+
+const MAX_DEPTH = 16;
 
 function encodingOf(bytes: Uint8Array): string {
   const [first, second] = bytes;
@@ -40,7 +42,8 @@ const CAUSES: [RegExp, string][] = [
 ];
 
 /** Throws at the first fault, also those that JSON.parse would hide or choke on: a repeated name, deep nesting. */
-function checkSyntax(text: string, maxDepth: number): void {
+function checkSyntax(text: string, maxDepth: number, dialect: ParseOptions): void {
+  if (text.trim() === "") throw new DocumentError("is empty: write a JSON object", true);
   const open: Set<string>[] = [];
   const begin = () => {
     if (open.push(new Set()) > maxDepth) throw new DocumentError(`nests deeper than ${maxDepth} levels`);
@@ -72,13 +75,21 @@ function checkSyntax(text: string, maxDepth: number): void {
       throw new DocumentError(`is not valid JSON at line ${place.line + 1}, column ${place.column + 1}: ${wayOut}`);
     },
   };
-  visit(text, visitor, { disallowComments: true });
+  visit(text, visitor, dialect);
 }
 
 /** Reads a JSON file as people write them. An error's message completes a sentence that starts with the file's name. */
-export function parseDocument(bytes: Uint8Array, maxDepth = 16): unknown {
+export function parseDocument(bytes: Uint8Array, maxDepth = MAX_DEPTH): unknown {
   const text = decodeText(bytes);
-  if (text.trim() === "") throw new DocumentError("is empty: write a JSON object", true);
-  checkSyntax(text, maxDepth);
+  checkSyntax(text, maxDepth, { disallowComments: true });
   return JSON.parse(text);
+}
+
+/** The same for a file of settings, which may also have comments and trailing commas. */
+export function parseConfig(bytes: Uint8Array): unknown {
+  const text = decodeText(bytes);
+  const dialect = { allowTrailingComma: true };
+  checkSyntax(text, MAX_DEPTH, dialect);
+  // The tree's objects have no prototype, so a name such as __proto__ is kept. Their copies are ordinary ones.
+  return structuredClone(getNodeValue(parseTree(text, [], dialect) as Node));
 }

@@ -1,3 +1,3 @@
-export { DocumentError, decodeText, parseDocument } from "./document.ts";
+export { DocumentError, decodeText, parseConfig, parseDocument } from "./document.ts";
 export { userPath } from "./user-path.ts";
 export { validate } from "./validate.ts";

@@ -30,7 +30,7 @@ const ownName = z
   .regex(/^(?=.{1,40}$)[a-z\d]+(-[a-z\d]+)*$/, "must be a name of small letters, digits and dashes")
   .refine((name) => !BUILT_IN_AGENTS.some((one) => one === name), "is a built-in agent: choose another name");
 
-export const ownAgents = z.record(ownName, ownAgent).describe("Presets of the user's own, for --agent");
+export const ownAgents = z.record(ownName, ownAgent);
 
 export type OwnAgent = z.output<typeof ownAgent>;
 export type OwnAgents = Record<string, OwnAgent>;

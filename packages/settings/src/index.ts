@@ -1,10 +1,10 @@
+export { isWithin, realPath, userFolder } from "@postern/system";
 export { BUILT_IN_AGENTS, type OwnAgents } from "./agents.ts";
-export { type HostFlags, hostSettings } from "./flags.ts";
-export { formatVersion } from "./format-version.ts";
-export { hiddenFromSubfolder, hiddenPaths } from "./hide-globs.ts";
-export { type JournalSettings, MAX_OUTPUT_BYTES } from "./journal.ts";
-export { loadSettings, settingLayers } from "./load.ts";
-export { isGlob, isWithin, overlap, realPath, waypoints } from "./paths.ts";
+export { describePlan, type SettingInForce } from "./describe.ts";
+export { hiddenPaths, hidePredicate, plainHidden } from "./hide.ts";
+export { DEFAULT_LIMITS, type Limits, type SandboxLimits } from "./limits.ts";
+export { type HostFlags, hostSettings, loadSettings } from "./load.ts";
+export { isGlob, overlap, waypoints } from "./paths.ts";
 export {
   checkApart,
   defaultPlaces,
@@ -13,20 +13,19 @@ export {
   ownerOf,
   type Places,
   preparePlaces,
+  projectFolder,
+  projectRoot,
   proxyIsInMailbox,
   shortHash,
 } from "./places.ts";
-export { limitsOf, type Profile, pickProfile, resolveProfiles } from "./profiles.ts";
-export { projectFolder, projectRoot } from "./project.ts";
+export { frozen, type Plan, planFromOptions, resolvePlan, sourceOf } from "./plan.ts";
+export { DEFAULT_IMAGE, limitsOf, type Profile, pickProfile, resolveProfiles } from "./profiles.ts";
 export { pathInTree, resolveWorkPath } from "./sandbox-paths.ts";
-export {
-  DEFAULT_IMAGE,
-  DEFAULT_LIMITS,
-  type Limits,
-  type Mount,
-  type Placement,
-  type SandboxLimits,
-  type Settings,
-} from "./schema.ts";
-export { userFolder } from "./user-folders.ts";
-export { variableFor } from "./variables.ts";
+export { asArguments, layOver } from "./saved/choices.ts";
+export { forgetSaved, notSaved, prepareSave, storable, unsetSaved } from "./saved/edit.ts";
+export { readSaved, savedPlace, writeSaved } from "./saved/file.ts";
+export type { ProxyPlan, Settings } from "./schema.ts";
+export type { CommandName, Setting } from "./table/setting.ts";
+export { RUNNERS } from "./table/watcher.ts";
+export { SECTIONS } from "./table.ts";
+export { type JournalSettings, MAX_OUTPUT_BYTES, type Mount, type Placement } from "./types.ts";

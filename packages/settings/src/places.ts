@@ -1,10 +1,11 @@
 import { createHash } from "node:crypto";
-import { accessSync, constants, mkdirSync, statSync } from "node:fs";
+import { accessSync, constants, existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
+import { homedir } from "node:os";
 import { basename, dirname, join } from "node:path";
-import { codeOf, PosternError, quote } from "@postern/protocol";
-import { isWithin, overlap, realPath, waypoints } from "./paths.ts";
+import { codeOf, HOME_PREFIX, PosternError, quote } from "@postern/protocol";
+import { findTop, isWithin, realPath, userFolder } from "@postern/system";
+import { overlap, waypoints } from "./paths.ts";
 import type { Settings } from "./schema.ts";
-import { userFolder } from "./user-folders.ts";
 
 /** The watcher's folders: absolute, free of links, and apart from each other. */
 export interface Places {
@@ -103,4 +104,26 @@ export function preparePlaces(settings: Settings): Places {
 export function ownerOf(workspace: string): Owner {
   const { uid, gid } = statSync(workspace);
   return { uid, gid };
+}
+
+/**
+ * The top of the git repository that holds `folder`, or else the folder itself, free of links. A repository that holds
+ * the user's home, as one of dotfiles does, is no project: all their folders would share one sandbox's home.
+ */
+export function projectFolder(folder: string): string {
+  const real = realPath(folder);
+  const top = existsSync(real) ? findTop(real) : undefined;
+  return top === undefined || isWithin(top, realPath(homedir())) ? real : top;
+}
+
+function hasUsedHome(root: string): boolean {
+  const homes = join(root, HOME_PREFIX);
+  const found = existsSync(homes) ? readdirSync(homes, { withFileTypes: true }) : [];
+  return found.some((home) => home.isDirectory() && readdirSync(join(homes, home.name)).length > 0);
+}
+
+/** The record root for a run in `workspace`: its project's, unless the folder has homes of its own with files in them. */
+export function projectRoot(workspace: string): string {
+  const [own, shared] = [defaultPlaces(workspace).root, defaultPlaces(projectFolder(workspace)).root];
+  return own !== shared && hasUsedHome(own) ? own : shared;
 }

@@ -1,11 +1,15 @@
-import { existsSync } from "node:fs";
-import { isAbsolute, normalize } from "node:path";
+import { existsSync, statSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
 import { PosternError, quote } from "@postern/protocol";
-import { isWithin, realPath } from "./paths.ts";
-import { checkApart, type Places } from "./places.ts";
-import { checkWorkspace } from "./profile-workspace.ts";
+import { isWithin, realPath } from "@postern/system";
+import { checkHidden } from "./hide.ts";
+import { DEFAULT_LIMITS, type Limits, type SandboxLimits } from "./limits.ts";
+import { checkApart, ownerOf, type Places } from "./places.ts";
 import { checkTarget, resolveWorkPath } from "./sandbox-paths.ts";
-import { DEFAULT_IMAGE, DEFAULT_LIMITS, type Limits, type Mount, type SandboxLimits, type Settings } from "./schema.ts";
+import type { Settings } from "./schema.ts";
+import type { Mount } from "./types.ts";
+
+export const DEFAULT_IMAGE = "postern-harness";
 
 /** Everything about a sandbox that the host decides. */
 export interface Profile {
@@ -55,16 +59,27 @@ function checkMount(mount: Mount, workPath: string, settings: Settings, places: 
   return { ...mount, source, target: checkTarget(mount.target, workPath, refuse) };
 }
 
-function checkHidden(path: string): string {
-  const plain = normalize(path).replace(/\/$/, "");
-  if (isAbsolute(path) || plain === "." || plain.split("/").includes("..")) {
-    throw new PosternError(
-      "invalid_config",
-      `hide: ${quote(path)} must be a path or a glob inside the work tree, such as .env or '*.pem'`,
-    );
-  }
-  return plain;
+/** The real path of a profile's own work tree; undefined when that is the host's. Throws `invalid_config`. */
+function checkWorkspace(profile: string, path: string, settings: Settings, places: Partial<Places>) {
+  const name = `profiles.${profile}.workspace`;
+  const refuse = (fault: string) => new PosternError("invalid_config", `${name} ${quote(path)} ${fault}`);
+  if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) throw refuse("is not a folder: create it first");
+  const real = realPath(path);
+  if (real === places.workspace) return undefined;
+  const { uid } = ownerOf(places.workspace ?? real);
+  if (ownerOf(real).uid !== uid) throw refuse(`must belong to user ${uid}, like the main work tree: chown it`);
+
+  const profiles = Object.values(settings.profiles);
+  const mounts = [settings, ...profiles].flatMap(({ mounts }) => mounts.map(({ source }) => source));
+  const trees = profiles.flatMap(({ workspace }) => (workspace && realPath(workspace) !== real ? workspace : []));
+  const others = [...mounts.map((one) => ["mount", one]), ...trees.map((one) => ["another profile's workspace", one])];
+  for (const other of [...Object.entries(places), ...others]) checkApart([[name, path], other as [string, string]]);
+  return real;
 }
+
+/** Without repeats. The last of each stays, since in `hide` a later entry outranks an earlier one. */
+const lastOfEach = <Entry>(entries: Entry[]): Entry[] =>
+  entries.filter((entry, at) => !entries.slice(at + 1).some((later) => isDeepStrictEqual(entry, later)));
 
 /** The profiles by name, each laid over the top level, which is under "". */
 export function resolveProfiles(settings: Settings, places: Partial<Places>): Map<string, Profile> {
@@ -79,8 +94,8 @@ export function resolveProfiles(settings: Settings, places: Partial<Places>): Ma
         name,
         image: own.image ?? settings.image ?? DEFAULT_IMAGE,
         limits: { ...limitsOf(settings), ...own.limits },
-        mounts: [...settings.mounts, ...own.mounts].map((m) => checkMount(m, workPath, settings, places)),
-        hide: [...new Set([...settings.hide, ...own.hide].map(checkHidden))],
+        mounts: lastOfEach([...settings.mounts, ...own.mounts]).map((m) => checkMount(m, workPath, settings, places)),
+        hide: lastOfEach([...settings.hide, ...own.hide].map(checkHidden)),
         hosts: [...new Set([...settings.hosts, ...own.hosts].map((host) => host.toLowerCase()))],
         env: { ...settings.env, ...own.env },
         workspace,

@@ -10,7 +10,8 @@ import {
   RUNTIME_DIR,
   WORK_DIR,
 } from "@postern/protocol";
-import { isWithin, overlap } from "./paths.ts";
+import { isWithin } from "@postern/system";
+import { overlap } from "./paths.ts";
 
 /** Nothing else is mounted on, in or above these. */
 const RESERVED = [WORK_DIR, HOME_DIR, EGRESS_DIR, RUNTIME_DIR, BORROWED_DIR, REPOSITORY_DIR, "/proc", "/sys", "/dev"];

@@ -1,6 +1,15 @@
 import { existsSync } from "node:fs";
 import { PosternError, printable, shellLine } from "@postern/protocol";
-import { asArguments, forgetSaved, type SettingInForce, settingsInForce, unsetSaved } from "@postern/run";
+import { forOneRun } from "@postern/run";
+import {
+  asArguments,
+  describePlan,
+  forgetSaved,
+  resolvePlan,
+  type SettingInForce,
+  savedPlace,
+  unsetSaved,
+} from "@postern/settings";
 import { print, say } from "../say.ts";
 import { shortPath, shortSize, table } from "../table.ts";
 
@@ -16,8 +25,10 @@ function shown({ name, value }: SettingInForce): string {
 }
 
 export async function showConfig({ workspace, all = false, json }: ConfigFlags): Promise<number> {
-  const inForce = settingsInForce(workspace, all, say);
-  const { project, savedFile, configFile, settings } = inForce;
+  const plan = forOneRun(resolvePlan("config", { workspace }, { notice: say }));
+  const { project, file: savedFile } = savedPlace(workspace);
+  const { configFile } = plan;
+  const settings = describePlan(plan, all);
   const rows = settings.map((setting) => [printable(setting.name), printable(setting.source), shown(setting)]);
   const lines = [
     `project  ${shortPath(project)}`,
@@ -26,7 +37,7 @@ export async function showConfig({ workspace, all = false, json }: ConfigFlags):
     "",
     table([["SETTING", "FROM", "VALUE"], ...rows]),
   ];
-  await print(json ? JSON.stringify(inForce) : lines.join("\n"));
+  await print(json ? JSON.stringify({ project, savedFile, configFile, settings }) : lines.join("\n"));
   return 0;
 }
 

@@ -1,12 +1,12 @@
 import { openHost, SharedConsole, serveMailbox } from "@postern/host";
 import { EXIT_POSTERN, PosternError } from "@postern/protocol";
-import { type HostFlags, hostSettings, type Settings } from "@postern/settings";
+import { type Plan, resolvePlan } from "@postern/settings";
 import { wantsColour } from "../say.ts";
 import { nextStopSignal, untilStopped } from "../stop-signal.ts";
 import { ownTerminal } from "../terminal/raw-terminal.ts";
 
 async function serve(
-  settings: Settings,
+  settings: Plan,
   screen: SharedConsole,
   signal: AbortSignal,
   drainSeconds: number,
@@ -30,15 +30,16 @@ async function serve(
   return finished;
 }
 
-export async function watch({ quiet, json, drain = 0, ...flags }: HostFlags): Promise<number> {
-  const settings = hostSettings(flags);
+export async function watch(flags: { quiet?: boolean; json?: boolean; drain?: number }): Promise<number> {
+  const { quiet, json, drain = 0 } = flags;
   const screen = new SharedConsole({
     mode: json ? "json" : quiet ? "quiet" : "shared",
     // A pipe often ends on someone's screen, as under Compose, so a run's colours pass there too.
     colours: { own: wantsColour(process.stdout), runs: !process.env.NO_COLOR },
   });
   try {
-    return await untilStopped((signal) => serve(settings, screen, signal, Number(drain)));
+    const plan = resolvePlan("watch", flags, { notice: screen.notice });
+    return await untilStopped((signal) => serve(plan, screen, signal, drain));
   } catch (error) {
     // Left to the CLI, this message would be written in a way that a stalled terminal can block.
     if (!(error instanceof PosternError)) throw error;

@@ -55,7 +55,8 @@ async function offered({ command, given, awaited }: Position, current: string): 
   const last = command.registeredArguments.at(-1);
   const argument = command.registeredArguments[given] ?? (last?.variadic ? last : undefined);
   if (!argument) return given > 0 ? [] : help.visibleCommands(command).map((one) => [one.name(), one.description()]);
-  if (argument.name() === "setting") return plain((await import("./values.ts")).savedNames());
+  if (argument.name() === "setting")
+    return plain(await import("./values.ts").then((v) => Object.keys(v.readSaved(v.savedPlace()))));
   return argument.name().startsWith("name") ? runNames() : plain(argument.argChoices ?? []);
 }
 

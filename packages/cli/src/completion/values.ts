@@ -1,1 +1,2 @@
-export { allRuns, builtInAgents, savedNames } from "@postern/run";
+export { allRuns, builtInAgents } from "@postern/run";
+export { readSaved, savedPlace } from "@postern/settings";

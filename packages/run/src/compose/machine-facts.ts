@@ -1,13 +1,15 @@
 import { resolve } from "node:path";
 import { findEndpoint } from "@postern/host";
 import { PosternError, quote } from "@postern/protocol";
-import { realPath } from "@postern/settings";
-import { execa } from "execa";
+import { realPath, runProgram, VARIABLES } from "@postern/system";
 import type { StackPlan } from "./stack-file.ts";
 
-async function askGit(cwd: string, ...args: string[]): Promise<string | undefined> {
-  const { stdout, failed } = await execa("git", args, { cwd, reject: false, stdin: "ignore", timeout: 5000 });
-  return failed ? undefined : stdout || undefined;
+const ANSWER_MS = 10_000;
+
+async function askGit(folder: string, ...args: string[]): Promise<string | undefined> {
+  const options = { inherit: [VARIABLES.gitConfig], timeout: ANSWER_MS };
+  const { stdout, failure } = await runProgram("git", ["-C", folder, ...args], options);
+  return failure ? undefined : stdout || undefined;
 }
 
 /** The watcher's container cannot see the user's own git config. */
@@ -38,8 +40,9 @@ export async function composeProgram(env: NodeJS.ProcessEnv): Promise<string[]> 
   const { url, discovered } = findEndpoint(env);
   const onEngine = discovered ? ["env", `DOCKER_HOST=${url}`] : [];
   for (const [file = "", ...args] of [["docker", "compose"], ["docker-compose"]]) {
-    if (!(await execa(file, [...args, "version"], { reject: false, stdin: "ignore" })).failed)
-      return [...onEngine, file, ...args];
+    const options = { from: env, inherit: [VARIABLES.docker], timeout: ANSWER_MS };
+    const { failure, code } = await runProgram(file, [...args, "version"], options);
+    if (!failure || code === "ETIMEDOUT") return [...onEngine, file, ...args];
   }
   return [...onEngine, "docker", "compose"];
 }

@@ -1,15 +1,17 @@
 import { statSync } from "node:fs";
 import { agentNamed, imageOfAgent, provideOwnImage } from "@postern/host";
 import { PosternError, quote, shellLine } from "@postern/protocol";
-import { hostSettings, isWithin, realPath, resolveProfiles } from "@postern/settings";
-import type { ProxyFlags } from "../proxy/proxy-flags.ts";
-import type { PolicyFlags } from "../run-settings.ts";
+import { type Plan, resolvePlan, resolveProfiles } from "@postern/settings";
+import { isWithin, markWritable, realPath, userFolder } from "@postern/system";
+import { withAgentImage } from "../run-settings.ts";
 import { composeProgram, engineSocket, gitAuthor, repositoryFolders } from "./machine-facts.ts";
 import { type StackPlan, stackFile } from "./stack-file.ts";
 import { projectName, stackFolder, writeStackFolder } from "./stack-folder.ts";
 import { proxyPlan, watcherConfig } from "./stack-settings.ts";
 
-export interface StackOptions extends PolicyFlags, ProxyFlags {
+/** The flags of `postern compose`, beside those of the table. */
+export interface StackOptions {
+  agent?: string;
   out?: string;
   service?: boolean;
   app?: string;
@@ -27,10 +29,10 @@ function checkOptions(command: string[], { service, app, agent, prompt }: StackO
 }
 
 /** The work tree's settings, and the host's folders that they mount. */
-function checkedSettings({ workspace: given = ".", config, image, hide, limit, agent }: StackOptions) {
-  const agentImage = agent === undefined ? undefined : imageOfAgent(agentNamed(agent));
-  const settings = hostSettings({ workspace: given, config, image: image ?? agentImage, hide, limit });
-  const workspace = realPath(settings.workspace ?? given);
+function checkedSettings(given: Plan) {
+  const agentImage = given.agent === undefined ? undefined : imageOfAgent(agentNamed(given.agent));
+  const settings = withAgentImage(given);
+  const workspace = realPath(settings.workspace ?? ".");
   if (!statSync(workspace, { throwIfNoEntry: false })?.isDirectory()) {
     throw refuse(`workspace ${quote(workspace)} is not a folder: create it first`);
   }
@@ -74,12 +76,17 @@ export async function writeStack(
 ): Promise<string> {
   const { service = false, agent, prompt, app } = options;
   checkOptions(command, options);
-  const { settings, workspace, mounts, needsAgentImage } = checkedSettings(options);
+  const { settings, workspace, mounts, needsAgentImage } = checkedSettings(
+    // The stack runs on Docker, whichever runner the config names.
+    resolvePlan("compose", { ...options, command, runner: "docker" }, { notice }),
+  );
   const project = projectName(workspace, service);
   const writable = mounts.filter(({ readOnly }) => !readOnly).map(({ source }) => realPath(source));
   const trees = [workspace, ...Object.values(settings.profiles).flatMap((profile) => profile.workspace ?? [])];
   const open = [...trees.map(realPath), ...writable];
   const folder = stackFolder(options.out, project, open);
+  // A folder as wide as the user's home has been refused by now, unless --out named a place beyond it.
+  markWritable(...open.filter((path) => !isWithin(path, realPath(userFolder("STATE")))));
 
   const own = [...(await Promise.all(trees.map(repositoryFolders))).flat(), ...trees].map((path) => ({
     path,
@@ -87,7 +94,7 @@ export async function writeStack(
   }));
   const plan: StackPlan = {
     ...{ service, workspace, agent, prompt, command, app },
-    ...(await proxyPlan(options, settings)),
+    ...(await proxyPlan(settings)),
     folders: outermost([...own, ...mounts.map(({ source }) => ({ path: source, readOnly: true }))]),
     engineSocket: engineSocket(process.env),
     watcherConfig: watcherConfig(settings),

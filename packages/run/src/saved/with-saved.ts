@@ -1,14 +1,23 @@
-import { existsSync } from "node:fs";
-import { savedPlace } from "./place.ts";
-import type { Recalled, SavingFlags } from "./saving-flags.ts";
+import { sourceOf } from "@postern/settings";
+import type { RunOptions } from "../run-options.ts";
+import { planRun } from "../run-settings.ts";
 
-/** A run's command and flags, laid over what is saved for its project. */
+export type SavingFlags = RunOptions;
+
+/** Superseded by `planRun`. */
 export async function withSaved<Flags extends SavingFlags>(
   argv: string[],
-  flags: Flags,
+  typed: Flags,
   notice: (message: string) => void,
-): Promise<Recalled<Flags>> {
-  const place = savedPlace(flags.workspace);
-  if (!flags.save && (flags.saved === false || !existsSync(place.file))) return { argv, flags };
-  return (await import("./saved-run.ts")).savedRun(place, argv, flags, notice);
+) {
+  const { plan, flags, save } = planRun(argv, typed, notice);
+  const saved: Record<string, unknown> = {};
+  for (const { name, part, value, source } of plan.given) {
+    if (source !== "saved" && source !== "flag") continue;
+    const key = name === "limits" ? "limit" : name === "hosts" ? "addHost" : name;
+    const entry = name === "limits" ? `${part}=${value}` : value;
+    saved[key] = part === undefined ? value : [...((saved[key] as unknown[]) ?? []), entry];
+  }
+  const savedPorts = plan.publish.filter((entry) => sourceOf(plan, "publish", entry) === "saved");
+  return { argv: plan.command, flags: { ...flags, ...saved, savedPorts }, save };
 }

@@ -2,7 +2,7 @@ import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { Cleanup, scratch } from "../../../test/rig/scratch.js";
-import { hiddenPaths } from "../src/hide-globs.ts";
+import { hiddenPaths } from "../src/hide.ts";
 
 function treeOf(names) {
   const cleanup = new Cleanup();
@@ -26,7 +26,7 @@ test.for([
   ["keys/**", ["keys/a\nb"]],
   ["keys/a*", ["keys/a\nb"]],
   [".g*", []],
-  ["!*", ["!x"]],
+  ["\\!*", ["!x"]],
   ["missing/*", []],
   ["app/[id]", ["app/[id]"]],
   ["{a,b}", ["{a,b}"]],

@@ -1,42 +1,45 @@
-import { parseForward, parsePublication } from "../ports/mappings.ts";
+import type { Kinds, Setting } from "../table/setting.ts";
+import { flagKey, ROWS, type SettingName, type Table } from "../table.ts";
 
-/** The flags of `postern run` that can be saved, by the kind of their values. `command` is what follows `--`. */
-export const LASTING = {
-  texts: [
-    ...(["agent", "provider", "budget", "image", "profile", "home", "workPath", "runner", "config"] as const),
-    ...(["upstreamProxy", "egressLog", "workdir", "whoami"] as const),
-  ],
-  switches: ["temporaryHome", "gitAuth", "gitForce", "sshAgent", "snapshot"],
-  numbers: ["timeout"],
-  lists: ["allow", "route", "publish", "forward", "hide", "addHost", "limit", "env", "ca", "command"],
-} as const;
+type SavedName = { [Name in SettingName]: Table[Name] extends { saved: string } ? Name : never }[SettingName];
+type CamelCase<Text> = Text extends `${infer Head}-${infer Rest}` ? `${Head}${Capitalize<CamelCase<Rest>>}` : Text;
+type KeyOf<Name extends SettingName> = Table[Name] extends { flag: `${string}--${infer Long} ${string}` }
+  ? CamelCase<Long>
+  : Name;
 
-type Of<Kind extends keyof typeof LASTING, Value> = { [Name in (typeof LASTING)[Kind][number]]?: Value };
-
-export type Choices = Of<"texts", string> & Of<"switches", boolean> & Of<"numbers", number> & Of<"lists", string[]>;
+/** Flags that can be saved, as commander gives them. `command` is what follows `--`. */
+export type Choices = {
+  [Name in SavedName as KeyOf<Name>]?: Table[Name]["kind"] extends "map" ? string[] : Kinds[Table[Name]["kind"]];
+};
 export type ChoiceName = keyof Choices;
 
-export const CHOICE_NAMES: ChoiceName[] = Object.values(LASTING).flat();
+/** The rows that can be saved, by their names in the saved file. */
+export const SAVABLE = new Map(
+  ROWS.filter(([, { saved }]) => saved).map(([name, row]) => [flagKey(name, row) as ChoiceName, { name, row }]),
+);
 
 export const flagName = (name: string): string => name.replace(/[A-Z]/g, "-$&").toLowerCase();
 
 export const nameOf = (assignment: string): string => assignment.replace(/=.*/s, "");
 
-const IDENTITIES: { [Name in ChoiceName]?: (entry: string) => string } = {
-  route: nameOf,
-  limit: nameOf,
-  env: nameOf,
-  publish: (entry) => String(parsePublication(entry).port),
-  forward: (entry) => String(parseForward(entry).port),
-};
-
 /** What makes two entries of a list rivals: the variable's name, or the port inside. */
-export const identityOf = (name: ChoiceName, entry: string): string => IDENTITIES[name]?.(entry) ?? entry;
+export const identityOf = (name: ChoiceName, entry: string): string =>
+  SAVABLE.get(name)?.row.identity?.exec(entry)?.[0] ?? entry;
 
 /** The choices among `flags`, in a fixed order, with none that is undefined or an empty list. */
 export function choicesIn(flags: { [Name in ChoiceName]?: unknown }): Choices {
   const isSet = (value: unknown) => (Array.isArray(value) ? value.length > 0 : value !== undefined);
-  return Object.fromEntries(CHOICE_NAMES.filter((name) => isSet(flags[name])).map((name) => [name, flags[name]]));
+  return Object.fromEntries([...SAVABLE.keys()].filter((key) => isSet(flags[key])).map((key) => [key, flags[key]]));
+}
+
+/** The choices, and the entries of lists, that pass `test`. */
+export function keepChoices(choices: Choices, test: (name: SettingName, row: Setting, entry: string) => boolean) {
+  const kept = [...SAVABLE].map(([key, { name, row }]) => {
+    const value = choices[key];
+    if (Array.isArray(value)) return [key, value.filter((entry) => test(name, row, entry))];
+    return [key, test(name, row, String(value)) ? value : undefined];
+  });
+  return choicesIn(Object.fromEntries(kept));
 }
 
 /** The saved choices that `typed` leaves standing. */
@@ -64,7 +67,9 @@ export function standing(saved: Choices, typed: Choices): Choices {
 /** `typed` laid over `saved`: a value replaces, and a list adds. */
 export function layOver(saved: Choices, typed: Choices): Choices {
   const left = standing(saved, typed);
-  const lists = LASTING.lists.map((name) => [name, [...(left[name] ?? []), ...(typed[name] ?? [])]]);
+  const lists = (Object.entries(typed) as [ChoiceName, unknown][])
+    .filter(([, value]) => Array.isArray(value))
+    .map(([name, value]) => [name, [left[name] ?? [], value].flat()]);
   return choicesIn({ ...left, ...typed, ...Object.fromEntries(lists) });
 }
 

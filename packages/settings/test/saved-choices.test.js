@@ -1,7 +1,6 @@
-import { hiddenFromSubfolder } from "@postern/settings";
 import { expect, test } from "vitest";
+import { hiddenFromSubfolder } from "../src/hide.ts";
 import { layOver } from "../src/saved/choices.ts";
-import { commandLooksSecret, looksSecret } from "../src/saved/secrets.ts";
 
 const AGENT = { agent: "claude", command: ["--model", "m"], provider: "own", image: "mine", allow: ["a.test"] };
 const SERVER = { command: ["npm", "start"], workdir: "web", timeout: 5, image: "mine" };
@@ -29,40 +28,17 @@ test.each([
   ["web/.env", "web", [".env"]],
   ["*/.env", "web", [".env"]],
   ["**/.env", "web/src", ["**/.env"]],
+  ["!web/.env.example", "web", ["!.env.example"]],
+  ["web/!odd", "web", ["\\!odd"]],
   ["app/[id]/key", "app/[id]", ["key"]],
 ])("%j, hidden from the top, is in the subfolder %j %j", (entry, subfolder, expected) => {
-  expect(hiddenFromSubfolder(entry, subfolder)).toEqual(expected);
+  expect(hiddenFromSubfolder([entry], subfolder)).toEqual(expected);
 });
 
 test("a subfolder that is itself hidden is refused", () => {
-  expect(() => hiddenFromSubfolder("secrets", "secrets/prod")).toThrow("covers this whole folder");
+  expect(() => hiddenFromSubfolder(["secrets"], "secrets/prod")).toThrow("covers this whole folder");
 });
 
-const ENV = { DEPLOY_TOKEN: "0123456789abcdef", PWD: "/home/user/project", EDITOR: "nano-editor" };
-
-test.each([
-  "API_KEY=x",
-  "db_password=x",
-  "URL=postgres://user:word@db.test/app",
-  "user:word@proxy.test:3128",
-  "https://0a1b2c@git.test/repo",
-  "X=sk-aaaaaaaaaaaaaaaaaaaaaaaa",
-  "X=0123456789abcdef",
-  "Authorization: Basic eDp5",
-])("%j looks like a secret", (text) => expect(looksSecret(text, ENV)).toBe(true));
-
-test.each([
-  "API_KEY",
-  "NODE_ENV=development",
-  "GIT_AUTHOR_NAME=Some One",
-  "X=/home/user/project",
-  "EDITOR=nano-editor",
-  "node:22@sha256:0a1b",
-  "ssh://git@git.test/repo",
-  'curl -H "Authorization: $AUTH"',
-])("%j does not look like a secret", (text) => expect(looksSecret(text, ENV)).toBe(false));
-
-test("a command's flag is read together with its value", () => {
-  expect(commandLooksSecret(["login", "--password", "word"], {})).toBe(true);
-  expect(commandLooksSecret(["serve", "--port", "3000"], {})).toBe(false);
+test("a subfolder that an exception lets through is not refused", () => {
+  expect(hiddenFromSubfolder(["apps/*", "!apps/web", "**/.env"], "apps/web")).toEqual(["**/.env"]);
 });

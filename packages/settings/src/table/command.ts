@@ -1,0 +1,131 @@
+import { BY_NAME, type Section } from "./setting.ts";
+
+const STARTING = ["run", "launch", "exec"] as const;
+
+/** What runs in a sandbox, and how. */
+export const COMMAND = {
+  command: {
+    kind: "words",
+    default: [],
+    help: "the program and its arguments, or the agent's arguments",
+    saved: "run",
+  },
+  agent: {
+    kind: "text",
+    help: "a coding agent: claude, codex, gemini, opencode, qwen, or one from the config",
+    flag: "--agent <name>",
+    commands: ["run", "launch", "compose"],
+    daily: true,
+    saved: "run",
+  },
+  prompt: {
+    kind: "text",
+    help: "have the agent do this task and exit",
+    flag: "--prompt <text>",
+    commands: ["run", "launch", "compose"],
+    daily: true,
+  },
+  name: {
+    kind: "text",
+    help: "let it outlive this terminal, for postern attach, exec and stop",
+    flag: "--name <name>",
+    commands: ["run"],
+    daily: true,
+  },
+  save: {
+    kind: "switch",
+    help: "keep these flags and this command for the project; postern config shows them",
+    flag: "--save",
+    commands: ["run"],
+    daily: true,
+  },
+  saved: {
+    kind: "switch",
+    help: "ignore what is saved for the project",
+    flag: "--no-saved",
+    commands: ["run", "watch", "compose", "doctor"],
+  },
+  variables: {
+    kind: "list",
+    help: "set a variable; a bare name copies this process's",
+    flag: "-e, --env <name=value>",
+    commands: STARTING,
+    daily: true,
+    saved: "run",
+    identity: BY_NAME,
+  },
+  detach: {
+    kind: "switch",
+    help: "start it in the background, and print its name or number",
+    flag: "-d, --detach",
+    commands: ["run", "launch"],
+  },
+  workdir: {
+    kind: "text",
+    help: "the working directory inside (default: the work tree)",
+    flag: "-w, --workdir <dir>",
+    commands: STARTING,
+    saved: "run",
+  },
+  timeout: {
+    kind: "seconds",
+    help: "stop the command after this long, with exit 124",
+    flag: "--timeout <seconds>",
+    commands: STARTING,
+    saved: "run",
+  },
+  interactive: {
+    kind: "switch",
+    help: "pass on stdin even when it is a terminal",
+    flag: "-i, --interactive",
+    commands: STARTING,
+  },
+  stdin: {
+    kind: "switch",
+    help: "leave stdin unread, as in a `while read` loop",
+    flag: "-n, --no-stdin",
+    commands: [...STARTING, "attach"],
+  },
+  tty: {
+    kind: "switch",
+    help: "run on a terminal, joined to this one",
+    flag: "-t, --tty",
+    opposite: ["-T, --no-tty", "capture the output even at a terminal"],
+    conflicts: ["plain"],
+    commands: STARTING,
+  },
+  plain: {
+    kind: "switch",
+    help: "run on an 80x24 terminal and keep only the text",
+    flag: "--plain",
+    commands: STARTING,
+  },
+  clipboard: {
+    kind: "switch",
+    help: "let the command set your clipboard (OSC 52)",
+    flag: "--clipboard",
+    commands: [...STARTING, "attach", "watch"],
+  },
+  whoami: {
+    kind: "text",
+    help: "who asks, for the console and journal",
+    flag: "--whoami <name>",
+    commands: [...STARTING, "mcp"],
+    variable: true,
+    saved: "run",
+  },
+  importSettings: {
+    kind: "switch",
+    help: "copy your instructions, skills and settings for the agent in, without credentials",
+    flag: "--import-settings",
+    commands: ["run"],
+  },
+  snapshot: {
+    kind: "switch",
+    help: "record the work tree first, for postern diff and undo (default: with --agent)",
+    flag: "--snapshot",
+    opposite: ["--no-snapshot", "run an agent without that"],
+    commands: ["run"],
+    saved: "run",
+  },
+} as const satisfies Section;
