@@ -1,7 +1,8 @@
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { noDocker } from "../rig/engines.js";
+import { processesWith, uniqueSeconds } from "../rig/processes.js";
 import { until } from "../rig/scratch.js";
 import { skipAll } from "../rig/suites.js";
 import { filesHolding } from "../run/project.js";
@@ -93,17 +94,74 @@ test("a run with no name is listed, and stop kills one that ignores TERM", async
   expect(user.leftovers()).toEqual([]);
 });
 
-test("output beyond the limit neither stops it nor stays on disk, and its end is there", async () => {
+test("a slow pipe and a later attach both get every line", async () => {
   const user = new User();
-  const flags = [...LOCAL, "-d", "--name", "loud", "--limit", "runOutputBytes=70MiB"];
+  const slow = user.sh("seq 1 11000000", [...LOCAL, "--name", "loud"], { buffer: false });
+  slow.stdout.pause();
+  await user.sees("loud", "ended");
+  const count = async (child) => {
+    let lines = 0;
+    for await (const chunk of child.stdout) lines += chunk.toString("latin1").split("\n").length - 1;
+    return [lines, (await child).exitCode];
+  };
+  expect(await count(slow)).toEqual([11_000_000, 0]);
+  expect(await count(user.postern(["attach", "loud"], { buffer: false }))).toEqual([11_000_000, 0]);
+});
+
+test("output beyond the limit neither stops it nor stays on disk, and a pipe that misses some fails", async () => {
+  const user = new User();
+  const flags = [...LOCAL, "-d", "--name", "loud", "--limit", "runOutputBytes=64MiB"];
   await user.sh("head -c 150000000 /dev/zero | tr '\\0' x; echo end", flags);
   expect(await user.sees("loud", "ended")).toMatchObject({ exit: 0 });
   const { size, blocks } = statSync(join(runFolder(user), "mailbox/req-0.out"));
   expect(size).toBe(150_000_004);
-  expect(blocks * 512).toBeLessThan(65 * 2 ** 20);
-  const { stdout, stderr } = await user.postern(["attach", "loud"]);
-  expect(stdout === `${"x".repeat(16 * 2 ** 20 - 4)}end\n`).toBe(true);
-  expect(stderr).toContain("127.1 MiB of earlier stdout is left out");
+  expect(blocks * 512).toBeLessThan(17 * 2 ** 20);
+  const { stdout, stderr, exitCode } = await user.postern(["attach", "loud"]);
+  expect(stdout === `${"x".repeat(4 * 2 ** 20 - 4)}end\n`).toBe(true);
+  expect(stderr).toMatch(/139.1 MiB of earlier stdout is left out\n.*incomplete.*runOutputBytes/);
+  expect(exitCode).toBe(125);
+});
+
+describe.for([
+  ["empty", ""],
+  ["cut short", '{"version":2,"na'],
+  ["of the wrong shape", '{"version":2,"label":7}'],
+])("a run whose record is %s", ([, text]) => {
+  async function damaged(script, state) {
+    const user = new User();
+    await user.sh(script, [...LOCAL, "-d", "--name", "fix"]);
+    await user.sees("fix", state);
+    writeFileSync(join(runFolder(user), "run.json"), text);
+    return user;
+  }
+
+  test("says so, and gives its name to a new run", async () => {
+    const user = await damaged("true", "ended");
+    const back = await user.postern(["attach", "fix"]);
+    expect(back).toMatchObject({ exitCode: 125, stderr: expect.stringMatching(/damaged: `postern stop fix` frees/) });
+    expect(await user.sh("echo new", [...LOCAL, "--name", "fix"])).toMatchObject({ exitCode: 0, stdout: "new\n" });
+  });
+
+  test("is removed by stop", async () => {
+    const user = await damaged("true", "ended");
+    expect(await user.postern(["stop", "fix"])).toMatchObject({ exitCode: 0 });
+    expect(user.leftovers()).toEqual([]);
+  });
+
+  test("keeps its name while it lives, and stop still ends it", async () => {
+    const seconds = uniqueSeconds();
+    const user = await damaged(`sleep ${seconds}`, "running");
+    expect((await user.sh("true", [...LOCAL, "--name", "fix"])).stderr).toContain("is in use");
+    expect(await user.postern(["stop", "fix"])).toMatchObject({ exitCode: 0 });
+    expect([processesWith(seconds), user.leftovers()]).toEqual([[], []]);
+  });
+});
+
+test("neither ls nor an ended run's folder has a password of its command", async () => {
+  const user = new User();
+  await user.run([...LOCAL, "--name", "fix", "--", "true", "--password", "hunter2hunter2"]);
+  expect(JSON.stringify(await user.runs())).not.toContain("hunter2");
+  expect(await filesHolding("hunter2", runFolder(user))).toEqual([]);
 });
 
 test.for([

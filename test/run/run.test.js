@@ -120,7 +120,7 @@ describe("postern run", () => {
     await expectNothingLeft(project);
   });
 
-  test("sweeps up after a run that died with its sweeper, without touching a live one", async () => {
+  test("cleans up after a run that died with its clean-up process, without touching a live one", async () => {
     const project = newProject();
     const killed = project.sh(sleeper(uniqueSeconds()));
     await killed.printed("started");

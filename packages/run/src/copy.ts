@@ -2,7 +2,8 @@ import { lstatSync, statSync } from "node:fs";
 import { basename, join, posix } from "node:path";
 import { type Files, filesAt, holderOf, Launcher, LEASE_MS } from "@postern/client";
 import { PosternError, quote } from "@postern/protocol";
-import { findRun } from "./runs.ts";
+import { findRun } from "./runs/find-runs.ts";
+import type { Notice } from "./runs/waiting.ts";
 
 export interface CopyOptions {
   /** With this, a name is a sandbox on that mailbox rather than a run on this machine. */
@@ -10,6 +11,7 @@ export interface CopyOptions {
   maxBytes?: number | undefined;
   maxEntries?: number | undefined;
   signal: AbortSignal;
+  notice: Notice;
 }
 
 interface Side {
@@ -48,9 +50,12 @@ async function copyOut(files: Files, path: string, local: string, options: CopyO
   await files.download(path, target, { maxBytes, maxEntries, signal });
 }
 
-async function reach(name: string, { mailbox }: CopyOptions): Promise<{ launcher: Launcher; address?: object }> {
+async function reach(
+  name: string,
+  { mailbox, notice }: CopyOptions,
+): Promise<{ launcher: Launcher; address?: object }> {
   if (mailbox === undefined) {
-    const run = await findRun(name);
+    const run = await findRun(name, notice);
     return { launcher: await Launcher.open(run.mailbox), address: run.address };
   }
   return { launcher: await Launcher.open(mailbox) };
@@ -67,6 +72,7 @@ export async function copy(source: string, destination: string, options: CopyOpt
   }
   const { launcher, address } = await reach(name, options);
   try {
+    // The local runner has none, since they would be this machine's own folders.
     const roots = launcher.host.features.includes("file-roots") ? ["/"] : [];
     const files = filesAt(
       launcher,

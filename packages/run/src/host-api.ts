@@ -2,6 +2,7 @@ import { chmodSync, mkdtempSync, rmSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { debuglog } from "node:util";
 import { check, connect, type Sandbox } from "@postern/client";
 import { openUp } from "@postern/guest";
 import { openHost, serveMailbox } from "@postern/host";
@@ -53,7 +54,7 @@ export interface LocalOptions {
 /** Starts a watcher, and resolves once it is ready. A bad setting is a `PosternError` with code `invalid_config`. */
 export async function startWatcher(options: WatcherOptions = {}): Promise<Watcher> {
   if (typeof options !== "object" || options === null) throw check.invalid("options", "must be an object");
-  const { config, onNotice = () => {}, ...settings } = options;
+  const { config, onNotice = debuglog("postern"), ...settings } = options;
   check.checkOptions({ config, onNotice }, { config: check.filled, onNotice: check.callback });
   const host = openHost(loadSettings(settings, config && resolve(config)), { notice: onNotice });
   const { finished, stop } = await serveMailbox(host);

@@ -1,10 +1,20 @@
-// Runs when a `postern run` has been killed, with its environment. Usage: sweeper.js RUN_FOLDER CONFIG_FILE
+// Runs when a `postern run` has been killed, with its environment. Its arguments: RUN_FOLDER LABEL ENGINE CONFIG_FILE
+import { debuglog } from "node:util";
+import { debugFailure } from "@postern/protocol";
 import { loadSettings } from "@postern/settings";
-import { clearAway } from "./clear-away.ts";
-import { RunFolder } from "./run-folder.ts";
+import { cleanUpKilled, removeContainersOf } from "./lifecycle/killed-run.ts";
+import { RunFolder } from "./runs/run-folder.ts";
 
-/** The engine may still be creating a container that the run asked for. */
 const SETTLE_MS = 2000;
 
-const [, , path = "", config] = process.argv;
-void clearAway(new RunFolder(path), loadSettings({}, config), () => {}, SETTLE_MS).finally(() => process.exit());
+async function cleanUp(path = "", label = "", engine = "", config = ""): Promise<void> {
+  const folder = new RunFolder(path);
+  if (folder.record?.label === label)
+    await cleanUpKilled(folder, loadSettings({}, config), debuglog("postern"), SETTLE_MS);
+  // Its record was deleted or damaged, and its containers are all that can be found.
+  else if (engine) await removeContainersOf(label, SETTLE_MS);
+}
+
+void cleanUp(...process.argv.slice(2))
+  .catch(debugFailure("cleaning up a killed run"))
+  .finally(() => process.exit());

@@ -1,61 +1,78 @@
 import { isatty } from "node:tty";
-import { EXIT_POSTERN, type RunInput } from "@postern/protocol";
+import { EXIT_POSTERN, PosternError, type TerminalSize } from "@postern/protocol";
 import { currentPicture, Notices, type RunInfo, requestOf, startedRun, untilOver } from "@postern/run";
+import { type Attachment, attachTo, replay } from "../attachment.ts";
 import { stdinHasData } from "../launch-request.ts";
 import { print, say } from "../say.ts";
 import { terminalSize } from "../terminal/raw-terminal.ts";
-import { replay, type Visit, visit } from "../visit.ts";
 
-const NOTICES_EVERY_MS = 250;
 /** As much of a captured run's past as is worth scrolling through. */
 const RECENT_BYTES = 256 * 1024;
 
-type Opening = Pick<Visit, "from" | "paint">;
+interface AttachFlags {
+  stdin: boolean;
+}
 
-async function screenNow(run: RunInfo, { terminal }: RunInput): Promise<Opening> {
-  if (!terminal) return {};
+/** Given by the `postern run` that has just started the run, which shows all and passes signals on. */
+type Starter = { letGo(): void };
+
+async function screenNow(run: RunInfo, firstSize: TerminalSize): Promise<Pick<Attachment, "from" | "paint">> {
   const size = terminalSize();
-  const { paint, offset } = await currentPicture(run.folder, run.request as number, terminal, size);
+  const { paint, offset } = await currentPicture(run.folder, run.request as number, firstSize, size);
   // What the terminal shows now is scrolled out of the way, not erased.
   const makeRoom = run.state === "running" ? `${"\n".repeat(size.rows)}\x1b[H` : "";
   return { paint: makeRoom + paint, from: { stdout: offset } };
 }
 
-/** `starter` is given by the `postern run` that has just started it, which shows all and passes signals on. */
-export async function attachNamed(name: string, flags: { stdin: boolean }, starter?: { letGo(): void }) {
-  const run = await startedRun(name);
-  const request = requestOf(run);
-  const terminal = request.terminal !== undefined;
+async function attachmentTo(run: RunInfo, flags: AttachFlags, starter?: Starter): Promise<Attachment> {
+  const { terminal, stdin, keepBytes } = requestOf(run);
   const atScreen = isatty(1) && !starter;
-  const notices = new Notices(run.folder);
-  const sayNotices = () => notices.take().forEach(say);
-  const how: Visit = {
+  const recentOnly = atScreen && isatty(2) && !terminal && run.state === "running";
+  return {
     n: run.request as number,
-    terminal,
+    terminal: terminal !== undefined,
     // An attach from a script, with nothing on its stdin, must not type Ctrl-D or close the command's input.
-    stdin: flags.stdin && request.stdin === true && (isatty(0) || stdinHasData() || starter !== undefined),
-    keepBytes: atScreen && !terminal && run.state === "running" ? RECENT_BYTES : request.keepBytes,
-    ...(atScreen && (await screenNow(run, request))),
+    stdin: flags.stdin && stdin === true && (isatty(0) || stdinHasData() || starter !== undefined),
+    keepBytes: recentOnly ? RECENT_BYTES : keepBytes,
+    ...(atScreen && terminal && (await screenNow(run, terminal))),
     role: starter ? "starter" : "owner",
     onAttached: starter?.letGo,
   };
+}
 
-  let exit: number | undefined;
-  if (run.state === "running") {
-    if (!starter) sayNotices();
-    const ticker = setInterval(sayNotices, NOTICES_EVERY_MS);
-    exit = await visit(run.mailbox, how)
-      .catch((error) => (run.folder.state === "lost" ? EXIT_POSTERN : Promise.reject(error)))
-      .finally(() => clearInterval(ticker));
-    if (exit === undefined) {
-      // The cursor is wherever the program had it.
-      if (terminal && isatty(1)) await print("\x1b[J");
-      say(`left ${name} running: \`postern attach ${name}\` comes back, and \`postern stop ${name}\` ends it`);
-      return 0;
-    }
-  } else exit = await replay(run.mailbox, how);
-  const { state, record } = await untilOver(run);
-  sayNotices();
-  if (state === "lost" || record?.adopted) say(`the process of ${name} was killed, or the machine restarted`);
+/** Gives the exit code, or undefined if the user has left. Postern's notices are shown as they come. */
+async function followLive({ name, folder, mailbox }: RunInfo, how: Attachment, notices: Notices) {
+  const over = new AbortController();
+  notices.take().forEach(say);
+  notices.follow(say, over.signal);
+  try {
+    return await attachTo(mailbox, how);
+  } catch (error) {
+    if (folder.replaced)
+      throw new PosternError("interrupted", `${name} is gone: it was stopped, or its folder deleted`);
+    if (folder.state === "lost") return EXIT_POSTERN;
+    throw error;
+  } finally {
+    over.abort();
+  }
+}
+
+export async function attachNamed(name: string, flags: AttachFlags, starter?: Starter): Promise<number> {
+  const run = await startedRun(name, say);
+  const how = await attachmentTo(run, flags, starter);
+  const notices = new Notices(run.folder);
+  const live = run.state === "running";
+  const exit = await (live ? followLive(run, how, notices) : replay(run.mailbox, how));
+  if (live && exit === undefined) {
+    // The cursor is wherever the program had it.
+    if (how.terminal && isatty(1)) await print("\x1b[J");
+    say(`left ${name} running: \`postern attach ${name}\` comes back, and \`postern stop ${name}\` ends it`);
+    return 0;
+  }
+  const folder = await untilOver(run.folder, say);
+  if (folder.replaced) return exit ?? EXIT_POSTERN;
+  notices.take().forEach(say);
+  if (folder.state === "lost" || folder.record?.adopted)
+    say(`the process of ${name} was killed, or the machine restarted`);
   return exit ?? EXIT_POSTERN;
 }

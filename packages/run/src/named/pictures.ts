@@ -1,11 +1,16 @@
-import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type Extent, Follower, openMailbox } from "@postern/client";
-import { PosternError, type TerminalSize } from "@postern/protocol";
-import type { RunFolder } from "../run-folder.ts";
+import { debugFailure, PosternError, type TerminalSize } from "@postern/protocol";
+import { readStoredIfWhole, type StoredFormat, writeStored } from "@postern/system";
+import * as z from "zod/mini";
+import type { RunFolder } from "../runs/run-folder.ts";
 import { type Picture, ScreenCopy } from "./screen-copy.ts";
 
-const VERSION = 1;
+const SCREEN: StoredFormat<Picture> = {
+  what: "the run's saved screen",
+  version: 1,
+  schema: z.object({ cols: z.int(), rows: z.int(), offset: z.int(), paint: z.string() }),
+};
 /** The most output that someone who attaches has to go through, unless the supervisor is behind. */
 const SAVE_EVERY_BYTES = 512 * 1024;
 /** A flood scrolls by long before anyone could read it, so an emulator that is further behind than this skips ahead. */
@@ -20,14 +25,14 @@ const extentOf = (copy: ScreenCopy): Extent => ({
 });
 
 /** Follows a named run's terminal, and keeps a recent picture of it in the run's folder. */
-export class ScreenSnapshots {
+export class SavedScreen {
   readonly extent: Extent;
-  readonly #file: string;
+  readonly #folder: RunFolder;
   readonly #copy: ScreenCopy;
   #savedAt = 0;
 
   constructor(folder: RunFolder, size: TerminalSize, reply: (text: string) => void) {
-    this.#file = fileIn(folder);
+    this.#folder = folder;
     this.#copy = new ScreenCopy(blank(size), reply);
     this.extent = extentOf(this.#copy);
   }
@@ -46,27 +51,19 @@ export class ScreenSnapshots {
   async #save(): Promise<void> {
     const picture = await this.#copy.picture();
     this.#savedAt = picture.offset;
+    if (this.#folder.replaced) return;
     try {
-      writeFileSync(`${this.#file}.new`, JSON.stringify({ version: VERSION, ...picture }));
-      renameSync(`${this.#file}.new`, this.#file);
-    } catch {
+      writeStored(SCREEN, fileIn(this.#folder), picture, { fsync: false });
+    } catch (error) {
       // On a full disk the last picture stands, and it is still true of its own offset.
+      debugFailure("saving a run's screen")(error);
     }
-  }
-}
-
-function savedPicture(folder: RunFolder): Picture | undefined {
-  try {
-    const saved = JSON.parse(readFileSync(fileIn(folder), "utf8"));
-    return saved.version === VERSION ? saved : undefined;
-  } catch {
-    return undefined;
   }
 }
 
 /** The terminal of request `n`, which began at `firstSize`, as it is now and fitted to `size`. */
 export async function currentPicture(folder: RunFolder, n: number, firstSize: TerminalSize, size: TerminalSize) {
-  const copy = new ScreenCopy(savedPicture(folder) ?? blank(firstSize));
+  const copy = new ScreenCopy(readStoredIfWhole(SCREEN, fileIn(folder)) ?? blank(firstSize));
   const mailbox = await openMailbox(folder.mailbox);
   const follower = new Follower(mailbox, n, extentOf(copy));
   const caughtUp = new PosternError("aborted", "there is no more output yet");

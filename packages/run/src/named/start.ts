@@ -1,16 +1,24 @@
 import { randomBytes } from "node:crypto";
-import { PosternError, quote, type RunInput } from "@postern/protocol";
-import { execa } from "execa";
+import { setTimeout as sleep } from "node:timers/promises";
+import { codeOf, debugFailure, PosternError, quote, type RunInput, steadyMs } from "@postern/protocol";
+import { startProgram } from "@postern/system";
+import { ask } from "../control/ask.ts";
+import { createFolder } from "../lifecycle/run.ts";
 import type { RunOptions } from "../run-options.ts";
-import type { Commission, Report } from "./supervisor-messages.ts";
+import { runSettings } from "../run-settings.ts";
+import type { RunFolder } from "../runs/run-folder.ts";
+import type { Notice } from "../runs/waiting.ts";
+import { freeName, stopRun } from "./stop.ts";
+import { START_WITHIN_MS, type StartEvent, type StartRequest } from "./supervisor.ts";
 
 const NAME = /^[a-zA-Z][\w.-]{0,63}$/;
+const REDIAL_MS = 5;
 
-export interface Starting {
-  /** Runs `keep` in a new process. */
+export interface Starter {
+  /** Calls `supervise` in a new process, with one more argument: the run's folder. */
   supervisorCommand: [file: string, ...args: string[]];
   detached: boolean;
-  notice(message: string): void;
+  notice: Notice;
   /** Calls the run off. */
   signal: AbortSignal;
 }
@@ -24,37 +32,70 @@ function checked(name: string): string {
   throw new PosternError("invalid_config", `${quote(name)} cannot be a run's name: ${rule}`);
 }
 
-/** Starts a run in a process that outlives this one and its terminal. Resolves once the command runs, or never will. */
-export async function startNamed(request: RunInput, options: RunOptions, starting: Starting): Promise<Started> {
-  const { detached, notice, signal } = starting;
-  const name = checked(options.name ?? `run-${randomBytes(3).toString("hex")}`);
-  const [file, ...args] = starting.supervisorCommand;
-  const ipcInput = { request, options: { ...options, name }, detached } satisfies Commission;
-  const supervisor = execa(file, args, {
-    ipcInput,
+/** Gives a signal whose reason is how the process ended. */
+function startSupervisor([file, ...args]: Starter["supervisorCommand"], { path }: RunFolder): AbortSignal {
+  const ended = new AbortController();
+  startProgram(file, args, {
+    cwd: process.cwd(),
+    env: { ...process.env, POSTERN_RUN_FOLDER: path },
     stdio: "ignore",
     detached: true,
-    buffer: false,
-    reject: false,
-    forceKillAfterDelay: false,
-  });
-  const callOff = () => supervisor.kill("SIGTERM");
-  if (signal.aborted) callOff();
-  signal.addEventListener("abort", callOff);
-  // Leaving a `for await` early would wait for the supervisor to end.
-  const reports = supervisor.getEachMessage() as AsyncIterator<Report>;
-  try {
-    for (let next = await reports.next(); !next.done; next = await reports.next()) {
-      const report = next.value;
-      if ("exit" in report) return report;
-      if ("started" in report) return { name, letGo: () => void (supervisor.connected && supervisor.disconnect()) };
-      notice(report.notice);
+  })
+    .on("error", (error) => ended.abort(codeOf(error)))
+    .on("exit", (code, signal) => ended.abort(signal ?? `exit ${code}`))
+    .unref();
+  return ended.signal;
+}
+
+/** Sends the run to its process once that listens. The connection stays open until `letGo`. */
+async function sendRun(folder: RunFolder, name: string, run: StartRequest, notice: Notice, ended: AbortSignal) {
+  const hangUp = new AbortController();
+  const send = () =>
+    new Promise<Started>((resolve, reject) => {
+      const onEvent = (event: StartEvent) =>
+        "notice" in event ? notice(event.notice) : resolve({ name, letGo: () => hangUp.abort() });
+      const answer = ask<number, StartEvent>(
+        folder.socket,
+        { op: "start", ...run },
+        { onEvent, signal: hangUp.signal },
+      );
+      answer.then((exit) => resolve({ exit }), reject);
+    });
+  for (const began = steadyMs(); ; await sleep(REDIAL_MS)) {
+    try {
+      return await send();
+    } catch (error) {
+      if (codeOf(error) === "not_found" && !ended.aborted && steadyMs() - began < START_WITHIN_MS) continue;
+      // A process that took the run has its own clean-up.
+      if (codeOf(error) === "not_found") folder.remove();
+      const fault = `the process of ${name} failed as it started (${ended.reason ?? "it did not answer"})`;
+      throw new PosternError("interrupted", `${fault}: try it without --name`, { cause: error });
     }
+  }
+}
+
+/** Starts a run in a process that outlives this one and its terminal. Resolves once the command runs, or never will. */
+export async function startNamed(request: RunInput, options: RunOptions, starter: Starter): Promise<Started> {
+  const { detached, notice, signal } = starter;
+  const name = checked(options.name ?? `run-${randomBytes(3).toString("hex")}`);
+  const named = { ...options, name };
+  const settings = runSettings(named);
+  await freeName(name, notice);
+  signal.throwIfAborted();
+  const folder = createFolder(request, name, settings);
+  const ended = startSupervisor(starter.supervisorCommand, folder);
+  let stopping: Promise<unknown> | undefined;
+  const callOff = () => {
+    stopping = stopRun(folder, 0, notice).catch(debugFailure("calling off a run"));
+  };
+  signal.addEventListener("abort", callOff);
+  try {
+    const started = await sendRun(folder, name, { request, options: named, settings, detached }, notice, ended);
+    if (stopping && "letGo" in started) started.letGo();
+    await stopping;
+    signal.throwIfAborted();
+    return started;
   } finally {
     signal.removeEventListener("abort", callOff);
   }
-  const { signal: killer, exitCode } = await supervisor;
-  signal.throwIfAborted();
-  const how = killer ?? `exit ${exitCode}`;
-  throw new PosternError("interrupted", `the process of ${name} ended as it started (${how}): try it without --name`);
 }

@@ -1,51 +1,58 @@
-import { basename } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import { Launcher } from "@postern/client";
-import type { RunInput, Signal } from "@postern/protocol";
-import { isSuspended, signalProcess } from "../run-process.ts";
-import { type RunInfo, requestOf, untilOver } from "../runs.ts";
-import { forget } from "./names.ts";
+import { debuglog } from "node:util";
+import { codeOf } from "@postern/protocol";
+import { loadSettings } from "@postern/settings";
+import { ask } from "../control/ask.ts";
+import { cleanUpKilled } from "../lifecycle/killed-run.ts";
+import { isSuspended, pidOf, runNamed } from "../runs/find-runs.ts";
+import { RunFolder } from "../runs/run-folder.ts";
+import { type Notice, untilOver } from "../runs/waiting.ts";
 import { Notices } from "./notices.ts";
 
-/** How long a run's process may leave a request unanswered before it is killed. */
-const DEAF_MS = 10_000;
-
-/** A shell at its prompt ignores TERM, and would only sit out the grace period. */
-const isPrompt = ({ argv: [program = "", ...args], terminal }: RunInput): boolean =>
-  terminal !== undefined && /^(a|ba|da|fi|k|z)?sh$/.test(basename(program)) && args.every((a) => a.startsWith("-"));
-
-const within = (ms: number, work: Promise<unknown>): Promise<boolean> =>
-  Promise.race([work.then(() => true), sleep(ms, false, { ref: false })]);
-
-/** Returns whether the watcher answered. */
-async function endCommand(run: RunInfo, target: number, graceMs: number): Promise<boolean> {
-  const signals: Signal[] = [isPrompt(requestOf(run)) ? "SIGHUP" : "SIGTERM", "SIGCONT"];
-  const launcher = await Launcher.open(run.mailbox);
-  try {
-    const visit = await launcher.submit({ op: "attach", target });
-    for (const signal of signals) visit.control({ action: "signal", signal });
-    const ended = visit.finish();
-    if (await within(graceMs, ended)) return true;
-    visit.control({ action: "signal", signal: "SIGKILL" });
-    return await within(DEAF_MS, ended);
-  } finally {
-    launcher.close();
+/** Removes all that is left of a run that is over, its containers included if its process was killed. */
+export async function removeRun(folder: RunFolder, notice?: Notice): Promise<void> {
+  if (folder.replaced) return;
+  if (folder.state === "lost") {
+    await cleanUpKilled(folder, loadSettings({}), debuglog("postern"));
+    // Its own clean-up process may have been quicker.
+    await untilOver(folder, notice);
   }
+  folder.remove();
 }
 
-/** TERM, then KILL after `graceMs`. Resolves once nothing is left of the run, with what it had to say. */
-export async function stopRun(run: RunInfo, graceMs: number): Promise<string[]> {
-  const notices = new Notices(run.folder);
-  const over = untilOver(run);
-  if (run.state === "starting" || isSuspended(run)) signalProcess(run, "SIGTERM", "SIGCONT");
-  if (run.state === "running") {
-    const answered = endCommand(run, run.request as number, graceMs).catch(() => false);
-    const heard = await Promise.race([answered, over.then(() => true)]);
-    // Its sweeper then removes the containers.
-    if (!heard && !(await within(DEAF_MS, over))) signalProcess(run, "SIGKILL");
-  }
-  const folder = await over;
-  const said = notices.take();
-  await forget(folder);
-  return said;
+const isListening = ({ socket }: RunFolder): Promise<boolean> =>
+  ask<boolean>(socket, { op: "ping" }).catch((error) => codeOf(error) !== "not_found");
+
+/** A run that is over gives way to a new one of its name. Of several that try at once, only one removes it. */
+export async function freeName(name: string, notice: Notice): Promise<void> {
+  const folder = RunFolder.named(name);
+  const isOver = folder.damaged ? !(await isListening(folder)) : folder.state === "ended" || folder.state === "lost";
+  if (isOver && folder.claimRemoval()) await removeRun(folder, notice);
+}
+
+/** The folder of the run of that name, even if its record is damaged. Throws `not_found`. */
+export function folderToStop(name: string): RunFolder {
+  const folder = RunFolder.named(name);
+  return folder.damaged ? folder : runNamed(name).folder;
+}
+
+/** Only for a process that cannot hear its socket. Returns whether there was one to signal. */
+function signalProcess(folder: RunFolder, ...signals: NodeJS.Signals[]): boolean {
+  const pid = folder.replaced ? undefined : pidOf(folder.reread());
+  if (pid) for (const signal of signals) process.kill(pid, signal);
+  return pid !== undefined;
+}
+
+/** The command gets TERM, then KILL after `graceMs`. Resolves once nothing is left of the run. */
+export async function stopRun(folder: RunFolder, graceMs: number, notice: Notice): Promise<void> {
+  // As a shell's `kill` does for a stopped job, which would otherwise stop again in the background.
+  if (isSuspended({ folder })) signalProcess(folder, "SIGTERM", "SIGCONT");
+  const over = await untilOver(folder, notice, graceMs).catch((error) => {
+    if (!signalProcess(folder, "SIGKILL")) throw error;
+    notice("the run's process did not answer, so it was killed");
+    return untilOver(folder, notice);
+  });
+  if (!over.replaced) new Notices(folder).take().forEach(notice);
+  // A live run mends its damaged record as it ends.
+  const now = over.reread();
+  await removeRun(!folder.record && now.state === "ended" ? now : over, notice);
 }

@@ -1,86 +1,124 @@
 import { once } from "node:events";
-import type { Exchange } from "@postern/client";
-import type { Observer } from "@postern/host";
-import { EXIT_POSTERN, messageOf, type Result, type RunInput } from "@postern/protocol";
-import { type RunSurroundings, run, type Stage } from "../run.ts";
-import type { RunFolder } from "../run-folder.ts";
-import { freeName } from "./names.ts";
+import { setImmediate } from "node:timers/promises";
+import type { Exchange, Launcher } from "@postern/client";
+import type { Host, Observer } from "@postern/host";
+import { debugFailure, EXIT_POSTERN, messageOf, PosternError, type Result, type RunInput } from "@postern/protocol";
+import { ownIdentity } from "@postern/system";
+import { type Caller, ControlServer } from "../control/control-server.ts";
+import { type PlacedRun, Run, type RunCaller } from "../lifecycle/run.ts";
+import { RunFolder } from "../runs/run-folder.ts";
 import { Notices } from "./notices.ts";
-import type { ScreenSnapshots } from "./pictures.ts";
-import type { Commission, Report } from "./supervisor-messages.ts";
+import type { SavedScreen } from "./pictures.ts";
 
-/** Of each stream. The disk holds up to twice this. */
-const KEEP_BYTES = 32 * 1024 * 1024;
+/** How long a new process and its starter wait for each other. */
+export const START_WITHIN_MS = 30_000;
+/** Each of the two streams stores up to twice what it keeps, so this leaves half the run's limit spare. */
+const KEPT_SHARE = 1 / 8;
+const LEAST_KEPT_BYTES = 64 * 1024;
+/** A terminal's past is in its saved screen. */
+const MOST_KEPT_OF_TERMINAL = 32 * 1024 * 1024;
 /** Before the closing lines, so that days of warnings cannot fill the disk. */
 const MAX_NOTICES = 1000;
 
-/** The process that started this one, for as long as it listens. */
-export interface Starter {
-  tell(report: Report): Promise<void>;
-  gone: Promise<unknown>;
+/** What `postern run --name` asks of the process that it has started. The answer is the exit code. */
+export interface StartRequest extends Omit<PlacedRun, "folder" | "control"> {
+  /** Nobody is about to attach. */
+  detached: boolean;
 }
 
-/** Stands in for the user's terminal around a named run. */
-class Supervisor implements RunSurroundings {
-  readonly signal: AbortSignal;
-  readonly #starter: Starter;
-  /** Once the command has started. Until then, all is told to the starter. */
-  notices: Notices | undefined;
-  #noticesLeft = MAX_NOTICES;
-  #pictures: ScreenSnapshots | undefined;
-  /** The starter counts from the beginning, since it will show all the output. */
-  #visitors: number;
+/** After `started` the watcher stays until the starter hangs up, however soon the command ends. */
+export type StartEvent = { notice: string } | { started: true };
 
-  constructor(starter: Starter, detached: boolean, signal: AbortSignal) {
+const untilGone = async ({ gone }: Caller): Promise<unknown> => gone.aborted || once(gone, "abort");
+
+/** Takes the place of the user's terminal around a named run. */
+class Supervisor implements RunCaller {
+  readonly signal: AbortSignal;
+  readonly #request: RunInput;
+  readonly #folder: RunFolder;
+  readonly #starter: Caller;
+  readonly #said: string[] = [];
+  readonly #noticeReaders = new Set<Caller>();
+  /** Once the command has started. Until then, all is told to the starter. */
+  #notices: Notices | undefined;
+  #noticesLeft = MAX_NOTICES;
+  #screen: SavedScreen | undefined;
+  /** The starter counts from the beginning, since it will show all the output. */
+  #attached: number;
+
+  constructor({ request, folder, control, detached }: PlacedRun & StartRequest, starter: Caller, signal: AbortSignal) {
     this.signal = signal;
+    this.#request = request;
+    this.#folder = folder;
     this.#starter = starter;
-    this.#visitors = detached ? 0 : 1;
-    if (!detached) void starter.gone.then(() => this.#visitors--);
+    this.#attached = detached ? 0 : 1;
+    if (!detached) void untilGone(starter).then(() => this.#attached--);
+    control.handle("notices", async ({ from }: { from: number }, reader) => {
+      for (const line of this.#said.slice(from)) reader.send(line);
+      this.#noticeReaders.add(reader);
+      await untilGone(reader);
+      this.#noticeReaders.delete(reader);
+    });
   }
 
   readonly notice = (notice: string): void => {
-    if (!this.notices) void this.#starter.tell({ notice });
-    else if (this.#noticesLeft-- > 0) this.notices.add(notice);
+    if (!this.#notices) this.#starter.send({ notice } satisfies StartEvent);
+    else if (this.#noticesLeft-- > 0) {
+      this.#notices.add(notice);
+      this.#said.push(notice);
+      for (const reader of this.#noticeReaders) reader.send(notice);
+    }
   };
 
   readonly observers: Observer[] = [
     {
       begin: ({ op, sandbox }) => {
-        if (op === "attach") this.#visitors++;
+        if (op === "attach") this.#attached++;
         return {
-          resize: (size) => sandbox === undefined && this.#pictures?.resize(size),
-          end: () => op === "attach" && this.#visitors--,
+          resize: (size) => sandbox === undefined && this.#screen?.resize(size),
+          end: () => op === "attach" && this.#attached--,
         };
       },
     },
   ];
 
-  readonly follow = async (exchange: Exchange, request: RunInput, { launcher, folder }: Stage): Promise<number> => {
+  /** Output never stops a named run: its oldest part is dropped before the limit is near. */
+  fieldsFor(host: Host): Partial<RunInput> {
+    const { profile = "", terminal } = this.#request;
+    const { runOutputBytes } = (host.profiles.get(profile) ?? host).limits;
+    const share = Math.max(LEAST_KEPT_BYTES, Math.floor(runOutputBytes * KEPT_SHARE));
+    return { progress: true, keepBytes: terminal ? Math.min(share, MOST_KEPT_OF_TERMINAL) : share };
+  }
+
+  async follow(exchange: Exchange, launcher: Launcher): Promise<number> {
+    const { terminal } = this.#request;
     const stop = () => exchange.control({ action: "abort" });
     if (this.signal.aborted) stop();
-    else void once(this.signal, "abort").then(stop);
-    if (request.terminal) {
+    else this.signal.addEventListener("abort", stop);
+    if (terminal) {
       // Programs ask their terminal where the cursor is, and some give up without an answer.
-      const reply = (text: string) => this.#visitors === 0 && exchange.write(Buffer.from(text)).catch(stop);
-      this.#pictures = new (await import("./pictures.ts")).ScreenSnapshots(folder, request.terminal, reply);
+      const reply = (text: string) => this.#attached === 0 && exchange.write(Buffer.from(text)).catch(stop);
+      // The emulator is large, and a captured run has no use for it.
+      const { SavedScreen } = await import("./pictures.ts");
+      this.#screen = new SavedScreen(this.#folder, terminal, reply);
     }
-    const pictures = this.#pictures;
+    const screen = this.#screen;
     // The files stay for whoever attaches. A captured run's output is of no use here, so it is all skipped.
     const ended = launcher
-      .follow(exchange.n, (chunk) => pictures?.draw(chunk), pictures?.extent ?? { keepBytes: 0 })
+      .follow(exchange.n, (chunk) => screen?.draw(chunk), screen?.extent ?? { keepBytes: 0 })
       .finally(() => exchange.close());
-    ended.catch(() => {});
-    return (await exchange.started()) ? this.#outlast(ended, folder) : this.#neverStarted(await ended);
-  };
+    ended.catch(debugFailure("following a named run"));
+    return (await exchange.started()) ? this.#outlastStarter(ended) : this.#neverStarted(await ended);
+  }
 
-  async #outlast(ended: Promise<Result>, folder: RunFolder): Promise<number> {
-    this.notices = new Notices(folder);
-    folder.update({ lasting: true });
-    await this.#starter.tell({ started: true });
+  async #outlastStarter(ended: Promise<Result>): Promise<number> {
+    this.#notices = new Notices(this.#folder);
+    this.#folder.update({ lasting: true });
+    this.#starter.send({ started: true } satisfies StartEvent);
     try {
       return (await ended).exit;
     } finally {
-      await this.#starter.gone;
+      await untilGone(this.#starter);
       this.#noticesLeft = MAX_NOTICES;
     }
   }
@@ -91,16 +129,35 @@ class Supervisor implements RunSurroundings {
   }
 }
 
-/** The life of the process behind a named run: `postern run` itself, with nobody at a terminal. */
-export async function keep({ request, options, detached }: Commission, starter: Starter, signal: AbortSignal) {
-  const supervisor = new Supervisor(starter, detached, signal);
-  let exit = EXIT_POSTERN;
+async function execute(run: PlacedRun & StartRequest, starter: Caller, signal: AbortSignal): Promise<number> {
+  const supervisor = new Supervisor(run, starter, signal);
   try {
-    await freeName(options.name);
-    exit = await run({ ...request, progress: true, keepBytes: KEEP_BYTES }, options, supervisor);
+    run.folder.update({ process: ownIdentity() });
+    return await new Run(run, supervisor).execute();
   } catch (error) {
     supervisor.notice(messageOf(error));
+    return EXIT_POSTERN;
   }
-  if (!supervisor.notices) await starter.tell({ exit });
+}
+
+/** The life of the process behind a named run: it listens in the run's folder, and is sent the run there. */
+export async function supervise(path: string, signal: AbortSignal): Promise<number> {
+  const folder = new RunFolder(path);
+  const control = new ControlServer().listenIn(path);
+  let running: Promise<number> | undefined;
+  const exit = await new Promise<number>((resolve, reject) => {
+    const giveUp = () => running ?? reject(new PosternError("interrupted", "no run was sent: use postern run --name"));
+    setTimeout(giveUp, START_WITHIN_MS);
+    signal.addEventListener("abort", giveUp);
+    control.handle("start", (request: StartRequest, starter) => {
+      if (running) throw new PosternError("denied", "it has been started already");
+      running = execute({ ...request, folder, control }, starter, signal);
+      resolve(running);
+      return running;
+    });
+  });
+  // The starter's answer goes out first.
+  await setImmediate();
+  control.close();
   return exit;
 }

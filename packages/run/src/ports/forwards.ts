@@ -1,6 +1,6 @@
 import { connect, type Socket } from "node:net";
 import { codeOf } from "@postern/protocol";
-import type { RunPart, RunPlan } from "../run-part.ts";
+import type { RunPart, RunPlan } from "../runs/run-part.ts";
 import { type Forward, parseForwards } from "./mappings.ts";
 
 const serviceOf = ({ port }: Forward): string => `forward ${port}`;

@@ -1,29 +1,83 @@
-import type { GuestLink } from "@postern/host";
-import type { RunPart, RunPlan } from "../run-part.ts";
-import type { PortRequest, RunPorts } from "./run-ports.ts";
+import type { GuestLink, Host } from "@postern/host";
+import { messageOf, PosternError } from "@postern/protocol";
+import type { RunPart, RunPlan } from "../runs/run-part.ts";
+import type { PortRequest } from "./change-ports.ts";
+import { type Publication, parseForwards, parsePublication } from "./mappings.ts";
+import { PublishedPorts } from "./published-ports.ts";
 
 const NO_ROUTE =
   "a program dialled an address, and a sandbox has no route to any: use a name with --allow HOST[:PORT], or --forward PORT:ADDRESS:PORT";
 
-/** Every run has this part, since a port can be added later. The rest is loaded with the first port. */
-export function portsPart(plan: RunPlan): RunPart {
-  let link: GuestLink | undefined;
-  let ports: Promise<RunPorts> | undefined;
-  const load = () => (ports ??= import("./run-ports.ts").then(({ RunPorts }) => new RunPorts(plan, () => link)));
-  plan.control.handle("port", async (request: PortRequest) => (await load()).change(request));
-  return {
-    async prepare() {
-      if (plan.options.publish) await (await load()).publishFlags();
-      return undefined;
-    },
-    async start(host, label) {
-      (await host.start(label)).equip((sandbox) => {
-        // A sandbox that was started ahead is replaced when it is out of date.
-        if (!link || link.lost.aborted) link = sandbox.link;
-      });
-    },
-    stop: async () => (await ports)?.close(),
+/** The published ports of one run. Every run has this part, since a port can be added later. */
+export class PortsPart implements RunPart {
+  readonly #plan: RunPlan;
+  readonly #published = new PublishedPorts((socket, port) => {
+    if (this.#link) this.#link.connections.connect(socket, port);
+    else socket.destroy();
+  });
+  #link: GuestLink | undefined;
+  #stopped = false;
+
+  constructor(plan: RunPlan) {
+    this.#plan = plan;
+    plan.control.handle("port", (request: PortRequest) => this.#change(request));
+  }
+
+  async prepare(): Promise<undefined> {
+    const { options, notice } = this.#plan;
+    const isSaved = (text: string) => options.savedPorts?.includes(text) === true;
+    // Typed ones have the first claim to a port.
+    for (const text of (options.publish ?? []).toSorted(
+      (one, other) => Number(isSaved(one)) - Number(isSaved(other)),
+    )) {
+      const wanted = parsePublication(text);
+      try {
+        const { hostPort, port } = await this.#add(wanted);
+        if (wanted.hostPort === 0) notice(`port ${port} is published at localhost:${hostPort}`);
+      } catch (error) {
+        if (!isSaved(text)) throw error;
+        notice(`going on without the saved --publish ${text}, since ${messageOf(error).split(": ")[0]}`);
+      }
+    }
+  }
+
+  async start(host: Host, label: string): Promise<void> {
+    (await host.start(label)).equip((sandbox) => {
+      // A sandbox that was started ahead is replaced when it is out of date.
+      if (!this.#link || this.#link.lost.aborted) this.#link = sandbox.link;
+    });
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#published.close();
+  }
+
+  summary(): string[] {
     // An agent's tools probe the network unasked.
-    summary: () => (link?.connections.hadNoRoute && plan.options.agent === undefined ? [NO_ROUTE] : []),
-  };
+    return this.#link?.connections.hadNoRoute && this.#plan.options.agent === undefined ? [NO_ROUTE] : [];
+  }
+
+  /** Gives the publication that was added, or else all that there are now. */
+  async #change({ add, remove }: PortRequest): Promise<Publication[]> {
+    if (this.#stopped) throw new PosternError("interrupted", "the run is ending");
+    if (add) return [await this.#add(add)];
+    if (remove !== undefined && !this.#published.remove(remove)) {
+      const known = this.#published.list().map(({ hostPort }) => hostPort);
+      const wayOut = known.length > 0 ? `name one of ${known.join(", ")}` : "it has none";
+      throw new PosternError("not_found", `port ${remove} on this machine is not published by this run: ${wayOut}`);
+    }
+    return this.#published.list();
+  }
+
+  async #add(wanted: Publication): Promise<Publication> {
+    const { options, settings } = this.#plan;
+    if (parseForwards(options.forward ?? []).some(({ port }) => port === wanted.port)) {
+      const message = `port ${wanted.port} inside is taken by --forward, so it cannot be published: use another`;
+      throw new PosternError("invalid_config", message);
+    }
+    // There the command has this machine's loopback, and a listener would take its port away.
+    if (settings.runner === "local" && wanted.hostPort === wanted.port) return wanted;
+    return this.#published.add(wanted);
+  }
 }

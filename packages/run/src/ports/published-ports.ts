@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
-import { codeOf, PosternError } from "@postern/protocol";
+import { codeOf, debugFailure, PosternError } from "@postern/protocol";
 import type { Publication } from "./mappings.ts";
 
 /** A socket arrives half-open and unread. */
@@ -9,7 +9,7 @@ type Serve = (socket: Socket, port: number) => void;
 async function listen(host: string, port: number, serve: (socket: Socket) => void): Promise<Server> {
   const server = createServer({ allowHalfOpen: true, noDelay: true, pauseOnConnect: true }, serve);
   await once(server.listen(port, host), "listening");
-  return server.on("error", () => {});
+  return server.on("error", debugFailure("accepting on a published port"));
 }
 
 function refusal(error: unknown, { hostPort, port }: Publication): PosternError {
@@ -42,7 +42,8 @@ export class PublishedPorts {
       for (const one of open) "close" in one ? one.close() : one.destroy();
     });
     const serve = (socket: Socket) => {
-      open.add(socket.on("error", () => {}).once("close", () => open.delete(socket)));
+      open.add(socket.once("close", () => open.delete(socket)));
+      socket.on("error", debugFailure("a connection to a published port"));
       this.#serve(socket, port);
     };
     try {

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
-import { isWithin, realPath } from "@postern/settings";
+import { isWithin, realPath } from "@postern/system";
 import { listPrivateFolders, removePrivateFolder, type StoredFolder } from "@postern/work-tree";
-import { allRuns } from "../runs.ts";
+import { allRuns } from "../runs/find-runs.ts";
 import type { Kept } from "./homes.ts";
 import { diskUsage, makeRemovable, type Unsized } from "./leftover.ts";
 

@@ -2,8 +2,8 @@ import { lstatSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { hasWatcher } from "@postern/host";
 import { HOME_PREFIX } from "@postern/protocol";
-import { isWithin, realPath, userFolder } from "@postern/settings";
-import { allRuns } from "../runs.ts";
+import { isWithin, realPath, userFolder } from "@postern/system";
+import { allRuns } from "../runs/find-runs.ts";
 import { diskUsage, makeRemovable, type Unsized } from "./leftover.ts";
 
 /** Links are left out, wherever they lead. */

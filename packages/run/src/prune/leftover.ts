@@ -1,5 +1,5 @@
 import { openUp } from "@postern/guest";
-import { execa } from "execa";
+import { runProgram } from "@postern/system";
 
 /** Something that Postern keeps between runs, and that nothing is using now. */
 export interface Leftover {
@@ -26,6 +26,6 @@ export function makeRemovable(path: string): void {
 
 /** The room that a folder takes. `du` follows no link, and counts holes and hard links rightly. */
 export async function diskUsage(path: string): Promise<number> {
-  const { stdout } = await execa("du", ["-skx", "--", path], { reject: false, stderr: "ignore" });
+  const { stdout } = await runProgram("du", ["-skx", "--", path]);
   return (Number.parseInt(stdout, 10) || 0) * 1024;
 }

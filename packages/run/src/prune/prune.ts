@@ -1,16 +1,16 @@
 import { statSync } from "node:fs";
 import { basename } from "node:path";
+import { debuglog } from "node:util";
 import { surveyEngine } from "@postern/host";
 import { messageOf } from "@postern/protocol";
-import { forget } from "../named/names.ts";
+import { removeRun } from "../named/stop.ts";
 import { listSnapshots, removeSnapshots } from "../review/stores.ts";
-import { DAY_MS } from "../run-record.ts";
-import { allRuns } from "../runs.ts";
+import { allRuns } from "../runs/find-runs.ts";
+import { DAY_MS } from "../runs/run-record.ts";
+import type { Notice } from "../runs/waiting.ts";
 import { unusedGitFolders } from "./checkouts.ts";
 import { homesIn, keptFolders, lastUseOf, unusedHomes } from "./homes.ts";
 import { diskUsage, type Leftover, type Unsized } from "./leftover.ts";
-
-type Notice = (message: string) => void;
 
 const endedRuns = (): Unsized[] =>
   allRuns()
@@ -21,7 +21,7 @@ const endedRuns = (): Unsized[] =>
       lastUsed: statSync(folder.path).mtimeMs,
       holds: "all that the run printed",
       size: () => diskUsage(folder.path),
-      remove: () => forget(folder),
+      remove: () => removeRun(folder),
     }));
 
 const unusedSnapshots = (): Unsized[] =>
@@ -74,7 +74,7 @@ export async function removeLeftovers(chosen: Leftover[], notice: Notice) {
   let failed = false;
   for (const leftover of chosen) {
     const { kind, name, path, lastUsed } = leftover;
-    const now = (await unused(() => {})).find(
+    const now = (await unused(debuglog("postern"))).find(
       (other) => other.kind === kind && other.name === name && other.path === path,
     );
     try {

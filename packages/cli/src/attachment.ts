@@ -1,0 +1,105 @@
+import { isatty } from "node:tty";
+import { type Extent, Follower, Launcher, LEASE_MS, type OutputSink, openMailbox } from "@postern/client";
+import { debugFailure, EXIT_POSTERN, PosternError, requestFile, type Stream } from "@postern/protocol";
+import { inForeground, type Role } from "./foreground.ts";
+import { say } from "./say.ts";
+import { shortSize } from "./table.ts";
+
+const LOOK_EVERY_MS = 50;
+
+/** How to join request `n`, which goes on without this process. */
+export interface Attachment extends Omit<Extent, "onSkip"> {
+  n: number;
+  role: Role;
+  stdin: boolean;
+  terminal: boolean;
+  /** The request outlives its watcher, and then so does the attachment. */
+  durable?: true | undefined;
+  /** Shown first, in place of the output before `from`. */
+  paint?: string;
+  /** From now on the watcher is not needed to read the output. */
+  onAttached?: (() => void) | undefined;
+}
+
+/** Says where output was skipped. A screen can do without it, but a file or a pipe then holds a wrong result. */
+class Gaps {
+  #lost = false;
+
+  extentOf({ from, keepBytes }: Attachment): Extent {
+    return { from, keepBytes, onSkip: (bytes, stream) => this.#note(bytes, stream) };
+  }
+
+  /** Exit 0 means that nothing was lost. */
+  exitCode(code: number): number {
+    if (!this.#lost) return code;
+    say("the output is incomplete: a named run keeps an eighth of runOutputBytes, so raise that with --limit");
+    return code || EXIT_POSTERN;
+  }
+
+  #note(bytes: number, stream: Stream): void {
+    this.#lost ||= !isatty(stream === "stdout" ? 1 : 2);
+    say(`${shortSize(bytes)} of earlier ${stream} is left out`);
+  }
+}
+
+function painting<T>({ paint }: Attachment, follow: (sink: OutputSink) => Promise<T>) {
+  return async (sink: OutputSink) => {
+    if (paint) await sink(Buffer.from(paint), "stdout");
+    return follow(sink);
+  };
+}
+
+/** Shows a request that is over, which needs no watcher. Gives its exit code, or undefined if it was never answered. */
+export async function replay(mailbox: string, how: Attachment): Promise<number | undefined> {
+  how.onAttached?.();
+  const gaps = new Gaps();
+  const follower = new Follower(await openMailbox(mailbox), how.n, gaps.extentOf(how));
+  const unanswered = new PosternError("interrupted", `request ${how.n} has no answer`);
+  if (!follower.exited) follower.fail(unanswered);
+  const looking = setInterval(() => follower.look(true), LOOK_EVERY_MS);
+  const follow = painting(how, (sink) => follower.read(sink));
+  return inForeground({ follow, stdin: false, terminal: how.paint !== undefined })
+    .then((code) => gaps.exitCode(code))
+    .catch((error) => (error === unanswered ? undefined : Promise.reject(error)))
+    .finally(() => clearInterval(looking));
+}
+
+/** Joins a request until it ends, and gives its exit code; or until the user leaves, and gives undefined. */
+export async function attachTo(mailbox: string, how: Attachment): Promise<number | undefined> {
+  const { n, stdin, terminal, role, durable } = how;
+  const folder = await openMailbox(mailbox);
+  const answered = () => folder.stat(requestFile(n, "exit")) !== undefined;
+  if (answered()) return replay(mailbox, how);
+  // A watcher that is there for this one request leaves when it ends.
+  const launcher = await Launcher.open(mailbox).catch((error) => (answered() ? undefined : Promise.reject(error)));
+  if (!launcher) return replay(mailbox, how);
+
+  const exchange = await launcher.submit({
+    op: "attach",
+    target: n,
+    stdin,
+    progress: stdin,
+    leaseMs: LEASE_MS,
+    durable,
+  });
+  how.onAttached?.();
+  const own = exchange.finish().catch(debugFailure("following an attach request"));
+  // Someone may have suspended it, and then closed their terminal.
+  if (role === "owner" && terminal && stdin) exchange.control({ action: "signal", signal: "SIGCONT" });
+  const gaps = new Gaps();
+  let left = false;
+  const leave = () => {
+    left = true;
+    launcher.close();
+  };
+  try {
+    const follow = painting(how, (sink) => launcher.follow(n, sink, { ...gaps.extentOf(how), durable }));
+    const code = await inForeground({ exchange, follow, stdin, terminal, visit: { role, leave } });
+    // On a watcher's mailbox its own files are collected. A run's go with its folder, and its watcher may have left before it saw them.
+    if (role === "visitor") await own;
+    return gaps.exitCode(code);
+  } catch (error) {
+    if (left) return undefined;
+    throw error;
+  }
+}

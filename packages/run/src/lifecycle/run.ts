@@ -1,0 +1,165 @@
+import { setImmediate, setTimeout } from "node:timers/promises";
+import type { Exchange, Launcher } from "@postern/client";
+import { findEndpoint, type Host, type Observer, openHost } from "@postern/host";
+import { debugFailure, EXIT_POSTERN, home, type RunInput } from "@postern/protocol";
+import type { Settings } from "@postern/settings";
+import { markWritable, maskCommand, realPath } from "@postern/system";
+import { shownCommand } from "../agents/agent-request.ts";
+import { checkIsolated } from "../agents/requirements.ts";
+import { ControlServer } from "../control/control-server.ts";
+import type { RunOptions } from "../run-options.ts";
+import { type RunSettings, runSettings } from "../run-settings.ts";
+import { RunFolder } from "../runs/run-folder.ts";
+import type { RunPart, RunPlan } from "../runs/run-part.ts";
+import type { RunRecord } from "../runs/run-record.ts";
+import { cleanUpAbandoned, cleanUpIfKilled } from "./clean-up.ts";
+import { endParts, planParts } from "./parts.ts";
+import { Steering } from "./steering.ts";
+
+/** What the program around a run lends it. */
+export interface RunCaller {
+  notice(message: string): void;
+  /** Ends the run while it is starting. Once the request is out, signals are the command's. */
+  signal: AbortSignal;
+  /** Fields of the request that depend on the host. */
+  fieldsFor?(host: Host): Partial<RunInput>;
+  /** Follows the request to its exit code. */
+  follow(exchange: Exchange, launcher: Launcher): Promise<number>;
+  /** Are told of every request in the run's mailbox. */
+  observers?: Observer[];
+}
+
+/** A run that has its folder, and its owner's socket there. */
+export interface PlacedRun extends Pick<RunPlan, "request" | "options" | "settings" | "control"> {
+  folder: RunFolder;
+}
+
+/** One run, from its plan to its exit code. Its steps are below in their order. */
+export class Run {
+  readonly #plan: RunPlan;
+  readonly #folder: RunFolder;
+  readonly #caller: RunCaller;
+  readonly #steering: Steering;
+  #parts: RunPart[] = [];
+  #host: Host | undefined;
+  #partsStopped: Promise<void> | undefined;
+
+  constructor({ folder, ...placed }: PlacedRun, caller: RunCaller) {
+    this.#folder = folder;
+    this.#caller = caller;
+    this.#steering = new Steering(placed.control, placed.request);
+    this.#plan = { ...placed, notice: caller.notice, signal: AbortSignal.any([caller.signal, this.#steering.stopped]) };
+  }
+
+  /** However it ends, nothing is left running. The caller then closes the owner's socket. */
+  async execute(): Promise<number> {
+    const { settings, notice } = this.#plan;
+    // The timer fires while the engine answers its first calls, and so before any container is made.
+    const guard = setTimeout().then(() => cleanUpIfKilled(this.#folder, settings));
+    const othersCleaned = cleanUpAbandoned(this.#folder.record?.engine, settings, notice);
+    let exit = EXIT_POSTERN;
+    try {
+      await this.#planParts();
+      const host = await this.#openHost();
+      exit = await this.#serve(host);
+      return exit;
+    } finally {
+      await this.#end(exit);
+      await Promise.all([othersCleaned, guard.then((callOff) => callOff())]);
+    }
+  }
+
+  async #planParts(): Promise<void> {
+    const { options, settings, notice } = this.#plan;
+    if (options.agent !== undefined) checkIsolated(settings.runner);
+    markWritable(settings.workspace);
+    this.#parts = await planParts(this.#plan);
+    if (settings.runner !== "local") return;
+    notice("the local runner gives no isolation: the command runs as a plain process, with this machine's network");
+  }
+
+  async #openHost(): Promise<Host> {
+    const { settings, notice, signal } = this.#plan;
+    const hostSettings: Settings = { ...settings, mailbox: this.#folder.mailbox, egress: undefined };
+    for (const part of this.#parts) Object.assign(hostSettings, await part.prepare?.(this.#folder));
+    this.#host = openHost(hostSettings, { notice, signal });
+    return this.#host;
+  }
+
+  /** The engine starts the sandbox and the parts while this process loads the watcher. */
+  async #serve(host: Host): Promise<number> {
+    const { request, signal } = this.#plan;
+    const { label } = this.#folder.record as RunRecord;
+    const sandboxes = await host.start(label);
+    // Only now, since a starting host removes all that carries the label.
+    const partsStarted = Promise.all(this.#parts.map(async (part) => part.start?.(host, label)));
+    partsStarted.catch(debugFailure("starting a run's parts"));
+    // Any other request is the watcher's to refuse.
+    if (host.profiles.has(request.profile ?? "") && home.optional().safeParse(request.home).success) {
+      sandboxes.startAhead(host.kindOf(request));
+    }
+    // Loading blocks this thread, so the calls that create the containers go out first.
+    await setImmediate();
+    const { withOwnWatcher } = await import("./own-watcher.ts");
+    return withOwnWatcher(host, { observers: this.#caller.observers ?? [] }, async (launcher) => {
+      await partsStarted;
+      signal.throwIfAborted();
+      return this.#follow(await this.#submit(host, launcher), launcher);
+    });
+  }
+
+  async #submit(host: Host, launcher: Launcher): Promise<Exchange> {
+    // The launcher cannot outlive this watcher, and a lease would only expire under Ctrl-Z.
+    const request = { ...this.#plan.request, ...this.#caller.fieldsFor?.(host), leaseMs: undefined };
+    const exchange = await launcher.submit(request);
+    this.#folder.update({ request: exchange.n });
+    this.#steering.submitted(exchange);
+    return exchange;
+  }
+
+  /** A part that cannot join the sandbox ends the command. */
+  async #follow(exchange: Exchange, launcher: Launcher): Promise<number> {
+    const ended = this.#caller.follow(exchange, launcher).finally(() => {
+      this.#steering.answered();
+      void this.#stopParts();
+    });
+    const joined = Promise.all(this.#parts.map(async (part) => part.join?.(launcher, { sandbox: exchange.n })));
+    try {
+      return await Promise.race([ended, joined.then(() => ended)]);
+    } catch (error) {
+      exchange.control({ action: "abort" });
+      await ended.catch(debugFailure("following an aborted command"));
+      throw error;
+    }
+  }
+
+  #stopParts(): Promise<void> {
+    this.#partsStopped ??= endParts(this.#parts, (part) => part.stop?.(), this.#plan.notice);
+    return this.#partsStopped;
+  }
+
+  async #end(exit: number): Promise<void> {
+    const { control, notice } = this.#plan;
+    await Promise.all([this.#host?.close(), this.#stopParts()]);
+    await endParts(this.#parts, (part) => part.summary?.(), notice);
+    // Before the folder is free, when the socket's path could be another run's.
+    control.stopListening();
+    this.#folder.close(exit);
+  }
+}
+
+/** Makes a run's folder, which takes its name. */
+export function createFolder(request: RunInput, name: string | undefined, settings: RunSettings): RunFolder {
+  const { state, root, runner, workspace } = settings;
+  const engine = runner === "local" ? undefined : findEndpoint(process.env).url;
+  const argv = maskCommand(shownCommand(request.argv));
+  return RunFolder.create({ name, state, root, engine, workspace: realPath(workspace), argv });
+}
+
+/** `postern run` in this process: a host, the parts that the plan asks for, and one request. */
+export async function run(request: RunInput, options: RunOptions, caller: RunCaller): Promise<number> {
+  const settings = runSettings(options);
+  const folder = createFolder(request, undefined, settings);
+  const control = new ControlServer().listenIn(folder.path);
+  return new Run({ request, options, settings, folder, control }, caller).execute().finally(() => control.close());
+}

@@ -1,0 +1,36 @@
+import type { Launcher } from "@postern/client";
+import type { Host } from "@postern/host";
+import type { RunInput } from "@postern/protocol";
+import type { Settings } from "@postern/settings";
+import type { ControlServer } from "../control/control-server.ts";
+import type { RunOptions } from "../run-options.ts";
+import type { RunSettings } from "../run-settings.ts";
+import type { SandboxAddress } from "./find-runs.ts";
+import type { RunFolder } from "./run-folder.ts";
+
+/** What is known of a run before anything is made for it. */
+export interface RunPlan {
+  request: RunInput;
+  options: RunOptions;
+  settings: RunSettings;
+  /** Where a part takes requests from the user's other commands. */
+  control: ControlServer;
+  /** The way to the user. A named run's process has no terminal, so nothing writes to stderr by itself. */
+  notice(message: string): void;
+  /** Asks a run that is still starting to give up. */
+  signal: AbortSignal;
+}
+
+/** Something that lives as long as a run. The steps come in this order, and an error in the first three ends the run. */
+export interface RunPart {
+  /** The run has its folder, and no host yet. What this returns is laid over the host's settings. */
+  prepare?(folder: RunFolder): Partial<Settings> | undefined | Promise<Partial<Settings> | undefined>;
+  /** Runs while the sandbox starts, and the command waits for it. Containers are to carry `label`. */
+  start?(host: Host, label: string): unknown;
+  /** The command's request is out. A request with `sandbox` in it waits for that sandbox, and ends with it. */
+  join?(launcher: Launcher, sandbox: SandboxAddress): unknown;
+  /** The command has ended, or will never start. Called once, whichever earlier steps were. */
+  stop?(): unknown;
+  /** No sandbox is left, and the folder is still there. Gives the run's closing lines. */
+  summary?(): string[] | Promise<string[]>;
+}

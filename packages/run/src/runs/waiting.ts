@@ -1,0 +1,71 @@
+import { basename } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { codeOf, PosternError, quote, steadyMs, tolerate } from "@postern/protocol";
+import { fateOf } from "@postern/system";
+import { ACKNOWLEDGE_MS, ask, type ControlRequest } from "../control/ask.ts";
+import type { RunFolder } from "./run-folder.ts";
+import type { RunState } from "./run-record.ts";
+
+const REDIAL_MS = 25;
+const TELL_AFTER_MS = 3000;
+
+export type Notice = (message: string) => void;
+
+interface Wait {
+  /** A request that the run's process holds until the wait is over, or until it ends. */
+  request: ControlRequest;
+  isOver(state: RunState | undefined): boolean;
+  /** Ends the line that is given after `tellAfterMs`. */
+  forWhat: string;
+  tellAfterMs: number;
+}
+
+/** Whether the run's process took the request. Nobody does while that is only coming up, or once it is killed. */
+const isHeard = (folder: RunFolder, request: ControlRequest): Promise<boolean> =>
+  ask(folder.socket, request).then(
+    () => true,
+    (error) => codeOf(error) === "interrupted" || (tolerate("not_found", "unsupported")(error) ?? false),
+  );
+
+/** A run that is `ending` has no socket, and one whose process cannot be asked becomes `lost` when its beat stops. */
+const shouldListen = ({ state, record }: RunFolder): boolean =>
+  state === "starting" || (state === "running" && fateOf(record?.process) === "alive");
+
+/** Gives the folder as it is at the end. Throws `timeout` when the run's process does not answer. */
+async function wait(folder: RunFolder, { request, isOver, forWhat, tellAfterMs }: Wait, notice?: Notice) {
+  const name = folder.record?.name ?? basename(folder.path);
+  const reminder = setTimeout(() => notice?.(`waiting for ${name} to ${forWhat}`), tellAfterMs);
+  let heardAt = steadyMs();
+  try {
+    for (let pauseMs = 0; ; pauseMs = REDIAL_MS) {
+      const now = folder.reread();
+      if (folder.replaced) return folder;
+      if (isOver(now.state)) return now;
+      await sleep(pauseMs);
+      if (await isHeard(folder, request)) heardAt = steadyMs();
+      else if (now.damaged) return now;
+      else if (steadyMs() - heardAt > ACKNOWLEDGE_MS && shouldListen(now)) {
+        const wayOut = `if it is gone, delete ${quote(folder.path)}`;
+        throw new PosternError("timeout", `the process of ${name} does not answer: ${wayOut}`);
+      }
+    }
+  } finally {
+    clearTimeout(reminder);
+  }
+}
+
+const hasEnded = (state: RunState | undefined): boolean => state === "ended" || state === "lost";
+
+/** Resolves once a run's command has been sent, or the run is over. */
+export function untilStarted(folder: RunFolder, notice?: Notice): Promise<RunFolder> {
+  const isOver = (state: RunState | undefined) => state === "running" || hasEnded(state);
+  const forWhat = folder.state === "ending" ? "be cleaned up" : "start";
+  return wait(folder, { request: { op: "started" }, isOver, forWhat, tellAfterMs: TELL_AFTER_MS }, notice);
+}
+
+/** Resolves once a run's process has cleaned up or died. With `graceMs`, it is first asked to stop its command. */
+export function untilOver(folder: RunFolder, notice?: Notice, graceMs?: number): Promise<RunFolder> {
+  const request = graceMs === undefined ? { op: "ended" } : { op: "stop", graceMs };
+  const tellAfterMs = (graceMs ?? 0) + TELL_AFTER_MS;
+  return wait(folder, { request, isOver: hasEnded, forWhat: "clean up and end", tellAfterMs }, notice);
+}
