@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { noDocker, unless } from "../rig/engines.js";
@@ -143,11 +143,10 @@ test("when root runs Postern on another user's repository, all that comes home i
 describe("with a current git on the host", () => {
   skipAll(noCurrentGit());
 
-  test("a reftable repository works under the image's older git, and the commondir of release 0.1.0 goes", async () => {
-    const setUp = `export GIT_DEFAULT_REF_FORMAT=reftable; ${FIRST_COMMIT}; echo ./ >.git/commondir`;
-    const { project, user, inside } = await repository(setUp, WITH_CURRENT_GIT);
+  test("a reftable repository works under the image's older git", async () => {
+    const setUp = `export GIT_DEFAULT_REF_FORMAT=reftable; ${FIRST_COMMIT}`;
+    const { user, inside } = await repository(setUp, WITH_CURRENT_GIT);
     expect(await inside(`git checkout -qb topic; ${COMMIT}`)).toEqual(quietly());
-    expect(existsSync(join(project.work, ".git/commondir"))).toBe(false);
     expect(await user("git status -sb; git commit -q --allow-empty -m next")).toBe("## topic");
     expect(await inside("git log --format=%s")).toEqual(quietly("next\ninside\nfirst"));
   });

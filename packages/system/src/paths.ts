@@ -19,7 +19,7 @@ export const isWithin = (folder: string, path: string): boolean =>
 
 /** The path with every link resolved, also when its end does not exist yet. */
 export const realPath = (path: string): string =>
-  existsSync(path) ? realpathSync(path) : join(realPath(dirname(path)), basename(path));
+  existsSync(path) ? realpathSync.native(path) : join(realPath(dirname(path)), basename(path));
 
 /** The nearest folder with a `.git`. As in git, another owner's or another disk's does not count. */
 export function findTop(workspace: string): string | undefined {

@@ -21,8 +21,8 @@ function listing(runs: RunListing[]): string {
 }
 
 export async function diff(flags: DiffOptions & { list?: boolean }): Promise<number> {
-  if (flags.list) return print(listing(await listRuns(flags))).then(() => 0);
-  const { lines, notes } = await diffRun(flags);
+  if (flags.list) return print(listing(await listRuns({ ...flags, notice: say }))).then(() => 0);
+  const { lines, notes } = await diffRun({ ...flags, notice: say });
   const printer = new Printer(process.stdout);
   for (const { kind, text } of lines) {
     printer.add(`${STYLES[kind] ? paint(process.stdout, STYLES[kind], text) : text}\n`);
@@ -35,7 +35,7 @@ export async function diff(flags: DiffOptions & { list?: boolean }): Promise<num
 }
 
 export async function undo(flags: UndoOptions): Promise<number> {
-  const { lines, refusals } = await undoRun(flags);
+  const { lines, refusals } = await undoRun({ ...flags, notice: say });
   if (lines.length > 0) await print(lines.join("\n"));
   refusals.forEach(say);
   return refusals.length > 0 ? EXIT_REFUSED : 0;

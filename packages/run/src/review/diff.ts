@@ -1,8 +1,8 @@
 import { printable } from "@postern/protocol";
 import { type Change, type Entry, type Objects, patchOf } from "@postern/work-tree";
-import type { Outcome } from "./outcome.ts";
 import { chooseOutcome, type ReviewOptions } from "./recorded-runs.ts";
 import { isRunByHost } from "./run-by-host.ts";
+import type { Outcome } from "./store.ts";
 import { caveats } from "./summary.ts";
 import { counted, historyLines, isFolderOnly, nameOf, shown, statusOf, worthListing } from "./wording.ts";
 

@@ -1,13 +1,13 @@
 import { dirname, relative, resolve } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
-import { isWithin, realPath } from "@postern/settings";
+import { isWithin, markWritable, realPath } from "@postern/system";
 import { isUnder, type TreePath, toTreePath } from "@postern/work-tree";
-import type { Outcome } from "./outcome.ts";
 import { finishKilledRuns, readOutcome } from "./recording.ts";
-import { isRunning, type RecordedRun, Store } from "./store.ts";
+import type { Outcome } from "./store.ts";
+import { isRunning, type RecordedRun, Store, type Waiting } from "./store.ts";
 
 /** Which recorded run is meant, and which of its changes. */
-export interface ReviewOptions {
+export interface ReviewOptions extends Waiting {
   /** The work tree, or a folder in it. The current folder by default. */
   workspace?: string | undefined;
   /** A run's id, name or branch. The last run by default. */
@@ -17,12 +17,13 @@ export interface ReviewOptions {
 }
 
 /** The runs of the nearest work tree that has any, the last one first. */
-async function recordedRuns({ workspace = "." }: ReviewOptions): Promise<RecordedRun[]> {
+async function recordedRuns({ workspace = ".", notice }: ReviewOptions): Promise<RecordedRun[]> {
   const start = realPath(resolve(workspace));
   for (let folder = start; folder !== "/"; folder = dirname(folder)) {
-    await finishKilledRuns(folder);
-    const runs = Store.of(folder).runs();
-    if (runs.length > 0) return runs;
+    if (Store.of(folder).runs().length === 0) continue;
+    markWritable(folder);
+    await finishKilledRuns(folder, { notice });
+    return Store.of(folder).runs();
   }
   const wayOut = "postern run records one with --agent or --snapshot";
   throw new PosternError("not_found", `no run is recorded for ${quote(start)}: ${wayOut}`);
@@ -54,7 +55,7 @@ export async function chooseOutcome(options: ReviewOptions): Promise<Outcome> {
   const runs = await recordedRuns(options);
   const run = runs.find(({ id, name, branch }) => wanted === undefined || [id, name, branch].includes(wanted));
   if (!run) throw new PosternError("not_found", `no recorded run is ${quote(wanted ?? "")}: see postern diff --list`);
-  const outcome = await readOutcome(run);
+  const outcome = await readOutcome(run, options);
   if (paths.length === 0) return outcome;
 
   const chosen = paths.map((path) => {

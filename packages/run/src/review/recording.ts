@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { rmSync } from "node:fs";
-import { ownIdentity } from "@postern/host";
-import { codeOf } from "@postern/protocol";
+import { codeOf, debugFailure } from "@postern/protocol";
+import { ownIdentity } from "@postern/system";
 import {
   compareSnapshots,
   type History,
@@ -13,8 +13,8 @@ import {
   saveSnapshot,
   takeSnapshot,
 } from "@postern/work-tree";
-import type { Outcome } from "./outcome.ts";
-import { isRunning, lastActive, type RecordedRun, Store, VERSION } from "./store.ts";
+import type { Outcome } from "./store.ts";
+import { isRunning, lastActive, type RecordedRun, Store, type Waiting } from "./store.ts";
 import { closingLines } from "./summary.ts";
 
 export type RunFacts = Pick<RecordedRun, "name" | "command" | "workspace" | "tree" | "branch" | "gitDir">;
@@ -35,7 +35,10 @@ async function look(store: Store, run: RecordedRun): Promise<[Snapshot, History 
   const { tree, before, gitDir, position } = run;
   const snapshot = await takeSnapshot(tree, objects, { previous: loadSnapshot(objects, before) });
   // The files can still be undone when the repository has gone.
-  const history = gitDir && position && historySince(gitDir, position, store.fileOf(run, "index")).catch(() => {});
+  const history =
+    gitDir &&
+    position &&
+    historySince(gitDir, position, store.fileOf(run, "index")).catch(debugFailure("reading what a run did in git"));
   return [snapshot, (await history) || undefined];
 }
 
@@ -54,13 +57,14 @@ const wasKilled = (run: RecordedRun): boolean => !run.after && !isRunning(run);
 
 async function closeKilled(store: Store): Promise<void> {
   // One whose tree has gone stays open until it expires.
-  for (const run of store.runs().filter(wasKilled)) await close(store, run, true).catch(() => {});
+  for (const run of store.runs().filter(wasKilled))
+    await close(store, run, true).catch(debugFailure("closing a killed run"));
 }
 
 /** Records the end of the work tree's runs whose process died. The sooner, the fewer later edits count as theirs. */
-export async function finishKilledRuns(workspace: string): Promise<void> {
+export async function finishKilledRuns(workspace: string, waiting?: Waiting): Promise<void> {
   const store = Store.of(workspace);
-  if (store.runs().some(wasKilled)) await store.locked(() => closeKilled(store));
+  if (store.runs().some(wasKilled)) await store.locked(() => closeKilled(store), waiting);
 }
 
 async function snapshotNow(store: Store, tree: string, signal: AbortSignal | undefined): Promise<Snapshot> {
@@ -77,34 +81,37 @@ async function snapshotNow(store: Store, tree: string, signal: AbortSignal | und
 }
 
 /** Records the tree and the repository as they are before a run. */
-export function beginRun(facts: RunFacts, signal?: AbortSignal): Promise<{ run: RecordedRun; snapshot: Snapshot }> {
+export function beginRun(facts: RunFacts, waiting: Waiting = {}): Promise<{ run: RecordedRun; snapshot: Snapshot }> {
   const store = Store.of(facts.workspace);
   const { tree, gitDir, branch } = facts;
   const id = randomBytes(3).toString("hex");
   return store.locked(async () => {
     await closeKilled(store);
-    const taking = snapshotNow(store, tree, signal);
+    const taking = snapshotNow(store, tree, waiting.signal);
     const reading = gitDir ? readPosition(gitDir, branch, store.fileOf({ id }, "index")) : undefined;
     // With no git, or a repository that it cannot read, the files are still recorded.
-    const [snapshot, position] = await Promise.all([taking, reading?.catch(() => undefined)]).catch((error) => {
+    const [snapshot, position] = await Promise.all([
+      taking,
+      reading?.catch(debugFailure("reading where git stands")),
+    ]).catch((error) => {
       store.forget({ id });
       throw error;
     });
     const before = saveSnapshot(store.objects, snapshot);
-    const run = { version: VERSION, id, ...facts, process: ownIdentity(), startedAt: Date.now(), before, position };
+    const run = { id, ...facts, process: ownIdentity(), startedAt: Date.now(), before, position };
     store.save(run);
     return { run, snapshot };
-  }, signal);
+  }, waiting);
 }
 
 /** Records them again, once no sandbox of the run is left. */
-export function endRun(run: RecordedRun): Promise<RecordedRun> {
+export function endRun(run: RecordedRun, waiting?: Waiting): Promise<RecordedRun> {
   const store = Store.of(run.workspace);
-  return store.locked(() => close(store, run, false));
+  return store.locked(() => close(store, run, false), waiting);
 }
 
-export async function readOutcome(run: RecordedRun): Promise<Outcome> {
+export async function readOutcome(run: RecordedRun, waiting?: Waiting): Promise<Outcome> {
   const store = Store.of(run.workspace);
   if (run.after) return outcomeOf(store, run, loadSnapshot(store.objects, run.after), run.history);
-  return outcomeOf(store, run, ...(await store.locked(() => look(store, run))));
+  return outcomeOf(store, run, ...(await store.locked(() => look(store, run), waiting)));
 }

@@ -1,6 +1,7 @@
+import { utimes } from "node:fs/promises";
 import type { Launcher } from "@postern/client";
 import type { Host } from "@postern/host";
-import { codeOf, messageOf, PosternError } from "@postern/protocol";
+import { codeOf, debugFailure, messageOf, PosternError } from "@postern/protocol";
 import { isLeftOutByRule, omissionsOf } from "@postern/work-tree";
 import type { RunPart, RunPlan } from "../run-part.ts";
 import { beginRun, endRun } from "./recording.ts";
@@ -9,12 +10,15 @@ import { expireSnapshots } from "./stores.ts";
 import { subjectOf } from "./subject.ts";
 import { shown, some } from "./wording.ts";
 
+const RENEW_MS = 5000;
+
 /** Takes a snapshot before a run's command starts and another after it, and says what differs. */
 export class ReviewPart implements RunPart {
   readonly #plan: RunPlan;
   readonly #stopper = new AbortController();
   #begun: Promise<RecordedRun | undefined> | undefined;
   #joined = false;
+  #renewal: NodeJS.Timeout | undefined;
 
   constructor(plan: RunPlan) {
     this.#plan = plan;
@@ -36,13 +40,14 @@ export class ReviewPart implements RunPart {
   }
 
   async summary(): Promise<string[]> {
-    const begun = await this.#begun?.catch(() => undefined);
+    const begun = await this.#begun?.catch(debugFailure("beginning a run's record"));
+    clearInterval(this.#renewal);
     if (!begun) return [];
     if (!this.#joined) {
       Store.of(begun.workspace).forget(begun);
       return [];
     }
-    const { id, summary = [] } = await endRun(begun).catch((error) => {
+    const { id, summary = [] } = await endRun(begun, { notice: this.#plan.notice }).catch((error) => {
       const wayOut = "mend that, and postern diff or postern undo records it";
       throw new PosternError("interrupted", `the end of the run was not recorded (${messageOf(error)}): ${wayOut}`);
     });
@@ -57,7 +62,10 @@ export class ReviewPart implements RunPart {
     const subject = await subjectOf(host, request);
     try {
       const command = options.agent ?? request.argv[0] ?? "";
-      const { run, snapshot } = await beginRun({ name: options.name, command, ...subject }, signal);
+      const { run, snapshot } = await beginRun({ name: options.name, command, ...subject }, { signal, notice });
+      const record = Store.of(run.workspace).fileOf(run, "json");
+      const renew = () => utimes(record, new Date(), new Date()).catch(debugFailure("renewing a run's record"));
+      this.#renewal = setInterval(renew, RENEW_MS).unref();
       const missing = omissionsOf(snapshot).filter(([, reason]) => !isLeftOutByRule(reason));
       const names = missing.map(([path, reason]) => `${shown(path)} (${reason})`);
       if (names.length > 0) notice(`the snapshot leaves out ${some(names)}, so changes there cannot be undone`);

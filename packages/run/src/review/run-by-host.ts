@@ -1,3 +1,4 @@
+import { debugFailure } from "@postern/protocol";
 import { type Change, type Objects, textOf } from "@postern/work-tree";
 
 /** Files that a shell, an editor, a build, CI or an agent on the host acts on, often without being asked to. */
@@ -22,8 +23,8 @@ function scriptsOf(objects: Objects, entry: Change["after"]): string | undefined
   if (entry.kind !== "file" || !entry.id || entry.size > MOST_MANIFEST_BYTES) return undefined;
   try {
     return JSON.stringify(JSON.parse(new TextDecoder().decode(objects.get(entry.id))).scripts ?? {});
-  } catch {
-    return undefined;
+  } catch (error) {
+    return debugFailure("reading a package's scripts")(error);
   }
 }
 

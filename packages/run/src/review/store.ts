@@ -1,46 +1,69 @@
 import { createHash } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, rmSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
-import { fateOf, type ProcessIdentity } from "@postern/host";
-import { codeOf, PosternError, quote } from "@postern/protocol";
-import { userFolder } from "@postern/settings";
-import { type GitPosition, type History, Objects } from "@postern/work-tree";
-import { withLock } from "./lock.ts";
+import { fateOf, readStoredIfWhole, userFolder, withLock, writeStored } from "@postern/system";
+import { type Change, GitPosition, History, Objects } from "@postern/work-tree";
+import * as z from "zod";
 
-export const VERSION = 1;
+/** How long a run counts as going when its process cannot be asked, and it has not renewed its record. */
+const SILENCE_MS = 30_000;
 
 /** A run that was recorded. It has a snapshot from before it, and one from after it once it has ended. */
-export interface RecordedRun {
-  version: number;
-  id: string;
-  name?: string | undefined;
+const RecordedRun = z.object({
+  id: z.string(),
+  name: z.string().optional(),
   /** The agent or the program, without arguments, which may hold secrets. */
-  command: string;
-  workspace: string;
+  command: z.string(),
+  workspace: z.string(),
   /** The folder that was recorded: the work tree, or the private checkout of `branch`. */
-  tree: string;
-  branch?: string | undefined;
+  tree: z.string(),
+  branch: z.string().optional(),
   /** In the journal. */
-  session?: string;
-  process?: ProcessIdentity | undefined;
-  startedAt: number;
-  before: string;
+  session: z.string().optional(),
+  process: z.object({ pid: z.number(), world: z.string(), started: z.string() }).optional(),
+  startedAt: z.number(),
+  before: z.string(),
   /** Found before the run, so never one that the run made. */
-  gitDir?: string | undefined;
-  position?: GitPosition | undefined;
-  endedAt?: number;
-  after?: string;
-  history?: History | undefined;
+  gitDir: z.string().optional(),
+  position: GitPosition.optional(),
+  endedAt: z.number().optional(),
+  after: z.string().optional(),
+  history: History.optional(),
   /** Its process died, and another recorded the end. */
-  killed?: boolean;
+  killed: z.boolean().optional(),
   /** Its closing lines. */
-  summary?: string[];
+  summary: z.array(z.string()).optional(),
+});
+export type RecordedRun = z.infer<typeof RecordedRun>;
+
+const RECORD = { what: "the record of a run's snapshots", version: 1, schema: RecordedRun };
+
+/** What a run did, or has done so far. */
+export interface Outcome {
+  run: RecordedRun;
+  store: Store;
+  changes: Change[];
+  history: History | undefined;
+  /** The runs that worked on the same tree meanwhile, whose changes cannot be told from this one's. */
+  alongside: RecordedRun[];
 }
 
 export const snapshotsFolder = (): string => join(userFolder("STATE"), "snapshots");
 
-export const isRunning = (run: RecordedRun): boolean => !run.after && fateOf(run.process) === "alive";
+export function isRunning(run: RecordedRun): boolean {
+  const fate = run.after ? "dead" : fateOf(run.process);
+  if (fate !== "unknown") return fate === "alive";
+  const renewed = statSync(Store.of(run.workspace).fileOf(run, "json"), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  return Date.now() - renewed < SILENCE_MS;
+}
+
 export const lastActive = (run: RecordedRun): number => run.endedAt ?? run.startedAt;
+
+/** How a wait for the store's lock is ended, and announced. */
+export interface Waiting {
+  signal?: AbortSignal | undefined;
+  notice?: ((message: string) => void) | undefined;
+}
 
 /** The recorded runs of one work tree, and the files that they share. It holds secrets, so only the user can enter it. */
 export class Store {
@@ -69,21 +92,21 @@ export class Store {
   }
 
   /** Whatever writes to the store, or to the tree from it, does so in here. */
-  locked<T>(work: () => T | Promise<T>, signal?: AbortSignal): Promise<T> {
+  locked<T>(work: () => T | Promise<T>, waiting?: Waiting): Promise<T> {
     mkdirSync(userFolder("STATE"), { recursive: true });
-    return withLock(join(this.path, "locks"), work, signal);
+    return withLock(join(this.path, "locks"), work, waiting);
   }
 
   /** The one that was active last comes first. */
   runs(): RecordedRun[] {
     const names = existsSync(this.#runs) ? readdirSync(this.#runs).filter((name) => name.endsWith(".json")) : [];
-    return names.flatMap((name) => this.#read(name) ?? []).sort((one, other) => lastActive(other) - lastActive(one));
+    return names
+      .flatMap((name) => readStoredIfWhole(RECORD, join(this.#runs, name)) ?? [])
+      .sort((one, other) => lastActive(other) - lastActive(one));
   }
 
   save(run: RecordedRun): void {
-    const file = this.fileOf(run, "json");
-    writeFileSync(`${file}.new`, JSON.stringify(run), { mode: 0o600 });
-    renameSync(`${file}.new`, file);
+    writeStored(RECORD, this.fileOf(run, "json"), run, { fsync: false });
   }
 
   forget(run: Pick<RecordedRun, "id">): void {
@@ -94,19 +117,5 @@ export class Store {
   fileOf({ id }: Pick<RecordedRun, "id">, ending: "json" | "index"): string {
     mkdirSync(this.#runs, { recursive: true, mode: 0o700 });
     return join(this.#runs, `${id}.${ending}`);
-  }
-
-  #read(name: string): RecordedRun | undefined {
-    const file = join(this.#runs, name);
-    let run: RecordedRun;
-    try {
-      run = JSON.parse(readFileSync(file, "utf8"));
-    } catch (error) {
-      // It has just expired, or a power cut left it empty.
-      if (codeOf(error) === "ENOENT" || error instanceof SyntaxError) return undefined;
-      throw error;
-    }
-    if (run.version === VERSION) return run;
-    throw new PosternError("unsupported", `${quote(file)} is from a newer Postern: upgrade, or delete that file`);
   }
 }

@@ -1,5 +1,6 @@
 import { readdirSync, rmdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { tolerate } from "@postern/protocol";
 import { keepSnapshots } from "@postern/work-tree";
 import { isRunning, lastActive, type RecordedRun, Store } from "./store.ts";
 
@@ -44,8 +45,9 @@ async function forget(store: Store, choose: (runs: RecordedRun[]) => RecordedRun
   });
   try {
     if (emptied) for (const path of [join(store.path, "locks"), store.path]) rmdirSync(path);
-  } catch {
-    // A new run has come to use it.
+  } catch (error) {
+    // A new run has come to use it, or another process has removed it.
+    tolerate("ENOTEMPTY", "EEXIST", "ENOENT")(error);
   }
   return emptied;
 }

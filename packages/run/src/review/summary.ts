@@ -1,7 +1,7 @@
 import { printable } from "@postern/protocol";
 import { isRecorded } from "@postern/work-tree";
-import type { Outcome } from "./outcome.ts";
 import { isRunByHost } from "./run-by-host.ts";
+import type { Outcome } from "./store.ts";
 import { historyLines, nameOf, some, statusOf, worthListing } from "./wording.ts";
 
 const MOST_RISKS_NAMED = 20;

@@ -64,7 +64,7 @@ export async function undoRun(options: UndoOptions): Promise<UndoReport> {
     const files = restore(tree, store.objects, redo ? changes.filter(isRecorded).map(swapped) : changes);
     const git = gitDir && history ? await restoreHistory(gitDir, history, { run: id, redo }) : undefined;
     return report(redo ? "redid" : "undid", files, git);
-  });
+  }, options);
 
   const opposite = `postern undo${redo ? "" : " --redo"} --run ${id}${paths.length > 0 ? " with the same paths" : ""}`;
   if (lines.length > 0) {

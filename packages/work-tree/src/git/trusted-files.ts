@@ -1,16 +1,7 @@
 import { createHash } from "node:crypto";
-import {
-  type Dirent,
-  existsSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  realpathSync,
-  type Stats,
-  statSync,
-} from "node:fs";
-import { basename, dirname, join } from "node:path";
-import writeFileAtomic from "write-file-atomic";
+import { type Dirent, existsSync, readdirSync, readFileSync, type Stats, statSync } from "node:fs";
+import { join } from "node:path";
+import { debugFailure } from "@postern/protocol";
 
 const MAX_SMALL_BYTES = 16 * 1024 * 1024;
 
@@ -25,20 +16,12 @@ export function isFresh({ ctimeMs }: Stats): boolean {
 export const digest = (content: string | Uint8Array): string =>
   createHash("sha1").update(content).digest("hex").slice(0, 16);
 
-/** Whether `path` is `folder` or lies beneath it. Both are normalised. */
-export const isWithin = (folder: string, path: string): boolean =>
-  path === folder || path.startsWith(folder === "/" ? "/" : `${folder}/`);
-
-/** The path with every link resolved, also when its end does not exist yet. */
-export const realPath = (path: string): string =>
-  existsSync(path) ? realpathSync(path) : join(realPath(dirname(path)), basename(path));
-
 /** Undefined for whatever cannot be reached. */
 export function statOf(path: string): Stats | undefined {
   try {
     return statSync(path, { throwIfNoEntry: false });
-  } catch {
-    return undefined;
+  } catch (error) {
+    return debugFailure("looking at a file of git's")(error);
   }
 }
 
@@ -51,9 +34,9 @@ export function readSmall(path: string): string {
 export function entriesOf(folder: string): Dirent[] {
   try {
     return existsSync(folder) ? readdirSync(folder, { withFileTypes: true }) : [];
-  } catch {
+  } catch (error) {
     // Git removes a folder as soon as it is empty.
-    return [];
+    return debugFailure("listing a folder of git's")(error) ?? [];
   }
 }
 
@@ -63,17 +46,3 @@ export const foldersIn = (folder: string): string[] =>
     .map((entry) => join(folder, entry.name));
 
 export const foldersBeneath = (folder: string): string[] => [folder, ...foldersIn(folder).flatMap(foldersBeneath)];
-
-export function readJson<T>(path: string): T | undefined {
-  try {
-    return JSON.parse(readFileSync(path, "utf8"));
-  } catch {
-    // A power cut can leave it empty, and each reader can start afresh.
-    return undefined;
-  }
-}
-
-export function writeJson(path: string, value: unknown): void {
-  mkdirSync(dirname(path), { recursive: true });
-  writeFileAtomic.sync(path, JSON.stringify(value), { fsync: false });
-}

@@ -1,12 +1,11 @@
 import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { PosternError, quote } from "@postern/protocol";
+import { debugFailure, PosternError, quote } from "@postern/protocol";
 import { Discovery } from "./folders/discovery.ts";
-import { type GitLayout, privateLayout } from "./folders/layout.ts";
-import { type About, type GitContext, Places, storeOf, VERSION } from "./folders/places.ts";
+import { type GitLayout, privateLayout, readOnlyLayout } from "./folders/layout.ts";
+import { type GitContext, Places, readAbout, storeOf, VERSION } from "./folders/places.ts";
 import { PrivateFolder } from "./folders/private-folder.ts";
-import { readOnlyLayout } from "./folders/read-only-layout.ts";
 import { listPrivateFolders } from "./folders/stored-folders.ts";
 import { SuspectWatch } from "./folders/suspect-watch.ts";
 import { UsageMarks } from "./folders/usage-marks.ts";
@@ -14,7 +13,7 @@ import { type Location, Unusable } from "./repository/locate.ts";
 import { Survey } from "./repository/survey.ts";
 import type { Side } from "./sync/baseline.ts";
 import { checkBranchName } from "./sync/checkout.ts";
-import { digest, readJson } from "./trusted-files.ts";
+import { digest } from "./trusted-files.ts";
 
 /** Which private git folder a sandbox gets. */
 export interface GitChoice {
@@ -31,7 +30,7 @@ export interface GitPlan extends GitLayout {
 }
 
 /** A sandbox's time at work. Nothing here rejects. */
-export interface GitVisit {
+export interface GitSession {
   /** Resolves once what these sides have done so far is on the other. */
   settle(...sides: Side[]): Promise<unknown>;
   /** `ended` resolves once nothing of the sandbox runs. With none, the sandbox goes on under the next watcher. */
@@ -39,7 +38,7 @@ export interface GitVisit {
 }
 
 /** What a sandbox's mounts keep from it, as paths in the work tree. */
-export interface Visitor {
+export interface SandboxView {
   hidden: string[];
   covered: string[];
   /** When it began, for one that has worked all along under another watcher. */
@@ -73,8 +72,8 @@ export class WorkTreeGit {
     this.#discovery.refuseLink();
     for (const { path, workspace, branch } of listPrivateFolders(this.#context.root)) {
       if (workspace !== this.#context.workspace || !new UsageMarks(join(path, "at-work")).hasMarks) continue;
-      const main = await this.#find().catch(() => undefined);
-      if (!main || main.gitDir !== readJson<About>(join(path, "about.json"))?.gitDir) continue;
+      const main = await this.#findUsable();
+      if (!main || main.gitDir !== readAbout(path)?.gitDir) continue;
       const folder = this.#folderAt(path, main, branch);
       if (await folder.settle(!folder.usage.othersAtWork)) folder.usage.forgetTheDead();
     }
@@ -82,7 +81,7 @@ export class WorkTreeGit {
 
   /** The user's git folder, unless there is none that can be trusted. */
   async gitDir(): Promise<string | undefined> {
-    return (await this.#find().catch(() => undefined))?.gitDir;
+    return (await this.#findUsable())?.gitDir;
   }
 
   /** Makes the branch, if it is new, and brings its checkout up to date. Returns the checkout and the user's git folder. */
@@ -131,11 +130,11 @@ export class WorkTreeGit {
   warmUp({ folder }: GitPlan, hidden: string[]): void {
     // The call that starts the sandbox goes out first.
     const warming = setImmediate().then(() => this.#folders.get(folder ?? "")?.warmUp(hidden));
-    void this.#track(warming.catch(() => {}));
+    void this.#track(warming.catch(debugFailure("filling a private git folder early")));
   }
 
   /** A sandbox with this plan is about to work. */
-  async enter(plan: GitPlan, { hidden, covered, since, orphanMs }: Visitor): Promise<GitVisit> {
+  async enter(plan: GitPlan, { hidden, covered, since, orphanMs }: SandboxView): Promise<GitSession> {
     const folder = plan.folder ? await this.#reopen(plan.folder) : undefined;
     await folder?.arrive(hidden, since !== undefined, orphanMs);
     const inUsersTree = plan.tree === this.#context.workspace;
@@ -143,7 +142,7 @@ export class WorkTreeGit {
     if (uncovered) this.#discovery.uncovered.arrive();
     const report = inUsersTree && this.#suspects.begin(covered, since);
     const leave = async (ended?: Promise<unknown>) => {
-      await ended?.catch(() => {});
+      await ended?.catch(debugFailure("waiting for a sandbox to end"));
       if (uncovered) this.#discovery.uncovered.depart(!ended);
       if (ended && orphanMs !== undefined) folder?.usage.durable.remove();
       await folder?.depart(!ended);
@@ -151,11 +150,11 @@ export class WorkTreeGit {
     };
     return {
       settle: async (...sides) => folder?.catchUp(...sides),
-      leave: (ended) => this.#track(leave(ended).catch(() => {})),
+      leave: (ended) => this.#track(leave(ended).catch(debugFailure("leaving a private git folder"))),
     };
   }
 
-  /** After every visit has been left. */
+  /** After every sandbox has left. */
   async close(): Promise<void> {
     await Promise.all(this.#pending);
     await this.#suspects.flush();
@@ -163,6 +162,10 @@ export class WorkTreeGit {
 
   #find(): Promise<Location | undefined> {
     return this.#discovery.find(this.#pending);
+  }
+
+  #findUsable(): Promise<Location | undefined> {
+    return this.#find().catch(debugFailure("finding the repository"));
   }
 
   #folderFor({ group, branch }: GitChoice, main: Location): PrivateFolder {
@@ -180,8 +183,8 @@ export class WorkTreeGit {
 
   async #reopen(path: string): Promise<PrivateFolder | undefined> {
     if (this.#folders.has(path)) return this.#folders.get(path);
-    const main = await this.#find().catch(() => undefined);
-    return main && this.#folderAt(path, main, readJson<About>(join(path, "about.json"))?.branch);
+    const main = await this.#findUsable();
+    return main && this.#folderAt(path, main, readAbout(path)?.branch);
   }
 
   #sayOnce(message: string): void {

@@ -1,38 +1,42 @@
 import { copyFileSync, existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { clip } from "@postern/protocol";
+import * as z from "zod";
 import { Git } from "../git/git.ts";
 
 const MOST_SUBJECTS = 3;
 
 /** Where a repository stands. */
-export interface GitPosition {
+export const GitPosition = z.object({
   /** The ref of the current branch, or the commit of a detached HEAD. */
-  head: string;
-  tips: Record<string, string>;
+  head: z.string(),
+  tips: z.record(z.string(), z.string()),
   /** The run has a checkout of its own, so `head` is its branch, and the user's HEAD and index are not its business. */
-  apart: boolean;
-}
+  apart: z.boolean(),
+});
+export type GitPosition = z.infer<typeof GitPosition>;
 
 /** How a branch, or a detached `HEAD`, moved. A side is absent where the branch was. */
-export interface Move {
-  ref: string;
-  before?: string | undefined;
-  after?: string | undefined;
+const Move = z.object({
+  ref: z.string(),
+  before: z.string().optional(),
+  after: z.string().optional(),
   /** How many commits were new to the repository's branches, and how many the branch lost. */
-  made: number;
-  dropped: number;
-  subjects: string[];
-}
+  made: z.number(),
+  dropped: z.number(),
+  subjects: z.array(z.string()),
+});
+export type Move = z.infer<typeof Move>;
 
 /** What a run did to the repository. */
-export interface History {
-  moves: Move[];
+export const History = z.object({
+  moves: z.array(Move),
   /** Absent for a run with a checkout of its own. */
-  head?: { before: string; after: string };
-  /** A path's lines from `ls-files --stage`, where they differ. */
-  index: [path: string, before: string, after: string][];
-}
+  head: z.object({ before: z.string(), after: z.string() }).optional(),
+  /** A path, and its lines from `ls-files --stage` before and after, where they differ. */
+  index: z.array(z.tuple([z.string(), z.string(), z.string()])),
+});
+export type History = z.infer<typeof History>;
 
 /** No command used here reads the work tree, but git would if it knew of one: writing an index can run filters. */
 export function gitOn(gitDir: string): Git {
@@ -100,7 +104,7 @@ async function indexChanges(gitDir: string, indexCopy: string): Promise<History[
 
 /**
  * What has happened to the branch that a run began on and the one that it ended on. Any other may have been moved by a
- * run beside it.
+ * run at the same time.
  */
 export async function historySince(gitDir: string, start: GitPosition, indexCopy: string): Promise<History> {
   const git = gitOn(gitDir);

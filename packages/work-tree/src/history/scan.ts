@@ -68,7 +68,7 @@ class Scan {
   #enter(path: TreePath, known: FolderRecord | undefined): FolderRecord | string | undefined {
     try {
       using folder = openInTree(this.#tree, path);
-      // Or a run could hide its edits by dropping a marker beside them.
+      // Or a run could hide its edits by dropping a marker next to them.
       if (path && !known && isMarkedAsBulk((name) => folder.stat(name))) return BULK;
       if (fstatSync(folder.fd).size > this.#limits.folderBytes) return OVER_BUDGET;
       return this.#record(folder, path, known);

@@ -1,5 +1,7 @@
 import { createHash } from "node:crypto";
 import { lstatSync, type Stats } from "node:fs";
+import { tolerate } from "@postern/protocol";
+import { GONE } from "@postern/system";
 import { onDisk, type TreePath } from "./names.ts";
 import { type FolderRecord, stampOf } from "./snapshot.ts";
 
@@ -36,7 +38,7 @@ export function isUnchanged(
     if (filesVouchedFor) return stampOf(all[0]) === stamp;
     if (files) for (const name of files.split("/")) all.push(lstatSync(onDisk(`${path}/${name}`)));
     return signatureOf(all) === signature;
-  } catch {
-    return false;
+  } catch (error) {
+    return tolerate(...GONE, "EACCES", "ENAMETOOLONG")(error) ?? false;
   }
 }

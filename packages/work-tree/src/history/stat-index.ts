@@ -3,6 +3,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { debugFailure } from "@postern/protocol";
 import { Git } from "../git/git.ts";
 import { childOf, type TreePath } from "./names.ts";
 import type { Objects } from "./objects.ts";
@@ -64,7 +65,7 @@ function emptyRepository(gitDir: string): Git {
     for (const name of ["objects", "refs"]) mkdirSync(join(gitDir, name), { recursive: true });
     writeFileSync(join(gitDir, "HEAD"), "ref: refs/heads/none\n");
   }
-  return new Git({ gitDir });
+  return new Git({ gitDir, ownConfig: true });
 }
 
 /** Gives a test of whether the index vouches for a folder's files. Without git, it vouches for none. */
@@ -80,7 +81,8 @@ export async function consultIndex(tree: string, objects: Objects, index: string
     const paths = listing.toString("latin1").split("\0").slice(0, -1);
     const changed = new Set(paths.map((path) => path.slice(0, Math.max(0, path.lastIndexOf("/")))));
     return (path: TreePath, folder: FolderRecord) => folder.indexed === true && !changed.has(path);
-  } catch {
+  } catch (error) {
+    debugFailure("asking git what has changed")(error);
     return none;
   }
 }

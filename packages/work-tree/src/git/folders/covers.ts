@@ -1,11 +1,12 @@
 import { dirname, join, relative } from "node:path";
-import { quote } from "@postern/protocol";
+import { debugFailure, quote } from "@postern/protocol";
+import { isWithin, realPath } from "@postern/system";
 import { GitFiles } from "../git-files.ts";
 import { formatConfig, parseConfig } from "../repository/config-file.ts";
 import { type Location, look } from "../repository/locate.ts";
 import { codeInWorkTree } from "../repository/work-tree-code.ts";
 import type { Pair } from "../sync/pair.ts";
-import { digest, isWithin, readSmall, realPath } from "../trusted-files.ts";
+import { digest, readSmall } from "../trusted-files.ts";
 import { type GitContext, type Places, storeOf } from "./places.ts";
 
 const NEEDED_TO_READ = /^(core\.(repositoryformatversion|bare|worktree|filemode|ignorecase|symlinks)|extensions\.\w+)$/;
@@ -50,8 +51,8 @@ export function codeCovers({ workspace, owner }: GitContext, places: Location[],
         // Only what exists can be mounted over.
         if (!look(whole) && kind === "hooks") tree.makeFolder(path);
         if (!look(whole) && kind === "config") tree.write(path, { bytes: "" });
-      } catch {
-        return [];
+      } catch (error) {
+        return debugFailure("making a place for a mount")(error) ?? [];
       }
       if (!copies || kind !== "hooks" || !tree.stat(join(path, ".gitignore"))) return { path };
       // An installer such as husky generates this folder, and writes it anew at each `npm install`.

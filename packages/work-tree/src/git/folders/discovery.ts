@@ -1,6 +1,6 @@
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { PosternError, quote } from "@postern/protocol";
+import { debugFailure, PosternError, quote } from "@postern/protocol";
 import { findTop } from "@postern/system";
 import { type Location, locate, look, submodulesOf, Unusable } from "../repository/locate.ts";
 import type { Survey } from "../repository/survey.ts";
@@ -56,8 +56,8 @@ export class Discovery {
     try {
       const main = top === undefined ? undefined : locate(top);
       return main ? [main, ...submodulesOf(main)] : [];
-    } catch {
-      return [];
+    } catch (error) {
+      return debugFailure("locating the repository")(error) ?? [];
     }
   }
 }

@@ -1,22 +1,25 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, quote } from "@postern/protocol";
+import { readStoredIfWhole, writeStored } from "@postern/system";
+import * as z from "zod";
 import { adoptSubmodule, newSubmodules } from "../sync/new-submodules.ts";
 import { type Pair, saveAgreed } from "../sync/pair.ts";
 import { runRound } from "../sync/round.ts";
 import { insideStamp, type Stamps, stampsOf } from "../sync/stamp.ts";
-import { entriesOf, readJson, STEP_MS, writeJson } from "../trusted-files.ts";
-import { withLock } from "./folder-lock.ts";
+import { entriesOf, STEP_MS } from "../trusted-files.ts";
 import { makeMountPoints } from "./layout.ts";
 import type { Places } from "./places.ts";
 
 /** The state of a pair in which a round last found nothing more to do. */
-interface Settled extends Stamps {
-  stashed: boolean;
-}
+const SETTLED = {
+  what: "the last round of a private git folder",
+  version: 1,
+  schema: z.object({ host: z.string().optional(), inside: z.string().optional(), stashed: z.boolean() }),
+};
 
 function isSettled({ store }: Pair, { host, inside }: Stamps, last: boolean): boolean {
-  const settled = readJson<Settled>(join(store, "settled.json"));
+  const settled = readStoredIfWhole(SETTLED, join(store, "settled.json"));
   if (!host || !inside || !settled) return false;
   return settled.host === host && settled.inside === inside && !(last && settled.stashed);
 }
@@ -45,8 +48,8 @@ async function runRounds(places: Places, pairs: Pair[], last: boolean): Promise<
       const lock = quote(join(pair.repository.gitDir, "index.lock"));
       if (end === "locked") fault = `a git command holds a lock, such as ${lock}`;
       else {
-        const settled: Settled = { ...(await afterRound(places, pair, stamps)), stashed: end === "stashed" };
-        writeJson(join(pair.store, "settled.json"), settled);
+        const settled = { ...(await afterRound(places, pair, stamps)), stashed: end === "stashed" };
+        writeStored(SETTLED, join(pair.store, "settled.json"), settled, { fsync: false });
       }
     } catch (error) {
       fault = messageOf(error);
@@ -77,7 +80,7 @@ export async function exchange(
   let pairs = await look();
   const settled = pairs.every((pair) => isSettled(pair, stampsOf(pair), last));
   if (settled && newSubmodules(pairs, places.seenGitDir).length === 0) return undefined;
-  return withLock(places.path, async () => {
+  return places.locked(async () => {
     for (; ; pairs = await look()) {
       const fault = await runRounds(places, pairs, last);
       if (!(await adoptOne(places, pairs))) return fault;

@@ -1,13 +1,15 @@
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import { BORROWED_DIR } from "@postern/protocol";
+import { isWithin } from "@postern/system";
+import { GitFiles } from "../git-files.ts";
 import { formatConfig } from "../repository/config-file.ts";
-import { look } from "../repository/locate.ts";
+import { look, pointerTarget, submodulesOf } from "../repository/locate.ts";
 import { NO_ONE } from "../sync/lent-files.ts";
 import type { Pair, Pairs } from "../sync/pair.ts";
-import { digest, isWithin } from "../trusted-files.ts";
-import { type Cover, codeCovers, embeddedSubmodules, provide } from "./covers.ts";
-import type { Places } from "./places.ts";
+import { digest } from "../trusted-files.ts";
+import { type Cover, codeCovers, configCover, embeddedSubmodules, provide } from "./covers.ts";
+import type { GitContext, Places } from "./places.ts";
 
 /** What a sandbox must mount for git. Plain data. */
 export interface GitLayout {
@@ -37,7 +39,7 @@ function borrowedMounts(places: Places, pair: Pair): GitLayout["mounts"] {
     return existsSync(join(source, "info/alternates")) ? [{ source, target }, mask] : { source, target };
   });
   if (existsSync(lfsObjects) && places.context.canMount(lfsObjects)) {
-    // Git LFS looks here, beside borrowed objects.
+    // Git LFS looks here, next to borrowed objects.
     const target = join(pair.seen.objects[0] as string, "../lfs/objects");
     places.files.makeFolder(join("borrowed", relative(BORROWED_DIR, target)));
     mounts.push({ source: lfsObjects, target });
@@ -92,4 +94,22 @@ export function privateLayout(places: Places, pairs: Pairs, notice: (message: st
   ];
   const alias = prefix ? join(seenTop, prefix) : undefined;
   return { tree, covers, mounts, alias, env: { GIT_CONFIG_SYSTEM: join(BORROWED_DIR, "gitconfig") } };
+}
+
+/** For a repository that can have no private git folder: the user's own, read-only, and with a config that says little. */
+export function readOnlyLayout(context: GitContext): GitLayout {
+  const top = context.workspace;
+  const tree = new GitFiles(top);
+  if (!look(join(top, ".git"))) return { tree: top, covers: [], mounts: [] };
+  const target = pointerTarget(tree.text(".git") ?? "", top);
+  const gitDir = target && target !== top && isWithin(top, target) ? target : join(top, ".git");
+  const main = { top, gitDir, commonDir: gitDir };
+  const modules = submodulesOf(main).filter((module) => isWithin(top, module.top));
+  const covers = [
+    ...[".git", relative(top, gitDir)].map((path) => ({ path, vital: true })),
+    ...[main, ...modules].flatMap((place) => configCover(context, place.gitDir)),
+    ...modules.map((module) => ({ path: relative(top, join(module.top, ".git")) })),
+    ...codeCovers(context, [main, ...modules]),
+  ];
+  return { tree: top, covers, mounts: [] };
 }

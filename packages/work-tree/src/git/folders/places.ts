@@ -1,12 +1,14 @@
-import { mkdirSync, utimesSync } from "node:fs";
+import { statSync, utimesSync } from "node:fs";
 import { join, relative } from "node:path";
-import { BORROWED_DIR, REPOSITORY_DIR } from "@postern/protocol";
+import { BORROWED_DIR, debugFailure, REPOSITORY_DIR } from "@postern/protocol";
+import { isWithin, readStoredIfWhole, withLock, writeStored } from "@postern/system";
+import * as z from "zod";
 import type { Owner } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import { type Location, look } from "../repository/locate.ts";
 import type { Repository } from "../repository/survey.ts";
 import type { Pair, Pairs } from "../sync/pair.ts";
-import { digest, isWithin, readJson, writeJson } from "../trusted-files.ts";
+import { digest } from "../trusted-files.ts";
 
 export const VERSION = 1;
 
@@ -27,16 +29,21 @@ export interface GitContext {
 }
 
 /** What is stored about one private git folder. */
-export interface About {
-  version: number;
-  workspace: string;
-  gitDir: string;
-  branch?: string | undefined;
+const About = z.object({
+  workspace: z.string(),
+  gitDir: z.string(),
+  branch: z.string().optional(),
   /** The checkout has its files. */
-  filled?: boolean;
+  filled: z.boolean().optional(),
   /** From the work tree's top: what the sandboxes at work there cannot see. */
-  hidden: string[];
-}
+  hidden: z.array(z.string()),
+});
+type About = z.infer<typeof About>;
+
+const ABOUT = { what: "the record of a private git folder", version: VERSION, schema: About };
+
+/** Throws `newer_format`. */
+export const readAbout = (folder: string): About | undefined => readStoredIfWhole(ABOUT, join(folder, "about.json"));
 
 /** Holds all that belongs to one work tree. */
 export const storeOf = (root: string, workspace: string): string => join(root, "git", digest(workspace));
@@ -75,22 +82,20 @@ export class Places {
   }
 
   get about(): About {
-    const stored = readJson<About>(join(this.path, "about.json"));
-    return (
-      stored ?? {
-        version: VERSION,
-        workspace: this.context.workspace,
-        gitDir: this.#gitDir,
-        branch: this.branch,
-        hidden: [],
-      }
-    );
+    const { path, context, branch } = this;
+    return readAbout(path) ?? { workspace: context.workspace, gitDir: this.#gitDir, branch, hidden: [] };
   }
 
   /** Creates the folder, if it is missing. */
   record(change: Partial<About> = {}): void {
-    mkdirSync(this.path, { recursive: true, mode: 0o700 });
-    writeJson(join(this.path, "about.json"), { ...this.about, ...change });
+    writeStored(ABOUT, join(this.path, "about.json"), { ...this.about, ...change }, { fsync: false });
+  }
+
+  /** Keeps other processes out of the exchange. Throws ENOENT when the folder has been deleted. */
+  async locked<T>(work: () => Promise<T>): Promise<T> {
+    statSync(this.path);
+    // A lock that lapses under a stopped process costs no commit, since each ref changes only from the value read.
+    return withLock(join(this.path, "locks"), work, { lapses: true, notice: this.context.notice });
   }
 
   /** The record's time is when the folder was last used. Returns whether it could be set. */
@@ -98,8 +103,8 @@ export class Places {
     try {
       utimesSync(join(this.path, "about.json"), new Date(), new Date());
       return true;
-    } catch {
-      return false;
+    } catch (error) {
+      return debugFailure("marking a private git folder as used")(error) ?? false;
     }
   }
 

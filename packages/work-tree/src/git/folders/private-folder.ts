@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { messageOf, PosternError, quote } from "@postern/protocol";
+import { debugFailure, messageOf, PosternError, quote } from "@postern/protocol";
+import { realPath } from "@postern/system";
 import type { Repository } from "../repository/survey.ts";
 import { type Baseline, baselineOf, type Side } from "../sync/baseline.ts";
 import { alignCheckout, provideBranch } from "../sync/checkout.ts";
@@ -9,9 +10,7 @@ import { mendPointer } from "../sync/new-submodules.ts";
 import { underWayIn } from "../sync/operation.ts";
 import { type Pair, type Pairs, readAgreed } from "../sync/pair.ts";
 import { runRound } from "../sync/round.ts";
-import { realPath } from "../trusted-files.ts";
 import { exchange } from "./exchange.ts";
-import { withLock } from "./folder-lock.ts";
 import type { Places } from "./places.ts";
 import { UsageMarks } from "./usage-marks.ts";
 
@@ -61,7 +60,7 @@ export class PrivateFolder {
       const [main] = await this.#pairs();
       await provideBranch(main.repository, branch);
       places.record();
-      await withLock(places.path, async () => {
+      await places.locked(async () => {
         this.#refuseSecondRun();
         if (usage.own > 0) return;
         for (const name of ["git", "top/.git"]) places.files.makeFolder(name);
@@ -137,8 +136,10 @@ export class PrivateFolder {
     this.places.record({ hidden });
   }
 
-  #isCalm(sides: Side[]): Promise<boolean> {
-    return this.#inTurn(async () => sides.every((side) => this.#baseline?.[side]())).catch(() => false);
+  #isCalm(sides: Side[]): Promise<boolean | undefined> {
+    return this.#inTurn(async () => sides.every((side) => this.#baseline?.[side]())).catch(
+      debugFailure("checking git's baseline"),
+    );
   }
 
   #pollAfter(ms: number): void {
@@ -172,7 +173,7 @@ export class PrivateFolder {
     return this.#inTurn(async () => {
       const pairs = this.#latest ?? (await this.#pairs());
       if (this.usage.own === 1 && !this.usage.othersAtWork) pairs.forEach(tidy);
-    }).catch(() => {});
+    }).catch(debugFailure("tidying a private git folder"));
   }
 
   #refuseSecondRun(): void {
@@ -189,7 +190,7 @@ export class PrivateFolder {
 
   #inTurn<T>(work: () => Promise<T>): Promise<T> {
     const done = this.#queue.then(work);
-    this.#queue = done.catch(() => {});
+    this.#queue = Promise.allSettled([done]);
     return done;
   }
 }

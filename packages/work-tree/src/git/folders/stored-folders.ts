@@ -1,7 +1,8 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { foldersIn, readJson, statOf } from "../trusted-files.ts";
-import { type About, VERSION } from "./places.ts";
+import { tolerate } from "@postern/protocol";
+import { foldersIn, statOf } from "../trusted-files.ts";
+import { readAbout } from "./places.ts";
 import { UsageMarks } from "./usage-marks.ts";
 
 /** A private git folder on disk, with its checkout if it has a `branch`. */
@@ -17,13 +18,22 @@ export interface StoredFolder {
 
 const usageIn = (path: string) => new UsageMarks(join(path, "at-work"));
 
+/** Another user's folder, or a newer Postern's, is left alone. */
+function aboutIfKnown(path: string) {
+  try {
+    return readAbout(path);
+  } catch (error) {
+    return tolerate("newer_format", "EACCES")(error);
+  }
+}
+
 /** All that lie under a record root. */
 export function listPrivateFolders(root: string): StoredFolder[] {
   return foldersIn(join(root, "git"))
     .flatMap(foldersIn)
     .flatMap((path) => {
-      const about = readJson<About>(join(path, "about.json"));
-      if (about?.version !== VERSION) return [];
+      const about = aboutIfKnown(path);
+      if (!about) return [];
       const { workspace, branch } = about;
       const lastUsed = statOf(join(path, "about.json"))?.mtime ?? new Date();
       const { othersAtWork, hasMarks } = usageIn(path);

@@ -1,27 +1,76 @@
-import { mkdirSync, rmSync, utimes, writeFileSync } from "node:fs";
+import { rmSync } from "node:fs";
+import { utimes } from "node:fs/promises";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import { codeOf } from "@postern/protocol";
+import { debugFailure } from "@postern/protocol";
+import { fateOf, ownIdentity, readStoredIfWhole, writeStored } from "@postern/system";
+import * as z from "zod";
 import { digest, entriesOf, statOf } from "../trusted-files.ts";
-import { DurableMark, isDurableMark, timeLeft } from "./durable-mark.ts";
 
 const RENEW_MS = 5000;
-/** How long a mark counts when its process cannot be asked, and when it can: Ctrl-Z may have stopped that one. */
+/** How long a mark counts when its process cannot be asked. */
 const SILENCE_MS = 30_000;
-const STOPPED_MS = 7 * 24 * 60 * 60 * 1000;
+const PREFIX = "durable-";
+const MARK = { mode: 0o644, fsync: false };
+
+const DURABLE = { what: "the mark of durable sandboxes", version: 1, schema: z.object({ orphanMs: z.number() }) };
+const PROCESS = {
+  what: "the mark of a process",
+  version: 1,
+  schema: z.object({ process: z.object({ pid: z.number(), world: z.string(), started: z.string() }).optional() }),
+};
+
+const renew = (path: string): void => void utimes(path, new Date(), new Date()).catch(debugFailure("renewing a mark"));
+
+const isDurableMark = (name: string): boolean => name.startsWith(PREFIX);
+
+/** How much longer the sandboxes behind a mark can go on with no watcher. Negative once they have ended themselves. */
+const timeLeft = (path: string): number =>
+  (statOf(path)?.mtimeMs ?? 0) + (readStoredIfWhole(DURABLE, path)?.orphanMs ?? 0) - Date.now();
+
+/** Stands for a watcher's durable sandboxes in one place, since they go on working when its process is gone. */
+class DurableMark {
+  /** The same for each watcher that can take those sandboxes over. */
+  readonly name: string;
+  readonly #folder: string;
+  #sandboxes = 0;
+
+  constructor(folder: string, watcher: string) {
+    this.#folder = folder;
+    this.name = PREFIX + digest(watcher);
+  }
+
+  get #path(): string {
+    return join(this.#folder, this.name);
+  }
+
+  add(orphanMs: number): void {
+    writeStored(DURABLE, this.#path, { orphanMs }, MARK);
+    this.#sandboxes++;
+  }
+
+  /** One has ended. One that is left to the next watcher stays counted. */
+  remove(): void {
+    this.#sandboxes--;
+    this.clearIfUnused();
+  }
+
+  renew(): void {
+    if (this.#sandboxes > 0) renew(this.#path);
+  }
+
+  clearIfUnused(): void {
+    if (this.#sandboxes === 0) rmSync(this.#path, { force: true });
+  }
+}
 
 const ownName = (): string => `${digest(hostname())}-${process.pid}`;
 
 function isLive(folder: string, name: string): boolean {
   if (isDurableMark(name)) return timeLeft(join(folder, name)) > -SILENCE_MS;
-  const [machine, pid] = name.split("-");
-  const age = Date.now() - (statOf(join(folder, name))?.mtimeMs ?? 0);
-  if (machine !== digest(hostname())) return age < SILENCE_MS;
-  try {
-    return process.kill(Number(pid), 0) && age < STOPPED_MS;
-  } catch (error) {
-    return codeOf(error) === "EPERM" && age < SILENCE_MS;
-  }
+  const path = join(folder, name);
+  const fate = fateOf(readStoredIfWhole(PROCESS, path)?.process);
+  return fate === "unknown" ? Date.now() - (statOf(path)?.mtimeMs ?? 0) < SILENCE_MS : fate === "alive";
 }
 
 /** Which processes have a sandbox at work in some place. Each keeps a mark in a folder, and a killed one leaves its own. */
@@ -56,11 +105,10 @@ export class UsageMarks {
 
   arrive(): void {
     const mark = join(this.#folder, ownName());
-    mkdirSync(this.#folder, { recursive: true });
-    if (this.#own === 0) writeFileSync(mark, "");
+    if (this.#own === 0) writeStored(PROCESS, mark, { process: ownIdentity() }, MARK);
     this.#own++;
     this.#renewal ??= setInterval(() => {
-      utimes(mark, new Date(), new Date(), () => {});
+      renew(mark);
       this.durable.renew();
     }, RENEW_MS).unref();
   }

@@ -1,9 +1,11 @@
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
+import * as z from "zod";
 import { readSmall } from "../trusted-files.ts";
 
 /** The name is as `git config --list` spells it: lower case, apart from a subsection. */
 export type Setting = [name: string, value: string];
+export const Settings = z.array(z.tuple([z.string(), z.string()]));
 
 const ESCAPES: Record<string, string> = { n: "\n", t: "\t", b: "\b", "\n": "" };
 const MAX_INCLUDE_DEPTH = 10;

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { debugFailure } from "@postern/protocol";
 import type { GitFiles } from "../git-files.ts";
 import { parseConfig } from "./config-file.ts";
 
@@ -25,7 +26,7 @@ export function isInert(folder: GitFiles): boolean {
     return (
       isPlain && parseConfig(config).every(([name]) => PLAIN_SETTING.test(name)) && holdsOnlyPlainFiles(folder, ".")
     );
-  } catch {
-    return false;
+  } catch (error) {
+    return debugFailure("examining a git folder")(error) ?? false;
   }
 }

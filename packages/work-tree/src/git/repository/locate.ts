@@ -1,7 +1,8 @@
-import { existsSync, lstatSync, rmSync, type Stats } from "node:fs";
+import { existsSync, lstatSync, type Stats } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
-import { foldersIn, readSmall, realPath, statOf } from "../trusted-files.ts";
+import { realPath } from "@postern/system";
+import { foldersIn, readSmall, statOf } from "../trusted-files.ts";
 import { parseConfig, valueIn } from "./config-file.ts";
 
 /** Where one of the user's repositories keeps things. */
@@ -40,18 +41,6 @@ export function pointerTarget(text: string, top: string): string | undefined {
 function workTreeOf(gitDir: string): string | undefined {
   const named = valueIn(parseConfig(readSmall(join(gitDir, "config"))), "core.worktree");
   return named && resolve(gitDir, named);
-}
-
-/** Release 0.1.0 left a `commondir` that points at its own folder, which breaks a reftable repository. */
-export function removeOldCommondirs(top: string): void {
-  const main = join(top, ".git");
-  for (const gitDir of look(main)?.isDirectory() ? [main, ...gitDirsIn(join(main, "modules"))] : []) {
-    try {
-      if (readSmall(join(gitDir, "commondir")) === "./\n") rmSync(join(gitDir, "commondir"));
-    } catch {
-      // The tree is read-only, and the file does no harm there.
-    }
-  }
 }
 
 /** A sandbox could have written a `.git` file, so only a git folder that points back at `top` is believed. */

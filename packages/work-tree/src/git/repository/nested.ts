@@ -1,6 +1,9 @@
 import { lstatSync, readdirSync, type Stats } from "node:fs";
 import { setImmediate } from "node:timers/promises";
-import { isFresh, readJson, writeJson } from "../trusted-files.ts";
+import { debugFailure } from "@postern/protocol";
+import { readStoredIfWhole, writeStored } from "@postern/system";
+import * as z from "zod";
+import { isFresh } from "../trusted-files.ts";
 
 export const BULK = "node_modules";
 const MAKES_A_GIT_FOLDER = /^(objects|commondir)$/i;
@@ -9,6 +12,13 @@ const FOLDERS_AT_A_TIME = 2000;
 
 /** What a folder held while it had this stamp: the folders in it, and the names of git folders ("" for itself). */
 type Listing = [stamp: string, folders: string[], found: string[]];
+
+const Names = z.array(z.string());
+const MEMORY = {
+  what: "the last search for git folders",
+  version: 1,
+  schema: z.object({ folders: z.array(z.tuple([z.string(), z.tuple([z.string(), Names, Names])])) }),
+};
 
 /** No sandbox can set a folder's change time, and any new name in the folder moves it. */
 const stampOf = ({ ino, ctimeMs }: Stats): string => `${ino} ${ctimeMs}`;
@@ -28,7 +38,7 @@ function list(folder: string, stats: Stats): Listing {
  * folders that have changed since the search that wrote `memoryFile` are read.
  */
 export async function findGitFolders(top: string, memoryFile: string, searchBulk: () => boolean): Promise<string[]> {
-  const before = new Map(readJson<[string, Listing][]>(memoryFile));
+  const before = new Map(readStoredIfWhole(MEMORY, memoryFile)?.folders);
   const now = new Map<string, Listing>();
   const [folders, found] = [[""], [] as string[]];
   let bulk: boolean | undefined;
@@ -45,10 +55,11 @@ export async function findGitFolders(top: string, memoryFile: string, searchBulk
       if (listing[1].includes(BULK)) bulk ??= searchBulk();
       for (const name of listing[1]) if (name !== BULK || bulk) folders.push(`${path}/${name}`);
       for (const name of listing[2]) found.push(name ? `${top}${path}/${name}` : top + path);
-    } catch {
+    } catch (error) {
+      debugFailure("searching for git folders")(error);
       found.push(top + path);
     }
   }
-  if (isNews) writeJson(memoryFile, [...now]);
+  if (isNews) writeStored(MEMORY, memoryFile, { folders: [...now] }, { fsync: false });
   return found;
 }

@@ -1,9 +1,10 @@
-import { existsSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
-import { codeOf, messageOf } from "@postern/protocol";
+import { codeOf, messageOf, tolerate } from "@postern/protocol";
+import { findProgram, isWithin, readStoredIfWhole, writeStored } from "@postern/system";
+import * as z from "zod";
 import { Git, type Owner } from "../git.ts";
-import { digest, isWithin, readJson, statOf, writeJson } from "../trusted-files.ts";
-import { configFiles, type Setting, valueIn } from "./config-file.ts";
+import { digest, statOf } from "../trusted-files.ts";
+import { configFiles, type Setting, Settings, valueIn } from "./config-file.ts";
 import { type Location, objectFolders, submodulesOf, Unusable } from "./locate.ts";
 import { usefulSettings } from "./shared-config.ts";
 
@@ -18,6 +19,25 @@ export interface Repository extends Location {
   configFiles: string[];
   objects: string[];
   lfsObjects: string;
+}
+
+const answerOf = <T>(topic: string, answer: z.ZodType<T>) => ({
+  topic,
+  what: "an answer of git's",
+  version: 1,
+  schema: z.object({ key: z.string(), answer }),
+});
+type Answer<T> = ReturnType<typeof answerOf<T>>;
+const TRACKS = answerOf("tracks", z.boolean());
+const CONFIG = answerOf<Setting[]>("config", Settings);
+
+/** Changes when git is installed or upgraded. */
+function gitStamp(): number | undefined {
+  try {
+    return statOf(findProgram("git"))?.ctimeMs;
+  } catch (error) {
+    return tolerate("ENOENT", "untrusted_program")(error);
+  }
 }
 
 async function askConfig(gitDir: string, git: Git): Promise<Setting[]> {
@@ -54,8 +74,8 @@ export class Survey {
    * beneath a repository of dotfiles, is no reason to show a sandbox its history. A yes stands for good.
    */
   async tracksWorkspace({ top, gitDir }: Location): Promise<boolean> {
-    if (readJson<{ answer: boolean }>(this.#file("tracks", gitDir))?.answer) return true;
-    return this.#remembered("tracks", gitDir, statOf(join(gitDir, "index"))?.ctimeMs, async () => {
+    if (readStoredIfWhole(TRACKS, this.#file(TRACKS, gitDir))?.answer) return true;
+    return this.#remembered(TRACKS, gitDir, statOf(join(gitDir, "index"))?.ctimeMs, async () => {
       const pathspec = `:(top,literal)${relative(top, this.#workspace)}/`;
       return (await this.#gitOn(gitDir).bytes(["ls-files", "-z", "--", pathspec])).length > 0;
     });
@@ -67,7 +87,7 @@ export class Survey {
     const variables = Object.keys(process.env).filter((name) => name.startsWith("GIT_CONFIG_"));
     const files = configFiles(commonDir, gitDir);
     const sources = [...files, variables.map((name) => [name, process.env[name]])];
-    const config = await this.#remembered("config", gitDir, sources, () => askConfig(gitDir, git));
+    const config = await this.#remembered(CONFIG, gitDir, sources, () => askConfig(gitDir, git));
     const lfsObjects = resolve(commonDir, valueIn(config, "lfs.storage") ?? "lfs", "objects");
     const objects = objectFolders(join(commonDir, "objects"));
     return { ...place, git, config, configFiles: [...files.keys()], lfsObjects, objects };
@@ -77,19 +97,18 @@ export class Survey {
     return new Git({ gitDir, userConfig: true, owner: this.#owner });
   }
 
-  #file(topic: string, gitDir: string): string {
+  #file({ topic }: { topic: string }, gitDir: string): string {
     return join(this.#store, `${topic}-${digest(gitDir)}.json`);
   }
 
-  async #remembered<T>(topic: string, gitDir: string, sources: unknown, ask: () => Promise<T>): Promise<T> {
-    const programs = (process.env.PATH ?? "").split(":").map((folder) => join(folder, "git"));
-    const key = digest(JSON.stringify([sources, statOf(programs.find(existsSync) ?? "")?.ctimeMs]));
-    const known = readJson<{ key: string; answer: T }>(this.#file(topic, gitDir));
+  async #remembered<T>(format: Answer<T>, gitDir: string, sources: unknown, ask: () => Promise<T>): Promise<T> {
+    const key = digest(JSON.stringify([sources, gitStamp()]));
+    const known = readStoredIfWhole(format, this.#file(format, gitDir));
     if (known?.key === key) return known.answer;
     const answer = await ask().catch((error) => {
       throw codeOf(error)?.startsWith("git_") ? new Unusable(messageOf(error)) : error;
     });
-    writeJson(this.#file(topic, gitDir), { key, answer });
+    writeStored(format, this.#file(format, gitDir), { key, answer }, { fsync: false });
     return answer;
   }
 }

@@ -1,5 +1,5 @@
 import { join, relative } from "node:path";
-import { quote } from "@postern/protocol";
+import { debugFailure, quote } from "@postern/protocol";
 import { GitFiles } from "../git-files.ts";
 import { readIndex } from "../sync/index-file.ts";
 import { entriesOf } from "../trusted-files.ts";
@@ -41,8 +41,8 @@ export async function findSuspects(search: Search): Promise<string[]> {
   const changed = (path: string) => {
     try {
       return (look(path)?.ctimeMs ?? 0) >= since;
-    } catch {
-      return true;
+    } catch (error) {
+      return debugFailure("examining a git folder")(error) ?? true;
     }
   };
   const within = (folder: string) => entriesOf(folder).map(({ name }) => join(folder, name));

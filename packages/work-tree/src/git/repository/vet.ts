@@ -1,6 +1,7 @@
 import { dirname, join, relative } from "node:path";
 import { quote } from "@postern/protocol";
-import { entriesOf, isWithin, readSmall, statOf } from "../trusted-files.ts";
+import { isWithin } from "@postern/system";
+import { entriesOf, readSmall, statOf } from "../trusted-files.ts";
 import { isInclude, parseConfig, resolveSetting, type Setting } from "./config-file.ts";
 import type { Location } from "./locate.ts";
 

@@ -1,6 +1,7 @@
 import { readlinkSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { entriesOf, foldersIn, isWithin, readSmall } from "../trusted-files.ts";
+import { isWithin } from "@postern/system";
+import { entriesOf, foldersIn, readSmall } from "../trusted-files.ts";
 import { configFiles, resolveSetting } from "./config-file.ts";
 import { type Location, look } from "./locate.ts";
 
@@ -44,7 +45,7 @@ export function codeInWorkTree(workspace: string, place: Location): Code[] {
     for (const entry of entriesOf(folder)) {
       const path = join(inside ?? folder, entry.name);
       if (entry.isSymbolicLink()) note(resolve(dirname(path), readlinkSync(join(folder, entry.name))), "called");
-      // Husky's generated hooks call the scripts of the same names beside their folder.
+      // Husky's generated hooks call the scripts of the same names next to their folder.
       if (inside && basename(inside) === "_") note(join(dirname(inside), entry.name), "called");
     }
   }

@@ -70,7 +70,7 @@ export async function alignCheckout(
   await staging.mirror(inside);
   new GitFiles(staging.path).write("info/sparse-checkout", { bytes: sparsePatterns(prefix, []) });
   const copy = new IndexFile(staging, "next").fill(from ? index : undefined, inside);
-  const checkout = new Git({ gitDir: staging.path, workTree: top });
+  const checkout = new Git({ gitDir: staging.path, workTree: top, ownConfig: true });
   const git = (args: string[], input = new Uint8Array()) =>
     checkout.bytes(["-c", `core.sparseCheckout=${Boolean(prefix)}`, ...args], { env: copy.env, input });
   try {

@@ -17,7 +17,7 @@ export const keptName = ({ kind, name, id }: Keep): string =>
 async function readHead({ git, gitDir }: Repository): Promise<string> {
   const text = readSmall(join(gitDir, "HEAD")).trim();
   if (text && text !== "ref: refs/heads/.invalid") return text;
-  // In a reftable repository the file is only a stand-in.
+  // In a reftable repository the file is only a placeholder.
   const branch = await git.text(["symbolic-ref", "--quiet", "HEAD"], { accept: [1] });
   return branch ? `ref: ${branch}` : git.text(["rev-parse", "--verify", "HEAD"]);
 }

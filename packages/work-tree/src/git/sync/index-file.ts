@@ -1,7 +1,8 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
+import { isWithin } from "@postern/system";
 import { GitFiles } from "../git-files.ts";
-import { isWithin } from "../trusted-files.ts";
+import type { Pair } from "./pair.ts";
 import type { Staging } from "./staging.ts";
 
 const MAX_INDEX_BYTES = 512 * 1024 * 1024;
@@ -103,5 +104,25 @@ export class IndexFile {
     if (records.length === 0) return;
     const input = Buffer.from(records.map((record) => `${record}\0`).join(""), "latin1");
     await this.#staging.git.text(["update-index", "--no-split-index", "-z", ...args], { env: this.env, input });
+  }
+}
+
+/** What Postern writes in its lock on the user's index, by which the next watcher knows one that a killed watcher left. */
+const holderOf = ({ store }: Pair): string => `postern ${store}\n`;
+
+export function clearOwnIndexLock(pair: Pair): void {
+  const [folder, holder] = [new GitFiles(pair.repository.gitDir), holderOf(pair)];
+  const isOwn = folder.stat("index.lock")?.size === Buffer.byteLength(holder) && folder.text("index.lock") === holder;
+  if (isOwn) folder.remove("index.lock");
+}
+
+/** Keeps the user's git from committing between the move of a branch and that of the index. False when git has the lock. */
+export async function withIndexLock(pair: Pair, change: () => Promise<boolean>): Promise<boolean> {
+  const folder = new GitFiles(pair.repository.gitDir, pair.owner);
+  if (!folder.lock("index", holderOf(pair))) return false;
+  try {
+    return await change();
+  } finally {
+    folder.remove("index.lock");
   }
 }

@@ -1,10 +1,11 @@
 import { existsSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
+import { isWithin } from "@postern/system";
 import { Git } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import { parseConfig, valueIn } from "../repository/config-file.ts";
 import { pointerTarget } from "../repository/locate.ts";
-import { digest, isWithin } from "../trusted-files.ts";
+import { digest } from "../trusted-files.ts";
 import { asBytes, IndexFile, readIndex, stagesIn } from "./index-file.ts";
 import { ALTERNATES } from "./lent-files.ts";
 import { type Agreed, nothingAgreed, type Pair } from "./pair.ts";

@@ -1,11 +1,12 @@
 import { join } from "node:path";
+import { readStoredIfWhole, writeStored } from "@postern/system";
+import * as z from "zod";
 import type { Owner } from "../git.ts";
 import type { GitFiles } from "../git-files.ts";
-import type { Setting } from "../repository/config-file.ts";
+import { Settings } from "../repository/config-file.ts";
 import type { Repository } from "../repository/survey.ts";
-import { readJson, writeJson } from "../trusted-files.ts";
 
-/** One of the user's repositories, and the private git folder that stands in for it. */
+/** One of the user's repositories, and the private git folder that a sandbox has in its place. */
 export interface Pair {
   repository: Repository;
   inside: GitFiles;
@@ -31,22 +32,26 @@ export interface Pair {
 export type Pairs = [Pair, ...Pair[]];
 
 /** What the two sides had when they last agreed. Whichever differs from it has changed. */
-export interface Agreed {
-  refs: Record<string, string>;
-  config: Setting[];
+const Agreed = z.object({
+  refs: z.record(z.string(), z.string()),
+  config: Settings,
   /** Digests: of the files that were copied in, the state of a rebase or merge, and the two indexes. */
-  files: Record<string, string>;
-  operation?: string | undefined;
-  hostIndex?: string | undefined;
-  insideIndex?: string | undefined;
+  files: z.record(z.string(), z.string()),
+  operation: z.string().optional(),
+  hostIndex: z.string().optional(),
+  insideIndex: z.string().optional(),
   /** The hidden paths that the sandbox's index allows for, and whether it marks any entry as absent. */
-  hidden: string[];
-  sparse?: boolean;
+  hidden: z.array(z.string()),
+  sparse: z.boolean().optional(),
   /** Stashes and detached commits that were kept once, and are not kept again if the user deletes them. */
-  kept: string[];
-}
+  kept: z.array(z.string()),
+});
+export type Agreed = z.infer<typeof Agreed>;
+
+const AGREED = { what: "the agreed state of a private git folder", version: 1, schema: Agreed };
 
 export const nothingAgreed = (): Agreed => ({ refs: {}, config: [], files: {}, hidden: [], kept: [] });
-export const readAgreed = ({ store }: Pair): Agreed | undefined => readJson(join(store, "agreed.json"));
+export const readAgreed = ({ store }: Pair): Agreed | undefined =>
+  readStoredIfWhole(AGREED, join(store, "agreed.json"));
 export const saveAgreed = ({ store }: Pick<Pair, "store">, agreed: Agreed): void =>
-  writeJson(join(store, "agreed.json"), agreed);
+  writeStored(AGREED, join(store, "agreed.json"), agreed, { fsync: false });

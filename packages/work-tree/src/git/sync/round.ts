@@ -1,14 +1,13 @@
 import { join } from "node:path";
 import { isOn } from "../repository/config-file.ts";
-import { agreedOrAfresh } from "./afresh.ts";
 import { holdHeadBack, receive } from "./arrivals.ts";
 import { type Keep, readHostRefs, writeHostRefs } from "./host-refs.ts";
-import { clearOwnIndexLock, withIndexLock } from "./index-lock.ts";
+import { clearOwnIndexLock, withIndexLock } from "./index-file.ts";
 import { IndexSync } from "./index-sync.ts";
 import { InsideRefs } from "./inside-refs.ts";
-import { lendFiles } from "./lent-files.ts";
+import { ALTERNATES, lendFiles } from "./lent-files.ts";
 import { Operation } from "./operation.ts";
-import { type Agreed, type Pair, saveAgreed } from "./pair.ts";
+import { type Agreed, nothingAgreed, type Pair, readAgreed, saveAgreed } from "./pair.ts";
 import { isId, type Move, planRefs, type Refs, targetOf } from "./ref-plan.ts";
 import { orphanedBy } from "./send-objects.ts";
 import { Staging } from "./staging.ts";
@@ -131,3 +130,25 @@ class Round {
 /** `last`: a sandbox has ended, so what it left in its stash is kept too. */
 export const runRound = async (pair: Pair, last: boolean): Promise<RoundEnd> =>
   new Round(pair, await readHostRefs(pair.repository)).run(last);
+
+const FOLDERS = [".", "objects", "objects/info", "refs", "refs/heads", "refs/tags", "info", "hooks"];
+const MADE_ANEW = ["HEAD", "index", "config", "config.lock", "commondir", "reftable"];
+
+function isIntact({ inside }: Pair): boolean {
+  const hasFiles = ["packed-refs", ALTERNATES].every((path) => inside.stat(path)?.isFile());
+  return hasFiles && inside.stat("refs")?.isDirectory() === true && new InsideRefs(inside).get("HEAD") !== undefined;
+}
+
+/**
+ * What the two sides last agreed on. A folder that is new, emptied or made anew says nothing about the user's
+ * branches, least of all that they are deleted, so it starts with nothing agreed.
+ */
+function agreedOrAfresh(pair: Pair): Agreed {
+  const { inside } = pair;
+  const agreed = isIntact(pair) && readAgreed(pair);
+  if (agreed) return agreed;
+  for (const name of FOLDERS) inside.makeFolder(name);
+  for (const name of MADE_ANEW) inside.remove(name);
+  if (!inside.stat("packed-refs")?.isFile()) inside.write("packed-refs", { bytes: "" });
+  return nothingAgreed();
+}

@@ -43,7 +43,7 @@ export class Staging {
     this.path = path;
     this.#repository = repository;
     this.#partial = config.some(([name]) => /\.(promisor|partialclone)$/.test(name));
-    this.git = new Git({ gitDir: path, workTree: join(path, "empty") });
+    this.git = new Git({ gitDir: path, workTree: join(path, "empty"), ownConfig: true });
     for (const folder of ["objects/info", "objects/pack", "refs", "info", "empty"]) {
       mkdirSync(join(path, folder), { recursive: true });
     }
