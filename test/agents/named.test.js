@@ -5,7 +5,7 @@ import { PROMPT, User } from "../named/user.js";
 import { scratch, until } from "../rig/scratch.js";
 import { testCleanup } from "../rig/suites.js";
 import { KEY } from "../run/project.js";
-import { serveOnEngine } from "../run/servers.js";
+import { serveHere } from "../run/servers.js";
 
 const READY = /bypass permissions/i;
 const FINISHED = "The notes are edited.";
@@ -14,7 +14,7 @@ async function setUp() {
   const cleanup = testCleanup();
   const secrets = scratch(cleanup);
   writeFileSync(join(secrets, "key"), KEY);
-  const model = await serveOnEngine(cleanup, join(import.meta.dirname, "mock-model.js"), secrets);
+  const model = await serveHere(cleanup, join(import.meta.dirname, "mock-model.js"), secrets);
   const user = new User(cleanup);
   user.env.ANTHROPIC_API_KEY = KEY;
   user.write("notes.txt", "first line\n");

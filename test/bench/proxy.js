@@ -6,7 +6,7 @@ import { docker, NODE_IMAGE } from "../rig/engines.js";
 import { postern } from "../rig/programs.js";
 import { scratch, until } from "../rig/scratch.js";
 import { Project } from "../run/project.js";
-import { SERVER_ADDRESS, serveOnEngine } from "../run/servers.js";
+import { SERVER_ADDRESS, serveHere, serveOnEngine } from "../run/servers.js";
 import { Holdings, leftOver } from "./holdings.js";
 import { cloned, served, spread } from "./measure.js";
 import { timesAsLong, under } from "./rows.js";
@@ -16,10 +16,14 @@ const quicker = (times) => ({ median: Math.min(...times) });
 
 /** `npm ci` of this repository into an empty cache, timed from inside. */
 export async function install(cleanup) {
-  const { at, url } = await serveOnEngine(cleanup, REGISTRY_SERVER, await lockedPackages(scratch(cleanup)));
+  const packages = await lockedPackages(scratch(cleanup));
+  // The engine may have a network of its own, and a run's proxy is on this machine's.
+  const [onEngine, here] = await Promise.all(
+    [serveOnEngine, serveHere].map((serve) => serve(cleanup, REGISTRY_SERVER, packages)),
+  );
   const project = new Project(cleanup);
   await cloned(project.work);
-  const script = `rm -rf node_modules .cache; cat /proc/uptime
+  const script = ({ url }) => `rm -rf node_modules .cache; cat /proc/uptime
     npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier --cache .cache --registry ${url} >/dev/null
     cat /proc/uptime`;
   const between = (lines) =>
@@ -32,9 +36,11 @@ export async function install(cleanup) {
   const times = { peer: [], ours: [] };
   for (let round = 0; round < INSTALLS; round++) {
     times.peer.push(
-      between(await docker(["run", "--rm", "--network", "host", ...mount, NODE_IMAGE, "sh", "-ec", script])),
+      between(await docker(["run", "--rm", "--network", "host", ...mount, NODE_IMAGE, "sh", "-ec", script(onEngine)])),
     );
-    times.ours.push(between((await project.run(["--allow", at, "--", "sh", "-ec", script], { reject: true })).stdout));
+    times.ours.push(
+      between((await project.run(["--allow", here.at, "--", "sh", "-ec", script(here)], { reject: true })).stdout),
+    );
   }
   return [timesAsLong("npm ci of this repository", quicker(times.ours), "no sandbox", quicker(times.peer), 1.1)];
 }

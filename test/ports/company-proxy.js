@@ -1,10 +1,6 @@
-import { chmodSync } from "node:fs";
 import { createServer } from "node:http";
 import { connect, isIP } from "node:net";
-import { join } from "node:path";
 import { execa } from "execa";
-import { scratch } from "../rig/scratch.js";
-import { serveOnEngine } from "../run/servers.js";
 import { listening } from "./sockets.js";
 
 /**
@@ -12,7 +8,6 @@ import { listening } from "./sockets.js";
  * engine. `ports` maps NAME:PORT to a port on this machine's loopback. Gives the flags, and what it was asked for.
  */
 export async function companyProxy(cleanup, ports) {
-  const folder = scratch(cleanup);
   const asked = [];
   const server = createServer().on("connect", ({ url }, client) => {
     asked.push(url);
@@ -22,9 +17,7 @@ export async function companyProxy(cleanup, ports) {
     client.pipe(upstream.on("error", () => client.destroy())).pipe(client);
     client.on("close", () => upstream.destroy());
   });
-  await listening(cleanup, server, { path: join(folder, "proxy.sock") });
-  chmodSync(join(folder, "proxy.sock"), 0o666);
-  const { url } = await serveOnEngine(cleanup, join(import.meta.dirname, "socket-bridge.js"), folder);
+  const url = `http://127.0.0.1:${await listening(cleanup, server)}`;
   return { flags: ["--upstream-proxy", url], asked };
 }
 

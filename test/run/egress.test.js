@@ -1,5 +1,5 @@
 import { copyFileSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import {
   BUSYBOX_IMAGE,
@@ -13,7 +13,7 @@ import {
 import { Cleanup } from "../rig/scratch.js";
 import { skipAll, testCleanup } from "../rig/suites.js";
 import { filesHolding, KEY, Project } from "./project.js";
-import { furnishedSite, SERVER_ADDRESS, SITE_SERVER, serveHere, serveOnEngine } from "./servers.js";
+import { furnishedSite, SERVER_ADDRESS, SITE_SERVER, serveHere } from "./servers.js";
 
 const newProject = () => new Project(testCleanup());
 const lastHeaders = (site, path) => site.requests.findLast(({ url }) => url.endsWith(path))?.headers;
@@ -28,7 +28,7 @@ describe("the way out of postern run's sandbox", () => {
   beforeAll(async () => {
     if (reason) return;
     folder = await furnishedSite(cleanup);
-    site = await serveOnEngine(cleanup, SITE_SERVER, folder);
+    site = await serveHere(cleanup, SITE_SERVER, folder);
     secureAt = `${SERVER_ADDRESS}:${site.securePort}`;
   });
   afterAll(() => cleanup.run());
@@ -59,7 +59,7 @@ describe("the way out of postern run's sandbox", () => {
     expect(ran).toMatchObject({ exitCode: 3, stdout: "hello\n" });
     expect(ran.stderr.split("\n")).toEqual([
       `postern: refused ${SERVER_ADDRESS} (2 times): allow it with --allow ${secureAt}`,
-      `postern: refused localhost.test: allow it with --allow localhost.test:${site.port}`,
+      `postern: refused localhost.test: allow it with --allow localhost.test:${site.port}; for a server in the sandbox, start with --add-host localhost.test`,
       "",
     ]);
     const events = readFileSync(log, "utf8")
@@ -69,7 +69,7 @@ describe("the way out of postern run's sandbox", () => {
     expect(events).toEqual(["listening", "refused", "refused", "allowed", "refused"]);
   });
 
-  test("resolves names as the engine's host does, and refuses one that leads to loopback", async () => {
+  test("resolves names as this machine does, and refuses one that leads to loopback", async () => {
     const url = `http://localhost:${site.port}/`;
     const ran = await newProject().sh(`no_proxy= NO_PROXY= curl -sS -D - ${url}`, [
       "--allow",
@@ -78,13 +78,17 @@ describe("the way out of postern run's sandbox", () => {
     expect(ran.stdout).toMatch(/postern-reason: private_address/i);
   });
 
-  test("has no egress container while nothing is allowed, whatever keys the user has", async () => {
-    const project = newProject();
-    const running = project.sh("echo started; cat", [], { stdin: "pipe", env: { OPENAI_API_KEY: KEY } });
-    await running.printed("started");
-    expect(await project.containers()).toHaveLength(1);
-    running.stdin.end();
-    expect((await running).exitCode).toBe(0);
+  test("opens no route while nothing is allowed, whatever keys the user has", async () => {
+    const ran = await newProject().sh("curl -s $http_proxy/openai/v1/models", [], { env: { OPENAI_API_KEY: KEY } });
+    expect(ran.stdout).toContain("open one with --route");
+  });
+
+  test("needs no usable upstream proxy until something connects, and then says once what is wrong", async () => {
+    const env = { https_proxy: "socks5://proxy.test:1080" };
+    expect(await newProject().sh("true", [], { env })).toMatchObject({ exitCode: 0, stderr: "" });
+    const ran = await newProject().sh("for n in 1 2; do curl -s http://a.test/; done; exit 3", [], { env });
+    expect(ran.exitCode).toBe(3);
+    expect(ran.stderr).toMatch(/^postern: nothing gets out: https_proxy .*SOCKS is not supported\n$/);
   });
 
   test("opens only the routes that were named", async () => {
@@ -104,7 +108,7 @@ describe("the way out of postern run's sandbox", () => {
     await expect.poll(() => lastHeaders(site, "/v1/echo")?.["x-api-key"]).toBe(KEY);
 
     const containers = await project.containers();
-    expect(containers).toHaveLength(2);
+    expect(containers).toHaveLength(1);
     expect(JSON.stringify(containers)).not.toContain(KEY);
     // The mailbox is there now, and the search does see into it.
     expect(await filesHolding("[redacted]", join(project.state, "postern/runs"))).not.toEqual([]);
@@ -139,24 +143,22 @@ describe("the way out of postern run's sandbox", () => {
     await expect.poll(sent).toBe(`Basic ${btoa(`me:${KEY}`)}`);
   });
 
-  test("says so when the egress container dies, and lets the command finish", async () => {
+  test("keeps to the log that it opened, and opens none that a sandbox has swapped for a link or a FIFO", async () => {
     const project = newProject();
-    const running = project.sh(`echo started; cat; curl -fs ${site.url}/hello.txt || exit 9`, ["--allow", site.at], {
-      stdin: "pipe",
-    });
-    await running.printed("started");
-    const egress = (await project.containers()).find(({ HostConfig }) => HostConfig.NetworkMode === "host");
-    expect(egress.Config.User).not.toMatch(/^0:/);
-    await docker(["kill", egress.Id]);
-    running.stdin.end();
-    expect(await running).toMatchObject({
-      exitCode: 9,
-      stderr: expect.stringContaining("the egress container has ended"),
-    });
+    const elsewhere = dirname(project.write("../elsewhere/x", "precious"));
+    project.write("logs/x", "");
+    const logged = (script) => project.sh(script, ["--egress-log", "logs/x"]);
+    await logged(`mv logs moved; ln -s ${elsewhere} logs; curl -s http://a.test/`);
+    expect(project.read("moved/x")).toContain('"refused"');
+    const refusal = { exitCode: 125, stderr: expect.stringMatching(/the log ".*logs\/x" cannot be opened/) };
+    expect(await logged("true")).toMatchObject(refusal);
+    await project.sh("rm logs; mkdir logs; mkfifo logs/x");
+    expect(await logged("true")).toMatchObject(refusal);
+    expect(project.read("../elsewhere/x")).toBe("precious");
   });
 });
 
-test("the local runner gets a proxy with no container", async () => {
+test("the local runner gets a proxy too", async () => {
   const cleanup = testCleanup();
   const site = await serveHere(cleanup, SITE_SERVER, await furnishedSite(cleanup));
   const refused = `${SERVER_ADDRESS}:${site.securePort}`;
@@ -167,7 +169,7 @@ test("the local runner gets a proxy with no container", async () => {
   expect(ran).toMatchObject({ stdout: "hello\n", stderr: expect.stringContaining(`--allow ${refused}`) });
 });
 
-test("the egress container also runs on Podman", async ({ skip }) => {
+test("a sandbox on Podman reaches the proxy too", async ({ skip }) => {
   const reason = noPrivateEngine("podman") ?? noBusybox();
   skip(Boolean(reason), reason);
   const cleanup = testCleanup();
@@ -186,7 +188,7 @@ test("a route trusts the certificates in NODE_EXTRA_CA_CERTS, and a file without
   skip(Boolean(noDocker()), noDocker());
   const cleanup = testCleanup();
   const folder = await furnishedSite(cleanup);
-  const site = await serveOnEngine(cleanup, SITE_SERVER, folder);
+  const site = await serveHere(cleanup, SITE_SERVER, folder);
   const flags = ["--route", `openai=https://${SERVER_ADDRESS}:${site.securePort}`];
   const fetchWith = async (name) => {
     const env = { OPENAI_API_KEY: KEY, NODE_EXTRA_CA_CERTS: join(folder, name) };

@@ -1,4 +1,4 @@
-import { existsSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
@@ -7,7 +7,7 @@ import { noDocker } from "../rig/engines.js";
 import { scratch } from "../rig/scratch.js";
 import { skipAll, testCleanup } from "../rig/suites.js";
 import { filesHolding, KEY, Project } from "./project.js";
-import { SERVER_ADDRESS, serveOnEngine } from "./servers.js";
+import { SERVER_ADDRESS, serveHere } from "./servers.js";
 
 /** A repository whose origin, behind TLS, wants a password, which the user's credential helper has. */
 async function setUp() {
@@ -15,7 +15,7 @@ async function setUp() {
   const [served, project] = [scratch(cleanup), new Project(cleanup)];
   writeFileSync(join(served, "credential"), `me:${KEY}`);
   await certify(served, SERVER_ADDRESS);
-  const server = await serveOnEngine(cleanup, join(import.meta.dirname, "git-server.js"), served, { writable: true });
+  const server = await serveHere(cleanup, join(import.meta.dirname, "git-server.js"), served);
   server.url = `https://${server.at}`;
   writeFileSync(join(served, "stored"), `https://me:${KEY}@${server.at}\n`);
   Object.assign(project.env, { GIT_CONFIG_GLOBAL: join(served, "gitconfig"), GIT_CONFIG_NOSYSTEM: "1", GH_TOKEN: "" });
@@ -52,12 +52,15 @@ describe("--git-auth", () => {
     expect((await sh('git -C "$SERVED/repo.git" log -1 --format=%s main')).stdout).toBe("one");
   });
 
-  test("takes GH_TOKEN, follows the user's pushInsteadOf, and tells nothing to a server that it cannot verify", async () => {
+  test("takes the company server's token alone, follows the user's pushInsteadOf, and tells nothing to a server that it cannot verify", async () => {
     const { project, server, sh, served, ca } = await setUp();
     writeFileSync(join(served, "credential"), `x-access-token:${KEY}`);
     await sh(`git config --global --unset credential.helper
       git config --global url.${server.url}/other.pushInsteadOf ${server.url}/repo`);
-    const env = { GH_TOKEN: KEY, GH_ENTERPRISE_TOKEN: "", GH_HOST: server.at };
+    const publicOnly = { GH_TOKEN: KEY, GH_ENTERPRISE_TOKEN: "", GH_HOST: server.at };
+    const refused = await project.sh("git fetch", ["--git-auth", ...ca], { env: publicOnly });
+    expect(refused).toMatchObject({ exitCode: 125, stderr: expect.stringContaining("GH_ENTERPRISE_TOKEN") });
+    const env = { GH_TOKEN: "for-github-alone", GH_ENTERPRISE_TOKEN: KEY, GH_HOST: server.at };
     expect((await project.sh("git fetch", ["--git-auth"], { env })).stderr).toContain("name its CA with --ca FILE");
     expect(server.requests).toEqual([]);
 
@@ -67,6 +70,20 @@ describe("--git-auth", () => {
     expect(ran.stdout + ran.stderr).not.toContain(KEY);
     const tips = await sh('for name in repo other; do git -C "$SERVED/$name.git" log -1 --format=%s main; done');
     expect(tips.stdout).toBe("one\ninside");
+  });
+
+  test("runs no git or helper from the work tree, and gives a helper only the variables that it names", async () => {
+    const { project, sh, served, ca } = await setUp();
+    const plant = `mkdir bin; for name in git git-credential-store env; do
+      printf '#!/bin/sh\\ntouch ${project.dir}/planted-ran\\n' >bin/$name; chmod +x bin/$name; done`;
+    expect((await project.sh(plant)).exitCode).toBe(0);
+    await sh(`git config --global credential.helper \\
+      '!f() { env >${served}/seen; echo username=me; echo password=$FORGE_TOKEN; }; f'`);
+    const env = { PATH: `${project.work}/bin:${process.env.PATH}`, FORGE_TOKEN: KEY, OPENAI_API_KEY: "model-key" };
+    const ran = await project.sh("git fetch -q", ["--git-auth", ...ca], { env });
+    expect(ran.exitCode, ran.stderr).toBe(0);
+    expect(readFileSync(join(served, "seen"), "utf8")).not.toContain("model-key");
+    expect(existsSync(join(project.dir, "planted-ran"))).toBe(false);
   });
 
   test("says what is missing or unsafe before anything starts", async () => {

@@ -7,7 +7,7 @@ import { Cleanup, scratch, until } from "../rig/scratch.js";
 import { skipAll, testCleanup } from "../rig/suites.js";
 import { openTerminal } from "../rig/terminal.js";
 import { NO_KEYS_OR_PROXIES, Project } from "./project.js";
-import { furnishedSite, SITE_SERVER, serveHere, serveOnEngine } from "./servers.js";
+import { furnishedSite, SITE_SERVER, serveHere } from "./servers.js";
 
 /** Fetches each URL that it is given, and prints the outcome under that line's number. */
 const FETCHER = 'echo ready; n=0; while read url; do n=$((n+1)); echo "$n: $(curl -fs $url || echo no)."; done';
@@ -34,7 +34,7 @@ describe("a run's rules", () => {
   skipAll(noDocker());
   beforeAll(async () => {
     if (noDocker()) return;
-    site = await serveOnEngine(cleanup, SITE_SERVER, await furnishedSite(cleanup));
+    site = await serveHere(cleanup, SITE_SERVER, await furnishedSite(cleanup));
     hello = `${site.url}/hello.txt`;
   });
   afterAll(() => cleanup.run());
@@ -111,7 +111,9 @@ describe("a run's rules", () => {
   test("may be @npm, which lets npm inside install from the user's own registry", async () => {
     const project = new Project(testCleanup());
     const script = "npm install --silent --no-audit --no-update-notifier greeting && node -r greeting -e 0";
-    const ran = await project.sh(script, ["--allow", "@npm"], { env: { npm_config_registry: site.url } });
+    const ran = await project.sh(script, ["--allow", "@npm"], {
+      env: { npm_config_registry: site.url, npm_execpath: "" },
+    });
     expect(ran).toMatchObject({ exitCode: 0, stdout: "from npm\n" });
   });
 
@@ -119,7 +121,7 @@ describe("a run's rules", () => {
     const cleanup = testCleanup();
     const { port } = await serveHere(cleanup, SITE_SERVER, await furnishedSite(cleanup), "127.0.0.1");
     const script = "npm install --silent --no-audit --no-update-notifier greeting && node -r greeting -e 0";
-    const env = { npm_config_registry: `http://localhost:${port}` };
+    const env = { npm_config_registry: `http://localhost:${port}`, npm_execpath: "" };
     const ran = await new Project(cleanup).sh(script, ["--allow", "@npm"], { env });
     expect(ran).toMatchObject({ exitCode: 0, stdout: "from npm\n" });
   });

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { NODE_IMAGE, noDocker } from "../rig/engines.js";
 import { newSite, skipAll, testCleanup } from "../rig/suites.js";
 import { KEY, Project } from "./project.js";
-import { SITE_SERVER, serveOnEngine } from "./servers.js";
+import { SITE_SERVER, serveHere } from "./servers.js";
 
 const ROUTES = { claude: "anthropic", codex: "openai", gemini: "gemini" };
 
@@ -12,7 +12,7 @@ const ROUTES = { claude: "anthropic", codex: "openai", gemini: "gemini" };
 async function withStandIns(script) {
   const cleanup = testCleanup();
   const project = new Project(cleanup);
-  const site = await serveOnEngine(cleanup, SITE_SERVER, project.work);
+  const site = await serveHere(cleanup, SITE_SERVER, project.work);
   for (const agent of Object.keys(ROUTES)) project.write(`bin/${agent}`, `#!/bin/sh\n${script}\n`);
   const env = { ANTHROPIC_API_KEY: KEY, OPENAI_API_KEY: KEY, GEMINI_API_KEY: KEY };
   const flags = ["--image", NODE_IMAGE, "-e", "PATH=/work/bin:/usr/bin:/bin"];

@@ -29,11 +29,10 @@ export function serveHere(cleanup, script, folder, address = SERVER_ADDRESS) {
   return follow(child, () => address);
 }
 
-/** The same in a container: on the loopback of the engine's host, where `postern run` has its proxy, or on a network. */
-export function serveOnEngine(cleanup, script, folder, { network = "host", env = {}, writable = false } = {}) {
+/** The same in a container: on the loopback of the engine's host, or on a network. */
+export function serveOnEngine(cleanup, script, folder, { network = "host", env = {} } = {}) {
   const name = `postern-test-${crypto.randomUUID()}`;
-  const mounts = ["--volume", `${script}:/server.mjs:ro`, "--volume", `${folder}:/site${writable ? "" : ":ro"}`];
-  if (writable) mounts.push("--user", `${process.getuid()}:${process.getgid()}`);
+  const mounts = ["--volume", `${script}:/server.mjs:ro`, "--volume", `${folder}:/site:ro`];
   const command = ["node", "/server.mjs", network === "host" ? SERVER_ADDRESS : "0.0.0.0", "/site"];
   const args = ["run", "--rm", "--name", name, "--network", network, ...mounts, NODE_IMAGE, ...command];
   const child = execa("docker", args, { env, reject: false, buffer: false, stdin: "ignore" });

@@ -1,5 +1,8 @@
 import type { Socket } from "node:net";
 
+/** Room for connections that are only being told that there is no room. Beyond it they are closed unanswered. */
+const TURNING_AWAY = 256;
+
 /** Counts the sandbox's connections. At the limit, the one that has waited longest without a request makes room. */
 export class Connections {
   readonly #most: number;
@@ -17,6 +20,10 @@ export class Connections {
 
   /** False when there was no room, and the socket has been turned away. */
   add(socket: Socket): boolean {
+    if (this.#open.size >= this.#most + TURNING_AWAY) {
+      socket.destroy();
+      return false;
+    }
     this.#open.add(socket);
     socket.once("close", () => {
       this.#open.delete(socket);
@@ -52,8 +59,8 @@ export class Connections {
     this.#change(socket, -1);
   }
 
-  destroy(): void {
-    for (const socket of this.#open) socket.destroy();
+  async destroy(): Promise<void> {
+    await Promise.all([...this.#open].map((socket) => new Promise((closed) => socket.destroy().once("close", closed))));
   }
 
   #change(socket: Socket, by: number): void {

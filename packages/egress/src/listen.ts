@@ -1,14 +1,34 @@
 import { once } from "node:events";
-import { chmod, lstat, mkdir, rm } from "node:fs/promises";
-import { connect, type Server } from "node:net";
+import { lchown, lstat, mkdir, rm, stat } from "node:fs/promises";
+import { connect, createServer, type Server, type Socket } from "node:net";
 import { dirname } from "node:path";
-import { codeOf, messageOf, PosternError, printable, quote, userPath } from "@postern/protocol";
+import { codeOf, messageOf, PosternError, printable, quote, tolerate, userPath } from "@postern/protocol";
 
 // The kernel's field holds 108 bytes (104 on macOS) with the final zero, and a longer path would be cut silently.
 const MAX_PATH_BYTES = process.platform === "linux" ? 107 : 103;
 
 /** A unix socket fails a connection that finds its queue full, so the queue must hold a whole burst. */
-const BACKLOG = 4096;
+export const BACKLOG = 4096;
+
+const STICKY = 0o1000;
+
+/** A server whose connections are as `EgressProxy.accept` wants them. */
+export const socketServer = (accept: (socket: Socket) => void): Server =>
+  createServer({ allowHalfOpen: true, pauseOnConnect: true }, accept);
+
+/** As for a mailbox, the folder's mode asks for sharing. A sticky one, such as /tmp, is open with nobody asking. */
+const modeIn = (folderMode: number): number =>
+  folderMode & STICKY ? 0o600 : folderMode & 0o002 ? 0o666 : (folderMode & 0o027) === 0o020 ? 0o660 : 0o600;
+
+/** The socket has its mode from the start. With a chmod afterwards, someone could connect first. */
+function bind(server: Server, path: string, mode: number): Promise<unknown> {
+  const before = process.umask(0o777 & ~mode);
+  try {
+    return once(server.listen({ path, backlog: BACKLOG }), "listening");
+  } finally {
+    process.umask(before);
+  }
+}
 
 const refusal = (path: string, fault: string) =>
   new PosternError("invalid_config", `the socket ${quote(path)} ${fault}`);
@@ -27,8 +47,11 @@ async function removeIfStale(path: string): Promise<void> {
   await rm(path, { force: true });
 }
 
-/** Listens on a unix socket that any user may connect to, if it is `open`. A stale socket is replaced; nothing else is. */
-export async function listenOn(server: Server, given: string, open = true): Promise<void> {
+/**
+ * Listens on a unix socket, for this user alone or for those with whom its folder is shared. A stale socket is replaced; nothing
+ * else is.
+ */
+export async function listenOn(server: Server, given: string, users: "owner" | "folder's users"): Promise<void> {
   if (!given) throw new PosternError("invalid_config", "the socket's path is empty: give --socket PATH");
   // Node takes a name made of digits for a port.
   const path = given.startsWith("~/") ? userPath(given) : given.includes("/") ? given : `./${given}`;
@@ -36,16 +59,18 @@ export async function listenOn(server: Server, given: string, open = true): Prom
   if (bytes > MAX_PATH_BYTES) {
     throw refusal(given, `is ${bytes} bytes long, and a socket's path ends at ${MAX_PATH_BYTES}: choose a shorter one`);
   }
-  const listen = () =>
-    once(server.listen({ path, backlog: BACKLOG, readableAll: open, writableAll: open }), "listening");
   try {
     await mkdir(dirname(path), { recursive: true });
-    await listen().catch(async (error) => {
-      if (codeOf(error) !== "EADDRINUSE") throw error;
+    const folder = await stat(dirname(path));
+    const mode = users === "owner" ? 0o600 : modeIn(folder.mode);
+    await bind(server, path, mode).catch(async (error) => {
+      tolerate("EADDRINUSE")(error);
       await removeIfStale(path);
-      await listen();
+      await bind(server, path, mode);
     });
-    if (!open) await chmod(path, 0o600);
+    // Only root can give it to the folder's owner, and only a member to its group.
+    const owner = process.getuid?.() === 0 ? folder.uid : -1;
+    if (users !== "owner") await lchown(path, owner, folder.gid).catch(tolerate("EPERM", "EINVAL"));
   } catch (error) {
     if (error instanceof PosternError) throw error;
     throw refusal(given, `cannot be made (${printable(messageOf(error))}): choose a folder that this user can write`);

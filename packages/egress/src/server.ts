@@ -1,49 +1,38 @@
+import { createHash } from "node:crypto";
 import { createServer, type IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
-import { codeOf, PASS_TARGET } from "@postern/protocol";
+import { codeOf, debugFailure, PASS_TARGET } from "@postern/protocol";
 import { Connections } from "./connections.ts";
 import { GitRouter } from "./git/git-router.ts";
-import { listenOn } from "./listen.ts";
-import type { LogEntry } from "./log/events.ts";
-import { type Order, obey } from "./orders.ts";
+import type { Asker } from "./log/events.ts";
 import { Denial, denyConnection } from "./policy/denial.ts";
-import { askerOf } from "./policy/passes.ts";
-import { Policy } from "./policy/policy.ts";
-import { reporting } from "./reporting.ts";
 import { Router } from "./routes/router.ts";
 import type { Limits } from "./settings/config.ts";
 import type { Settings } from "./settings/settings.ts";
 import { serveRequest } from "./tunnels/forward.ts";
 import { serveConnect } from "./tunnels/tunnel.ts";
 import type { Context, HttpTunnel } from "./upstream/context.ts";
-import { Dialer } from "./upstream/dialer.ts";
 import { closeLingering } from "./upstream/early-reply.ts";
 import { hasBody, headersOf, messageHead, without } from "./upstream/headers.ts";
-import { type Resolver, systemResolver } from "./upstream/lookups.ts";
 import { limitHalfClose } from "./upstream/splice.ts";
-import { Budget } from "./usage/budget.ts";
 
 const KEEP_ALIVE_MS = 60_000;
 const MAX_PIPELINED = 64;
-/** Room for connections that are only being told that there is no room. Beyond it they are closed unanswered. */
-const TURNING_AWAY = 256;
 
-export interface ProxyOptions {
-  /** The path of the unix socket. */
-  socket: string;
-  settings: Settings;
-  /** Gets all that the log is to hold. */
-  onEntry(entry: LogEntry): void;
-  /** The `passHash` of the watcher's `host.json`, as it is now. */
-  passHash?(): string | undefined;
-  /** Default: the system's. */
-  resolver?: Resolver;
+export interface HttpServer {
+  accept(socket: Socket): void;
+  /** Ends every connection. */
+  close(): Promise<void>;
 }
 
-export interface RunningProxy {
-  obey(order: Order): void;
-  /** Ends every connection and removes the socket. Safe to call twice. */
-  close(): Promise<void>;
+/**
+ * Who a connection is for, if the watcher has said so. It does that with a secret that no sandbox ever holds, and whose
+ * hash is in `host.json`. A connection without a pass gets the rules of every sandbox, which are the fewest.
+ */
+function askerOf({ headers }: IncomingMessage, expectedHash: string | undefined): Asker | undefined {
+  const [, secret, sandbox, profile] = /^(\w+) (\w{1,64}) ([\w.-]{1,64})$/.exec(String(headers["postern-pass"])) ?? [];
+  if (!secret || !sandbox || !profile) return undefined;
+  return createHash("sha256").update(secret).digest("hex") === expectedHash ? { sandbox, profile } : undefined;
 }
 
 /** Undefined when the client just went away. */
@@ -62,24 +51,9 @@ function denialForClientError(code: string, limits: Limits): Denial | undefined 
   );
 }
 
-/** Starts the proxy, and resolves once its socket accepts connections. */
-export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
-  const { settings, resolver = systemResolver } = options;
-  const { limits } = settings;
-  const { record, report } = reporting(settings, options.onEntry);
-  const policy = new Policy(settings, report);
-  const dialer = new Dialer(settings, policy, resolver);
-  let closing: Promise<void> | undefined;
-  const context: Context = {
-    asker: {},
-    policy,
-    budget: new Budget(settings.budget),
-    dialer,
-    report,
-    limits,
-    // What closing cuts short has not failed.
-    record: (subject, denial) => closing ?? record(subject, denial),
-  };
+/** Reads what the sandboxes send, and gives each request or tunnel to its handler. */
+export function createHttpServer(context: Context, settings: Settings, passHash: () => string | undefined): HttpServer {
+  const { limits, dialer } = context;
   const routers = { keys: new Router(dialer, settings.routes), git: new GitRouter(dialer, settings.git) };
   const tunnels = new WeakMap<Socket, HttpTunnel>();
   const identified = new WeakMap<Socket, Context>();
@@ -100,14 +74,11 @@ export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
   });
   // Without httpAllowHalfOpen, a client that ends its side after the request would get no reply. A count of 0 keeps
   // Node from silently leaving out headers, framing included, past the first thousand or two.
-  Object.assign(server, {
-    httpAllowHalfOpen: true,
-    maxHeadersCount: 0,
-    maxConnections: limits.connections + TURNING_AWAY,
-  });
-  const [parseHttp] = server.listeners("connection") as [(socket: Socket) => void];
+  Object.assign(server, { httpAllowHalfOpen: true, maxHeadersCount: 0 });
+  // Connections are handed to it, and Node starts to enforce headersTimeout only on this event.
+  server.emit("listening");
   const speakHttp = (socket: Socket) => {
-    parseHttp.call(server, socket);
+    server.emit("connection", socket);
     socket.resume();
   };
 
@@ -119,8 +90,8 @@ export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
     else denyConnection(socket, denial);
   }
 
-  function onConnection(socket: Socket): void {
-    socket.on("error", () => {});
+  function accept(socket: Socket): void {
+    socket.on("error", debugFailure("a connection from a sandbox"));
     if (!connections.add(socket)) return;
     // On a unix socket an empty write fails if the peer has gone, and not if it has only finished sending.
     socket.once("end", () => socket.writable && socket.write(""));
@@ -163,7 +134,7 @@ export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
   }
 
   function onPass(request: IncomingMessage, socket: Socket): void {
-    const asker = askerOf(request, options.passHash?.());
+    const asker = askerOf(request, passHash());
     if (!asker) {
       const message = "a sandbox's pass cannot be checked: give postern egress the --mailbox of its watcher";
       refuse(socket, new Denial("bad_request", message));
@@ -204,7 +175,6 @@ export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
     onRequest(request, response, true);
   }
 
-  server.removeAllListeners("connection").on("connection", onConnection);
   server.on("request", onRequest).on("checkContinue", onRequest).on("checkExpectation", onRequest);
   server.on("connect", onConnect).on("upgrade", onUpgrade);
   server.on("clientError", (error, socket: Socket) => {
@@ -215,22 +185,13 @@ export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
     else socket.destroy();
   });
 
-  await listenOn(server, options.socket);
-  server.on("error", (error) => {
-    const message = `a connection could not be accepted (${codeOf(error)}): raise the limit on open files`;
-    context.record({ kind: "connection" }, new Denial("too_many_connections", message));
-  });
-
   return {
-    obey: (order) => obey(order, context),
-    close() {
-      closing ??= new Promise((resolve) => {
-        server.close(() => resolve());
-        connections.destroy();
-        dialer.close();
-        policy.questions.setAsking(false);
-      });
-      return closing;
+    accept,
+    async close() {
+      server.close();
+      await connections.destroy();
+      // A handler learns of the end from its socket's close, and then only has promises to settle.
+      await new Promise(setImmediate);
     },
   };
 }

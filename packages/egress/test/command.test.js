@@ -1,6 +1,6 @@
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { chmodSync, chownSync, existsSync, readFileSync, statSync } from "node:fs";
 import net from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -51,7 +51,6 @@ test.each(["SIGTERM", "SIGINT"])("it logs JSON lines until %s, then sums up and 
     {},
     { POSTERN_ALLOW: open.at, POSTERN_ROUTE: `openai=${open.url}`, OPENAI_API_KEY: KEY },
   );
-  expect(statSync(egress.socketPath).mode & 0o666).toBe(0o666);
   for (const path of [open.url, "/openai/", shut.url, shut.url]) (await egress.open(path)).on("error", () => {});
   egress.child.kill(signal);
   const { code, stdout, stderr } = await egress.ended;
@@ -63,6 +62,31 @@ test.each(["SIGTERM", "SIGINT"])("it logs JSON lines until %s, then sums up and 
   expect(stdout).not.toContain(KEY);
   expect(stderr).toBe(`postern: refused 127.0.0.1 (2 times): allow it with --allow ${shut.at}\n`);
   expect(existsSync(egress.socketPath)).toBe(false);
+});
+
+test.for([
+  ["755", 0o600],
+  ["775", 0o600],
+  ["1777", 0o600],
+  ["770", 0o660],
+  ["777", 0o666],
+])("in a folder of mode %s, the socket is open only to those with whom that shares it", async ([given, mode]) => {
+  const [place, control] = [folder(), join(folder(), "control.sock")];
+  for (const path of [place, join(control, "..")]) chmodSync(path, given);
+  const egress = await serving({ socket: join(place, "egress.sock"), control });
+  expect([egress.socketPath, control].map((path) => statSync(path).mode & 0o777)).toEqual([mode, 0o600]);
+});
+
+test("a socket that root makes is for its folder's owner, and for no other user", async ({ skip }) => {
+  skip(process.getuid() !== 0, "only root can act as other users");
+  const place = folder();
+  chmodSync(place, 0o755);
+  chownSync(place, 4321, 4321);
+  const { socketPath } = await serving({ socket: join(place, "egress.sock") });
+  const script = `process.setgid(+process.argv[2]); process.setuid(+process.argv[2]);
+    net.connect(process.argv[1], () => process.exit(console.log("connected"))).on("error", (e) => console.log(e.code))`;
+  const as = async (uid) => (await promisify(execFile)(process.execPath, ["-e", script, socketPath, uid])).stdout;
+  expect([await as("4321"), await as("4322")]).toEqual(["connected\n", "EACCES\n"]);
 });
 
 test("it can end with its stdin", async () => {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { expect, onTestFinished, test } from "vitest";
 import { serveHere } from "../../../test/run/servers.js";
-import { pktLine } from "../src/git/pkt-line.ts";
+import { pktLine } from "../src/git/push.ts";
 import { folder, proxy, site, tcpServer } from "./rig.js";
 
 const SERVER = join(import.meta.dirname, "../../../test/run/git-server.js");

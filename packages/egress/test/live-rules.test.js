@@ -4,20 +4,20 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { RefusalCollector } from "../src/log/refusals.ts";
 import { Traffic } from "../src/log/traffic.ts";
-import { formatRule, parseRule } from "../src/policy/rules.ts";
+import { formatRule } from "../src/policy/rules.ts";
 import { expandRules } from "../src/settings/rule-sets.ts";
 import { folder, proxy, rulesFor, site, tcpServer } from "./rig.js";
 
-const change = (egress, add, remove = []) =>
-  egress.obey({ op: "rules", id: 1, add: add.map(parseRule), remove: remove.map(parseRule) });
+const allow = (egress, ...rules) => egress.proxy.change({ rules });
+const remove = (egress, ...rules) => egress.proxy.change({ rules, remove: true });
 const asked = (egress) => egress.events.filter(({ event }) => event === "asking").map(({ rule }) => rule);
 
 test("a rule that is added holds for the next request, and one that is removed does not", async () => {
   const [server, egress] = [await site(), await proxy()];
   expect((await egress.fetch(server.url)).body).toContain(`ask your user to run \`postern allow ${server.at}\``);
-  change(egress, [server.at]);
+  await allow(egress, server.at);
   expect((await egress.fetch(server.url)).body).toBe("ok");
-  change(egress, [], [server.at, "never.test"]);
+  await remove(egress, server.at, "never.test");
   expect((await egress.fetch(server.url)).status).toBe(403);
   expect(egress.events).toMatchObject([{ added: [server.at] }, { removed: [server.at], allow: [] }]);
 });
@@ -25,6 +25,23 @@ test("a rule that is added holds for the next request, and one that is removed d
 test("a refused CONNECT says what to ask for in its status line", async () => {
   const reply = await (await proxy()).raw("CONNECT a.test:443 HTTP/1.1\r\n\r\n").closed;
   expect(reply.split("\r\n")[0]).toMatch(/^HTTP\/1.1 403 .*`postern allow a.test`/);
+});
+
+test("the refusal of a name that no public server can have also names --add-host", async () => {
+  const egress = await proxy({ allow: ["gone.test"] });
+  const refusals = new RefusalCollector();
+  egress.proxy.on("entry", (entry) => refusals.add(entry));
+  const body = async (host) => (await egress.fetch(`http://${host}/`)).body;
+  for (const host of ["shop.test", "api.localhost", "db", "gone.test"]) {
+    expect(await body(host)).toContain(`for a server in the sandbox, start with --add-host ${host}\n`);
+  }
+  for (const host of ["test.example.com", "192.0.2.1", "[2001:db8::1]"])
+    expect(await body(host)).not.toContain("add-host");
+  await egress.fetch("/.postern/names/looked-up.test");
+  expect(refusals.summary().at(-1)).toBe(
+    "refused looked-up.test: allow it with --allow looked-up.test; for a server in the sandbox, start with --add-host looked-up.test",
+  );
+  expect(egress.lookups).toEqual(["gone.test"]);
 });
 
 test("removing a rule closes its tunnels and downloads, and no others", async () => {
@@ -35,7 +52,7 @@ test("removing a rule closes its tunnels and downloads, and no others", async ()
   const download = egress.raw(`GET ${web.url} HTTP/1.1\r\n\r\n`);
   await Promise.all([...tunnels.map((tunnel) => tunnel.until("one")), download.until("part")]);
   // The name stays allowed, and loses the address that it needs.
-  change(egress, [], [gone.at, web.at]);
+  await remove(egress, gone.at, web.at);
   await tunnels[0].closed;
   expect(await download.closed).not.toMatch(/0\r\n\r\n$/);
   tunnels[1].socket.write("two");
@@ -48,7 +65,7 @@ test("an idle tunnel of plain HTTP does not outlive its rule", async () => {
   const get = `GET / HTTP/1.1\r\nHost: ${server.at}\r\n\r\n`;
   const client = egress.raw(`CONNECT ${server.at} HTTP/1.1\r\n\r\n${get}`);
   await client.until("ok");
-  change(egress, [], [server.at]);
+  await remove(egress, server.at);
   client.socket.write(get);
   await client.until("403");
   expect(server.requests).toHaveLength(1);
@@ -78,7 +95,7 @@ test("a profile's rules need the watcher's pass, and neither its hash nor a head
   expect(await status(pass("secret a1 shut") + get())).toBe("403");
   expect(await status(pass(`${hash} a1 open`) + get())).toBe("400");
   expect(await status(get("Postern-Pass: secret a1 open\r\n"))).toBe("403");
-  change(egress, [], [server.at]);
+  await remove(egress, server.at);
   expect(await status(pass("secret a1 open") + get())).toBe("403");
   expect(server.requests).toHaveLength(1);
 });
@@ -86,8 +103,9 @@ test("a profile's rules need the watcher's pass, and neither its hash nor a head
 describe("while the user is there to be asked", () => {
   async function asking(options) {
     const egress = await proxy(options);
-    egress.obey({ op: "asking", on: true });
-    return egress;
+    const user = new AbortController();
+    egress.proxy.askUntil(user.signal);
+    return { ...egress, user };
   }
 
   test("requests wait on one question, unresolved, and a private address is a second question", async () => {
@@ -96,23 +114,35 @@ describe("while the user is there to be asked", () => {
     const replies = [1, 2].map(() => egress.fetch(`http://${name}/`));
     await expect.poll(() => asked(egress)).toEqual([name]);
     expect(egress.lookups).toEqual([]);
-    change(egress, [name]);
+    await allow(egress, name);
     await expect.poll(() => asked(egress)).toEqual([name, address]);
-    change(egress, [address]);
+    await allow(egress, address);
     expect(await Promise.all(replies)).toMatchObject([{ body: "ok" }, { body: "ok" }]);
   });
 
   test.for([
-    ["a no", { op: "decline", rule: "a.test" }, 60_000],
-    ["the user's leaving", { op: "asking", on: false }, 60_000],
+    ["a no", (egress) => egress.proxy.decline("a.test"), 60_000],
+    ["the user's leaving", ({ user }) => user.abort(), 60_000],
     ["no answer", undefined, 50],
-  ])("%s refuses, and is not asked about again", async ([, order, askTimeoutMs]) => {
+  ])("%s refuses, and is not asked about again", async ([, answer, askTimeoutMs]) => {
     const egress = await asking({ config: { limits: { askTimeoutMs } } });
     const reply = egress.fetch("http://a.test/");
     await expect.poll(() => asked(egress)).toEqual(["a.test"]);
-    if (order) egress.obey(order);
+    answer?.(egress);
     expect([(await reply).status, (await egress.fetch("http://a.test/")).status]).toEqual([403, 403]);
     expect(asked(egress)).toEqual(["a.test"]);
+  });
+
+  test("a question stays open for as long as one of two users is there", async () => {
+    const egress = await asking();
+    const second = new AbortController();
+    egress.proxy.askUntil(second.signal);
+    const reply = egress.fetch("http://a.test/");
+    await expect.poll(() => egress.proxy.questions).toMatchObject([{ rule: "a.test" }]);
+    egress.user.abort();
+    expect(egress.proxy.questions).toHaveLength(1);
+    second.abort();
+    expect([(await reply).status, egress.proxy.questions]).toEqual([403, []]);
   });
 
   test("a flood of new hosts opens a bounded number of questions", async () => {
@@ -120,7 +150,7 @@ describe("while the user is there to be asked", () => {
     const clients = Array.from({ length: 40 }, (_, n) => egress.raw(`CONNECT h${n}.test:443 HTTP/1.1\r\n\r\n`));
     await expect.poll(() => egress.decisions.length).toBe(8);
     expect(asked(egress)).toHaveLength(32);
-    egress.obey({ op: "asking", on: false });
+    egress.user.abort();
     await Promise.all(clients.map(({ closed }) => closed));
   });
 
@@ -174,7 +204,7 @@ describe("a set of rules", () => {
     onTestFinished(() => process.chdir(before));
     const egress = await proxy({ allow: ["@npm"], env: { HOME: home, PATH: process.env.PATH } });
     expect((await egress.fetch(`http://site.test:${mirror.port}/`)).body).toBe("ok");
-    change(egress, []);
+    await allow(egress);
     expect(egress.events[0].allow).toEqual([`site.test:${mirror.port}`, "corp.test"]);
   });
 

@@ -1,7 +1,6 @@
 import { PassThrough } from "node:stream";
 import { expect, test } from "vitest";
 import { DecisionLog } from "../src/log/decision-log.ts";
-import { parseEntry } from "../src/log/events.ts";
 import { RefusalCollector } from "../src/log/refusals.ts";
 import { textOf } from "./rig.js";
 
@@ -10,7 +9,7 @@ const refused = (host, allow = host) => ({ event: "refused", reason: "not_allowe
 test("a rule that has been added since is no longer advised", () => {
   const refusals = new RefusalCollector();
   for (const decision of [refused("a.test"), refused("b.test"), refused("b.test", "b.test:81")]) refusals.add(decision);
-  refusals.allowed(["a.test", "b.test"]);
+  refusals.add({ event: "rules", added: ["a.test", "b.test"] });
   expect(refusals.summary()).toEqual(["refused b.test (2 times): allow it with --allow b.test:81"]);
 });
 
@@ -39,11 +38,6 @@ test("hosts past the limit are only counted", () => {
   const collector = new RefusalCollector(2);
   for (let n = 0; n < 1000; n++) collector.add(refused(`${n}.test`));
   expect(collector.summary()).toEqual([expect.any(String), expect.any(String), expect.stringContaining("998 more")]);
-});
-
-test("a line of an unknown kind is passed over", () => {
-  const lines = ['{"event":"refused"}', '{"event":"listening"}', "null", "{"];
-  expect(lines.map(parseEntry)).toEqual([{ event: "refused" }, undefined, undefined, undefined]);
 });
 
 test("a stalled reader costs bounded memory, and is told how many lines it missed", async () => {

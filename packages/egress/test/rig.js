@@ -8,8 +8,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import tls from "node:tls";
 import { expect, onTestFinished } from "vitest";
+import { listenOn, socketServer } from "../src/listen.ts";
 import { isDecision } from "../src/log/events.ts";
-import { startProxy } from "../src/server.ts";
+import { EgressProxy } from "../src/proxy.ts";
 import { loadSettings } from "../src/settings/settings.ts";
 
 export const KEY = "sk-dummy-0123456789/abcdef+ghij";
@@ -147,10 +148,14 @@ export async function proxy({
     { ...flags, config: (config || profiles) && file(JSON.stringify({ proxy: config, profiles })) },
     env,
   );
-  const onEntry = (entry) => (isDecision(entry) ? decisions : events).push(entry);
-  const running = await startProxy({ socket, settings: { ...settings, ...more }, resolver, onEntry, passHash });
-  onTestFinished(() => running.close());
-  return { ...clientOf(socket), decisions, events, lookups, obey: running.obey };
+  const notices = [];
+  const notice = (message) => notices.push(message);
+  const running = new EgressProxy({ ...settings, ...more }, { resolver, passHash, notice });
+  running.on("entry", (entry) => (isDecision(entry) ? decisions : events).push(entry));
+  const server = socketServer((client) => running.accept(client));
+  await listenOn(server, socket, "owner");
+  onTestFinished(() => server.close() && running.close());
+  return { ...clientOf(socket), decisions, events, lookups, notices, proxy: running };
 }
 
 /** The rules that let site.test reach a local server. */

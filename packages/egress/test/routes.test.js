@@ -112,7 +112,7 @@ test.each([
   ["gzip", gzipSync],
   ["deflate", deflateSync],
   ["br", brotliCompressSync],
-])("a reply in %s is decoded and scrubbed", async (coding, compress) => {
+])("a reply in %s is decoded and redacted", async (coding, compress) => {
   const { egress } = await routed((_, response) =>
     response.setHeader("Content-Encoding", coding).end(compress(`<${KEY}>`)),
   );
@@ -144,7 +144,7 @@ test("a client that leaves a stream ends it upstream", async () => {
   expect(egress.decisions).toHaveLength(1);
 });
 
-test("a WebSocket on a route gets the key, no compression, and scrubbed frames", async () => {
+test("a WebSocket on a route gets the key, no compression, and redacted frames", async () => {
   const { server, egress } = await routed();
   server.server.on("upgrade", (request, socket) => {
     server.requests.push(request);

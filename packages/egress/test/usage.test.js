@@ -1,8 +1,10 @@
 import { once } from "node:events";
+import { appendFileSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { parseCount } from "../src/usage/tokens.ts";
-import { KEY, proxy, site, WEBSOCKET } from "./rig.js";
+import { folder, KEY, proxy, site, WEBSOCKET } from "./rig.js";
 
 const stream = (...events) => events.map((event) => `data: ${JSON.stringify(event)}\r\n\r\n`).join("");
 const SSE = { "content-type": "text/event-stream" };
@@ -84,14 +86,42 @@ test("once the budget is spent, calls get an error that is not for retrying, and
   expect(egress.server.requests).toHaveLength(2);
 });
 
+/** A model whose every call costs 3,120 tokens, under a daily budget. `today` is the file of the count. */
+async function daily(dailyBudget) {
+  const state = folder();
+  vi.stubEnv("XDG_STATE_HOME", state);
+  onTestFinished(() => vi.unstubAllEnvs());
+  const egress = await model((response) => response.end(JSON.stringify({ usage: chat })), { config: { dailyBudget } });
+  const [name] = readdirSync(join(state, "postern/usage"));
+  return { ...egress, today: join(state, "postern/usage", name) };
+}
+
 test("the daily budget follows what others spend, and opens again on a new day", async () => {
-  const config = { dailyBudget: "4k" };
-  const egress = await model((response) => response.end(JSON.stringify({ usage: chat })), { config });
+  const egress = await daily("4k");
   expect((await egress.call()).status).toBe(200);
-  egress.obey({ op: "spentElsewhere", tokens: 880 });
-  expect((await egress.call()).body).toContain("the daily budget of 4,000 tokens is spent");
-  egress.obey({ op: "spentElsewhere", tokens: -3120 });
+  await expect.poll(() => readFileSync(egress.today, "utf8")).toBe('{"version":1,"tokens":3120}\n');
+  appendFileSync(egress.today, '{"version":1,"tok\n{"version":1,"tokens":880}\n{"version":1,"tokens":1');
+  expect((await egress.call()).body).toContain("the daily budget of 4,000 tokens is spent (4,000 used)");
+  vi.setSystemTime(Date.now() + 25 * 3_600_000);
+  onTestFinished(() => vi.useRealTimers());
   expect((await egress.call()).status).toBe(200);
+});
+
+test("a daily count that cannot be read stops calls", async () => {
+  const egress = await daily("1M");
+  appendFileSync(egress.today, '{"version":2}\n');
+  expect((await egress.call()).body).toMatch(/count cannot be read: .* upgrade Postern/);
+  expect(egress.server.requests).toEqual([]);
+});
+
+test("a call that the proxy's end cuts short is counted before it has closed", async () => {
+  const egress = await model((response) => response.writeHead(200, SSE).write(stream(START)));
+  await once(
+    (await egress.open("/openai/v1/messages", POST)).on("error", () => {}),
+    "data",
+  );
+  await egress.proxy.close();
+  expect(egress.proxy.report.tokens).toMatchObject({ calls: 1, cached: 3000 });
 });
 
 test("a WebSocket is no way round a budget", async () => {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { addressOf, githubToken } from "../src/git-auth/remotes.ts";
+import { addressOf, githubToken, helperVariables } from "../src/git-auth/remotes.ts";
 
 test.for([
   ["https://forge.test/org/repo.git/", { url: "https://forge.test/org/repo.git" }],
@@ -22,10 +22,31 @@ test.for([
   "https://a.test/r\nhost=b",
 ])("the remote %j is left alone", (remote) => expect(addressOf(remote)).toBeUndefined());
 
-test("GH_TOKEN goes to GitHub over TLS, and to nobody else", () => {
-  const env = { GH_TOKEN: "token\n", GH_HOST: "git.corp.test" };
-  const hosts = ["https://github.com", "https://git.corp.test", "http://github.com", "https://github.com.evil.test"];
-  expect(hosts.map((host) => githubToken(`${host}/r`, env))).toEqual(["token", "token", undefined, undefined]);
+test("GH_TOKEN goes to GitHub's own hosts over TLS, and to nobody else", () => {
+  const tokenFor = (url, GH_HOST) => githubToken(`${url}/r`, { GH_TOKEN: "token\n", GH_HOST });
+  expect(tokenFor("https://github.com", "git.corp.test")).toBe("token");
+  expect(tokenFor("https://corp.ghe.com", "Corp.ghe.com")).toBe("token");
+  for (const [url, named] of [
+    ["https://git.corp.test", "git.corp.test"],
+    ["https://other.ghe.com", "corp.ghe.com"],
+    ["https://notghe.com", "notghe.com"],
+    ["http://github.com"],
+    ["https://github.com.evil.test"],
+  ]) {
+    expect(tokenFor(url, named), url).toBeUndefined();
+  }
+});
+
+test("a credential helper gets the variables that it names or is known to read, and no other secret", () => {
+  const names = ["CI_TOKEN", "CI_TOKEN_2", "GH_TOKEN", "GITLAB_TOKEN", "AWS_PROFILE", "OPENAI_API_KEY"];
+  const given = (host, helper) =>
+    names.filter((name) => helperVariables(`https://${host}/r`, helper).some((pattern) => pattern.test(name)));
+  expect(given("forge.test", "store")).toEqual([]);
+  expect(given("forge.test", "!f() { echo password=$CI_TOKEN; }; f")).toEqual(["CI_TOKEN"]);
+  expect(given("forge.test", "!aws codecommit credential-helper $@")).toEqual(["AWS_PROFILE"]);
+  expect(given("gitlab.com", "!glab auth git-credential")).toEqual(["GITLAB_TOKEN"]);
+  expect(given("git.corp.test", "!gh auth git-credential")).toEqual([]);
+  expect(given("github.com", "!gh auth git-credential")).toEqual(["GH_TOKEN"]);
 });
 
 test("a company's server gets its own token when there is one, and github.com never does", () => {

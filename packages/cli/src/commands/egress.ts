@@ -1,22 +1,24 @@
 import { once } from "node:events";
-import { createWriteStream } from "node:fs";
+import { constants } from "node:os";
 import type { Writable } from "node:stream";
 import { isatty } from "node:tty";
-import { joinSession } from "@postern/client";
+import { joinSession, mailboxPath } from "@postern/client";
 import {
   DecisionLog,
-  isDecision,
+  EgressProxy,
   listeningLine,
-  type Order,
+  listenOn,
+  loadSettings,
+  openLog,
   RefusalCollector,
-  receiveOrders,
-  receiveSettings,
-  startProxy,
+  refusalPrinter,
+  socketServer,
 } from "@postern/egress";
-import { codeOf, EXIT_POSTERN, messageOf, PosternError, printable, quote, userPath } from "@postern/protocol";
-import { passHashIn } from "../pass-hash.ts";
-import { runCommand, STOPPING, untilStopped } from "../proxy-lifetime.ts";
-import { refusalPrinter } from "../refusal-printer.ts";
+import { codeOf, debugFailure, EXIT_POSTERN, messageOf, PosternError, quote } from "@postern/protocol";
+import { checkAgentKey, openControlSocket } from "@postern/run";
+import { Folder, readHostFile, startUserCommand } from "@postern/system";
+import { say } from "../say.ts";
+import { ownsTerminal } from "../terminal/owns-terminal.ts";
 
 export interface EgressFlags {
   socket: string;
@@ -36,22 +38,69 @@ export interface EgressFlags {
   untilStdinCloses?: boolean;
   done?: boolean;
   mailbox?: string;
-  /** Between `postern run` and its egress container: settings and orders come on stdin, and the caller reads the log. */
-  handover?: boolean;
 }
 
-const FLUSH_MS = 2000;
+const LEAVE_MS = 3000;
+const STOPPING = ["SIGTERM", "SIGINT", "SIGHUP"] as const;
+const FORWARDED = [...STOPPING, "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
 
-const say = (line: string) => process.stderr.write(`postern: ${line}\n`);
+function onSignals(names: readonly NodeJS.Signals[], handle: (name: NodeJS.Signals) => void, until: AbortSignal): void {
+  for (const name of names) {
+    process.on(name, handle);
+    until.addEventListener("abort", () => process.off(name, handle));
+  }
+}
 
-async function logStream(path: string | undefined, hasCommand: boolean): Promise<Writable | undefined> {
-  if (!path) return hasCommand ? (isatty(2) ? undefined : process.stderr) : process.stdout;
-  const stream = createWriteStream(userPath(path), { flags: "a" });
-  await once(stream, "open").catch((error) => {
-    const message = `the log ${quote(path)} cannot be opened (${codeOf(error)}): name a file that this user can write`;
-    throw new PosternError("invalid_config", message);
+function untilStopped(watchStdin: boolean, over: AbortSignal): Promise<number> {
+  return new Promise((resolve) => {
+    const stop = () => resolve(0);
+    onSignals(STOPPING, stop, over);
+    if (!watchStdin) return;
+    if (process.stdin.readableEnded) stop();
+    process.stdin.on("end", stop).on("error", stop).resume();
+    over.addEventListener("abort", () => process.stdin.destroy());
   });
-  return stream;
+}
+
+async function runCommand([file = "", ...args]: string[], over: AbortSignal): Promise<number> {
+  try {
+    const child = startUserCommand(file, args, { stdio: "inherit" });
+    const forward = (name: NodeJS.Signals) => {
+      // Many programs take a second Ctrl-C to mean "at once, without tidying up".
+      if (!((name === "SIGINT" || name === "SIGQUIT") && ownsTerminal())) child.kill(name);
+    };
+    onSignals(FORWARDED, forward, over);
+    await once(child, "spawn");
+    child.on("error", (error) => say(`cannot signal ${quote(file)}: ${codeOf(error)}`));
+    return await new Promise((resolve) => {
+      child.once("exit", (code, signal) => resolve(signal ? 128 + constants.signals[signal] : (code ?? 0)));
+    });
+  } catch (error) {
+    const missing = codeOf(error) === "ENOENT" || file === "";
+    const fault = missing ? "was not found: check its name and PATH" : `cannot be executed (${codeOf(error)})`;
+    say(`the command ${quote(file)} ${fault}`);
+    return missing ? 127 : 126;
+  }
+}
+
+/** Read each time, since every watcher has a secret of its own. The proxy's log says so when a pass cannot be checked. */
+function passHashIn(mailbox: string | undefined): string | undefined {
+  try {
+    const folder = new Folder(mailboxPath(mailbox));
+    const host = readHostFile(folder);
+    folder.close();
+    return host?.passHash;
+  } catch (error) {
+    return debugFailure("read the watcher's passHash")(error);
+  }
+}
+
+/** Where the JSON lines go. A command has stdout to itself, and a terminal too. */
+function logStream({ log, logFormat }: EgressFlags, hasCommand: boolean): Writable | undefined {
+  if (log) return openLog(log);
+  if (logFormat === "text") return undefined;
+  if (!hasCommand) return process.stdout;
+  return isatty(2) ? undefined : process.stderr;
 }
 
 async function serve(command: string[], flags: EgressFlags): Promise<number> {
@@ -60,35 +109,20 @@ async function serve(command: string[], flags: EgressFlags): Promise<number> {
     const message = "--until-stdin-closes cannot go with a command, which has stdin to itself: leave one of them out";
     throw new PosternError("invalid_config", message);
   }
-  const settings = flags.handover
-    ? await receiveSettings(process.stdin)
-    : await (await import("../proxy-settings.ts")).loadSettings(flags, process.env);
-  if (flags.agent !== undefined) (await import("../agents.ts")).checkAgentKey(flags.agent, settings.routes);
-  const sayRefusal = flags.logFormat === "text" ? refusalPrinter(say) : undefined;
-  const stream = sayRefusal && !flags.log ? undefined : await logStream(flags.log, hasCommand);
+  const settings = await loadSettings(flags, process.env);
+  if (flags.agent !== undefined) checkAgentKey(flags.agent, settings.routes);
+  const stream = logStream(flags, hasCommand);
   // Whoever was reading may be gone before the last words, and that is no reason to lose the exit code.
-  process.stderr.on("error", () => {});
-  const log = stream && new DecisionLog(stream, (error) => say(`the log has stopped: ${printable(messageOf(error))}`));
+  process.stderr.on("error", debugFailure("write to stderr"));
+  const log = stream && new DecisionLog(stream, say);
   const refusals = new RefusalCollector();
-  let obey: (order: Order) => void = () => {};
-  const supervisor =
-    !flags.handover && (flags.control || settings.budget.daily)
-      ? await (await import("../proxy-supervisor.ts")).superviseProxy(settings, flags, (order) => obey(order), say)
-      : undefined;
-  const proxy = await startProxy({
-    socket: flags.socket,
-    settings,
-    passHash: () => passHashIn(flags.mailbox),
-    onEntry(entry) {
-      log?.write(entry);
-      supervisor?.take(entry);
-      if (!isDecision(entry)) return;
-      if (sayRefusal) sayRefusal(entry);
-      else if (!flags.handover) refusals.add(entry);
-    },
-  });
-  obey = proxy.obey;
-  if (flags.handover) receiveOrders(process.stdin, obey);
+  const proxy = new EgressProxy(settings, { notice: say, passHash: () => passHashIn(flags.mailbox) });
+  proxy.on("entry", (entry) => log?.write(entry));
+  proxy.on("entry", flags.logFormat === "text" ? refusalPrinter(say) : (entry) => refusals.add(entry));
+  const control = flags.control ? await openControlSocket(proxy, flags.control, flags.socket) : undefined;
+  const server = socketServer((socket) => proxy.accept(socket));
+  await listenOn(server, flags.socket, "folder's users");
+  server.on("error", (error) => proxy.failedToAccept(error));
 
   const over = new AbortController();
   // Signals are handled before the line goes out, since its reader may answer it with one.
@@ -96,14 +130,12 @@ async function serve(command: string[], flags: EgressFlags): Promise<number> {
   log?.write(listeningLine(flags.socket, settings));
   const code = await (stopped ?? runCommand(command, over.signal));
 
+  server.close();
   await proxy.close();
-  supervisor?.close();
-  const flushed = (await log?.flush(FLUSH_MS)) ?? true;
+  control?.close();
+  await log?.flush();
   for (const line of refusals.summary()) say(line);
   over.abort();
-  if (flags.log) stream?.end();
-  // A write that its reader never takes would keep the process alive for ever.
-  if (!flushed) setTimeout(() => process.exit(code), 100).unref();
   return code;
 }
 
@@ -112,11 +144,11 @@ export async function egress(command: string[], flags: EgressFlags): Promise<num
   if (!flags.done) return serve(command, flags);
   const endSession = await joinSession(flags.mailbox, say);
   const code = await serve(command, flags).catch((error) => {
-    say(printable(messageOf(error)));
+    say(messageOf(error));
     return EXIT_POSTERN;
   });
   // The watcher's exit makes Compose stop this container, which is about to leave with a better code.
-  for (const name of STOPPING) process.on(name, () => {});
+  for (const name of STOPPING) process.on(name, () => setTimeout(() => process.exit(code), LEAVE_MS));
   await endSession(code);
   return code;
 }

@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline";
 import type { Question } from "@postern/egress";
-import { messageOf, printable } from "@postern/protocol";
+import { debugFailure, messageOf, printable } from "@postern/protocol";
 import type { LiveProxy, NetEvent } from "@postern/run";
 import { say } from "../say.ts";
 
@@ -83,7 +83,7 @@ export class Prompter {
     const answered = rule ? proxy.change({ rules: [rule] }) : proxy.decline(question.rule);
     answered.catch((error) => {
       say(`${proxy.name}: ${messageOf(error)}`);
-      return proxy.decline(question.rule).catch(() => {});
+      return proxy.decline(question.rule).catch(debugFailure("decline a host"));
     });
     this.#next();
   }

@@ -1,15 +1,18 @@
-import { formatCount, isDecision, type Tally, totalOf } from "@postern/egress";
+import { addHostAdvice, formatCount, isDecision, type NetReport, type Tally, totalOf } from "@postern/egress";
 import { printable, shellLine } from "@postern/protocol";
-import { type NetEvent, type NetReport, tokensLine } from "@postern/run";
+import { type NetEvent, tokensLine } from "@postern/run";
 import { table } from "../table.ts";
 
 const clock = (time: string): string => new Date(time).toTimeString().slice(0, 8);
 
-function remark({ message, allow, background, route }: Pick<Tally, "message" | "allow" | "background" | "route">) {
+type Remarked = Pick<Tally, "message" | "allow" | "addHost" | "background" | "route">;
+
+function remark({ message, allow, addHost, background, route }: Remarked): string {
   if (background) return "the agent's own updates or telemetry";
   const advice = allow && shellLine(["postern", "allow", allow]);
   const cause = message?.endsWith("is not on the allowlist") ? undefined : message;
-  return printable([cause, advice].filter(Boolean).join(": ") || (route ? `route ${route}` : ""));
+  const orInside = addHost ? `; ${addHostAdvice(addHost)}` : "";
+  return printable(([cause, advice].filter(Boolean).join(": ") || (route ? `route ${route}` : "")) + orInside);
 }
 
 function reportText(report: NetReport, name: string): string {

@@ -1,10 +1,10 @@
 import { once } from "node:events";
 import { type IncomingMessage, request } from "node:http";
+import { debugFailure } from "@postern/protocol";
 import type { RouteUpstream } from "../routes/route-upstream.ts";
 import { requestOptions } from "../upstream/relay.ts";
 import { commitsIn } from "./pack-commits.ts";
-import { FLUSH, pktLine } from "./pkt-line.ts";
-import type { Push } from "./push.ts";
+import { FLUSH, type Push, pktLine } from "./push.ts";
 
 // Only git's client knows of --force: to the server, every push moves a ref from one commit to another. So the proxy
 // has to show for itself that the old commit is an ancestor of the new one.
@@ -23,7 +23,7 @@ function edgeOf(tip: string, parents: Map<string, string[]>): string[] {
 async function isAncestor(upstream: RouteUpstream, id: string, haves: string[], signal: AbortSignal): Promise<boolean> {
   const onward = upstream.onward("/git-upload-pack", [["Content-Type", "application/x-git-upload-pack-request"]]);
   const had = haves.slice(0, MAX_HAVES).map((have) => pktLine(`have ${have}\n`));
-  const asking = request({ ...requestOptions("POST", onward), signal }).on("error", () => {});
+  const asking = request({ ...requestOptions("POST", onward), signal }).on("error", debugFailure("ask for ancestors"));
   asking.end([pktLine(`want ${id} multi_ack_detailed\n`), FLUSH, ...had, pktLine("done\n")].join(""));
   const [reply] = (await once(asking, "response")) as [IncomingMessage];
   let read = Buffer.alloc(0);

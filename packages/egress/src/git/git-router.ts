@@ -1,18 +1,23 @@
 import type { IncomingMessage } from "node:http";
 import { Readable } from "node:stream";
-import { clip } from "@postern/protocol";
+import { finished } from "node:stream/promises";
+import { clip, debugFailure } from "@postern/protocol";
 import type { Subject } from "../policy/decision.ts";
 import { Denial } from "../policy/denial.ts";
+import { redactText } from "../routes/redactor.ts";
 import { RouteUpstream } from "../routes/route-upstream.ts";
-import { scrubText } from "../routes/scrubber.ts";
-import type { Route } from "../settings/settings.ts";
+import type { GitAccess, Route } from "../settings/settings.ts";
 import type { Context } from "../upstream/context.ts";
 import type { Dialer } from "../upstream/dialer.ts";
 import { endToEnd } from "../upstream/headers.ts";
 import { type Exchange, type Onward, relay } from "../upstream/relay.ts";
 import { lossesOf } from "./fast-forward.ts";
-import { GIT_PATH, type GitAccess, gitPathOf } from "./git-access.ts";
 import { parsePush, rejection } from "./push.ts";
+
+export const GIT_PATH = "/.postern/git/";
+
+/** Where on the proxy a sandbox finds a remote. */
+export const gitPathOf = (url: string): string => GIT_PATH + url.replace(/^https?:\/\//, "");
 
 const SMART_HTTP = /^(GET|POST) (.*)(\/info\/refs\?service=git-(?:upload|receive)-pack|\/git-(?:upload|receive)-pack)$/;
 /** How much of a push is read before any of it goes on. Its commits come first, and have to fit. */
@@ -35,7 +40,7 @@ async function peek(request: IncomingMessage): Promise<{ head: Buffer; body: Rea
     yield head;
     if (bytes >= HEAD_BYTES) yield* request;
   }
-  return { head, body: Readable.from(whole(), { objectMode: false }).on("error", () => {}) };
+  return { head, body: Readable.from(whole(), { objectMode: false }).on("error", debugFailure("read a push")) };
 }
 
 /** Git would answer a 401 by asking for a password, inside, where none belongs, and follow a redirect without one. */
@@ -46,7 +51,7 @@ function checkAccepted(
   const refusal = (fault: string) => new Denial("git_refused", `${upstream} ${fault} on the host, and start again`);
   if (statusCode === 401) throw refusal("does not accept the user's credential: renew it");
   if (Math.floor(statusCode / 100) !== 3 || !location || !URL.canParse(location, upstream)) return;
-  const { origin, pathname } = new URL(scrubText(location, key), upstream);
+  const { origin, pathname } = new URL(redactText(location, key), upstream);
   const moved = clip(origin + pathname.replace(/\/info\/refs$/, ""), 300);
   throw refusal(`redirects to ${moved}: if the repository is there now, run git remote set-url`);
 }
@@ -93,7 +98,7 @@ export class GitRouter {
       const push = parsePush(head);
       const losses = await lossesOf(push, upstream, exchange.signal);
       if (losses.size === 0) return await send({ body });
-      await body.forEach(() => {});
+      await finished(body.resume());
       const shown = (ref: string) => clip(Buffer.from(ref, "latin1").toString(), 100);
       const message = [...losses].map(([ref, reason]) => `${shown(ref)}: ${reason}`).join("; ");
       context.record(subject, new Denial("git_refused", message));

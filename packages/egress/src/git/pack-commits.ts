@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { inflateSync } from "node:zlib";
+import { debugFailure } from "@postern/protocol";
 
 const [COMMIT, TAG, OFFSET_DELTA, ID_DELTA] = [1, 4, 6, 7];
 const HEADER_BYTES = 12;
@@ -107,8 +108,9 @@ export function commitsIn(pack: Buffer, hash: "sha1" | "sha256"): Map<string, st
       contents.set(start, commit).set(id, commit);
       parents.set(id, parentsIn(commit));
     }
-  } catch {
+  } catch (error) {
     // The pack goes on beyond what was read, or is damaged.
+    debugFailure("read a push's commits")(error);
   }
   return parents;
 }

@@ -1,5 +1,4 @@
 import { Denial } from "../policy/denial.ts";
-import { FLUSH, pktLine, readSection } from "./pkt-line.ts";
 
 const ID = "[\\da-f]{40}|[\\da-f]{64}";
 // A name is bytes, of which `\s` would take some for spaces.
@@ -20,6 +19,24 @@ export interface Push {
   capabilities: string[];
   /** As much of the pack as has been read. */
   pack: Buffer;
+}
+
+export const FLUSH = "0000";
+
+/** One line of git's wire format, as Latin-1 text. */
+export const pktLine = (text: string): string => (text.length + 4).toString(16).padStart(4, "0") + text;
+
+/** The lines up to the next flush, and what follows it. Undefined when the bytes hold no such thing. */
+function readSection(bytes: Buffer): { lines: string[]; rest: Buffer } | undefined {
+  const lines: string[] = [];
+  for (let at = 0; ; ) {
+    const digits = bytes.toString("latin1", at, at + 4);
+    if (digits === FLUSH) return { lines, rest: bytes.subarray(at + 4) };
+    const end = at + Number.parseInt(digits, 16);
+    if (!/^[\da-f]{4}$/i.test(digits) || end <= at + 4 || end > bytes.length) return undefined;
+    lines.push(bytes.toString("latin1", at + 4, end).replace(/\n$/, ""));
+    at = end;
+  }
 }
 
 const unlessZero = (id: string): string | undefined => (/^0+$/.test(id) ? undefined : id);

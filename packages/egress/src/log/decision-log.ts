@@ -1,11 +1,18 @@
+import { createWriteStream } from "node:fs";
 import type { Writable } from "node:stream";
-import { printable } from "@postern/protocol";
+import { codeOf, messageOf, printable, userPath } from "@postern/protocol";
+import { openOutputFile } from "@postern/system";
 import { LOG_VERSION } from "../policy/decision.ts";
 import { formatRule } from "../policy/rules.ts";
 import type { Settings } from "../settings/settings.ts";
 import { isDecision } from "./events.ts";
 
 const MAX_BACKLOG_BYTES = 1024 * 1024;
+const FLUSH_MS = 2000;
+
+/** Opens a log's file once. What becomes of its path afterwards makes no difference. */
+export const openLog = (path: string): Writable =>
+  createWriteStream("", { fd: openOutputFile(userPath(path), "the log") });
 
 /** The first entry of a log. */
 export const listeningLine = (socket: string, { rules, routes }: Settings) => ({
@@ -26,11 +33,11 @@ export class DecisionLog {
   #dropped = 0;
   #broken = false;
 
-  constructor(stream: Writable, onBroken: (error: Error) => void) {
+  constructor(stream: Writable, notice: (message: string) => void) {
     this.#stream = stream;
     stream.on("drain", () => this.#admitDropped());
     stream.on("error", (error) => {
-      if (!this.#broken) onBroken(error);
+      if (!this.#broken) notice(`the proxy's log has stopped (${codeOf(error) ?? messageOf(error)})`);
       this.#broken = true;
     });
   }
@@ -47,7 +54,7 @@ export class DecisionLog {
   }
 
   /** Resolves when all has been written, or with false when the reader has not taken it within the time. */
-  flush(timeoutMs: number): Promise<boolean> {
+  flush(timeoutMs = FLUSH_MS): Promise<boolean> {
     if (this.#broken) return Promise.resolve(true);
     this.#admitDropped();
     return new Promise((resolve) => {

@@ -19,8 +19,6 @@ export interface Question extends Asker {
 
 export interface RulesChanged {
   event: "rules";
-  /** The id of the order that this answers. */
-  order: number;
   added: string[];
   removed: string[];
   /** The rules of every sandbox, after the change. */
@@ -35,21 +33,10 @@ export interface Usage extends Asker, Tokens {
   estimated?: true | undefined;
 }
 
-/** What the log holds beside decisions. */
+/** What the log holds other than decisions. */
 export type ProxyEvent = Question | { event: "answered"; rule: string; allowed: boolean } | RulesChanged | Usage;
 
 export type LogEntry = Decision | (ProxyEvent & { time: string });
 
-const KNOWN = ["allowed", "refused", "failed", "asking", "answered", "rules", "usage"];
-
-/** Reads one line of the log. Undefined for a line of any other kind. */
-export function parseEntry(line: string): LogEntry | undefined {
-  try {
-    const value = JSON.parse(line);
-    return KNOWN.includes(value.event) ? value : undefined;
-  } catch {
-    return undefined;
-  }
-}
-
-export const isDecision = (entry: { event: string }): entry is Decision => KNOWN.slice(0, 3).includes(entry.event);
+export const isDecision = (entry: { event: string }): entry is Decision =>
+  ["allowed", "refused", "failed"].includes(entry.event);

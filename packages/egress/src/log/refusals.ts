@@ -1,13 +1,17 @@
 import { clip, printable, shellLine } from "@postern/protocol";
 import type { Decision } from "../policy/decision.ts";
+import { addHostAdvice } from "../policy/denial.ts";
+import type { LogEntry } from "./events.ts";
 
 const MAX_RULES_A_HOST = 4;
+const MAX_REMEMBERED = 1000;
 
 interface Refused {
   count: number;
   rules: Set<string>;
   /** The first explanation that goes beyond "it is not on the list". */
   message?: string;
+  addHost?: string;
 }
 
 const text = (value: unknown): string => printable(clip(String(value), 400));
@@ -23,9 +27,13 @@ export class RefusalCollector {
     this.#most = most;
   }
 
-  /** Takes any decision, and keeps the refusals that a user would care about. */
-  add(decision: Decision): void {
-    if (decision.event !== "refused" || decision.background) return;
+  /** Takes any entry of the log, and keeps the refusals that a user would care about. */
+  add(entry: LogEntry): void {
+    if (entry.event === "rules") this.#forget(entry.added);
+    else if (entry.event === "refused" && !entry.background) this.#keep(entry);
+  }
+
+  #keep(decision: Decision): void {
     const name = text(
       decision.route ? `the route ${decision.route}` : (decision.host ?? `a request [${decision.reason}]`),
     );
@@ -39,12 +47,13 @@ export class RefusalCollector {
       this.#refused.set(name, refused);
     }
     refused.count++;
+    if (decision.addHost) refused.addHost = text(decision.addHost);
     if (decision.allow && refused.rules.size < MAX_RULES_A_HOST) refused.rules.add(text(decision.allow));
     if (decision.reason !== "not_allowed") refused.message ??= text(decision.message ?? decision.reason);
   }
 
   /** These rules have been added since, so they are no longer advice. */
-  allowed(rules: string[]): void {
+  #forget(rules: string[]): void {
     for (const [name, refused] of this.#refused) {
       const taken = rules.filter((rule) => refused.rules.delete(rule));
       if (taken.length > 0 && refused.rules.size === 0 && !refused.message) this.#refused.delete(name);
@@ -53,12 +62,29 @@ export class RefusalCollector {
 
   /** Printable lines, with no prefix and no newline. Empty when nothing was refused. */
   summary(): string[] {
-    const lines = [...this.#refused].map(([name, { count, rules, message }]) => {
+    const lines = [...this.#refused].map(([name, { count, rules, message, addHost }]) => {
       const flags = shellLine([...rules].flatMap((rule) => ["--allow", rule]));
-      const advice = [message, flags && `allow it with ${flags}`].filter(Boolean).join("; ");
+      const advice = [message, flags && `allow it with ${flags}`, addHost && addHostAdvice(addHost)]
+        .filter(Boolean)
+        .join("; ");
       return `refused ${name}${count > 1 ? ` (${count} times)` : ""}: ${advice}`;
     });
     if (this.#beyond > 0) lines.push(`refused ${this.#beyond} more to other hosts: the proxy's log names them`);
     return lines;
   }
+}
+
+/** Says each of the proxy's refusals in words as it happens, and only once however often a program retries. */
+export function refusalPrinter(say: (line: string) => void): RefusalCollector["add"] {
+  const said = new Set<string>();
+  return (entry) => {
+    if (entry.event !== "refused") return;
+    const alone = new RefusalCollector();
+    alone.add(entry);
+    const [line] = alone.summary();
+    if (!line || said.has(line)) return;
+    if (said.size === MAX_REMEMBERED) said.clear();
+    said.add(line);
+    say(line);
+  };
 }

@@ -18,6 +18,7 @@ export interface Tally {
   /** Why the last one was not allowed, and the rule that would allow it. */
   message?: string | undefined;
   allow?: string | undefined;
+  addHost?: string | undefined;
   background?: true | undefined;
 }
 
@@ -40,7 +41,7 @@ export class Traffic {
       this.#tokens = { ...addTokens(this.#tokens, entry), calls: calls + 1, estimated: estimated || !!entry.estimated };
     }
     if (!isDecision(entry) || entry.host === undefined) return;
-    const { event: state, time: last, host, port, route, message, allow, background } = entry;
+    const { event: state, time: last, host, port, route, message, allow, addHost, background } = entry;
     const destination = port === undefined ? host : authorityOf({ host, port });
     const key = `${destination} ${route}`;
     const known = this.#tallies.get(key);
@@ -51,7 +52,7 @@ export class Traffic {
     }
     const counts = { allowed: 0, refused: 0, failed: 0, ...known };
     counts[state]++;
-    this.#tallies.set(key, { destination, route, ...counts, state, last, message, allow, background });
+    this.#tallies.set(key, { destination, route, ...counts, state, last, message, allow, addHost, background });
   }
 
   report(): TrafficReport {

@@ -42,9 +42,11 @@ export interface Decision {
   message?: string;
   /** The rule that would have allowed it. */
   allow?: string;
+  /** The name to give `--add-host`, if it is meant for a server in the sandbox. */
+  addHost?: string;
   /** The host is one that an agent only calls by itself. */
   background?: true;
 }
 
 /** What is known about a request before it is decided. */
-export type Subject = Omit<Decision, "event" | "time" | "reason" | "message" | "allow" | "background">;
+export type Subject = Omit<Decision, "event" | "time" | "reason" | "message" | "allow" | "addHost" | "background">;

@@ -28,13 +28,16 @@ export class Denial extends PosternError {
   readonly status: number;
   /** The rule that would allow it. */
   readonly allow?: string;
+  /** The name for `--add-host`, where the sandbox may have meant itself. */
+  readonly addHost?: string;
   /** The agent made this call by itself, so the user need not hear of it. */
   background = false;
 
-  constructor(reason: RefusalReason | FailureReason, message: string, allow?: string) {
+  constructor(reason: RefusalReason | FailureReason, message: string, allow?: string, addHost?: string) {
     super(reason, message);
     this.status = STATUS[reason];
     this.allow = allow;
+    this.addHost = addHost;
   }
 
   get event(): "refused" | "failed" {
@@ -54,11 +57,15 @@ export function asDenial(error: unknown): Denial {
 const request = (rule: string): string =>
   `ask your user to run \`${shellLine(["postern", "allow", rule])}\` on the host`;
 
+export const addHostAdvice = (name: string): string =>
+  `for a server in the sandbox, start with ${shellLine(["--add-host", name])}`;
+
 function render(denial: Denial, json: boolean): { headers: Record<string, string>; body: string } {
   const advice = denial.allow
     ? `; ${request(denial.allow)}, or to start with ${shellLine(["--allow", denial.allow])}`
     : "";
-  const message = `postern: ${printable(denial.message)}${advice}`;
+  const orInside = denial.addHost ? `; ${addHostAdvice(denial.addHost)}` : "";
+  const message = `postern: ${printable(denial.message)}${advice}${orInside}`;
   // The model APIs' clients all show `error.message` to their user.
   const error = { type: denial.code, code: denial.status, message };
   const body = `${json ? JSON.stringify({ type: "error", error }) : message}\n`;

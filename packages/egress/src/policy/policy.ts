@@ -1,12 +1,24 @@
 import type { Asker, ProxyEvent } from "../log/events.ts";
 import type { Settings } from "../settings/settings.ts";
-import { isBackgroundHost } from "./background-hosts.ts";
 import type { Denial } from "./denial.ts";
 import { Questions } from "./questions.ts";
 import { formatRule, type Rule } from "./rules.ts";
 import { type Destination, verdictOn } from "./verdict.ts";
 
-/** The rules as they are now, and the one place where a sandbox's wish meets them. */
+/**
+ * What the agents call by themselves, for updates, feature flags and telemetry, and work without. Such a host is refused
+ * like any other, but the user is neither asked about it nor advised to allow it.
+ */
+const BACKGROUND_HOSTS = [
+  "statsig.anthropic.com",
+  "downloads.claude.ai",
+  "http-intake.logs.us5.datadoghq.com",
+  "browser-intake-us5-datadoghq.com",
+  "ab.chatgpt.com",
+  "play.googleapis.com",
+];
+
+/** The rules as they are now, and the one place where a request is checked against them. */
 export class Policy {
   readonly questions: Questions;
   #shared: Rule[];
@@ -38,7 +50,7 @@ export class Policy {
     const verdict = () => this.verdict(asker, destination);
     const denial = verdict();
     if (!denial) return;
-    denial.background = isBackgroundHost(destination.host) || this.#callsAtStart.delete(destination.host);
+    denial.background = BACKGROUND_HOSTS.includes(destination.host) || this.#callsAtStart.delete(destination.host);
     if (denial.background) throw denial;
     await this.questions.ask(asker, destination, denial, () => !verdict());
     const final = verdict();

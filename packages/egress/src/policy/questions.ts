@@ -1,4 +1,4 @@
-import type { Asker, ProxyEvent } from "../log/events.ts";
+import type { Asker, ProxyEvent, Question } from "../log/events.ts";
 import type { Denial } from "./denial.ts";
 import type { Destination } from "./verdict.ts";
 
@@ -6,6 +6,7 @@ const MAX_OPEN = 32;
 const MAX_REMEMBERED = 4096;
 
 interface Open {
+  question: Question;
   answered: Promise<void>;
   /** Whether the rules now allow what was asked. */
   allowed(): boolean;
@@ -18,17 +19,30 @@ export class Questions {
   readonly #report: (event: ProxyEvent) => void;
   readonly #open = new Map<string, Open>();
   readonly #declined = new Set<string>();
-  #asking = false;
+  /** One for each user who is there to answer. */
+  readonly #answerers = new Set<AbortSignal>();
 
   constructor(timeoutMs: number, report: (event: ProxyEvent) => void) {
     this.#timeoutMs = timeoutMs;
     this.#report = report;
   }
 
-  /** Whether anyone is there to answer. Whoever comes next is asked everything anew. */
-  setAsking(asking: boolean): void {
-    this.#asking = asking;
-    if (asking) return;
+  get open(): Question[] {
+    return [...this.#open.values()].map(({ question }) => question);
+  }
+
+  askUntil(signal: AbortSignal): void {
+    if (signal.aborted) return;
+    this.#answerers.add(signal);
+    signal.addEventListener("abort", () => {
+      this.#answerers.delete(signal);
+      if (this.#answerers.size === 0) this.closeAll();
+    });
+  }
+
+  /** Whoever comes next is asked everything anew. */
+  closeAll(): void {
+    this.#answerers.clear();
     for (const { close } of this.#open.values()) close();
     this.#declined.clear();
   }
@@ -36,11 +50,11 @@ export class Questions {
   /** Resolves once there is an answer, or at once if none can be had. */
   async ask(asker: Asker, { host, port }: Destination, denial: Denial, allowed: () => boolean): Promise<void> {
     const rule = denial.allow;
-    if (!this.#asking || !rule || this.#declined.has(rule)) return;
+    if (this.#answerers.size === 0 || !rule || this.#declined.has(rule)) return;
     const open = this.#open.get(rule);
     if (open) return open.answered;
     if (this.#open.size >= MAX_OPEN || this.#declined.size >= MAX_REMEMBERED) return;
-    let release = () => {};
+    let release: () => void;
     const answered = new Promise<void>((resolve) => {
       release = resolve;
     });
@@ -52,8 +66,17 @@ export class Questions {
       release();
     };
     const timer = setTimeout(close, this.#timeoutMs).unref();
-    this.#open.set(rule, { answered, allowed, close });
-    this.#report({ event: "asking", ...asker, rule, host, port, reason: denial.code, message: denial.message });
+    const question: Question = {
+      event: "asking",
+      ...asker,
+      rule,
+      host,
+      port,
+      reason: denial.code,
+      message: denial.message,
+    };
+    this.#open.set(rule, { question, answered, allowed, close });
+    this.#report(question);
     return answered;
   }
 

@@ -24,6 +24,10 @@ export function canonicalHost(text: string): string | undefined {
 
 export const isAddress = (host: string): boolean => host.includes(":") || /^\d+(\.\d+){3}$/.test(host);
 
+/** Whether no public server can have this name, so that it may well mean a server in the sandbox itself. */
+export const isLocalName = (host: string): boolean =>
+  !isAddress(host) && /^[^.]+$|\.(test|localhost|local|internal|example|invalid)$/.test(host);
+
 /** Reads `HOST[:PORT]`, with an IPv6 address in brackets. */
 export function parseAuthority(text: string): { host: string; port?: number } | undefined {
   const [, written, digits] = /^(\[[^\]]*\]|[^:]*)(?::(\d{1,5}))?$/.exec(text) ?? [];

@@ -1,7 +1,7 @@
 import { specialRange } from "./addresses.ts";
 import { Denial } from "./denial.ts";
 import { allows, portsOf, type Rule, ruleFor } from "./rules.ts";
-import { authorityOf, bracketed, type Target } from "./target.ts";
+import { authorityOf, bracketed, isLocalName, type Target } from "./target.ts";
 
 /** Where a sandbox wants to go, as far as that is known. */
 export interface Destination {
@@ -20,13 +20,14 @@ export function usableAddresses(rules: readonly Rule[], target: Target, addresse
 
 /** Why these rules refuse a destination, or undefined if they allow it. */
 export function verdictOn(rules: readonly Rule[], { host, port, addresses = [] }: Destination): Denial | undefined {
+  const addHost = isLocalName(host) ? host : undefined;
   if (port === undefined) {
     if (portsOf(rules, host).length > 0) return undefined;
-    return new Denial("not_allowed", `${host} is not on the allowlist`, bracketed(host));
+    return new Denial("not_allowed", `${host} is not on the allowlist`, bracketed(host), addHost);
   }
   const target = { host, port };
   if (!allows(rules, target)) {
-    return new Denial("not_allowed", `${authorityOf(target)} is not on the allowlist`, ruleFor(target));
+    return new Denial("not_allowed", `${authorityOf(target)} is not on the allowlist`, ruleFor(target), addHost);
   }
   const example = addresses.find((address) => !address.includes(":")) ?? addresses[0];
   if (!example || usableAddresses(rules, target, addresses).length > 0) return undefined;

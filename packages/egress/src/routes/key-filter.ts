@@ -3,8 +3,8 @@ import { createBrotliDecompress, createGunzip, createInflate } from "node:zlib";
 import { Denial } from "../policy/denial.ts";
 import { type Header, tokensOf, without } from "../upstream/headers.ts";
 import type { ReplyFilter } from "../upstream/relay.ts";
-import { scrubbingStream, scrubText } from "./scrubber.ts";
-import { WebSocketScrubber } from "./websocket-scrubber.ts";
+import { redactingStream, redactText } from "./redactor.ts";
+import { WebSocketRedactor } from "./websocket-redactor.ts";
 
 const DECODERS = new Map<string, () => Transform>([
   ["br", createBrotliDecompress],
@@ -17,21 +17,21 @@ const unreadable = () => new Denial("bad_reply", "the reply is encoded in a way 
 
 /** Keeps a key out of every part of a reply, and refuses a reply that it cannot see into. */
 export const keyFilter = (key: string): ReplyFilter => ({
-  text: (text) => scrubText(text, key),
+  text: (text) => redactText(text, key),
   headers: (headers) =>
     without(headers, (name) => name.includes(key.toLowerCase())).map(
-      ([name, value]): Header => [name, /^content-length$/i.test(name) ? value : scrubText(value, key)],
+      ([name, value]): Header => [name, /^content-length$/i.test(name) ? value : redactText(value, key)],
     ),
   body(reply) {
     if (/charset="?(utf-?(16|32)|ucs)/i.test(reply.headers["content-type"] ?? "")) throw unreadable();
     const [coding, ...more] = tokensOf(reply.headers["content-encoding"]).filter((name) => name !== "identity");
-    if (coding === undefined) return [scrubbingStream(key)];
+    if (coding === undefined) return [redactingStream(key)];
     const decoder = DECODERS.get(coding);
     if (!decoder || more.length > 0) throw unreadable();
-    return [decoder(), scrubbingStream(key)];
+    return [decoder(), redactingStream(key)];
   },
   frames(reply) {
     if (reply.headers["sec-websocket-extensions"]) throw unreadable();
-    return new WebSocketScrubber(key);
+    return new WebSocketRedactor(key);
   },
 });

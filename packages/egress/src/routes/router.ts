@@ -8,6 +8,7 @@ import type { Dialer } from "../upstream/dialer.ts";
 import { endToEnd } from "../upstream/headers.ts";
 import { type Exchange, relay } from "../upstream/relay.ts";
 import { Meter } from "../usage/meter.ts";
+import { totalOf } from "../usage/tokens.ts";
 import { decodedOnce, splitRoutePath } from "./route-request.ts";
 import { RouteUpstream } from "./route-upstream.ts";
 
@@ -41,7 +42,10 @@ export class Router {
       await relay(exchange, { ...onward, tap: (reply) => meter?.tap(reply) }, context.limits.halfCloseTimeoutMs);
     } finally {
       const tokens = meter?.end();
-      if (tokens) context.report({ event: "usage", ...asker, route: name, ...tokens });
+      if (tokens) {
+        budget.store(totalOf(tokens));
+        context.report({ event: "usage", ...asker, route: name, ...tokens });
+      }
     }
   }
 

@@ -1,4 +1,5 @@
-import { messageOf, PosternError, printable, quote } from "@postern/protocol";
+import { PosternError, printable, quote } from "@postern/protocol";
+import { runProgram, VARIABLES } from "@postern/system";
 import { parseRule, type Rule, ruleFor } from "../policy/rules.ts";
 import { parseUrl } from "../policy/target.ts";
 
@@ -19,15 +20,19 @@ const BUILT_IN: RuleSets = {
 };
 
 async function npmConfig(env: NodeJS.ProcessEnv): Promise<Record<string, unknown>> {
-  const { execa } = await import("execa");
+  // With --global, npm reads no project's .npmrc, which a sandbox may have written.
+  const how = { from: env, inherit: [VARIABLES.npm], timeout: 30_000 };
+  const { failure, stdout } = await runProgram("npm", ["config", "list", "--json", "--global"], how);
+  const unanswered = (cause: string) =>
+    new PosternError(
+      "invalid_config",
+      `@npm needs this machine's npm, which did not answer (${printable(cause)}): allow the registry's host instead`,
+    );
+  if (failure) throw unanswered(failure);
   try {
-    // With --global, and from here, npm reads no project's .npmrc, which a sandbox may have written.
-    const options = { cwd: "/", env, extendEnv: false, stdin: "ignore", timeout: 30_000 } as const;
-    return JSON.parse((await execa("npm", ["config", "list", "--json", "--global"], options)).stdout);
-  } catch (error) {
-    const cause = printable(messageOf(error).split("\n")[0] ?? "");
-    const message = `@npm needs this machine's npm, which did not answer (${cause}): allow the registry's host instead`;
-    throw new PosternError("invalid_config", message);
+    return JSON.parse(stdout);
+  } catch {
+    throw unanswered("it printed no JSON");
   }
 }
 
@@ -50,11 +55,11 @@ async function npmRules(env: NodeJS.ProcessEnv): Promise<Rule[]> {
   });
 }
 
-/** Reads rules, of which `@NAME` stands for a set. Throws `invalid_config`, naming the one at fault. */
+/** Reads rules, of which `@NAME` names a set. Throws `invalid_config`, naming the one at fault. */
 export async function expandRules(texts: string[], configured: RuleSets, env: NodeJS.ProcessEnv): Promise<Rule[]> {
   const sets = new Map(Object.entries({ ...BUILT_IN, ...configured }));
   const rules: Rule[] = [];
-  // A Set's loop also visits what is added during it, and each entry once, so sets may name each other.
+  // A Set's loop also takes what is added during it, and each entry once, so sets may name each other.
   const wanted = new Set(texts);
   for (const text of wanted) {
     const members = sets.get(text.slice(1));

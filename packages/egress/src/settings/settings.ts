@@ -1,21 +1,10 @@
-import { X509Certificate } from "node:crypto";
-import { createReadStream } from "node:fs";
 import { dirname } from "node:path";
-import {
-  codeOf,
-  decodeText,
-  messageOf,
-  PosternError,
-  parseDocument,
-  quote,
-  userPath,
-  validate,
-} from "@postern/protocol";
-import type { GitAccess } from "../git/git-access.ts";
+import { decodeText, PosternError, parseDocument, quote, userPath, validate } from "@postern/protocol";
 import { type Rule, splitList } from "../policy/rules.ts";
 import type { BudgetSettings } from "../usage/budget.ts";
 import { COUNT_FORM, parseCount } from "../usage/tokens.ts";
 import { type Config, configSchema, type Limits } from "./config.ts";
+import { load, loadCertificates, systemRoots } from "./files.ts";
 import { keyFileVariable, planRoutes, type RouteDefinition, upstreamOf } from "./route-definitions.ts";
 import { expandRules, type RuleSets } from "./rule-sets.ts";
 import { type Chain, chainFrom, parseUpstreamProxy } from "./upstream-proxy.ts";
@@ -24,10 +13,24 @@ export interface Route extends RouteDefinition {
   key?: string;
 }
 
+/** A repository that a sandbox may use with the user's credential. */
+export interface GitRemote {
+  /** An http or https URL with no credentials, and no slash at its end. */
+  url: string;
+  /** USER:PASSWORD in base64. */
+  key: string;
+}
+
+export interface GitAccess {
+  remotes: GitRemote[];
+  /** Let forced pushes and deletions through. */
+  force: boolean;
+}
+
 /** All that a proxy needs, checked, with every file already read. */
 export interface Settings {
   rules: Rule[];
-  /** What each profile's sandboxes may reach besides. */
+  /** What each profile's sandboxes may also reach. */
   profiles: Record<string, Rule[]>;
   sets: RuleSets;
   budget: BudgetSettings;
@@ -36,8 +39,10 @@ export interface Settings {
   callsAtStart?: string[] | undefined;
   routes: Route[];
   chain: Chain;
-  /** PEM certificates to trust besides Node's own. */
+  /** PEM certificates to trust in addition to Node's own. */
   ca: string[];
+  /** The same, from the system. A sandbox is not given these. */
+  systemRoots: string[];
   limits: Limits;
 }
 
@@ -52,28 +57,6 @@ export interface SettingFlags {
   config?: string;
   upstreamProxy?: string;
   ca?: string[];
-}
-
-const MAX_FILE_BYTES = 4 * 1024 * 1024;
-
-const READ_FAULTS: Record<string, string> = {
-  EACCES: "cannot be read by this user: check its permissions",
-  EISDIR: "is a folder: name a file",
-  ENOENT: "does not exist: check the path",
-};
-
-/** Reads a file and interprets it. Any fault is reported as a sentence that starts with `subject`. */
-async function load<T>(subject: string, path: string, interpret: (bytes: Buffer) => T): Promise<T> {
-  try {
-    const bytes = Buffer.concat(await createReadStream(userPath(path), { end: MAX_FILE_BYTES }).toArray());
-    if (bytes.length > MAX_FILE_BYTES) throw new Error("is larger than 4 MiB: check the path");
-    return interpret(bytes);
-  } catch (error) {
-    if (error instanceof PosternError) throw new PosternError(error.code, `in ${subject}: ${error.message}`);
-    const code = codeOf(error);
-    const fault = code ? (READ_FAULTS[code] ?? `cannot be read (${code}): check the path`) : messageOf(error);
-    throw new PosternError("invalid_config", `${subject} ${fault}`);
-  }
 }
 
 async function loadConfig(path: string | undefined): Promise<Config> {
@@ -115,21 +98,6 @@ function budgetIn(flag: string): number {
   throw new PosternError("invalid_config", `--budget ${quote(flag)} is not valid: give ${COUNT_FORM}`);
 }
 
-function certificatesIn(bytes: Buffer): string[] {
-  const blocks = decodeText(bytes).match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g);
-  if (!blocks) throw new Error("holds no certificate: give a PEM file");
-  try {
-    return blocks.map((block) => new X509Certificate(block).toString());
-  } catch {
-    throw new Error("holds a damaged certificate: export it again as PEM");
-  }
-}
-
-/** Those that NODE_EXTRA_CA_CERTS names. As for Node itself, a file that cannot be used is no reason to stop. */
-export async function extraCertificates({ NODE_EXTRA_CA_CERTS: path }: NodeJS.ProcessEnv): Promise<string[]> {
-  return path ? load("NODE_EXTRA_CA_CERTS", path, certificatesIn).catch(() => []) : [];
-}
-
 /** Gathers settings from the config, the environment and flags. Lists add up; otherwise the later source wins. */
 export async function loadSettings(flags: SettingFlags, env: NodeJS.ProcessEnv): Promise<Settings> {
   const { proxy: config, profiles: own } = await loadConfig(flags.config || env.POSTERN_CONFIG);
@@ -153,10 +121,7 @@ export async function loadSettings(flags: SettingFlags, env: NodeJS.ProcessEnv):
   const proxySource = flags.upstreamProxy ? "--upstream-proxy" : "proxy.upstreamProxy";
   const chain = chainFrom(env, proxyUrl ? parseUpstreamProxy(proxyUrl, proxySource) : undefined, config.noProxy);
 
-  const caFiles = [...config.ca, ...(flags.ca ?? [])];
-  const ca = await Promise.all(caFiles.map((path) => load(`the CA file ${quote(path)}`, path, certificatesIn)));
-  // Node stops consulting this variable once it is given a list of its own.
-  if (ca.length > 0) ca.push(await extraCertificates(env));
+  const ca = await loadCertificates([...config.ca, ...(flags.ca ?? [])], env);
   const routes = await Promise.all(planned.map((route) => withKey(route, env)));
-  return { rules, profiles, sets, budget, routes, chain, ca: ca.flat(), limits };
+  return { rules, profiles, sets, budget, routes, chain, ca, systemRoots: systemRoots(env), limits };
 }

@@ -70,7 +70,8 @@ export function readClientHello(bytes: Buffer): Hello {
     if (filled < whole) continue;
     try {
       return filled === whole ? nameIn(message.subarray(4, whole)) : { kind: "malformed" };
-    } catch {
+    } catch (error) {
+      if (!(error instanceof RangeError)) throw error;
       return { kind: "malformed" };
     }
   }

@@ -1,15 +1,26 @@
 import type { Socket } from "node:net";
-import { GIT_PATH } from "../git/git-access.ts";
-import type { GitRouter } from "../git/git-router.ts";
+import { GIT_PATH, type GitRouter } from "../git/git-router.ts";
 import type { Subject } from "../policy/decision.ts";
 import { asDenial, Denial, denyRequest } from "../policy/denial.ts";
-import type { Origin } from "../policy/target.ts";
+import { portsOf } from "../policy/rules.ts";
+import { canonicalHost, type Origin } from "../policy/target.ts";
 import type { Router } from "../routes/router.ts";
 import type { Context, HttpTunnel } from "../upstream/context.ts";
 import { destinationOf, wayOf } from "../upstream/destination.ts";
 import { endToEnd, hasForeignCoding } from "../upstream/headers.ts";
 import { type Exchange, relay } from "../upstream/relay.ts";
-import { NAMES_PATH, serveLookup } from "./lookup.ts";
+
+const NAMES_PATH = "/.postern/names/";
+
+/** Tells a sandbox's resolver on which ports a name is allowed. The name is never looked up outside. */
+async function serveLookup({ policy, asker }: Context, { response }: Exchange, subject: Subject): Promise<void> {
+  const host = canonicalHost(subject.path?.slice(NAMES_PATH.length) ?? "");
+  Object.assign(subject, { kind: "lookup", host, method: undefined, path: undefined });
+  if (!host) throw new Denial("bad_request", "a look-up needs a host's name");
+  await policy.decide(asker, { host });
+  response.setHeader("Content-Type", "application/json");
+  response.end(JSON.stringify({ ports: portsOf(policy.rulesOf(asker), host) }));
+}
 
 function takeSpare(tunnel: HttpTunnel | undefined): Socket | undefined {
   const spare = tunnel?.spare;

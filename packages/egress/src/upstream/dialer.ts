@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { type IncomingMessage, request } from "node:http";
 import type { Socket } from "node:net";
 import tls from "node:tls";
-import { codeOf } from "@postern/protocol";
+import { codeOf, debugFailure } from "@postern/protocol";
 import { connectForBulk } from "@postern/system";
 import type { Asker } from "../log/events.ts";
 import { causeOf, Denial } from "../policy/denial.ts";
@@ -10,11 +10,9 @@ import type { Policy } from "../policy/policy.ts";
 import { authorityOf, isAddress, type Origin, type Target } from "../policy/target.ts";
 import { usableAddresses } from "../policy/verdict.ts";
 import type { Settings } from "../settings/settings.ts";
-import { systemRoots } from "../settings/system-roots.ts";
 import { proxyFor, type UpstreamProxy } from "../settings/upstream-proxy.ts";
-import { within } from "../within.ts";
 import { readBeforeFailing } from "./early-reply.ts";
-import { Lookups, type Resolver } from "./lookups.ts";
+import { Lookups, type Resolver, within } from "./lookups.ts";
 
 /** How to reach an origin: through `proxy` if there is one, and otherwise at one of `addresses`. */
 export interface Course {
@@ -31,8 +29,6 @@ const CHAINED_LOOKUP_MS = 2000;
 // Node gives up on one address for the next after 250 ms, which is less than a slow link's round trip.
 const ATTEMPT_MS = 2000;
 const KEEP_ALIVE_MS = 30_000;
-
-const ignore = () => {};
 
 function noneIfUnresolved(error: unknown): string[] {
   if (codeOf(error) === "unresolved") return [];
@@ -136,7 +132,9 @@ export class Dialer {
     const path = authorityOf(origin);
     const headers = { Host: path, Connection: "keep-alive", ...proxyCredentials(proxy) };
     const asking = request({ method: "CONNECT", path, headers, createConnection: () => socket });
-    const answered = once(asking.on("error", ignore).end(), "connect", { signal });
+    const answered = once(asking.on("error", debugFailure("CONNECT to the upstream proxy")).end(), "connect", {
+      signal,
+    });
     const failure = `the upstream proxy ${authorityOf(proxy)} did not answer`;
     const [reply, , head] = (await this.#step(socket, answered, failure)) as [IncomingMessage, Socket, Buffer];
     if (Math.floor((reply.statusCode ?? 0) / 100) !== 2) {
@@ -183,11 +181,9 @@ export class Dialer {
   }
 
   async #secure(plain: Socket, { host }: Target, signal?: AbortSignal): Promise<Socket> {
-    const { ca } = this.#settings;
+    const added = [...this.#settings.systemRoots, ...this.#settings.ca];
     // Made at first use, since loading the roots would be most of the proxy's start-up.
-    this.#trust ??= tls.createSecureContext(
-      ca.length > 0 ? { ca: [...tls.rootCertificates, ...systemRoots(process.env), ...ca] } : {},
-    );
+    this.#trust ??= tls.createSecureContext(added.length > 0 ? { ca: [...tls.rootCertificates, ...added] } : {});
     const socket = tls.connect({
       socket: plain,
       host,
@@ -204,7 +200,7 @@ export class Dialer {
   #own(socket: Socket): void {
     readBeforeFailing(socket);
     this.#sockets.set(socket, undefined);
-    socket.on("error", ignore).once("close", () => this.#sockets.delete(socket));
+    socket.on("error", debugFailure("a connection to a server")).once("close", () => this.#sockets.delete(socket));
   }
 
   async #step<T>(socket: Socket, step: Promise<T>, failure: string): Promise<T> {

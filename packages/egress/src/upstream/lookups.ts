@@ -1,8 +1,15 @@
 import { lookup } from "node:dns/promises";
 import { codeOf } from "@postern/protocol";
 import { causeOf, Denial } from "../policy/denial.ts";
-import { canonicalHost, isAddress } from "../policy/target.ts";
-import { within } from "../within.ts";
+import { canonicalHost, isAddress, isLocalName } from "../policy/target.ts";
+
+/** Rejects if `work` has not settled in time. The work itself is not stopped. */
+export function within<T>(timeoutMs: number, work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(new Error(`no answer in ${timeoutMs} ms`)), timeoutMs).unref();
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
 
 /** Gives a name's addresses, or rejects. */
 export type Resolver = (name: string) => Promise<string[]>;
@@ -31,7 +38,8 @@ export class Lookups {
       if (addresses.length === 0) throw new Error("it has no address");
       return [...new Set(addresses)];
     } catch (error) {
-      throw new Denial("unresolved", `cannot resolve ${host}: ${codeOf(error) ?? causeOf(error)}`);
+      const message = `cannot resolve ${host}: ${codeOf(error) ?? causeOf(error)}`;
+      throw new Denial("unresolved", message, undefined, isLocalName(host) ? host : undefined);
     }
   }
 

@@ -95,7 +95,8 @@ export class Meter {
     if (!json.includes('"usage')) return;
     try {
       this.#reported.read(JSON.parse(json));
-    } catch {
+    } catch (error) {
+      if (!(error instanceof SyntaxError)) throw error;
       return;
     }
     this.#charge(this.#reported.tokens);

@@ -27,7 +27,7 @@ export class Reported {
     const sum = (...names: string[]) => names.reduce((total, name) => total + (this.#counts.get(name) ?? 0), 0);
     // Some gateways give one count under two APIs' names.
     const either = (...names: string[]) => Math.max(...names.map((name) => sum(name)));
-    // OpenAI and Google count cached tokens as a part of the input, and Anthropic beside it.
+    // OpenAI and Google count cached tokens as a part of the input, and Anthropic apart from it.
     const within = either("cached_tokens", "cachedContentTokenCount");
     const prompt = either("input_tokens", "prompt_tokens", "promptTokenCount");
     return {

@@ -1,10 +1,12 @@
+import { resolve } from "node:path";
 import { type GitRemote, gitPathOf } from "@postern/egress";
 import { PosternError, PROXY_PORT, printable, quote } from "@postern/protocol";
-import { execa } from "execa";
-import { addressOf, githubToken, type RemoteAddress, withoutCredentials } from "./remotes.ts";
+import { runProgram, VARIABLES } from "@postern/system";
+import { addressOf, githubToken, helperVariables, type RemoteAddress, withoutCredentials } from "./remotes.ts";
 
 /** A keychain may ask the user to unlock it. */
 const HELPER_MS = 120_000;
+const CONFIG_MS = 20_000;
 
 export interface GitAuth {
   remotes: GitRemote[];
@@ -22,18 +24,23 @@ interface RemoteUrl {
   rewriting: "insteadOf" | "pushInsteadOf";
 }
 
-/** None of these commands runs anything that the repository names. */
-async function remotesOf(cwd: string): Promise<RemoteUrl[]> {
-  const git = (...args: string[]) =>
-    execa("git", ["-c", "safe.directory=*", ...args], { cwd, reject: false, stdin: "ignore" });
+/** For commands that only read git's config, and so run nothing that a repository names. Gives what git printed. */
+async function askGit(folder: string, args: string[], env: NodeJS.ProcessEnv): Promise<string> {
+  const how = { from: env, inherit: [VARIABLES.gitConfig], timeout: CONFIG_MS };
+  const { code, failure, stdout } = await runProgram("git", ["-C", folder, "-c", "safe.directory=*", ...args], how);
+  if (code) throw refusal(`needs this machine's git: ${failure}`);
+  return stdout;
+}
+
+async function remotesOf(workspace: string, env: NodeJS.ProcessEnv): Promise<RemoteUrl[]> {
+  const git = (...args: string[]) => askGit(resolve(workspace), args, env);
   const listed = await git("config", "-z", "--get-regexp", "^remote\\..*\\.(push)?url$");
-  if (listed.code === "ENOENT") throw refusal("needs git on this machine: install it");
-  const entries = [...listed.stdout.matchAll(/remote\.([^\n]+)\.(?:push)?url\n([^\0\n]+)\0/g)];
+  const entries = [...listed.matchAll(/remote\.([^\n]+)\.(?:push)?url\n([^\0\n]+)\0/g)];
   const urls = entries.map(async ([, name = "", written = ""]): Promise<RemoteUrl[]> => {
-    const used = (await git("ls-remote", "--get-url", "--", written)).stdout;
+    const used = await git("ls-remote", "--get-url", "--", written);
     // With a second URL, what git pushes to need not have come from this one.
     const alone = entries.filter(([, other]) => other === name).length === 1;
-    const pushed = (alone && (await git("remote", "get-url", "--push", "--", name)).stdout) || used;
+    const pushed = (alone && (await git("remote", "get-url", "--push", "--", name))) || used;
     const fetching = { written, used, rewriting: "insteadOf" } as const;
     return pushed === used ? [fetching] : [fetching, { written, used: pushed, rewriting: "pushInsteadOf" }];
   });
@@ -41,13 +48,14 @@ async function remotesOf(cwd: string): Promise<RemoteUrl[]> {
 }
 
 /** Asked outside the work tree, so that only the user's own helpers run, and none that a repository names. */
-async function fromHelpers({ url, username }: RemoteAddress): Promise<Partial<RemoteAddress>> {
-  const { stdout = "" } = await execa("git", ["credential", "fill"], {
-    cwd: "/",
+async function fromHelpers({ url, username }: RemoteAddress, env: NodeJS.ProcessEnv): Promise<Partial<RemoteAddress>> {
+  const helpers = await askGit("/", ["config", "--get-regexp", "^credential\\.(.*\\.)?helper$"], env);
+  const { stdout } = await runProgram("git", ["credential", "fill"], {
+    from: env,
+    inherit: [VARIABLES.gitConfig, VARIABLES.keychain, VARIABLES.network, ...helperVariables(url, helpers)],
     input: `url=${url.replace("//", username ? `//${encodeURIComponent(username)}@` : "//")}\n\n`,
-    env: { GIT_TERMINAL_PROMPT: "0", GIT_ASKPASS: "", GCM_INTERACTIVE: "never", GIT_DIR: undefined },
+    env: { GIT_TERMINAL_PROMPT: "0", GIT_ASKPASS: "", GCM_INTERACTIVE: "never" },
     timeout: HELPER_MS,
-    reject: false,
   });
   return { username: /^username=(.*)$/m.exec(stdout)?.[1], password: /^password=(.*)$/m.exec(stdout)?.[1] };
 }
@@ -55,7 +63,7 @@ async function fromHelpers({ url, username }: RemoteAddress): Promise<Partial<Re
 async function credentialFor(address: RemoteAddress, env: NodeJS.ProcessEnv): Promise<Partial<RemoteAddress>> {
   if (address.password) return address;
   const token = githubToken(address.url, env);
-  return token ? { username: "x-access-token", password: token } : fromHelpers(address);
+  return token ? { username: "x-access-token", password: token } : fromHelpers(address, env);
 }
 
 const singleQuoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
@@ -68,7 +76,7 @@ export async function planGitAuth(
 ): Promise<GitAuth> {
   const found = new Map<string, Partial<RemoteAddress>>();
   const rewrites = new Set<string>();
-  for (const { written, used, rewriting } of await remotesOf(workspace)) {
+  for (const { written, used, rewriting } of await remotesOf(workspace, env)) {
     const address = addressOf(used);
     if (!address) continue;
     const { url } = address;
@@ -84,7 +92,7 @@ export async function planGitAuth(
     password ? { url, username, password } : [],
   );
   const lacking = [...found.keys()].filter((url) => !found.get(url)?.password).map(printable);
-  const fault = `has no HTTPS credential for ${lacking.join(", ")}: store one with a git credential helper, or set GH_TOKEN for GitHub`;
+  const fault = `has no HTTPS credential for ${lacking.join(", ")}: store one with a git credential helper, or set GH_TOKEN for github.com, or GH_HOST and GH_ENTERPRISE_TOKEN for GitHub Enterprise Server`;
   if (usable.length === 0) throw refusal(fault);
   if (lacking.length > 0) notice(`--git-auth ${fault}`);
   notice(`git can use your credential for ${usable.map(({ url }) => printable(url)).join(", ")}`);

@@ -1,10 +1,10 @@
-import { expandRules, type RulesChanged } from "@postern/egress";
+import { expandRules, type RulesChange, type RulesChanged } from "@postern/egress";
 import { PosternError, quote, userPath } from "@postern/protocol";
 import { ask, leave } from "../control/ask.ts";
 import { controlSocketIn } from "../control/control-server.ts";
 import { isSuspended } from "../run-process.ts";
 import { findRun, liveRuns } from "../runs.ts";
-import type { NetEvent, NetRequest, RulesRequest } from "./supervisor.ts";
+import type { NetEvent, NetRequest } from "./proxy-requests.ts";
 
 export interface ProxyChoice {
   name?: string | undefined;
@@ -26,12 +26,12 @@ export class LiveProxy {
     this.#path = path;
   }
 
-  change(request: RulesRequest): Promise<RulesChanged> {
+  change(request: RulesChange): Promise<RulesChanged> {
     return ask(this.#path, { op: "allow", ...request });
   }
 
   /** For a suspended run. Only it knows its sets, so their names cannot be checked here. */
-  async changeLater(request: RulesRequest): Promise<void> {
+  async changeLater(request: RulesChange): Promise<void> {
     await expandRules(
       request.rules.filter((rule) => !rule.startsWith("@")),
       {},

@@ -1,12 +1,16 @@
+import { once } from "node:events";
+import type { Socket } from "node:net";
+import { join } from "node:path";
 import type { Launcher } from "@postern/client";
+import { BACKLOG, type EgressProxy, socketServer } from "@postern/egress";
 import type { Host } from "@postern/host";
-import { EGRESS_SOCKET, messageOf, PosternError } from "@postern/protocol";
+import { codeOf, debugFailure, EGRESS_SOCKET, messageOf, PosternError, quote } from "@postern/protocol";
+import { socketAddress } from "@postern/system";
+import { registryForward } from "../ports/forwards.ts";
 import type { RunFolder } from "../run-folder.ts";
 import type { RunPart, RunPlan } from "../run-part.ts";
-import { serveProxyRequests } from "./requests.ts";
+import { serveProxyRequests } from "./proxy-requests.ts";
 import type { RunProxy } from "./run-proxy.ts";
-import { LATE_SOCKET, StandIn } from "./stand-in.ts";
-import type { ProxySite } from "./start-proxy.ts";
 
 /** Whether anything that the user gave is for the proxy. If so it is read at once, before a sandbox could change it. */
 function mentionsProxy({ options, settings }: RunPlan, env: NodeJS.ProcessEnv): boolean {
@@ -28,33 +32,32 @@ function mentionsProxy({ options, settings }: RunPlan, env: NodeJS.ProcessEnv): 
   return Boolean(configured) || flags.some((flag) => flag !== undefined);
 }
 
-/** A run's way out. While nothing is allowed, the proxy is not even loaded until the sandbox or the user calls for it. */
+/** The proxy's code is large, and most runs that allow nothing make no connection. */
+const loadProxy = async (plan: RunPlan): Promise<RunProxy> => (await import("./run-proxy.ts")).planRunProxy(plan);
+
+/** A run's way out: a socket in its folder, and the proxy that serves it in this process. */
 class ProxyPart implements RunPart {
   readonly #plan: RunPlan;
+  readonly #server = socketServer((socket) => this.#accept(socket));
+  /** The proxy, if the user's settings made it be loaded before the run. */
   readonly #planned: RunProxy | undefined;
-  #proxy: Promise<RunProxy> | undefined;
-  #site: ProxySite | undefined;
-  #standIn: StandIn | undefined;
-  #woken: Promise<unknown> | undefined;
+  #loading: Promise<RunProxy> | undefined;
   #session: string | undefined;
   #registry: RunPart | undefined;
-  #stopped = false;
+  #saidFailure = false;
   #began = Date.now();
   #tookMs = 0;
 
   constructor(plan: RunPlan, planned: RunProxy | undefined) {
     this.#plan = plan;
     this.#planned = planned;
-    this.#proxy = planned && Promise.resolve(planned);
-    serveProxyRequests(plan.control, async ({ acts }) => {
-      if (acts) await this.#wake();
-      return (await this.#load()).supervisor;
-    });
+    this.#loading = planned && Promise.resolve(planned);
+    serveProxyRequests(plan.control, () => this.#proxy());
   }
 
-  async prepare({ egress }: RunFolder) {
+  prepare({ egress }: RunFolder) {
     const registry = this.#planned?.variables.npm_config_registry;
-    if (registry) this.#registry = (await import("../ports/forwards.ts")).registryForward(this.#plan, registry);
+    if (registry) this.#registry = registryForward(this.#plan, registry);
     // Into the run's own settings, which other parts add to as well.
     const { env, profiles } = this.#plan.settings;
     for (const [name, value] of Object.entries(this.#planned?.variables ?? {})) env[name] ??= value;
@@ -63,16 +66,12 @@ class ProxyPart implements RunPart {
     return { egress };
   }
 
-  start(host: Host, label: string): Promise<unknown> | undefined {
+  start(host: Host, label: string): Promise<unknown> {
     const certificates = this.#planned?.certificates ?? [];
     if (certificates.length > 0)
       void host.start(label).then((all) => all.equip(({ link }) => link.lend({ certificates })));
-    const forwarded = this.#registry?.start?.(host, label);
-    const atOnce = this.#planned?.opensAnything;
-    this.#site = { host, socket: atOnce ? EGRESS_SOCKET : LATE_SOCKET };
-    if (atOnce) return Promise.all([this.#wake(), forwarded]);
-    this.#standIn = new StandIn(host.places.egress ?? "", () => this.#wake());
-    return undefined;
+    const listening = this.#listen(join(host.places.egress ?? "", EGRESS_SOCKET));
+    return Promise.all([listening, this.#registry?.start?.(host, label)]);
   }
 
   join(launcher: Launcher): void {
@@ -81,44 +80,56 @@ class ProxyPart implements RunPart {
   }
 
   async stop(): Promise<void> {
-    this.#stopped = true;
     this.#tookMs = Date.now() - this.#began;
-    await this.#woken?.catch(() => {});
-    await (await this.#proxy?.catch(() => undefined))?.stop();
-    this.#standIn?.close();
+    this.#server.close();
+    await (await this.#loaded())?.stop();
   }
 
   async summary(): Promise<string[]> {
-    const proxy = await this.#proxy?.catch(() => undefined);
+    const proxy = await this.#loaded();
     const lines = proxy && this.#session ? proxy.summary(this.#session, this.#tookMs) : [];
     return [...((await this.#registry?.summary?.()) ?? []), ...lines];
   }
 
-  #load(): Promise<RunProxy> {
-    // The config said nothing of the proxy when the run began, and is not read again.
-    const settings = { ...this.#plan.settings, configFile: undefined };
-    this.#proxy ??= loadProxy({ ...this.#plan, settings });
-    return this.#proxy;
+  /** Any user may connect, as the sandbox's has to. The run's folder keeps the machine's other users out. */
+  async #listen(socket: string): Promise<void> {
+    const server = this.#server;
+    server.listen({ path: socketAddress(socket, server), backlog: BACKLOG, readableAll: true, writableAll: true });
+    await once(server, "listening").catch((error) => {
+      const message = `the proxy's socket ${quote(socket)} cannot be made (${codeOf(error)}): set XDG_STATE_HOME to a folder on a local disk`;
+      throw new PosternError("invalid_config", message);
+    });
+    server.on("error", async (error) => (await this.#loaded())?.proxy.failedToAccept(error));
+    this.#planned?.logListening(socket);
   }
 
-  async #wake(): Promise<unknown> {
-    const site = this.#site;
-    if (!site || this.#stopped) throw new PosternError("interrupted", "the run is starting or ending");
-    if (!this.#woken) {
-      this.#woken = this.#load()
-        .then((proxy) => proxy.start(site))
-        .then(() => this.#standIn?.giveWay());
-      this.#woken.catch((error) => this.#standIn && this.#plan.notice(`nothing gets out: ${messageOf(error)}`));
-    }
-    return this.#woken;
+  #accept(socket: Socket): void {
+    this.#proxy().then(
+      (proxy) => proxy.accept(socket),
+      (error) => {
+        socket.destroy();
+        if (!this.#saidFailure) this.#plan.notice(`nothing gets out: ${messageOf(error)}`);
+        this.#saidFailure = true;
+      },
+    );
+  }
+
+  async #proxy(): Promise<EgressProxy> {
+    // The config said nothing of the proxy when the run began, and is not read again.
+    this.#loading ??= loadProxy({ ...this.#plan, settings: { ...this.#plan.settings, configFile: undefined } });
+    return (await this.#loading).proxy;
+  }
+
+  /** Whoever asked for a proxy that could not be made has been told why. */
+  async #loaded(): Promise<RunProxy | undefined> {
+    return this.#loading?.catch(debugFailure("make the proxy"));
   }
 }
-
-const loadProxy = async (plan: RunPlan): Promise<RunProxy> => (await import("./run-proxy.ts")).planRunProxy(plan);
 
 export async function proxyPart(plan: RunPlan): Promise<RunPart | undefined> {
   const planned = mentionsProxy(plan, process.env) ? await loadProxy(plan) : undefined;
   if (planned?.opensAnything || plan.settings.runner !== "local") return new ProxyPart(plan, planned);
+  await planned?.stop();
   serveProxyRequests(plan.control, () => {
     throw new PosternError("unsupported", "it has no proxy, since the local runner has this machine's whole network");
   });

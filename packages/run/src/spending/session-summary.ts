@@ -1,6 +1,6 @@
 import { JournalReader } from "@postern/host";
 import { changesOfSession } from "../review/recorded-runs.ts";
-import { loadSpending } from "./record.ts";
+import { loadSpending } from "./spending.ts";
 
 interface Place {
   state: string;
@@ -10,6 +10,6 @@ interface Place {
 /** One session's command, result and time from the journal, with its tokens, hosts and changes where it has them. */
 export async function summariseSession(place: Place, name: string | undefined, notice: (message: string) => void) {
   const described = new JournalReader(place.state, notice).describe(name);
-  const network = loadSpending(place.state, described.session);
+  const network = loadSpending(place.state, described.session, notice);
   return { ...described, network, changes: await changesOfSession(place.workspace, described.session) };
 }

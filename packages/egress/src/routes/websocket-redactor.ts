@@ -1,5 +1,5 @@
 import { Transform, type TransformCallback } from "node:stream";
-import { Scrubber, scrubText } from "./scrubber.ts";
+import { Redactor, redactText } from "./redactor.ts";
 
 const FINAL = 0x80;
 const RESERVED = 0x70;
@@ -20,9 +20,9 @@ function frame(first: number, payload: Buffer): Buffer {
  * Removes a key from a server's WebSocket frames, also where it spans the fragments of a message. Each piece that
  * arrives leaves as a fragment of its own, so no message is ever held whole.
  */
-export class WebSocketScrubber extends Transform {
+export class WebSocketRedactor extends Transform {
   readonly #key: string;
-  readonly #scrubber: Scrubber;
+  readonly #redactor: Redactor;
   #unread: Buffer = Buffer.alloc(0);
   /** The opcode of the next fragment to leave: the message's own at first, then 0 for "continued". */
   #opcode = 0;
@@ -31,7 +31,7 @@ export class WebSocketScrubber extends Transform {
   constructor(key: string) {
     super();
     this.#key = key;
-    this.#scrubber = new Scrubber(key);
+    this.#redactor = new Redactor(key);
   }
 
   override _transform(chunk: Buffer, _encoding: string, done: TransformCallback): void {
@@ -59,8 +59,8 @@ export class WebSocketScrubber extends Transform {
     }
     if (first & CONTROL) {
       if (this.#unread.length < 2 + second) return false;
-      const scrubbed = scrubText(this.#take(2 + second).toString("latin1", 2), this.#key);
-      this.push(frame(first, Buffer.from(scrubbed.slice(0, MAX_CONTROL_BYTES), "latin1")));
+      const redacted = redactText(this.#take(2 + second).toString("latin1", 2), this.#key);
+      this.push(frame(first, Buffer.from(redacted.slice(0, MAX_CONTROL_BYTES), "latin1")));
       return true;
     }
     const size = second < 126 ? 2 : second === 126 ? 4 : 10;
@@ -76,8 +76,8 @@ export class WebSocketScrubber extends Transform {
     const piece = this.#take(data.left);
     data.left -= piece.length;
     const last = data.final && data.left === 0;
-    const safe = this.#scrubber.push(piece);
-    if (last) this.push(frame(FINAL | this.#opcode, Buffer.concat([safe, this.#scrubber.end()])));
+    const safe = this.#redactor.push(piece);
+    if (last) this.push(frame(FINAL | this.#opcode, Buffer.concat([safe, this.#redactor.end()])));
     else if (safe.length > 0) this.push(frame(this.#opcode, safe));
     if (last || safe.length > 0) this.#opcode = 0;
     if (data.left === 0) this.#data = undefined;

@@ -1,33 +1,33 @@
 import { Readable } from "node:stream";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Scrubber } from "../src/routes/scrubber.ts";
-import { WebSocketScrubber } from "../src/routes/websocket-scrubber.ts";
+import { Redactor } from "../src/routes/redactor.ts";
+import { WebSocketRedactor } from "../src/routes/websocket-redactor.ts";
 import { KEY } from "./rig.js";
 
-const scrubbed = (key, chunks) => {
-  const scrubber = new Scrubber(key);
-  return chunks.map((chunk) => scrubber.push(Buffer.from(chunk))).join("") + scrubber.end();
+const redacted = (key, chunks) => {
+  const redactor = new Redactor(key);
+  return chunks.map((chunk) => redactor.push(Buffer.from(chunk))).join("") + redactor.end();
 };
 
 test("however a stream is cut, the result is that of replacing in the whole", () => {
   const text = (minLength) => fc.string({ unit: fc.constantFrom("x", "y"), minLength, maxLength: 6 });
   const property = fc.property(text(1), fc.array(text(0)), (key, chunks) => {
-    expect(scrubbed(key, chunks)).toBe(chunks.join("").replaceAll(key, "[redacted]"));
+    expect(redacted(key, chunks)).toBe(chunks.join("").replaceAll(key, "[redacted]"));
   });
   fc.assert(property, { seed: 1, numRuns: 2000 });
 });
 
 test("the key is found in a URL and in JSON too", () => {
   const echo = `${encodeURIComponent(KEY)} ${KEY.replace("/", "\\/")} ${KEY}`;
-  expect(scrubbed(KEY, [...echo])).toBe("[redacted] [redacted] [redacted]");
+  expect(redacted(KEY, [...echo])).toBe("[redacted] [redacted] [redacted]");
 });
 
 test("only a tail that begins the key is held back", () => {
-  const scrubber = new Scrubber(KEY);
-  expect(String(scrubber.push(Buffer.from("data: sk-d\n\n")))).toBe("data: sk-d\n\n");
-  expect(String(scrubber.push(Buffer.from("a task-")))).toBe("a ta");
-  expect(String(scrubber.push(Buffer.from("list")))).toBe("sk-list");
+  const redactor = new Redactor(KEY);
+  expect(String(redactor.push(Buffer.from("data: sk-d\n\n")))).toBe("data: sk-d\n\n");
+  expect(String(redactor.push(Buffer.from("a task-")))).toBe("a ta");
+  expect(String(redactor.push(Buffer.from("list")))).toBe("sk-list");
 });
 
 function frame(first, text) {
@@ -68,7 +68,7 @@ test.each([1, 3, 50, 1000])("WebSocket messages in chunks of %i keep their shape
   const chunks = Array.from({ length: Math.ceil(bytes.length / size) }, (_, n) =>
     bytes.subarray(n * size, (n + 1) * size),
   );
-  const passed = await Readable.from(chunks).pipe(new WebSocketScrubber(KEY)).toArray();
+  const passed = await Readable.from(chunks).pipe(new WebSocketRedactor(KEY)).toArray();
   expect(messagesIn(Buffer.concat(passed))).toEqual([
     [9, "ping [redacted]"],
     [1, "[redacted] sk-"],
@@ -78,5 +78,5 @@ test.each([1, 3, 50, 1000])("WebSocket messages in chunks of %i keep their shape
 });
 
 test("a compressed WebSocket frame is not passed on", async () => {
-  await expect(new WebSocketScrubber(KEY).end(frame(0xc1, "x")).toArray()).rejects.toThrow("cannot be checked");
+  await expect(new WebSocketRedactor(KEY).end(frame(0xc1, "x")).toArray()).rejects.toThrow("cannot be checked");
 });

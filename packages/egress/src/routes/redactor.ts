@@ -9,11 +9,11 @@ function spellingsOf(key: string): string[] {
   return [...spellings].sort((a, b) => b.length - a.length);
 }
 
-export const scrubText = (text: string, key: string): string =>
-  spellingsOf(key).reduce((scrubbed, spelling) => scrubbed.replaceAll(spelling, REDACTED), text);
+export const redactText = (text: string, key: string): string =>
+  spellingsOf(key).reduce((redacted, spelling) => redacted.replaceAll(spelling, REDACTED), text);
 
 /** Removes a key from a stream of chunks. It holds back only a tail that the next chunk could turn into the key. */
-export class Scrubber {
+export class Redactor {
   readonly #spellings: Buffer[];
   #held: Buffer = Buffer.alloc(0);
 
@@ -43,7 +43,7 @@ export class Scrubber {
     return parts.length > 0 ? Buffer.concat([...parts, rest]) : rest;
   }
 
-  /** What was held back, now that nothing follows it. The scrubber is then ready for another stream. */
+  /** What was held back, now that nothing follows it. The redactor is then ready for another stream. */
   end(): Buffer {
     const held = this.#held;
     this.#held = Buffer.alloc(0);
@@ -63,10 +63,10 @@ export class Scrubber {
   }
 }
 
-export function scrubbingStream(key: string): Transform {
-  const scrubber = new Scrubber(key);
+export function redactingStream(key: string): Transform {
+  const redactor = new Redactor(key);
   return new Transform({
-    transform: (chunk, _encoding, done) => done(null, scrubber.push(chunk)),
-    flush: (done) => done(null, scrubber.end()),
+    transform: (chunk, _encoding, done) => done(null, redactor.push(chunk)),
+    flush: (done) => done(null, redactor.end()),
   });
 }

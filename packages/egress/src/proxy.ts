@@ -1,0 +1,145 @@
+import { EventEmitter } from "node:events";
+import type { Socket } from "node:net";
+import { clip, codeOf } from "@postern/protocol";
+import type { LogEntry, ProxyEvent, Question, RulesChanged } from "./log/events.ts";
+import { Traffic, type TrafficReport } from "./log/traffic.ts";
+import type { Subject } from "./policy/decision.ts";
+import { Denial } from "./policy/denial.ts";
+import { Policy } from "./policy/policy.ts";
+import { redactText } from "./routes/redactor.ts";
+import { createHttpServer, type HttpServer } from "./server.ts";
+import { expandRules } from "./settings/rule-sets.ts";
+import type { Settings } from "./settings/settings.ts";
+import { Dialer } from "./upstream/dialer.ts";
+import { type Resolver, systemResolver } from "./upstream/lookups.ts";
+import { Budget } from "./usage/budget.ts";
+
+export interface ProxyOptions {
+  /** The way to the user, for what is no entry of the log. */
+  notice(message: string): void;
+  /** The `passHash` of the watcher's `host.json`, as it is now. */
+  passHash?(): string | undefined;
+  /** Default: the system's. */
+  resolver?: Resolver;
+}
+
+export interface RulesChange {
+  /** Rules and sets, as a user writes them. */
+  rules: string[];
+  remove?: boolean | undefined;
+}
+
+/** What has happened so far, and the rules of every sandbox. */
+export type NetReport = TrafficReport & { allow: string[] };
+
+/**
+ * The proxy, as its owner has it. The owner hands it the sandboxes' connections, on which nothing can change it. `entry`
+ * gives all that the log is to hold: dated, bounded, and free of keys.
+ */
+export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
+  readonly #settings: Settings;
+  readonly #keys: string[];
+  readonly #traffic = new Traffic();
+  readonly #policy: Policy;
+  readonly #dialer: Dialer;
+  readonly #server: HttpServer;
+  #closed = false;
+
+  constructor(settings: Settings, { notice, passHash, resolver = systemResolver }: ProxyOptions) {
+    super();
+    // Each `postern net --follow` is a listener.
+    this.setMaxListeners(0);
+    const report = (event: ProxyEvent) => this.#report(event);
+    this.#settings = settings;
+    this.#keys = [...settings.routes, ...(settings.git?.remotes ?? [])].flatMap(({ key }) => key ?? []);
+    this.#policy = new Policy(settings, report);
+    this.#dialer = new Dialer(settings, this.#policy, resolver);
+    const context = {
+      asker: {},
+      policy: this.#policy,
+      budget: new Budget(settings.budget, notice),
+      dialer: this.#dialer,
+      limits: settings.limits,
+      report,
+      record: (subject: Subject, denial?: Denial) => this.#record(subject, denial),
+    };
+    this.#server = createHttpServer(context, settings, () => passHash?.());
+  }
+
+  get report(): NetReport {
+    return { ...this.#traffic.report(), allow: this.#policy.shared };
+  }
+
+  /** Those that wait for an answer. */
+  get questions(): Question[] {
+    return this.#policy.questions.open;
+  }
+
+  /** Serves a connection, which must be half-open and not yet read. */
+  accept(socket: Socket): void {
+    if (this.#closed) socket.destroy();
+    else this.#server.accept(socket);
+  }
+
+  failedToAccept(error: unknown): void {
+    const message = `a connection could not be accepted (${codeOf(error)}): raise the limit on open files`;
+    this.#record({ kind: "connection" }, new Denial("too_many_connections", message));
+  }
+
+  /** Resolves once the change is in force, and the connections that needed a removed rule are closed. */
+  async change({ rules: texts, remove }: RulesChange): Promise<RulesChanged> {
+    const rules = await expandRules(texts, this.#settings.sets, process.env);
+    const before = this.#policy.shared;
+    const removed = remove ? this.#policy.remove(rules) : [];
+    if (remove) this.#dialer.closeRefused();
+    else this.#policy.add(rules);
+    const allow = this.#policy.shared;
+    const change = { event: "rules", added: allow.filter((rule) => !before.includes(rule)), removed, allow } as const;
+    this.#report(change);
+    return change;
+  }
+
+  /** Until `signal` aborts, a connection to a new host is held for an answer: `change` or `decline`. */
+  askUntil(signal: AbortSignal): void {
+    this.#policy.questions.askUntil(signal);
+  }
+
+  decline(rule: string): void {
+    this.#policy.questions.decline(rule);
+  }
+
+  /** Ends every connection. Resolves once the calls that this cut short have been counted. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    const ended = this.#server.close();
+    this.#dialer.close();
+    this.#policy.questions.closeAll();
+    await ended;
+  }
+
+  #report(event: ProxyEvent): void {
+    this.#emit(Object.assign({ event: event.event, time: new Date().toISOString() }, event));
+  }
+
+  #record(subject: Subject, denial?: Denial): void {
+    // What closing cuts short has not failed.
+    if (this.#closed) return;
+    const clean = (text: string | undefined, most: number) => text && clip(this.#keys.reduce(redactText, text), most);
+    this.#emit({
+      event: denial?.event ?? "allowed",
+      time: new Date().toISOString(),
+      ...subject,
+      path: clean(subject.path, 200),
+      reason: denial?.code,
+      message: clean(denial?.message, 600),
+      allow: denial?.allow,
+      addHost: denial?.addHost,
+      background: denial?.background || undefined,
+    });
+  }
+
+  #emit(entry: LogEntry): void {
+    this.#traffic.add(entry);
+    this.emit("entry", entry);
+  }
+}

@@ -1,0 +1,68 @@
+import { X509Certificate } from "node:crypto";
+import { createReadStream, existsSync, readFileSync } from "node:fs";
+import {
+  codeOf,
+  debugFailure,
+  decodeText,
+  messageOf,
+  PosternError,
+  quote,
+  SYSTEM_CA_FILES,
+  userPath,
+} from "@postern/protocol";
+
+// The files that the proxy's settings name. Each is read once, when the proxy is made.
+
+const MAX_FILE_BYTES = 4 * 1024 * 1024;
+
+const READ_FAULTS: Record<string, string> = {
+  EACCES: "cannot be read by this user: check its permissions",
+  EISDIR: "is a folder: name a file",
+  ENOENT: "does not exist: check the path",
+};
+
+/** Reads a file and interprets it. Any fault is reported as a sentence that starts with `subject`. */
+export async function load<T>(subject: string, path: string, interpret: (bytes: Buffer) => T): Promise<T> {
+  try {
+    const bytes = Buffer.concat(await createReadStream(userPath(path), { end: MAX_FILE_BYTES }).toArray());
+    if (bytes.length > MAX_FILE_BYTES) throw new Error("is larger than 4 MiB: check the path");
+    return interpret(bytes);
+  } catch (error) {
+    if (error instanceof PosternError) throw new PosternError(error.code, `in ${subject}: ${error.message}`);
+    const code = codeOf(error);
+    const fault = code ? (READ_FAULTS[code] ?? `cannot be read (${code}): check the path`) : messageOf(error);
+    throw new PosternError("invalid_config", `${subject} ${fault}`);
+  }
+}
+
+function certificatesIn(bytes: Buffer): string[] {
+  const blocks = decodeText(bytes).match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g);
+  if (!blocks) throw new Error("holds no certificate: give a PEM file");
+  try {
+    return blocks.map((block) => new X509Certificate(block).toString());
+  } catch {
+    throw new Error("holds a damaged certificate: export it again as PEM");
+  }
+}
+
+/** Those of `files`, and of NODE_EXTRA_CA_CERTS. As for Node itself, it is no fault if the latter cannot be used. */
+export async function loadCertificates(files: readonly string[], env: NodeJS.ProcessEnv): Promise<string[]> {
+  const named = files.map((path) => load(`the CA file ${quote(path)}`, path, certificatesIn));
+  const path = env.NODE_EXTRA_CA_CERTS;
+  const extra = path ? load("NODE_EXTRA_CA_CERTS", path, certificatesIn).catch(debugFailure("read authorities")) : [];
+  return (await Promise.all([...named, extra])).flatMap((certificates) => certificates ?? []);
+}
+
+/** A distribution's Node is built that way, and any other can be told to. */
+function takesRootsFromSystem(env: NodeJS.ProcessEnv): boolean {
+  const built = process.config.target_defaults?.defines?.includes("NODE_OPENSSL_CERT_STORE");
+  const told = /--use-(openssl|system)-ca\b/.test([...process.execArgv, env.NODE_OPTIONS].join(" "));
+  return built || told || env.NODE_USE_SYSTEM_CA === "1";
+}
+
+/** The system's authorities, when this Node trusts them. Node's own list leaves them out. */
+export function systemRoots(env: NodeJS.ProcessEnv): string[] {
+  const file =
+    takesRootsFromSystem(env) && [env.SSL_CERT_FILE, ...SYSTEM_CA_FILES].find((path) => path && existsSync(path));
+  return file ? [readFileSync(file, "latin1")] : [];
+}
