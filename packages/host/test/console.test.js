@@ -87,7 +87,7 @@ test("only output that must wait, and is not small, gets a file, and that has no
 });
 
 test("without a place to wait, the end of the output is still shown", () => {
-  const screen = newScreen("/nonexistent");
+  const screen = newScreen(`${scratch(testCleanup())}/missing`);
   const [first, second] = [0, 1].map(screen.run);
   second.print(`${"c\n".repeat(30_000)}last\n`);
   for (const run of [first, second]) run.end();

@@ -3,12 +3,11 @@ import { isatty } from "node:tty";
 import { printable } from "@postern/protocol";
 import type { Observer } from "../journal/observer.ts";
 import { ConsoleWriter } from "./console-writer.ts";
-import { jsonView, quietView } from "./line-views.ts";
 import type { OwnTerminal } from "./own-terminal.ts";
 import { SharedView } from "./shared-view.ts";
 import { sharePlace, standardSink } from "./sinks.ts";
 import { SpoolFiles } from "./spool.ts";
-import type { View } from "./view.ts";
+import { jsonView, quietView, type View } from "./views.ts";
 import { Wording } from "./wording.ts";
 
 /** At exit, a reader that has taken nothing for this long is left behind, and a slow one after the longer time. */

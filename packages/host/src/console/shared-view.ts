@@ -2,12 +2,32 @@ import { endOfEntry, isRun, startOfEntry } from "../journal/entry.ts";
 import type { Observation } from "../journal/observer.ts";
 import { type Summary, secretsOf } from "../journal/summary.ts";
 import { Block, type BlockParts } from "./block.ts";
-import { PATIENCE, type Patience, turnEndsAt } from "./turns.ts";
-import type { View } from "./view.ts";
+import type { View } from "./views.ts";
 
 const MOST_WAITING = 2000;
 /** After this much printing, requests get their turn on the event loop. */
 const SLICE_MS = 1;
+
+interface Patience {
+  /** A run that has printed nothing for this long gives way to one that waits. */
+  silenceMs: number;
+  /** One that keeps printing gives way when the next has waited this long. */
+  waitMs: number;
+}
+
+const PATIENCE: Patience = { silenceMs: 2000, waitMs: 10_000 };
+
+/** With this many waiting, nobody keeps the screen while it has nothing to show. */
+const CROWD = 200;
+
+/** When the run on the screen, having shown all it has, must give way. */
+function turnEndsAt(
+  current: { activeAt: number },
+  queue: { first: { queuedAt: number }; size: number },
+  { silenceMs, waitMs }: Patience,
+): number {
+  return queue.size >= CROWD ? 0 : Math.min(current.activeAt + silenceMs, queue.first.queuedAt + waitMs);
+}
 
 /** Shows concurrent runs one at a time, in order of arrival. */
 export class SharedView implements View {

@@ -1,6 +1,6 @@
 import { constants, fstatSync, openSync, write, writeSync } from "node:fs";
 import { isatty } from "node:tty";
-import { codeOf } from "@postern/protocol";
+import { codeOf, debugFailure } from "@postern/protocol";
 import type { Sink } from "./console-writer.ts";
 
 const FLAGS = constants.O_WRONLY | constants.O_NONBLOCK | constants.O_NOCTTY;
@@ -8,8 +8,8 @@ const FLAGS = constants.O_WRONLY | constants.O_NONBLOCK | constants.O_NOCTTY;
 function reopen(path: string): number | undefined {
   try {
     return openSync(path, FLAGS);
-  } catch {
-    return undefined;
+  } catch (error) {
+    return debugFailure(`opening ${path} for the console`)(error);
   }
 }
 

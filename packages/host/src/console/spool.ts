@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { closeSync, openSync, readSync, unlinkSync } from "node:fs";
 import { join } from "node:path";
+import { debugFailure } from "@postern/protocol";
 import { writeAll } from "@postern/system";
 
 const MOST_FILES = 256;
@@ -60,7 +61,8 @@ export class Spool {
       writeAll(fd, chunk);
       this.#file.written += chunk.length;
       return true;
-    } catch {
+    } catch (error) {
+      debugFailure("keeping output for the console")(error);
       return false;
     }
   }
@@ -78,8 +80,9 @@ export class Spool {
     let length = 0;
     try {
       length = readSync(file.fd, bytes, 0, bytes.length, file.read);
-    } catch {
+    } catch (error) {
       // The rest is given up below, and the journal has its own copy.
+      debugFailure("reading output for the console")(error);
     }
     file.read += length;
     if (length === 0 || file.read === file.written) this.close();

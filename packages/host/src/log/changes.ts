@@ -1,3 +1,4 @@
+import { debugFailure } from "@postern/protocol";
 import { watch } from "chokidar";
 
 /** chokidar drops a change that follows another within 50 ms, and some filesystems report none. */
@@ -9,7 +10,7 @@ export async function* changes(file: string): AsyncGenerator<void> {
   let changed = true;
   let wake = () => {};
   const watcher = watch(file, { ignoreInitial: true })
-    .on("error", () => {})
+    .on("error", debugFailure("watching the journal"))
     .on("all", () => {
       changed = true;
       wake();

@@ -1,10 +1,8 @@
 import { basename, dirname } from "node:path";
 import { journalFolder } from "../journal/layout.ts";
-import { exportCast } from "./cast.ts";
 import { describeSession } from "./listing.ts";
 import { findTranscript, noSessions, sessionsIn } from "./sessions.ts";
-import { type ShowFlags, show } from "./show.ts";
-import type { TextOutput } from "./text-output.ts";
+import { exportCast, type ShowFlags, show, type TextOutput } from "./show.ts";
 
 /** Reads the journal in a state folder. A session is given by its name or its start, as `last`, or by a path. */
 export class JournalReader {

@@ -1,11 +1,11 @@
-import { PosternError } from "@postern/protocol";
+import { debugFailure, PosternError } from "@postern/protocol";
 import { type Entry, JOURNAL_VERSION } from "../journal/entry.ts";
 
 export function parseJson(line: Buffer): unknown {
   try {
     return JSON.parse(line.toString());
-  } catch {
-    return undefined;
+  } catch (error) {
+    return debugFailure("parsing a line of the journal")(error);
   }
 }
 

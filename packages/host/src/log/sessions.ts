@@ -1,8 +1,7 @@
 import { readdirSync, type Stats, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { codeOf, PosternError, quote } from "@postern/protocol";
-import { sessionOf, TRANSCRIPT, transcriptFile } from "../journal/layout.ts";
-import { partsOf } from "../journal/parts.ts";
+import { partsOf, sessionOf, TRANSCRIPT, transcriptFile } from "../journal/layout.ts";
 
 export interface Session {
   session: string;

@@ -1,11 +1,23 @@
-import { plainText, quote } from "@postern/protocol";
+import { basename, dirname } from "node:path";
+import { PosternError, plainText, quote } from "@postern/protocol";
 import { Wording } from "../console/wording.ts";
-import { type Entry, hasFailed, isRun } from "../journal/entry.ts";
-import { jsonLine } from "../journal/json-line.ts";
+import { type Entry, hasFailed, isRun, jsonLine } from "../journal/entry.ts";
+import { recordingFile, TRANSCRIPT } from "../journal/layout.ts";
 import { ArrivalOrder } from "./arrival-order.ts";
-import { parseEntry } from "./parse-entry.ts";
-import type { TextOutput } from "./text-output.ts";
+import { LineReader } from "./line-reader.ts";
+import { parseEntry, parseJson } from "./parse-entry.ts";
 import { TranscriptReader } from "./transcript-reader.ts";
+
+/** Where `postern log` puts its text. It gathers what is added, until `flush`. */
+export interface TextOutput {
+  readonly colours: boolean;
+  /** It should be flushed before more is added. */
+  readonly full: boolean;
+  /** The reader has left. */
+  readonly gone: boolean;
+  add(text: string): void;
+  flush(): Promise<void>;
+}
 
 export interface ShowFlags {
   follow?: boolean;
@@ -69,8 +81,30 @@ export async function show(
   try {
     await printNew();
     if (!flags.follow || printer.gone) return;
+    // The library that watches files is large, and only following needs it.
     for await (const _ of (await import("./changes.ts")).changes(file)) {
       await printNew();
+      if (printer.gone) return;
+    }
+  } finally {
+    reader.close();
+  }
+}
+
+/** Prints a run's recording, without any line that a crash tore. One that is still running gives what there is. */
+export async function exportCast(transcript: string, n: number, printer: TextOutput): Promise<void> {
+  const session = basename(transcript, TRANSCRIPT);
+  const file = recordingFile(dirname(transcript), session, n);
+  const reader = LineReader.open(file);
+  if (!reader) {
+    const why = "only interactive runs that showed something have one, until retention removes it";
+    throw new PosternError("not_found", `request ${n} of session ${quote(session)} has no recording: ${why}`);
+  }
+  try {
+    for (const line of reader.lines(false)) {
+      const event = parseJson(line);
+      if (event) printer.add(jsonLine(event));
+      if (printer.full) await printer.flush();
       if (printer.gone) return;
     }
   } finally {

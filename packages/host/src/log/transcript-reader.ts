@@ -1,4 +1,4 @@
-import { partsOf } from "../journal/parts.ts";
+import { partsOf } from "../journal/layout.ts";
 import { LineReader } from "./line-reader.ts";
 
 /** Reads a transcript's parts and then the transcript, each line once, while a watcher splits it and removes parts. */

@@ -1,9 +1,21 @@
-import { endOfEntry, isRun, startOfEntry } from "../journal/entry.ts";
-import { jsonLine } from "../journal/json-line.ts";
+import { endOfEntry, isRun, jsonLine, startOfEntry } from "../journal/entry.ts";
 import type { Observer } from "../journal/observer.ts";
 import type { ConsoleWriter } from "./console-writer.ts";
-import type { View } from "./view.ts";
 import type { Wording } from "./wording.ts";
+
+/** One way to show requests on a writer. */
+export interface View extends Observer {
+  /** The writer has room again. */
+  resume(): void;
+  /** The screen is about to be used by someone else. */
+  interrupt(): void;
+  /** No more requests will come: nothing waits for its turn any longer. */
+  hurry(): void;
+  /** Whether all has gone to the writer. */
+  readonly idle: boolean;
+  /** Frees what is left. */
+  discard(): void;
+}
 
 /** These views keep nothing: their lines wait in the writer. */
 const asView = (observer: Observer): View => ({
