@@ -45,7 +45,10 @@ export function sandboxSession({ commands, files, cwd }: Sandbox): Session {
     const onEvent = (event: CommandEvent<Uint8Array>) => "data" in event && streams[event.type].push(event.data);
     const options = { ...process(start), stdin: start.stdin ? undefined : "", maxOutputBytes: 0, onEvent };
     const handle = await withReason(commands.spawn(start.command, { ...options, encoding: "bytes" }), start);
-    const ended = withReason(handle.wait(), start);
+    const ended = withReason(handle.wait(), start).then((result) => {
+      if (result.stoppedBy === "output_limit") throw new Error("the output is cut short: it passed the host's limit");
+      return result;
+    });
     void Promise.allSettled([ended]).then(() => Object.values(streams).map((stream) => stream.push(null)));
     return {
       pid: handle.pid,
@@ -70,8 +73,9 @@ export function sandboxSession({ commands, files, cwd }: Sandbox): Session {
       (await stat(place)) && ReadableStream.from(files.readStream(place.path, { signal: place.abortSignal })),
     readBinaryFile: read,
     async readTextFile({ encoding = "utf-8", startLine, endLine, ...place }) {
-      const bytes = await read(place);
-      const text = bytes && Buffer.from(bytes).toString(encoding as BufferEncoding);
+      const text = /^utf-?8$/i.test(encoding)
+        ? await orNull(files.read(place.path, { signal: place.abortSignal }))
+        : await read(place).then((bytes) => bytes && Buffer.from(bytes).toString(encoding as BufferEncoding));
       if (text === null || !(startLine || endLine)) return text;
       const lineEnd = text.includes("\r\n") ? "\r\n" : "\n";
       return text

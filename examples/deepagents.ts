@@ -32,7 +32,8 @@ export class PosternSandbox extends BaseSandbox {
   }
 
   async execute(command: string) {
-    const options = { mergeStderr: true, timeoutMs: this.timeoutMs };
+    // The back end reports a cut, as `truncated`.
+    const options = { mergeStderr: true, timeoutMs: this.timeoutMs, maxOutputBytes: 16 * 1024 * 1024 };
     const { stdout, exitCode, truncated, stoppedBy } = await this.box.commands.run(["sh", "-c", command], options);
     return { output: stoppedBy ? `${stdout}\n[stopped by ${stoppedBy}]` : stdout, exitCode, truncated };
   }

@@ -7,6 +7,8 @@ import * as agents from "@openai/agents-core/sandbox";
 import { formatExecResponse, imageOutputFromBytes, truncateOutput } from "@openai/agents-core/sandbox/internal";
 import type { CommandEvent, OpenOptions, Postern, Sandbox } from "postern";
 
+const MOST_UNREAD = 1_000_000;
+
 /** A command that may outlast the call that started it. */
 interface Process {
   unread: { output: string; stdout: string; stderr: string };
@@ -19,15 +21,22 @@ async function start(box: Sandbox, name: string, args: agents.ExecCommandArgs, c
   const unread = { output: "", stdout: "", stderr: "" };
   function keep(event: CommandEvent) {
     if (!("data" in event)) return;
-    for (const key of ["output", event.type] as const) unread[key] = (unread[key] + event.data).slice(-1_000_000);
+    for (const key of ["output", event.type] as const) {
+      const text = unread[key] + event.data;
+      unread[key] = text.length > MOST_UNREAD ? `[… earlier output left out …]\n${text.slice(-MOST_UNREAD)}` : text;
+    }
   }
   if (!args.tty) {
     const handle = await box.commands.spawn(argv, { cwd, onEvent: keep, maxOutputBytes: 0 });
     const type = (chars: string) => (chars.includes("\x03") ? handle.kill("SIGINT") : handle.write(chars));
-    return { unread, type, exitCode: handle.wait().then(({ exitCode }) => exitCode) };
+    const exitCode = handle.wait().then(({ exitCode, stoppedBy }) => {
+      if (stoppedBy === "output_limit") keep({ type: "stderr", data: "\n[… stopped by the host's output limit …]\n" });
+      return exitCode;
+    });
+    return { unread, type, exitCode };
   }
   const { terminals } = box;
-  await terminals.open(name, argv, { cwd });
+  await terminals.open(name, argv, { cwd, maxOutputBytes: MOST_UNREAD });
   async function follow() {
     for (let data: string | null = ""; data !== null; data = await terminals.read(name)) keep({ type: "stdout", data });
     const { exitCode } = terminals.list().find((terminal) => terminal.name === name) ?? {};

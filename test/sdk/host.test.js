@@ -161,7 +161,7 @@ test("what the runner cannot do, and what the host forbids, each fail at once", 
   const postern = await connectTo(site);
   expect(await failureOf(postern.open({ profile: "strict" }))).toBeInstanceOf(Unsupported);
   const box = await postern.open();
-  expect(await box.commands.run(["yes"])).toMatchObject({ stoppedBy: "output_limit", truncated: true });
+  expect(await failureOf(box.commands.run(["yes"]))).toBeInstanceOf(Denied);
   await box.files.write("big", "x".repeat(2000));
   expect(await failureOf(box.files.read("big"))).toBeInstanceOf(Denied);
 });

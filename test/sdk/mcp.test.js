@@ -70,16 +70,25 @@ test("the file tools write, edit, search, page and remove", async () => {
   expect(start + (await call("read_file", { path, offset: Number(offset) }))).toBe(content);
 });
 
-test("the pages of a file that is not UTF-8 leave nothing out", async () => {
+test("text that is not UTF-8 is an error that says how to read it, and a binary file is called one", async () => {
   const { site, call } = await newClient();
-  writeFileSync(join(site.workspace, "old.txt"), "caf\xe9 ".repeat(7000), "latin1");
-  let text = "";
-  for (let offset = "0"; offset !== undefined; ) {
-    const answer = await call("read_file", { path: "old.txt", offset: Number(offset) });
-    const [page, next] = answer.split(/\n\[more follows.* (\d+)\]$/);
-    [text, offset] = [text + page, next];
+  writeFileSync(join(site.workspace, "old"), "caf\xe9 ".repeat(7000), "latin1");
+  writeFileSync(join(site.workspace, "wide"), "\ufeffone\ntwo\nthree\n", "utf16le");
+  writeFileSync(join(site.workspace, "program"), readFileSync("/bin/sh"));
+  expect(await call("read_file", { path: "old" })).toMatch(/^error not_utf8: "old" .*Latin-1.*iconv.*base64/);
+  for (const range of [{}, { startLine: 2, endLine: 2 }]) {
+    expect(await call("read_file", { path: "wide", ...range })).toMatch(/^error not_utf8: "wide" .*UTF-16.*iconv/);
   }
-  expect(text).toBe("caf\ufffd ".repeat(7000));
+  expect(await call("read_file", { path: "program" })).toMatch(/^\[a binary file/);
+});
+
+test("output that the host's limit cut says so in every tool", async () => {
+  const { site, call } = await newClient({ watching: false });
+  await site.start([], { warm: 0, limits: { runOutputBytes: 1000 } });
+  expect(await call("run", { command: "yes" })).toMatch(/\[exit 125, stopped by output_limit\]$/);
+  expect(await call("shell", { command: "yes" })).toMatch(/the rest is left out: .*runOutputBytes/);
+  const id = await call("job_start", { command: "yes" });
+  expect(await call("job_collect", { id, waitMs: 60_000 })).toMatch(/stopped by output_limit$/);
 });
 
 test("a message that is too large ends the server with a reason", async () => {

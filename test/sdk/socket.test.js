@@ -147,3 +147,13 @@ test("a stopped server answers its runs and removes its socket, whatever an idle
   expect((await child).exitCode).toBe(143);
   expect(existsSync(path)).toBe(false);
 });
+
+test("20 MB of output come whole, and output that is too long for a response fails", async () => {
+  const { ask, request } = await newServer();
+  const print = (bytes) => ask(request(["sh", "-c", String.raw`head -c ${bytes} /dev/zero | tr '\0' x`]));
+  const whole = await print(20_000_000);
+  expect([whole.exit, whole.error, whole.output.length]).toEqual([0, undefined, 20_000_000]);
+  const cut = await print(68_000_000);
+  expect([cut.exit, cut.error]).toEqual([125, "output_limit"]);
+  expect(cut.output.slice(-200)).toMatch(/x\npostern: the output is too long/);
+});

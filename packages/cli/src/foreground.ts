@@ -8,15 +8,21 @@ import {
   type Result,
   refusalLine,
   type Signal,
+  type TerminalSize,
 } from "@postern/protocol";
 import { say } from "./say.ts";
+import { limitTimeAfter } from "./stop-signal.ts";
 import { SuspensionWatch, suspendOwnJob } from "./terminal/job-control.ts";
-import { outputStream, written } from "./terminal/output-stream.ts";
+import { CommandOutput, type OutputOptions, terminalSize } from "./terminal/output.ts";
+import { RawTerminal } from "./terminal/raw-terminal.ts";
 
 const FORWARDED: Signal[] = ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR2"];
 const EXIT_BROKEN_PIPE = 141;
 /** Programs that ignore SIGPIPE would find out from a failed write, which cannot happen to them here. */
 const BROKEN_PIPE_GRACE_MS = 500;
+/** How long after SIGTERM the command has to end, and the reader of its output to take the rest. */
+const TERM_GRACE_MS = 5000;
+const EXIT_TERMINATED = 143;
 
 const LEAVE_KEY = controlKey("]");
 
@@ -26,7 +32,7 @@ const LEAVE_KEY = controlKey("]");
  */
 export type Role = "starter" | "owner" | "visitor";
 
-export interface Foreground {
+export interface Foreground extends OutputOptions {
   /** Takes stdin and controls. Absent for a request that has ended. */
   exchange?: Exchange;
   follow(sink: OutputSink): Promise<Result>;
@@ -61,55 +67,68 @@ export async function inForeground(foreground: Foreground): Promise<number> {
     ownFailure ??= why;
     control({ action: "abort" });
   };
+  let termTimer: NodeJS.Timeout | undefined;
+  let overdue = false;
+  let abandonWrite: (() => void) | undefined;
+  function stopWaiting(): void {
+    overdue = true;
+    if (visit) visit.leave();
+    else control({ action: "abort" });
+    abandonWrite?.();
+  }
   let signals = 0;
   const forward = (signal: Signal) => {
+    limitTimeAfter(signal);
     signals++;
+    if (signal === "SIGTERM") termTimer ??= setTimeout(stopWaiting, TERM_GRACE_MS);
     if (visit && (visit.role !== "starter" || signal === "SIGHUP" || signal === "SIGPIPE")) visit.leave();
     else control({ action: "signal", signal });
   };
   if (exchange) for (const signal of FORWARDED) process.on(signal, forward);
 
-  const terminals = foreground.terminal ? await import("./terminal/raw-terminal.ts") : undefined;
-  const stopResizing = terminals?.onResize((size) => control({ action: "resize", ...size }));
-  if (terminals && visit) control({ action: "resize", ...terminals.terminalSize() });
-  let raw: ReturnType<NonNullable<typeof terminals>["rawTerminal"]> | undefined;
+  const output = new CommandOutput(foreground);
+  const resize = (size: TerminalSize) => control({ action: "resize", ...size });
+  const raw = foreground.terminal ? new RawTerminal(output, resize) : undefined;
+  if (raw && visit) resize(terminalSize());
   let engaged = false;
   let shellReads = false;
   const suspension = new SuspensionWatch();
   function engage(): void {
     if (engaged) return;
     engaged = true;
-    raw = terminals?.rawTerminal();
+    raw?.enter();
     if (!foreground.stdin) return;
     feed(foreground, suspension).catch(
       (error) => shellReads || giveUp(`stdin could not be passed on: ${messageOf(error)}`),
     );
   }
   // While a request waits its turn the terminal stays as it is, so that Ctrl-C withdraws the request.
-  if (terminals && foreground.stdin && !visit) void exchange?.started().then((started) => started && engage());
+  if (raw && foreground.stdin && !visit) void exchange?.started().then((started) => started && engage());
   else engage();
 
   async function suspend(): Promise<void> {
     const before = signals;
     const killed = () => signals > before;
-    raw?.release();
+    raw?.restore();
     await suspendOwnJob(() => control({ action: "suspend" }), killed);
     // Killed in the background, this process would be stopped again for touching the terminal.
     shellReads = killed();
     if (shellReads) process.stdin.destroy();
-    raw = shellReads ? undefined : terminals?.rawTerminal();
+    else raw?.enter();
     control({ action: "renew" });
     control({ action: "signal", signal: "SIGCONT" });
   }
 
-  const streams = { stdout: outputStream(process.stdout), stderr: outputStream(process.stderr) };
   const broken = new Set<string>();
   let lastError = "";
   const sink: OutputSink = async (chunk, stream) => {
     if (stream === "stdout") engage();
-    raw?.see(chunk);
     if (stream === "stderr") lastError = chunk.toString("utf8", 0, 8192);
-    const error = broken.has(stream) ? undefined : await written(streams[stream], chunk);
+    if (overdue || broken.has(stream)) return undefined;
+    const error = await new Promise<Error | null | undefined>((resolve) => {
+      abandonWrite = () => resolve(undefined);
+      void output.write(chunk, stream).then(resolve);
+    });
     if (!error) return suspension.suspends(chunk) && suspend();
     broken.add(stream);
     if (codeOf(error) !== "EPIPE") return giveUp(`${stream} could not be written: ${messageOf(error)}`);
@@ -123,8 +142,13 @@ export async function inForeground(foreground: Foreground): Promise<number> {
   } finally {
     engaged = true;
     for (const signal of FORWARDED) process.off(signal, forward);
-    stopResizing?.();
-    raw?.release();
+    clearTimeout(termTimer);
+    raw?.close();
+    output.reportRefusals();
+  }
+  if (overdue) {
+    say(`the command or its output had not ended ${TERM_GRACE_MS / 1000} s after SIGTERM, and was cut off`);
+    return EXIT_TERMINATED;
   }
   if (ownFailure) {
     say(ownFailure);

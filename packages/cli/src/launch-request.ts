@@ -1,6 +1,7 @@
 import { fstatSync } from "node:fs";
 import { LEASE_MS } from "@postern/client";
 import { homePath, PosternError, quote, type RunInput } from "@postern/protocol";
+import { terminalSize } from "./terminal/output.ts";
 
 /** The flags that `launch` and `run` share. */
 export interface LaunchFlags {
@@ -17,6 +18,7 @@ export interface LaunchFlags {
   timeout?: number;
   whoami?: string;
   plain?: boolean;
+  clipboard?: boolean;
   agent?: string;
   prompt?: string;
   config?: string;
@@ -40,16 +42,10 @@ function variables(assignments: string[]): Record<string, string> {
 }
 
 /** A pipe or a file, as opposed to a terminal or /dev/null. */
-export function stdinHasData(): boolean {
-  try {
-    return !fstatSync(0).isCharacterDevice();
-  } catch {
-    return false;
-  }
-}
+export const stdinHasData = (): boolean => !fstatSync(0).isCharacterDevice();
 
-async function plainRequest(argv: string[], flags: LaunchFlags): Promise<RunInput> {
-  const terminal = flags.tty ? (await import("./terminal/raw-terminal.ts")).terminalSize() : undefined;
+function plainRequest(argv: string[], flags: LaunchFlags): RunInput {
+  const terminal = flags.tty ? terminalSize() : undefined;
   const stdin = flags.stdin && Boolean(flags.interactive || flags.tty || (!flags.detach && stdinHasData()));
   const ofTerminal = flags.tty ? ["TERM", "COLORTERM"].filter((name) => process.env[name]) : [];
   return {
@@ -75,8 +71,9 @@ async function plainRequest(argv: string[], flags: LaunchFlags): Promise<RunInpu
 
 /** The request that the flags describe. With `--agent`, `argv` holds that agent's arguments. */
 export async function launchRequest(argv: string[], flags: LaunchFlags): Promise<RunInput> {
-  const request = await plainRequest(argv, flags);
+  const request = plainRequest(argv, flags);
   if (flags.agent !== undefined) {
+    // The presets bring parsers that no other launch needs.
     return (await import("./agents.ts")).agentRequest(flags.agent, request, flags.prompt, flags.config);
   }
   const forAgent = flags.prompt !== undefined ? "--prompt" : flags.importSettings && "--import-settings";

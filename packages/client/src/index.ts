@@ -1,4 +1,6 @@
-export { openEmulator } from "./emulator.ts";
+export { type Picture, Screen } from "./emulator/screen.ts";
+export { CONTROL_BODY, SequenceBuffer, STRING_BODY } from "./emulator/sequence-buffer.ts";
+export { TerminalModes } from "./emulator/terminal-modes.ts";
 export { endSession } from "./end-session.ts";
 export { Exchange } from "./exchange.ts";
 export { type Extent, Follower, type OutputSink } from "./follower.ts";
@@ -10,5 +12,5 @@ export { holderOf } from "./sandbox-ids.ts";
 export * as check from "./sdk/arguments.ts";
 export { bounded } from "./sdk/capture.ts";
 export { filesAt } from "./sdk/files.ts";
+export { fileText, isBinary, isContinuation, nextCharacter } from "./sdk/text.ts";
 export * from "./sdk.ts";
-export { TerminalModes } from "./terminal-modes.ts";

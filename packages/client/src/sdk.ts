@@ -11,6 +11,7 @@ export {
   NoSuchFile,
   NoSuchJob,
   NoSuchTerminal,
+  OutputLimit,
   PathRefused,
   SandboxLost,
   ShellBusy,
@@ -25,5 +26,4 @@ export {
 export type * from "./sdk/types/commands.ts";
 export type * from "./sdk/types/files.ts";
 export type * from "./sdk/types/owners.ts";
-export type * from "./sdk/types/ports.ts";
 export type * from "./sdk/types/sandbox.ts";

@@ -1,11 +1,13 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { cuts, holds, inChunks } from "../../protocol/test/seeded.js";
-import { TerminalModes } from "../src/terminal-modes.ts";
+import { SequenceBuffer } from "../src/emulator/sequence-buffer.ts";
+import { TerminalModes } from "../src/emulator/terminal-modes.ts";
 
 function resetAfter(text, at = []) {
   const modes = new TerminalModes();
-  for (const chunk of inChunks(Buffer.from(text), at)) modes.see(chunk);
+  const sequences = new SequenceBuffer();
+  for (const chunk of inChunks(Buffer.from(text), at)) modes.see(sequences.push(chunk));
   return modes.reset;
 }
 

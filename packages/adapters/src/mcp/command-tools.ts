@@ -1,7 +1,7 @@
 import { bounded, type CommandOptions, type CommandResult, type JobReport } from "@postern/client";
 import { plainText } from "@postern/protocol";
 import * as z from "zod";
-import { type AddTool, CONTENT_BYTES, lines, milliseconds, type ToolCall } from "./tools.ts";
+import { type AddTool, CONTENT_BYTES, lines, milliseconds, type ToolCall, UNREAD_BYTES } from "./tools.ts";
 
 export const command = z
   .union([z.string(), z.array(z.string())])
@@ -14,7 +14,7 @@ export const processInput = {
 
 const timeoutMs = milliseconds.default(120_000).describe("Stop the command after this many milliseconds");
 const id = z.string().describe("The id that job_start gave");
-const truncated = z.boolean().describe("The middle of the output was left out");
+const truncated = z.boolean().describe("Part of the output was left out");
 
 const streams = z.object({ stdout: z.string(), stderr: z.string(), truncated });
 type Streams = z.output<typeof streams>;
@@ -22,8 +22,8 @@ type Streams = z.output<typeof streams>;
 /** A short stream leaves its share of the room to the other. */
 function fitted(output: Streams): Streams {
   const [out, err] = [plainText(output.stdout), plainText(output.stderr)];
-  const beside = (other: string) => Math.max(CONTENT_BYTES / 2, CONTENT_BYTES - Buffer.byteLength(other));
-  const [stdout, stderr] = [bounded(out, beside(err)), bounded(err, beside(out))];
+  const roomLeftBy = (other: string) => Math.max(CONTENT_BYTES / 2, CONTENT_BYTES - Buffer.byteLength(other));
+  const [stdout, stderr] = [bounded(out, roomLeftBy(err)), bounded(err, roomLeftBy(out))];
   return { stdout, stderr, truncated: output.truncated || stdout !== out || stderr !== err };
 }
 
@@ -107,7 +107,9 @@ export function addCommandTools(tool: AddTool): void {
     effect: "runs",
     input: { command, ...processInput, timeoutMs: milliseconds.optional() },
     output: { id: z.string() },
-    run: async (box, { command, ...options }) => ({ id: await box.jobs.start(command, options) }),
+    run: async (box, { command, ...options }) => ({
+      id: await box.jobs.start(command, { ...options, maxOutputBytes: UNREAD_BYTES }),
+    }),
     show: ({ id }) => id,
   });
 

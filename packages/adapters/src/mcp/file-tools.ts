@@ -36,7 +36,7 @@ export function addFileTools(tool: AddTool): void {
     async run({ files }, { path, startLine, endLine, offset }, { signal }) {
       if (!startLine && !endLine) return pageAt(files, path, offset, signal);
       if (offset > 0) throw new PosternError("invalid_request", "offset and a range of lines exclude each other");
-      return pageOfLines(files.readStream(path, { signal }), startLine ?? 1, endLine ?? Number.POSITIVE_INFINITY);
+      return pageOfLines(path, files.readStream(path, { signal }), startLine ?? 1, endLine ?? Number.POSITIVE_INFINITY);
     },
     show: showPage,
   });

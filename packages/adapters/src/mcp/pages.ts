@@ -1,4 +1,4 @@
-import type { Files } from "@postern/client";
+import { type Files, fileText, isBinary, isContinuation, nextCharacter } from "@postern/client";
 import { PosternError } from "@postern/protocol";
 import { CONTENT_BYTES } from "./tools.ts";
 
@@ -12,28 +12,29 @@ export interface Page {
 }
 
 const NEWLINE = 0x0a;
+const NOT_TEXT = "use run to convert it with `iconv -f ENCODING -t UTF-8`, or to see its bytes with `od` or `base64`";
 
 /** Cut between characters. The text is otherwise exact, so that it can be used in an edit. */
-function page(bytes: Buffer, offset: number): Page {
-  if (bytes.includes(0)) return { text: "", binary: true };
-  const upTo = (most: number) => {
-    let end = Math.min(most, bytes.length);
-    while (end > most - 3 && ((bytes[end] ?? 0) & 0xc0) === 0x80) end--;
-    return { end, text: bytes.toString("utf8", 0, end) };
-  };
-  const full = upTo(CONTENT_BYTES);
-  // A byte that is not UTF-8 becomes three.
-  const { end, text } = Buffer.byteLength(full.text) > CONTENT_BYTES ? upTo(CONTENT_BYTES / 3) : full;
+function page(path: string, bytes: Buffer, offset: number): Page {
+  if (isBinary(bytes)) return { text: "", binary: true };
+  let end = Math.min(CONTENT_BYTES, bytes.length);
+  while (end > CONTENT_BYTES - 3 && isContinuation(bytes[end])) end--;
+  const text = fileText(bytes.subarray(offset && nextCharacter(bytes, 0), end), path, NOT_TEXT);
   return { text, nextOffset: end < bytes.length ? offset + end : undefined };
 }
 
 export async function pageAt(files: Files, path: string, offset: number, signal: AbortSignal): Promise<Page> {
   const bytes = await files.read(path, { offset, length: CONTENT_BYTES + 1, encoding: "bytes", signal });
-  return page(Buffer.from(bytes), offset);
+  return page(path, Buffer.from(bytes), offset);
 }
 
 /** Lines count from 1, and both ends are included. The file is read only as far as the page reaches. */
-export async function pageOfLines(chunks: AsyncIterable<Uint8Array>, first: number, last: number): Promise<Page> {
+export async function pageOfLines(
+  path: string,
+  chunks: AsyncIterable<Uint8Array>,
+  first: number,
+  last: number,
+): Promise<Page> {
   if (last < first) throw new PosternError("invalid_request", `endLine (${last}) is before startLine (${first})`);
   const kept: Uint8Array[] = [];
   let [line, skipped, keptBytes] = [1, 0, 0];
@@ -54,7 +55,7 @@ export async function pageOfLines(chunks: AsyncIterable<Uint8Array>, first: numb
   if (keptBytes === 0 && first > 1) {
     throw new PosternError("invalid_request", `startLine (${first}) is past the end of the file: read from earlier`);
   }
-  const full = page(Buffer.concat(kept), skipped);
+  const full = page(path, Buffer.concat(kept), skipped);
   const wholeLines = full.text.slice(0, full.text.lastIndexOf("\n") + 1);
   if (full.nextOffset === undefined || wholeLines === "") return full;
   return { text: wholeLines, nextLine: first + wholeLines.split("\n").length - 1 };

@@ -1,5 +1,5 @@
 import type { ServerContext } from "@modelcontextprotocol/server";
-import { clip, plainText } from "@postern/protocol";
+import { clip, debugFailure, plainText } from "@postern/protocol";
 
 const EVERY_MS = 1000;
 const KEPT_CHARACTERS = 2000;
@@ -17,7 +17,8 @@ export class Progress {
     this.#timer = setInterval(() => {
       const line = plainText(this.#recent).trim().split("\n").at(-1);
       const params = { progressToken, progress: ++seconds, message: clip(line || "working", SHOWN_CHARACTERS) };
-      if (!mcpReq.signal.aborted) mcpReq.notify({ method: "notifications/progress", params }).catch(() => {});
+      if (!mcpReq.signal.aborted)
+        mcpReq.notify({ method: "notifications/progress", params }).catch(debugFailure("reporting progress"));
     }, EVERY_MS);
   }
 

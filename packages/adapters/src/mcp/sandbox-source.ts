@@ -1,4 +1,5 @@
 import { connect, type Postern, type Sandbox } from "@postern/client";
+import { debugFailure } from "@postern/protocol";
 
 export interface SandboxFlags {
   mailbox?: string;
@@ -32,7 +33,7 @@ export class SandboxSource {
 
   async close(): Promise<void> {
     this.#ending.abort();
-    await this.#opening?.catch(() => {});
+    await this.#opening?.catch(debugFailure("opening the sandbox"));
     await this.#postern?.close();
   }
 

@@ -5,6 +5,7 @@ import { leftOut, path } from "./file-tools.ts";
 import { leftOutNote, rowsThatFit } from "./pages.ts";
 import { type AddTool, lines } from "./tools.ts";
 
+const SEARCH_MS = 10_000;
 const WHY = { limit: "there are more matches than limit", time: "it took too long" };
 
 const searchInput = {
@@ -34,7 +35,8 @@ export function addSearchTools(tool: AddTool): void {
     effect: "reads",
     input: { glob: z.string().describe("Such as src/**/*.ts"), ...searchInput },
     output: { matches: z.array(z.string()), leftOut, cutShortBy },
-    run: async ({ files }, { glob, ...options }, { signal }) => found(await files.find(glob, { ...options, signal })),
+    run: async ({ files }, { glob, ...options }, { signal }) =>
+      found(await files.find(glob, { ...options, timeoutMs: SEARCH_MS, signal })),
     show: ({ matches, ...more }) => show(matches.map(printable), more),
   });
 
@@ -48,7 +50,7 @@ export function addSearchTools(tool: AddTool): void {
     },
     output: { matches: z.array(z.object({ path: z.string(), line: z.int(), text: z.string() })), leftOut, cutShortBy },
     run: async ({ files }, { pattern, ...options }, { signal }) =>
-      found(await files.grep(pattern, { ...options, signal })),
+      found(await files.grep(pattern, { ...options, timeoutMs: SEARCH_MS, signal })),
     show: ({ matches, ...more }) =>
       show(
         matches.map(

@@ -30,6 +30,7 @@ export async function serveMcp(
     const { onclose } = transport;
     transport.onclose = () => resolve(onclose?.());
     signal.addEventListener("abort", resolve);
+    if (signal.aborted) resolve(undefined);
   });
   await serving.close();
   await source.close();

@@ -2,7 +2,7 @@ import { bounded } from "@postern/client";
 import { plainText } from "@postern/protocol";
 import * as z from "zod";
 import { command, processInput } from "./command-tools.ts";
-import { type AddTool, CONTENT_BYTES, done, lines, saysOnly } from "./tools.ts";
+import { type AddTool, CONTENT_BYTES, done, lines, saysOnly, UNREAD_BYTES } from "./tools.ts";
 
 const name = z.string().describe("The terminal's name");
 const plain = (output: string): string => bounded(plainText(output), CONTENT_BYTES);
@@ -21,7 +21,8 @@ export function addTerminalTools(tool: AddTool): void {
     },
     output: { name: z.string(), pid: z.int().optional() },
     async run({ terminals }, { name, command, ...options }) {
-      return { name, pid: (await terminals.open(name, command, options)).pid };
+      const { pid } = await terminals.open(name, command, { ...options, maxOutputBytes: UNREAD_BYTES });
+      return { name, pid };
     },
     show: () => "opened",
   });

@@ -7,6 +7,8 @@ import type { SandboxSource } from "./sandbox-source.ts";
 
 /** What a tool may put in an answer, before its notes. About 8,000 tokens. */
 export const CONTENT_BYTES = 30_000;
+/** What is kept of a job or a terminal between two calls. Its escape sequences go before it is cut to an answer. */
+export const UNREAD_BYTES = 1024 * 1024;
 const ANSWER_BYTES = 32 * 1024;
 const REPLACED = "The sandbox was lost, so this is a new one: its shell, terminals, jobs and /tmp are fresh.";
 

@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import { debugFailure } from "@postern/protocol";
 import { malformed, type Response } from "./requests.ts";
 
 const MAX_LINE_BYTES = 64 * 1024 * 1024;
@@ -11,7 +12,8 @@ type Message = { value: unknown } | { fault: string };
 function parse(line: Buffer): Message {
   try {
     return { value: JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(line)) };
-  } catch {
+  } catch (error) {
+    debugFailure("parsing a request")(error);
     return { fault: "the line is not JSON in UTF-8" };
   }
 }
@@ -56,7 +58,7 @@ export async function converse(
     stopper.signal.addEventListener("abort", () => resolve(undefined)),
   );
   const closed = new Promise((resolve) => client.once("close", resolve));
-  client.on("error", () => {}).once("close", () => stopper.abort());
+  client.on("error", debugFailure("a client of the socket")).once("close", () => stopper.abort());
   const first = new Promise<Message | undefined>((resolve) => {
     let count = 0;
     readMessages(client, (message) => {

@@ -1,8 +1,9 @@
 import { realpathSync } from "node:fs";
 import { isAbsolute, join, relative } from "node:path";
-import { Aborted, type Postern } from "@postern/client";
+import { Aborted, type CommandResult, OutputLimit, type Postern } from "@postern/client";
 import {
   asPosternError,
+  debugFailure,
   environment,
   failure,
   home,
@@ -17,6 +18,7 @@ import {
 import * as z from "zod";
 
 const EXIT_MALFORMED = 127;
+const TOO_MUCH = "the output is too long for one response, so its middle is left out: send it to a file";
 
 const requestSchema = z.object({
   whoami: text.max(200),
@@ -54,7 +56,8 @@ export const malformed = (fault: string): Response => {
 function withoutLinks(path: string): string {
   try {
     return realpathSync(path);
-  } catch {
+  } catch (error) {
+    debugFailure("resolving a request's dir")(error);
     return path;
   }
 }
@@ -71,6 +74,11 @@ function responseTo(error: PosternError): Response {
   if (error instanceof Aborted) {
     const { exitCode = failure(error).exit, stdout = "" } = error.result ?? {};
     return { exit: exitCode, output: String(stdout), error: error.code };
+  }
+  if (error instanceof OutputLimit) {
+    const { stdout = "", stoppedBy } = (error.result ?? {}) as Partial<CommandResult>;
+    const message = stoppedBy === error.code || !stdout ? error.message : TOO_MUCH;
+    return { exit: failure(error).exit, output: stdout + (stdout && "\n") + refusalLine(message), error: error.code };
   }
   if (error.code === "invalid_request") return malformed(error.message);
   // Clients word a missing program themselves.

@@ -3,7 +3,10 @@ import { PosternError, requestFile } from "@postern/protocol";
 import { say } from "../say.ts";
 import { visit } from "../visit.ts";
 
-export async function attach(n: number, flags: { mailbox?: string; stdin: boolean }): Promise<number> {
+export async function attach(
+  n: number,
+  flags: { mailbox?: string; stdin: boolean; clipboard?: boolean },
+): Promise<number> {
   const mailbox = mailboxPath(flags.mailbox);
   const folder = await openMailbox(mailbox);
   const target = describeRequest(folder, n);
@@ -14,7 +17,8 @@ export async function attach(n: number, flags: { mailbox?: string; stdin: boolea
   }
   const { terminal, keepBytes, durable } = target;
   const stdin = flags.stdin && target.stdin;
-  const code = await visit(mailbox, { n, role: "visitor", stdin, terminal, keepBytes, durable });
+  const how = { n, role: "visitor", stdin, terminal, keepBytes, durable, clipboard: flags.clipboard } as const;
+  const code = await visit(mailbox, how);
   if (code === undefined) say(`left request ${n} running`);
   return code ?? 0;
 }

@@ -2,7 +2,8 @@ import { Launcher } from "@postern/client";
 import { PosternError } from "@postern/protocol";
 import { besideCommand, findRun } from "@postern/run";
 import { type LaunchFlags, launchRequest } from "../launch-request.ts";
-import { wantsTerminal } from "../terminal/owns-terminal.ts";
+import { say } from "../say.ts";
+import { wantsTerminal } from "../terminal/job-control.ts";
 import { followInForeground } from "./launch.ts";
 
 export async function exec(name: string, words: string[], flags: LaunchFlags): Promise<number> {
@@ -14,5 +15,6 @@ export async function exec(name: string, words: string[], flags: LaunchFlags): P
   const run = await findRun(name);
   const request = besideCommand(run, own);
   const launcher = await Launcher.open(run.mailbox);
-  return followInForeground(await launcher.submit(request), request);
+  launcher.onWait = say;
+  return followInForeground(await launcher.submit(request), request, flags);
 }

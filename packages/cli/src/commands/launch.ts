@@ -2,6 +2,7 @@ import { type Exchange, Launcher } from "@postern/client";
 import type { RunInput } from "@postern/protocol";
 import { inForeground } from "../foreground.ts";
 import { type LaunchFlags, launchRequest } from "../launch-request.ts";
+import { fieldsToEnter } from "../open-sandbox.ts";
 import { print, say } from "../say.ts";
 import { acrossWatchers } from "../watcher-gap.ts";
 
@@ -26,11 +27,12 @@ async function detach(launcher: Launcher, exchange: Exchange, { durable }: RunIn
 export async function followInForeground(
   exchange: Exchange,
   request: RunInput,
-  { ownWatcher = false } = {},
+  { ownWatcher, clipboard }: { ownWatcher?: boolean; clipboard?: boolean | undefined } = {},
 ): Promise<number> {
   let notices: string[] = [];
   const exit = await inForeground({
     exchange,
+    clipboard,
     async follow(sink) {
       const result = await exchange.finish(sink);
       if (!ownWatcher) notices = result.notices ?? [];
@@ -47,12 +49,10 @@ export async function launch(argv: string[], flags: LaunchFlags & { mailbox?: st
   const request = await launchRequest(argv, flags);
   const launcher = await Launcher.open(flags.mailbox);
   if (flags.agent !== undefined) (await import("../agents.ts")).checkWatcher(launcher.host);
-  if (!launcher.host.features.includes("job-control")) delete request.jobControl;
-  if (flags.in !== undefined)
-    Object.assign(request, (await import("../open-sandbox.ts")).fieldsToEnter(launcher, flags.in));
+  if (flags.in !== undefined) Object.assign(request, fieldsToEnter(launcher, flags.in));
   launcher.onWait = say;
   const exchange = await launcher.submit(request);
   if (flags.detach) return detach(launcher, exchange, request);
-  const follow = () => followInForeground(exchange, request);
+  const follow = () => followInForeground(exchange, request, flags);
   return request.durable ? acrossWatchers(launcher, follow) : follow();
 }

@@ -1,10 +1,9 @@
 import { resolve } from "node:path";
 import { JournalReader, jsonLine, type SessionDescription, type ShowFlags } from "@postern/host";
 import { summariseSession } from "@postern/run";
-import { defaultPlaces, hostSettings } from "@postern/settings";
+import { defaultPlaces, resolvePlan } from "@postern/settings";
 import { sessionTable, summaryText } from "../log-wording.ts";
-import { Printer } from "../printer.ts";
-import { say } from "../say.ts";
+import { Printer, say } from "../say.ts";
 
 interface LogFlags extends ShowFlags {
   cast?: number;
@@ -18,11 +17,7 @@ const listing = (sessions: SessionDescription[], json: boolean | undefined): str
   json || sessions.length === 0 ? sessions.map(jsonLine).join("") : `${sessionTable(sessions)}\n`;
 
 export async function log(session: string | undefined, flags: LogFlags): Promise<number> {
-  const { state, workspace = "." } = hostSettings({
-    state: flags.state,
-    workspace: flags.workspace,
-    config: flags.config,
-  });
+  const { state, workspace = "." } = resolvePlan("log", flags);
   const place = { workspace, state: state ?? defaultPlaces(resolve(workspace)).state };
   const journal = new JournalReader(place.state, say);
   const printer = new Printer(process.stdout);

@@ -1,9 +1,30 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { controlKey, SUSPENDED_MARK } from "@postern/protocol";
-import { inBackground } from "./owns-terminal.ts";
+import { isatty } from "node:tty";
+import { controlKey, debugFailure, SUSPENDED_MARK } from "@postern/protocol";
+import { processFacts } from "@postern/system";
 
 const CTRL_Z = controlKey("z");
 const SIGNAL_MS = 20;
+
+/** Where this process stands with its controlling terminal. */
+function standing(): "foreground" | "background" | "none" {
+  try {
+    const { group, foreground } = processFacts("self") ?? {};
+    return foreground === undefined ? "none" : group === foreground ? "foreground" : "background";
+  } catch (error) {
+    debugFailure("reading this process's terminal")(error);
+    return isatty(0) ? "foreground" : "none";
+  }
+}
+
+/** Whether Ctrl-C reaches this process, and it may read keys. */
+export const ownsTerminal = (): boolean => standing() === "foreground";
+
+export const inBackground = (): boolean => standing() === "background";
+
+/** Whether a command gets a terminal: as the flags say, or else if a person is at this one. */
+export const wantsTerminal = (flags: { tty?: boolean; plain?: boolean; stdin: boolean }): boolean =>
+  flags.tty ?? (!flags.plain && flags.stdin && [0, 1, 2].every(isatty) && ownsTerminal());
 
 /** Notices that a Ctrl-Z typed here has stopped the command. A mark that is replayed, or is for another, does not count. */
 export class SuspensionWatch {

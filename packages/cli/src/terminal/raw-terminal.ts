@@ -1,77 +1,83 @@
-import { spawnSync } from "node:child_process";
 import { writeSync } from "node:fs";
 import { TerminalModes } from "@postern/client";
 import type { OwnTerminal } from "@postern/host";
-import type { TerminalSize } from "@postern/protocol";
-import { outputStream, written } from "./output-stream.ts";
-import { inBackground } from "./owns-terminal.ts";
+import { debugFailure, type TerminalSize } from "@postern/protocol";
+import { runSystemTool } from "@postern/system";
+import { inBackground } from "./job-control.ts";
+import { CommandOutput, type OutputOptions, screenStream, terminalSize } from "./output.ts";
 
-export function terminalSize(): TerminalSize {
-  const screen = [process.stdout, process.stderr].find(({ isTTY }) => isTTY);
-  return { cols: screen?.columns || 80, rows: screen?.rows || 24 };
-}
+export { terminalSize };
 
-function attempt(step: () => unknown): void {
+/** A terminal that has hung up has nothing left to set. */
+const hungUp = debugFailure("setting the terminal");
+
+function unlessHungUp(step: () => unknown): void {
   try {
     step();
-  } catch {
-    // The terminal has hung up, so there is nothing left to set.
+  } catch (error) {
+    hungUp(error);
   }
 }
 
-/** Hands this process's terminal to a program elsewhere, until `release`. An exit in between restores it too. */
-export function rawTerminal() {
-  const { stdin, stdout } = process;
-  const modes = new TerminalModes();
-  const restore = () => {
-    if (stdout.isTTY) attempt(() => writeSync(stdout.fd, modes.reset));
-    if (stdin.isTTY) attempt(() => stdin.setRawMode(false));
-  };
-  if (stdin.isTTY) {
-    stdin.on("error", () => {}).setRawMode(true);
+/** This process's terminal, on behalf of a program elsewhere, until `close`. An exit in between restores it too. */
+export class RawTerminal {
+  readonly #output: CommandOutput;
+  readonly #resized: () => void;
+
+  constructor(output: CommandOutput, onResize: (size: TerminalSize) => void) {
+    this.#output = output;
+    this.#resized = () => onResize(terminalSize());
+    screenStream()?.on("resize", this.#resized);
+    process.on("exit", this.restore);
+  }
+
+  /** Hands the keys and the screen to the program. */
+  enter(): void {
+    const { stdin, stdout } = process;
+    this.#output.modes = new TerminalModes();
+    if (!stdin.isTTY) return;
+    stdin.off("error", hungUp).on("error", hungUp).setRawMode(true);
     // Node's raw mode still turns LF into CRLF, which misplaces the cursor of full-screen programs.
-    if (stdout.isTTY) spawnSync("stty", ["-opost"], { stdio: ["inherit", "ignore", "ignore"] });
+    if (stdout.isTTY) runSystemTool("stty", ["-opost"], { stdio: ["inherit", "ignore", "ignore"] });
   }
-  process.on("exit", restore);
-  return {
-    see: (chunk: Buffer) => modes.see(chunk),
-    release() {
-      process.off("exit", restore);
-      restore();
-    },
-  };
-}
 
-/** Calls `listener` with each new size. Returns what stops that. */
-export function onResize(listener: (size: TerminalSize) => void): () => void {
-  const screen = [process.stdout, process.stderr].find(({ isTTY }) => isTTY);
-  const resized = () => listener(terminalSize());
-  screen?.on("resize", resized);
-  return () => screen?.off("resize", resized);
+  /** Undoes `enter`, and whatever the program has left changed. */
+  readonly restore = (): void => {
+    const { stdin, stdout } = process;
+    const { modes } = this.#output;
+    if (!modes) return;
+    this.#output.modes = undefined;
+    if (stdout.isTTY) unlessHungUp(() => writeSync(stdout.fd, modes.reset));
+    if (stdin.isTTY) unlessHungUp(() => stdin.setRawMode(false));
+  };
+
+  close(): void {
+    screenStream()?.off("resize", this.#resized);
+    process.off("exit", this.restore);
+    this.restore();
+  }
 }
 
 /** The terminal that this process runs on, as a watcher lends it out; undefined when there is none. */
-export function ownTerminal(): OwnTerminal | undefined {
+export function ownTerminal(options: OutputOptions = {}): OwnTerminal | undefined {
   if (!process.stdin.isTTY || !process.stdout.isTTY) return undefined;
-  const output = outputStream(process.stdout);
   return {
     available: () => !inBackground(),
     size: terminalSize,
     borrow({ input, resize }) {
-      const raw = rawTerminal();
-      const stopResizing = onResize(resize);
+      const output = new CommandOutput(options);
+      const terminal = new RawTerminal(output, resize);
+      terminal.enter();
       process.stdin.on("data", input).resume();
       let last: Promise<unknown> = Promise.resolve();
       return {
         write(chunk, done) {
-          raw.see(chunk);
-          last = written(output, chunk).then(done);
+          last = output.write(chunk, "stdout").then(done);
         },
         async release() {
           process.stdin.off("data", input).pause();
-          stopResizing();
           await last;
-          raw.release();
+          terminal.close();
         },
       };
     },

@@ -1,9 +1,15 @@
-import { type Control, type RequestInput, type Result, refusalLine, type Stream } from "@postern/protocol";
+import {
+  type Control,
+  debugFailure,
+  type RequestInput,
+  type Result,
+  refusalLine,
+  type Stream,
+} from "@postern/protocol";
 import type { Exchange } from "../exchange.ts";
 import type { Launcher } from "../launcher.ts";
 import { data } from "./arguments.ts";
 import { abortedBy, errorFor, rethrow } from "./errors.ts";
-import { inputSource } from "./input-source.ts";
 import type { Content } from "./types/commands.ts";
 
 /** Input up to this size is in place before the watcher looks. More is fed in pieces of this size. */
@@ -22,6 +28,29 @@ export const bytesOf = (value: string | Uint8Array): Uint8Array =>
   typeof value === "string" ? Buffer.from(value) : value;
 
 export const failureOf = ({ error = "interrupted", message = error }: Result): Error => errorFor(error, message);
+
+type Chunk = string | Uint8Array;
+
+interface InputSource {
+  chunks: AsyncIterable<Chunk>;
+  /** Lets go of a stream that is waiting for data. Leaving its loop would take effect only at the next chunk. */
+  release(): void;
+}
+
+async function* chunksOf(reader: ReadableStreamDefaultReader<Chunk>): AsyncGenerator<Chunk> {
+  for (let next = await reader.read(); !next.done; next = await reader.read()) yield next.value;
+}
+
+function inputSource(input: AsyncIterable<Chunk>): InputSource {
+  if (input instanceof ReadableStream) {
+    const reader = input.getReader();
+    return {
+      chunks: chunksOf(reader),
+      release: () => void reader.cancel().catch(debugFailure("cancelling the input")),
+    };
+  }
+  return { chunks: input, release: () => (input as { destroy?(): void }).destroy?.() };
+}
 
 /** One request in flight: it feeds the input, passes on the output, and stops the request when the caller's side fails. */
 export class Call {
@@ -48,7 +77,7 @@ export class Call {
     const small = whole && whole.length <= PIECE_BYTES ? whole : undefined;
     const fed = input === undefined || small ? undefined : whole ? [whole] : (input as AsyncIterable<Uint8Array>);
     // `.progress` is one more file, so it is asked for only when someone needs it.
-    const progress = Boolean(fed || options.onStarted);
+    const progress = Boolean(fed || options.onStarted || "progress" in request);
     const complete = { ...request, ...(input !== undefined && { stdin: true }), ...(progress && { progress }) };
     const exchange = await launcher.submit(complete as RequestInput, small).catch(rethrow);
     const call = new Call(exchange, options);
@@ -64,7 +93,7 @@ export class Call {
       this.#setStarted = resolve;
     });
     this.ended = this.#follow();
-    this.ended.catch(() => {});
+    void this.settled();
   }
 
   get n(): number {
@@ -104,15 +133,27 @@ export class Call {
   stop(how: Control = { action: "abort" }): void {
     try {
       this.#exchange.control(how);
-    } catch {
+    } catch (error) {
       // The mailbox's disk is full. Without renewals the lease ends the request.
+      debugFailure(`stopping request ${this.n}`)(error);
       this.#exchange.close();
     }
   }
 
+  /** Stops the work as its normal end. */
+  close({ keepExit = false } = {}): void {
+    this.stop({ action: "close", keepExit });
+  }
+
+  /** Once it has ended: the watcher's message, if one of the host's limits cut the output. */
+  async cutByHost(): Promise<string | undefined> {
+    const answer = await this.ended;
+    return answer.error === "output_limit" ? failureOf(answer).message : undefined;
+  }
+
   /** Waits for the end, however it comes. */
   async settled(): Promise<void> {
-    await this.ended.catch(() => {});
+    await this.ended.catch(debugFailure(`request ${this.n}`));
   }
 
   readonly #fail = (error: unknown): void => {
@@ -189,6 +230,6 @@ export class Call {
       this.#abandonCallback = () => resolve(undefined);
       Promise.resolve(this.#failure ? undefined : callback()).then(resolve, reject);
       if (this.#options.signal?.aborted) resolve(undefined);
-    }).then(() => {}, this.#fail);
+    }).then(() => undefined, this.#fail);
   }
 }

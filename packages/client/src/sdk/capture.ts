@@ -1,9 +1,19 @@
+import { isContinuation } from "./text.ts";
+
 const NOTE = /\n\[… (\d{1,15}) bytes left out …\]\n/g;
 const NOTE_ROOM = 48;
 /** Below this, a note would take most of the room. */
 const LEAST_WITH_NOTE = 256;
 
-const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
+/** What is kept of a stream for a caller who asked for no cut. More than this is an error. */
+const WHOLE_BYTES = 64 * 1024 * 1024;
+
+/** The message of that error. */
+export const tooMuch = (what: string, wayOut: string): string =>
+  `${what} is over ${WHOLE_BYTES / 1024 / 1024} MiB: ${wayOut}, or set maxOutputBytes to keep its start and end`;
+
+/** Ends a text that the host has cut. */
+export const restLeftOut = (why: string): string => `\n[… the rest is left out: ${why} …]\n`;
 
 /** Holds at most `most` bytes of a stream: its start, and for text its end as well. */
 export class Capture {
@@ -14,7 +24,7 @@ export class Capture {
   #tailBytes = 0;
   #total = 0;
 
-  constructor(most: number, keepsEnd = true) {
+  constructor(most = WHOLE_BYTES, keepsEnd = true) {
     this.#most = most;
     this.#headRoom = keepsEnd && most >= LEAST_WITH_NOTE ? Math.floor(most / 2) : most;
   }
@@ -62,14 +72,11 @@ export class Capture {
     return `${first}\n[… ${omitted} bytes left out …]\n${last}`;
   }
 
-  /** Gives the text and starts again, with whatever is beyond `most` bytes. */
-  take(most = Number.POSITIVE_INFINITY): string {
-    const bytes = Buffer.from(this.text());
+  /** Gives the text and starts again. */
+  take(): string {
+    const text = this.text();
     [this.#head, this.#tail, this.#tailBytes, this.#total] = [[], [], 0, 0];
-    let end = Math.min(most, bytes.length);
-    while (isContinuation(bytes[end])) end--;
-    this.add(bytes.subarray(end));
-    return bytes.toString("utf8", 0, end);
+    return text;
   }
 }
 

@@ -1,9 +1,9 @@
 import { StringDecoder } from "node:string_decoder";
-import type { Result, Stream } from "@postern/protocol";
+import { debugFailure, type Result, type Stream } from "@postern/protocol";
 import * as check from "./arguments.ts";
 import { bytesOf, type Call, failureOf } from "./call.ts";
-import { Capture } from "./capture.ts";
-import { abortedBy } from "./errors.ts";
+import { Capture, tooMuch } from "./capture.ts";
+import { abortedBy, outputLimit } from "./errors.ts";
 import type { Scope } from "./scope.ts";
 import type {
   Command,
@@ -17,7 +17,7 @@ import type {
   Signal,
 } from "./types/commands.ts";
 
-const DEFAULT_OUTPUT_BYTES = 16 * 1024 * 1024;
+const STREAMS = ["stdout", "stderr"] as const;
 const STOPS = ["timeout", "aborted", "out_of_memory", "output_limit"] as const;
 const SIGNALS = "HUP INT QUIT KILL USR1 USR2 PIPE ALRM TERM CONT STOP TSTP WINCH".split(" ");
 const signalName = check.oneOf(...SIGNALS.map((name) => `SIG${name}`));
@@ -38,13 +38,15 @@ type Data = string | Uint8Array;
 
 /** A command's two streams on their way to its events and its result. */
 class Output {
-  readonly #emit: (event: CommandEvent<Data>) => unknown;
+  readonly #onEvent: ((event: CommandEvent<Data>) => unknown) | undefined;
+  readonly #mayCut: boolean;
   readonly #captures: Record<Stream, Capture>;
   readonly #decoders: Record<Stream, StringDecoder> | undefined;
 
-  constructor({ encoding, maxOutputBytes = DEFAULT_OUTPUT_BYTES, onEvent }: CommandOptions<Encoding>) {
+  constructor({ encoding, maxOutputBytes, onEvent }: CommandOptions<Encoding>) {
     const isText = encoding !== "bytes";
-    this.#emit = onEvent ?? (() => {});
+    this.#onEvent = onEvent;
+    this.#mayCut = maxOutputBytes !== undefined;
     this.#captures = { stdout: new Capture(maxOutputBytes, isText), stderr: new Capture(maxOutputBytes, isText) };
     this.#decoders = isText ? { stdout: new StringDecoder(), stderr: new StringDecoder() } : undefined;
   }
@@ -53,16 +55,17 @@ class Output {
     return this.#pass(this.#decoders ? this.#decoders[stream].write(chunk) : chunk, stream);
   }
 
-  /** Throws when the command was lost rather than stopped. */
+  /** Throws when the command was lost rather than stopped, or its output was cut unasked. */
   async conclude(answer: Result, signal: AbortSignal | undefined): Promise<CommandResult<Data>> {
     const stoppedBy = STOPS.find((code) => code === answer.error);
     if (answer.error && !stoppedBy) throw failureOf(answer);
     const ending = { exitCode: answer.exit, timedOut: stoppedBy === "timeout" };
-    const inTurn = (passing: unknown) => (signal?.aborted ? void Promise.resolve(passing).catch(() => {}) : passing);
-    for (const stream of ["stdout", "stderr"] as const) {
+    const inTurn = (passing: unknown) =>
+      signal?.aborted ? void Promise.resolve(passing).catch(debugFailure("onEvent after an abort")) : passing;
+    for (const stream of STREAMS) {
       await inTurn(this.#pass(this.#decoders?.[stream].end() ?? "", stream));
     }
-    await inTurn(this.#emit({ type: "exited", ...ending }));
+    await inTurn(this.#onEvent?.({ type: "exited", ...ending }));
     const { stdout, stderr } = this.#captures;
     const result = {
       ...ending,
@@ -72,13 +75,28 @@ class Output {
       ...(stoppedBy && { stoppedBy }),
     };
     if (signal?.aborted) throw Object.assign(abortedBy(signal), { result });
-    return result;
+    if (this.#mayCut) return result;
+    if (stoppedBy === "output_limit") throw outputLimit(failureOf(answer).message, result);
+    return this.#wholeOnly(result);
+  }
+
+  /** Whoever streams has had all of the output, and gets the error only by reading a field that is cut. */
+  #wholeOnly(result: CommandResult<Data>): CommandResult<Data> {
+    const whole = { ...result };
+    for (const stream of STREAMS.filter((name) => this.#captures[name].truncated)) {
+      const fail = () => {
+        throw outputLimit(tooMuch(`the command's ${stream}`, "take it from onEvent, send it to a file"), result);
+      };
+      if (!this.#onEvent) fail();
+      Object.defineProperty(whole, stream, { get: fail });
+    }
+    return whole;
   }
 
   #pass(data: Data, type: Stream): unknown {
     if (data.length === 0) return undefined;
     this.#captures[type].add(data);
-    return this.#emit({ type, data });
+    return this.#onEvent?.({ type, data });
   }
 }
 
@@ -87,7 +105,7 @@ export interface Running<T> {
   result: Promise<CommandResult<T>>;
 }
 
-/** Sends a command whose options have been checked. `more` is laid over its request. */
+/** Sends a command whose options have been checked. `more` is laid over its request; with `progress` it gets a pid. */
 export async function sendCommand<E extends Encoding = "utf8">(
   scope: Scope,
   command: Command,
@@ -102,8 +120,6 @@ export async function sendCommand<E extends Encoding = "utf8">(
     ...(mergeStderr && { mergeStderr }),
     ...more,
   };
-  if (plain) scope.require("plain");
-  if (mergeStderr) scope.require("merge-stderr");
   const output = new Output(options as CommandOptions<Encoding>);
   const call = await scope.call(request, {
     input: stdin,
@@ -113,7 +129,7 @@ export async function sendCommand<E extends Encoding = "utf8">(
   });
   const result = call.ended.then((answer) => output.conclude(answer, signal));
   // Whoever waits for it gets the error, and nobody has to.
-  result.catch(() => {});
+  result.catch(debugFailure("a command"));
   return { call, result: result as Promise<CommandResult<Decoded<E>>> };
 }
 
@@ -124,7 +140,7 @@ export async function startCommand<E extends Encoding = "utf8">(
   options: CommandOptions<E>,
   more: object = {},
 ): Promise<Running<Decoded<E>>> {
-  const running = await sendCommand(scope, command, { ...options, onEvent: options.onEvent ?? (() => {}) }, more);
+  const running = await sendCommand(scope, command, options, { ...more, progress: true });
   if (!(await running.call.started)) await running.result;
   return running;
 }
@@ -139,7 +155,7 @@ function handleOf<T>(
     if (signal === undefined) {
       call.stop();
       // The call ends only after its sink has, and the sink may be the one that waits here.
-      return options.onEvent && !call.over ? scope.cancel(call.n).catch(() => {}) : call.settled();
+      return options.onEvent && !call.over ? scope.cancel(call.n).catch(debugFailure("cancelling")) : call.settled();
     }
     signalName(signal, "signal");
     call.control({ action: "signal", signal });

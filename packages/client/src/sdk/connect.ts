@@ -21,14 +21,6 @@ const openChecks = {
   signal: check.abortSignal,
 };
 
-/** The `open` request for these defaults. Throws when the watcher cannot serve it. */
-function openRequest(scope: Scope, defaults: SandboxDefaults): object {
-  scope.check();
-  scope.require("open");
-  if (defaults.fileRoots?.length) scope.require("file-roots", scope.offers("defaults") ? FIXED_ROOTS : undefined);
-  return { op: "open", ...(scope.offers("defaults") && { defaults }) };
-}
-
 /** Connects to a mailbox. Rejects with `Unavailable` after a few seconds when no watcher serves it. */
 export async function connect(options: ConnectOptions = {}): Promise<Postern> {
   check.checkOptions(options, {
@@ -40,6 +32,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Postern> {
   const { whoami: usualName = process.env.POSTERN_WHOAMI || undefined, leaseMs = LEASE_MS } = options;
   const launcher = await Launcher.open(options.mailbox).catch(rethrow);
   launcher.onWait = options.onWait ?? ((message) => console.error(`postern: ${message}`));
+  launcher.onGap = () => launcher.onWait?.("the watcher is gone: durable calls wait for the next one");
   // Each with the disposer that it was made with, since its owner may put another in that place.
   const boxes = new Map<Sandbox, () => PromiseLike<void>>();
   let closing: Promise<void> | undefined;
@@ -95,7 +88,10 @@ export async function connect(options: ConnectOptions = {}): Promise<Postern> {
       if (signal?.aborted) throw abortedBy(signal);
       const defaults = structuredClone({ cwd: options.cwd, env: { ...options.env }, fileRoots: options.fileRoots });
       const scope = scopeFor(options);
-      const request = openRequest(scope, defaults);
+      scope.check();
+      const opensHostFolders = defaults.fileRoots?.length && !launcher.host.features.includes("file-roots");
+      if (opensHostFolders) throw errorFor("unsupported", FIXED_ROOTS);
+      const request = { op: "open", defaults };
       const hold = options.detached
         ? sharedHold(launcher, await openDetached(launcher, { ...request, ...scope.fields }, signal), whoami)
         : await ownHold(await scope.call(request, {}), signal);

@@ -1,13 +1,20 @@
 import { type ErrorCode, PosternError } from "@postern/protocol";
 import type { CommandResult } from "./types/commands.ts";
+import type { JobReport, ShellResult } from "./types/owners.ts";
 
 /** An argument or option is not valid. The message names it. Code `invalid_request`. */
 export class InvalidArgument extends PosternError {
   override name = "InvalidArgument";
 }
-/** The host's policy or one of its limits forbids it. Code `denied` or `output_limit`. */
+/** The host's policy or one of its limits forbids it. Code `denied`, `disk_limit`, or a subclass's. */
 export class Denied extends PosternError {
   override name = "Denied";
+}
+/** There was more output than the host allows or an answer holds, and no cut was asked for. Code `output_limit`. */
+export class OutputLimit extends Denied {
+  override name = "OutputLimit";
+  /** What the call would have given, with its output cut. */
+  result?: CommandResult<string | Uint8Array> | ShellResult | JobReport | string;
 }
 /** This watcher or runner cannot do it. Code `unsupported`. */
 export class Unsupported extends PosternError {
@@ -39,7 +46,10 @@ export class CommandNotFound extends PosternError {
 export class SpawnFailed extends PosternError {
   override name = "SpawnFailed";
 }
-/** Code `not_a_file`, `not_a_folder`, `permission_denied`, `too_large`, `disk_full`, `file_error`, or a subclass's. */
+/**
+ * Code `not_a_file`, `not_a_folder`, `permission_denied`, `too_large`, `not_utf8`, `disk_full`, `file_error`, or a
+ * subclass's.
+ */
 export class FileError extends PosternError {
   override name = "FileError";
 }
@@ -88,7 +98,8 @@ const CLASSES = new Map<ErrorCode, typeof PosternError>(
   Object.entries({
     invalid_request: InvalidArgument,
     denied: Denied,
-    output_limit: Denied,
+    disk_limit: Denied,
+    output_limit: OutputLimit,
     unsupported: Unsupported,
     no_watcher: Unavailable,
     engine_unavailable: Unavailable,
@@ -104,6 +115,7 @@ const CLASSES = new Map<ErrorCode, typeof PosternError>(
     not_a_folder: FileError,
     permission_denied: FileError,
     too_large: FileError,
+    not_utf8: FileError,
     disk_full: FileError,
     file_error: FileError,
     no_such_file: NoSuchFile,
@@ -133,3 +145,6 @@ export function rethrow(error: unknown): never {
 
 export const abortedBy = (signal: AbortSignal): Aborted =>
   new Aborted("aborted", "the signal was aborted", { cause: signal.reason });
+
+export const outputLimit = (message: string, result: NonNullable<OutputLimit["result"]>): OutputLimit =>
+  Object.assign(new OutputLimit("output_limit", message), { result });

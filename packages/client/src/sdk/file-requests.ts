@@ -1,3 +1,4 @@
+import { Readable } from "node:stream";
 import * as check from "./arguments.ts";
 import { type Call, type CallOptions, failureOf } from "./call.ts";
 import { abortedBy, errorFor } from "./errors.ts";
@@ -6,8 +7,6 @@ import type { Content } from "./types/commands.ts";
 import type { FileOptions } from "./types/files.ts";
 
 const MAX_ANSWER_BYTES = 256 * 1024 * 1024;
-/** Every watcher with the feature `file` has these. A later action is a feature of its own. */
-const FIRST_ACTIONS = ["read", "write", "edit", "stat", "list", "makeDir", "remove", "tempDir", "find", "grep"];
 
 /** Carries file operations to one sandbox, each as one request, and their answers back. */
 export class FileRequests {
@@ -23,8 +22,8 @@ export class FileRequests {
     const answer = (await this.gather(action, path, fields)).toString();
     try {
       return answer ? JSON.parse(answer) : (undefined as T);
-    } catch {
-      throw errorFor("file_error", `the sandbox's answer to ${action} is not JSON: open another sandbox`);
+    } catch (cause) {
+      throw errorFor("file_error", `the sandbox's answer to ${action} is not JSON: open another sandbox`, { cause });
     }
   }
 
@@ -43,7 +42,6 @@ export class FileRequests {
   /** Nothing happens until it is iterated, and leaving the loop stops it. */
   async *stream<F extends FileOptions>(action: string, path: string, fields: F): AsyncGenerator<Uint8Array> {
     const { signal } = fields;
-    const { Readable } = await import("node:stream");
     let wanted = () => {};
     const pieces = new Readable({ objectMode: true, highWaterMark: 1, read: () => wanted() });
     const call = await this.#send(action, path, fields, {
@@ -81,7 +79,6 @@ export class FileRequests {
 
   #send(action: string, path: string, { signal, ...fields }: FileOptions, options: CallOptions): Promise<Call> {
     check.filled(path, "path");
-    this.#scope.require(FIRST_ACTIONS.includes(action) ? "file" : `file-${action}`);
     const { fileRoots } = this.#scope.defaults;
     const roots = fileRoots?.length ? fileRoots : undefined;
     return this.#scope.call({ op: "file", action, path, roots, ...fields }, { ...options, signal });

@@ -1,15 +1,28 @@
 import type { Launcher } from "../launcher.ts";
 import * as check from "./arguments.ts";
 import { bytesOf } from "./call.ts";
+import { errorFor } from "./errors.ts";
 import { FileRequests } from "./file-requests.ts";
 import { Scope } from "./scope.ts";
+import { fileText, MOST_CONTINUATIONS, nextCharacter } from "./text.ts";
 import type { Content, Decoded, Encoding } from "./types/commands.ts";
-import type { FileEntry, FileOptions, Files, FileToWrite, ReadOptions } from "./types/files.ts";
+import type {
+  FileEntry,
+  FileOptions,
+  Files,
+  FileToWrite,
+  ReadOptions,
+  SearchOptions,
+  SearchResult,
+} from "./types/files.ts";
 
 const INLINE_BYTES = 32 * 1024;
 const DEFAULT_READ_BYTES = 64 * 1024 * 1024;
 /** With the longest paths, a request for this many files still fits the default `limits.requestBytes`. */
 const FILES_A_REQUEST = 500;
+
+const MOST_MATCHES = 100_000;
+const SEARCH_MS = 10_000;
 
 const mode = check.integer(0, 0o777);
 const fileChecks = { timeoutMs: check.duration, signal: check.abortSignal };
@@ -20,7 +33,7 @@ const searchChecks = {
   path: check.filled,
   ignoreCase: check.flag,
   includeIgnored: check.flag,
-  limit: check.integer(1, 100_000),
+  limit: check.integer(1, MOST_MATCHES),
 };
 
 function checkFiles(files: readonly FileToWrite[]): void {
@@ -34,8 +47,8 @@ function checkFiles(files: readonly FileToWrite[]): void {
 
 /** A small content travels in the request, which saves a file in the mailbox and two trips to the guest. */
 function inline(scope: Scope, content: Content): string | undefined {
-  const most = Math.min(INLINE_BYTES, (scope.limit("requestBytes") ?? 0) / 8);
-  if (!scope.offers("file-base64") || !(typeof content === "string" || content instanceof Uint8Array)) return undefined;
+  const most = Math.min(INLINE_BYTES, scope.limit("requestBytes") / 8);
+  if (!(typeof content === "string" || content instanceof Uint8Array)) return undefined;
   return Buffer.byteLength(content) <= most ? Buffer.from(bytesOf(content)).toString("base64") : undefined;
 }
 
@@ -50,6 +63,30 @@ export function filesOf(scope: Scope, requests: FileRequests): Files {
   async function simple<T>(action: string, path: string, options: FileOptions = {}, more = {}): Promise<T> {
     check.checkOptions(options, fileChecks);
     return requests.ask(action, path, { ...options, ...more });
+  }
+
+  /** A character belongs to the range in which it starts, so ranges that follow each other add up to the text. */
+  async function readText(path: string, fields: ReadOptions & { maxBytes: number }): Promise<string> {
+    const { offset = 0, length } = fields;
+    const extra = length && length <= fields.maxBytes ? MOST_CONTINUATIONS : 0;
+    const wider = { ...fields, length: length && length + extra, maxBytes: fields.maxBytes + extra };
+    const bytes = await requests.gather("read", path, wider, wider.maxBytes);
+    const range = bytes.subarray(offset && nextCharacter(bytes, 0), length && nextCharacter(bytes, length));
+    return fileText(range, path, 'read it with { encoding: "bytes" }, and decode it with TextDecoder');
+  }
+
+  /** Only a limit that the caller gave may cut the answer. */
+  async function search<T>(action: string, options: SearchOptions, more: object): Promise<SearchResult<T>> {
+    const { path = ".", limit = MOST_MATCHES, timeoutMs: budgetMs = SEARCH_MS, ...rest } = options;
+    const found: SearchResult<T> = await requests.ask(action, path, { ...rest, ...more, limit, budgetMs });
+    if (found.reason === "limit" && options.limit === undefined) {
+      throw errorFor("too_large", `${action} has over ${limit} matches: narrow it, or set limit to get the first`);
+    }
+    if (found.reason === "time" && options.timeoutMs === undefined) {
+      const wayOut = "narrow it, or set timeoutMs to get the matches until then";
+      throw errorFor("timeout", `${action} did not end within ${budgetMs / 1000} s: ${wayOut}`);
+    }
+    return found;
   }
 
   /** Only a program that copies a tree loads the tar library. */
@@ -68,8 +105,9 @@ export function filesOf(scope: Scope, requests: FileRequests): Files {
     async read<E extends Encoding = "utf8">(path: string, options: ReadOptions<E> = {}) {
       check.checkOptions(options, readChecks);
       const { encoding, maxBytes = DEFAULT_READ_BYTES, ...rest } = options;
-      const bytes = await requests.gather("read", path, { ...rest, maxBytes }, maxBytes);
-      return (encoding === "bytes" ? bytes : bytes.toString()) as Decoded<E>;
+      const fields = { ...rest, maxBytes };
+      const reading = encoding === "bytes" ? requests.gather("read", path, fields, maxBytes) : readText(path, fields);
+      return (await reading) as Decoded<E>;
     },
     async *readStream(path, options = {}) {
       check.checkOptions(options, rangeChecks);
@@ -105,7 +143,7 @@ export function filesOf(scope: Scope, requests: FileRequests): Files {
       check.anyText(oldText, "oldText");
       check.anyText(newText, "newText");
       const most = scope.limit("requestBytes");
-      if (most && Buffer.byteLength(JSON.stringify([oldText, newText])) > most) {
+      if (Buffer.byteLength(JSON.stringify([oldText, newText])) > most) {
         throw check.invalid("oldText and newText", `are over limits.requestBytes (${most}): write the whole file`);
       }
       await simple("edit", path, options, { oldText, newText });
@@ -134,16 +172,14 @@ export function filesOf(scope: Scope, requests: FileRequests): Files {
     async find(glob, options = {}) {
       check.filled(glob, "glob");
       check.checkOptions(options, searchChecks);
-      const { path = ".", timeoutMs: budgetMs, ...rest } = options;
-      return requests.ask("find", path, { ...rest, budgetMs, glob } as FileOptions);
+      return search("find", options, { glob });
     },
     async grep(pattern, options = {}) {
       const { source, ignoreCase: byFlag } =
         pattern instanceof RegExp ? pattern : { source: pattern, ignoreCase: false };
       check.filled(source, "pattern");
       check.checkOptions(options, { ...searchChecks, glob: check.filled });
-      const { path = ".", timeoutMs: budgetMs, ignoreCase = byFlag, ...rest } = options;
-      return requests.ask("grep", path, { ...rest, budgetMs, ignoreCase, pattern: source } as FileOptions);
+      return search("grep", options, { ignoreCase: options.ignoreCase ?? byFlag, pattern: source });
     },
   };
 }

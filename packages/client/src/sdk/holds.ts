@@ -63,9 +63,8 @@ export function sharedHold(launcher: Launcher, n: number, whoami: string | undef
   }
   async function end(): Promise<void> {
     if (endedBy()) return;
-    // The end of its input closes a sandbox. An older watcher takes that only from the launcher that opened it.
-    const [op, options] = launcher.host.features.includes("detached") ? ["attach", { input: "" }] : ["cancel", {}];
-    await (await Call.start(launcher, { op, target: n, whoami }, options)).settled();
+    // The end of its input closes a sandbox.
+    await (await Call.start(launcher, { op: "attach", target: n, whoami }, { input: "" })).settled();
     if (fieldsOf(folder, n).leaseMs !== undefined) return;
     for (const part of DISPOSABLE_PARTS) folder.remove(requestFile(n, part));
   }

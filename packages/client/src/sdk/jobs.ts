@@ -1,17 +1,14 @@
-import { messageOf, quote } from "@postern/protocol";
+import { debugFailure, messageOf, quote, type Stream } from "@postern/protocol";
 import * as check from "./arguments.ts";
-import { Capture } from "./capture.ts";
+import { Capture, tooMuch } from "./capture.ts";
 import { type Running, startCommand } from "./commands.ts";
-import { errorFor } from "./errors.ts";
-import { News } from "./news.ts";
+import { errorFor, outputLimit } from "./errors.ts";
 import type { Scope } from "./scope.ts";
 import type { Command, CommandEvent, CommandResult } from "./types/commands.ts";
 import type { CollectOptions, JobInfo, JobOptions, JobReport, Jobs } from "./types/owners.ts";
+import { Waiters } from "./waiters.ts";
 
-/** For a watcher that does not publish `limits.jobs`. */
-const DEFAULT_MOST = 8;
 const MAX_REMEMBERED = 64;
-const UNREAD_BYTES = 1024 * 1024;
 
 function endingOf({ exitCode, stoppedBy }: CommandResult, stopped: boolean): Omit<JobInfo, "id"> {
   if (!stoppedBy) return { status: stopped ? "stopped" : "exited", exitCode };
@@ -22,26 +19,34 @@ function endingOf({ exitCode, stoppedBy }: CommandResult, stopped: boolean): Omi
 class Job {
   readonly info: JobInfo;
   readonly started: Promise<Running<string>>;
-  readonly news = new News();
-  readonly #unread = { stdout: new Capture(UNREAD_BYTES), stderr: new Capture(UNREAD_BYTES) };
+  readonly waiters = new Waiters();
+  readonly #unread: Record<Stream, Capture>;
   readonly #ended: Promise<void>;
-  readonly #scope: Scope;
+  readonly #mayCut: boolean;
   #stopped = false;
+  /** The message of the host, when one of its limits has cut the output and no report has said so yet. */
+  #hostCut: string | undefined;
 
   constructor(id: string, scope: Scope, argv: string[], options: JobOptions) {
-    this.#scope = scope;
+    const { maxOutputBytes } = options;
+    this.#mayCut = maxOutputBytes !== undefined;
+    this.#unread = { stdout: new Capture(maxOutputBytes), stderr: new Capture(maxOutputBytes) };
     this.info = { id, status: "running" };
     const onEvent = (event: CommandEvent) => "data" in event && this.#unread[event.type].add(event.data);
     this.started = startCommand(scope, argv, { ...options, onEvent, maxOutputBytes: 0 });
     this.#ended = this.started
-      .then(({ result }) => result)
+      .then(async ({ call, result }) => {
+        const ending = await result;
+        this.#hostCut = await call.cutByHost();
+        return ending;
+      })
       .then(
         (result) => endingOf(result, this.#stopped),
         (error) => ({ status: "failed", message: messageOf(error) }),
       )
       .then((ending) => {
         Object.assign(this.info, ending);
-        this.news.announce();
+        this.waiters.notify();
       });
   }
 
@@ -54,20 +59,20 @@ class Job {
   }
 
   async stop(keepExit: boolean): Promise<void> {
-    const running = await this.started.catch(() => undefined);
+    const running = await this.started.catch(debugFailure("starting a job"));
     this.#stopped = true;
-    if (running) this.#scope.close(running.call, { keepExit });
+    running?.call.close({ keepExit });
     await this.#ended;
   }
 
   report(): JobReport {
     const { stdout, stderr } = this.#unread;
-    return {
-      ...this.info,
-      truncated: stdout.truncated || stderr.truncated,
-      stdout: stdout.take(),
-      stderr: stderr.take(),
-    };
+    const overflowed = stdout.truncated || stderr.truncated;
+    const cut = overflowed ? tooMuch(`what ${this.info.id} has printed`, "collect more often") : this.#hostCut;
+    this.#hostCut = undefined;
+    const report = { ...this.info, truncated: cut !== undefined, stdout: stdout.take(), stderr: stderr.take() };
+    if (cut && !this.#mayCut) throw outputLimit(cut, report);
+    return report;
   }
 }
 
@@ -84,10 +89,10 @@ export class OwnedJobs implements Jobs {
 
   async start(command: Command, options: JobOptions = {}): Promise<string> {
     const checks = { ...check.processChecks, stdin: check.content, timeoutMs: check.duration, plain: check.flag };
-    check.checkOptions(options, { ...checks, mergeStderr: check.flag });
+    check.checkOptions(options, { ...checks, mergeStderr: check.flag, maxOutputBytes: check.memorySize });
     const argv = check.argvOf(command);
     const running = this.list().filter(({ status }) => status === "running");
-    const most = this.#scope.limit("jobs") ?? DEFAULT_MOST;
+    const most = this.#scope.limit("jobs");
     if (running.length >= most) {
       const ids = running.map(({ id }) => id).join(", ");
       throw errorFor("job_limit", `${most} jobs are running, which is limits.jobs: raise it, or stop one of ${ids}`);
@@ -108,7 +113,7 @@ export class OwnedJobs implements Jobs {
   async collect(id: string, options: CollectOptions = {}): Promise<JobReport> {
     check.checkOptions(options, { waitMs: check.wait, signal: check.abortSignal });
     const job = this.#named(id);
-    await job.news.until(() => !job.running, options.waitMs ?? 0, options.signal);
+    await job.waiters.until(() => !job.running, options.waitMs ?? 0, options.signal);
     return job.report();
   }
 

@@ -15,7 +15,7 @@ export function locate(local: string, workspace: string): Location {
   const inside = (path: string) => `${path}/`.startsWith(`${workspace}/`);
   const steps = local.split("/");
   let place = isAbsolute(local) ? "/" : process.cwd();
-  let [links, visited] = [0, inside(place)];
+  let [links, entered] = [0, inside(place)];
   for (let step = steps.shift(); step !== undefined; step = steps.shift()) {
     const next = join(place, step);
     if (!lstatSync(next, { throwIfNoEntry: false })?.isSymbolicLink()) place = next;
@@ -29,8 +29,8 @@ export function locate(local: string, workspace: string): Location {
       steps.unshift(...target.split("/"));
       if (isAbsolute(target)) place = "/";
     }
-    visited ||= inside(place);
+    entered ||= inside(place);
   }
-  if (!inside(place)) return { root: visited ? place : local, names: [] };
+  if (!inside(place)) return { root: entered ? place : local, names: [] };
   return { root: workspace, names: relative(workspace, place).split("/").filter(Boolean), hostile: true };
 }

@@ -1,16 +1,16 @@
 import { once } from "node:events";
-import type { AddressInfo, Socket } from "node:net";
-import { codeOf } from "@postern/protocol";
+import { type AddressInfo, createServer, type Socket } from "node:net";
+import { codeOf, debugFailure } from "@postern/protocol";
 import * as check from "./arguments.ts";
 import type { Scope } from "./scope.ts";
-import type { Ports } from "./types/ports.ts";
+import type { Ports } from "./types/sandbox.ts";
 
 const portNumber = check.integer(1, 65535);
 
 /** One connection is one request: the client's bytes are its input, and the server's its output. */
 async function carryThroughMailbox(scope: Scope, port: number, socket: Socket): Promise<void> {
   const gone = new AbortController();
-  socket.on("error", () => {}).once("close", () => gone.abort());
+  socket.on("error", debugFailure(`a client of port ${port}`)).once("close", () => gone.abort());
   try {
     const call = await scope.call(
       { op: "connect", port },
@@ -21,8 +21,9 @@ async function carryThroughMailbox(scope: Scope, port: number, socket: Socket): 
       },
     );
     if (!(await call.ended).error) return socket.destroySoon();
-  } catch {
+  } catch (error) {
     // Nothing listens inside, or the sandbox has ended. A reset says so to the client.
+    debugFailure(`connecting to port ${port}`)(error);
   }
   if (!socket.destroyed) socket.resetAndDestroy();
 }
@@ -32,10 +33,9 @@ export const portsOf = (scope: Scope, ended: Promise<unknown>): Ports => ({
   async open(port, options = {}) {
     portNumber(port, "port");
     check.checkOptions(options, { localPort: portNumber });
-    scope.require("connect");
     scope.check();
     const connections = new Map<Socket, Promise<unknown>>();
-    const server = (await import("node:net")).createServer({ allowHalfOpen: true, noDelay: true }, (socket) => {
+    const server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => {
       const carried = carryThroughMailbox(scope, port, socket);
       const closed = new Promise((resolve) => socket.once("close", resolve));
       connections.set(
@@ -47,7 +47,7 @@ export const portsOf = (scope: Scope, ended: Promise<unknown>): Ports => ({
       const fault = `cannot be opened (${codeOf(error)}): name another, or leave it out for any free one`;
       throw check.invalid(`localPort ${options.localPort ?? 0}`, fault);
     });
-    server.on("error", () => {});
+    server.on("error", debugFailure(`accepting for port ${port}`));
     async function close(): Promise<void> {
       server.close();
       for (const socket of connections.keys()) socket.destroy();

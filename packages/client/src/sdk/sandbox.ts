@@ -6,10 +6,38 @@ import { errorFor } from "./errors.ts";
 import { FileRequests } from "./file-requests.ts";
 import { filesOf } from "./files.ts";
 import type { Hold } from "./holds.ts";
-import { SandboxOwner } from "./owner.ts";
+import { OwnedJobs } from "./jobs.ts";
 import { portsOf } from "./ports.ts";
 import { Scope, type ScopeParts } from "./scope.ts";
+import { OwnedShell } from "./shell.ts";
+import { OwnedTerminals } from "./terminals.ts";
+import type { Owner } from "./types/owners.ts";
 import type { Sandbox, SandboxKind } from "./types/sandbox.ts";
+
+/** The terminals, shell and jobs of one user of a sandbox. */
+class SandboxOwner implements Owner {
+  readonly terminals: OwnedTerminals;
+  readonly shell: OwnedShell;
+  readonly jobs: OwnedJobs;
+
+  constructor(scope: Scope, newJobId: () => string) {
+    this.terminals = new OwnedTerminals(scope);
+    this.shell = new OwnedShell(scope);
+    this.jobs = new OwnedJobs(scope, newJobId);
+  }
+
+  readonly dispose = async (): Promise<string[]> => {
+    const [names] = await Promise.all([this.terminals.closeAll(), this.shell.close(), this.jobs.closeAll()]);
+    return names;
+  };
+
+  readonly [Symbol.asyncDispose] = async (): Promise<void> => void (await this.dispose());
+
+  /** Gives each a normal end before the sandbox is killed. A shell in mid-command is left to be lost with it. */
+  async windDown(): Promise<void> {
+    await Promise.all([this.terminals.stopAll(), this.shell.busy || this.shell.close(), this.jobs.stopAll()]);
+  }
+}
 
 export interface SandboxParts extends Pick<ScopeParts, "launcher" | "cwd" | "defaults"> {
   hold: Hold;

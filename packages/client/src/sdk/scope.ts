@@ -1,7 +1,6 @@
 import { posix } from "node:path";
 import type { Launcher } from "../launcher.ts";
 import { Call, type CallOptions } from "./call.ts";
-import { errorFor } from "./errors.ts";
 import type { ProcessOptions } from "./types/commands.ts";
 import type { SandboxDefaults } from "./types/sandbox.ts";
 
@@ -54,31 +53,14 @@ export class Scope {
     this.#parts.check();
   }
 
-  offers(feature: string): boolean {
-    return this.#parts.launcher.host.features.includes(feature);
-  }
-
-  require(feature: string, refusal?: string): void {
-    if (this.offers(feature)) return;
-    throw errorFor(
-      "unsupported",
-      refusal ?? `this watcher does not offer "${feature}": update it, or use another runner`,
-    );
-  }
-
-  /** One of the host's limits, if it publishes it. */
-  limit(name: string): number | undefined {
-    return this.#parts.launcher.host.limits[name];
+  /** One of the limits in `host.json`. */
+  limit(name: "jobs" | "terminals" | "requestBytes"): number {
+    return this.#parts.launcher.host.limits[name] as number;
   }
 
   async call(request: object, options: CallOptions): Promise<Call> {
     this.check();
     return Call.start(this.#parts.launcher, { ...request, ...this.#parts.fields }, options);
-  }
-
-  /** Stops a command as its normal end. An older watcher can only record that as an abort. */
-  close(call: Call, { keepExit = false } = {}): void {
-    call.stop(this.offers("close") ? { action: "close", keepExit } : undefined);
   }
 
   /** Resolves once request `target` has its answer, whether or not its output has been read. */

@@ -1,16 +1,15 @@
+import { debugFailure, tolerate } from "@postern/protocol";
 import * as check from "./arguments.ts";
-import { Capture } from "./capture.ts";
+import { Capture, restLeftOut, tooMuch } from "./capture.ts";
 import { type Running, startCommand } from "./commands.ts";
-import { abortedBy, errorFor } from "./errors.ts";
-import { News } from "./news.ts";
+import { abortedBy, errorFor, outputLimit } from "./errors.ts";
 import type { Scope } from "./scope.ts";
-import { ShellTurn } from "./shell-turn.ts";
-import { type StandIn, startStandIn } from "./stand-in.ts";
+import { ShellTurn, startTurnRequest, type TurnRequest } from "./shell-turn.ts";
 import type { CommandEvent } from "./types/commands.ts";
 import type { Shell, ShellOptions, ShellResult } from "./types/owners.ts";
+import { Waiters } from "./waiters.ts";
 
 const TIMEOUT_MS = 120_000;
-const OUTPUT_BYTES = 1024 * 1024;
 const EXIT_TIMEOUT = 124;
 const ENDED_UNSEEN = "[the shell ended after the last command, so this is a fresh one]\n";
 const START = "command -v bash >/dev/null && exec bash --norc; exec sh";
@@ -18,9 +17,9 @@ const START = "command -v bash >/dev/null && exec bash --norc; exec sh";
 /** One owner's shell. Its process starts with the first command, and again after it has ended. */
 export class OwnedShell implements Shell {
   readonly #scope: Scope;
-  readonly #news = new News();
+  readonly #waiters = new Waiters();
   /** What background processes print between commands. It opens the next command's output. */
-  readonly #between = new Capture(OUTPUT_BYTES);
+  readonly #between = new Capture();
   #process: Promise<Running<string>> | undefined;
   #turn: ShellTurn | undefined;
   #turnSignal: AbortSignal | undefined;
@@ -38,10 +37,10 @@ export class OwnedShell implements Shell {
       signal: check.abortSignal,
       maxOutputBytes: check.memorySize,
     });
-    const { timeoutMs = TIMEOUT_MS, maxOutputBytes = OUTPUT_BYTES, signal } = options;
+    const { timeoutMs = TIMEOUT_MS, maxOutputBytes, signal } = options;
     this.#scope.check();
     // Whoever aborted the last call may have no way to wait for its end, as in MCP.
-    if (this.#turn && this.#turnSignal?.aborted) await this.#news.until(() => !this.#turn, timeoutMs, signal);
+    if (this.#turn && this.#turnSignal?.aborted) await this.#waiters.until(() => !this.#turn, timeoutMs, signal);
     if (signal?.aborted) throw abortedBy(signal);
     if (this.#turn) {
       throw errorFor("shell_busy", "the shell is running another command: wait for it, or start a job instead");
@@ -52,12 +51,16 @@ export class OwnedShell implements Shell {
     this.#turn = turn;
     this.#turnSignal = signal;
     try {
-      const ending = await this.#play(turn, command, timeoutMs, signal);
+      const { hostCut, ...ending } = await this.#play(turn, command, timeoutMs, signal);
       turn.flush();
-      return { output: turn.output.text(), ...ending, truncated: turn.output.truncated || cutBefore };
+      if (hostCut) turn.output.add(restLeftOut(hostCut));
+      const truncated = turn.output.truncated || cutBefore || hostCut !== undefined;
+      const result = { output: turn.output.text(), ...ending, truncated };
+      if (!truncated || maxOutputBytes !== undefined) return result;
+      throw outputLimit(hostCut ?? tooMuch("the shell's output", "send it to a file"), result);
     } finally {
       this.#turn = undefined;
-      this.#news.announce();
+      this.#waiters.notify();
     }
   }
 
@@ -66,10 +69,10 @@ export class OwnedShell implements Shell {
   }
 
   async close(): Promise<void> {
-    const running = await this.#process?.catch(() => undefined);
+    const running = await this.#process?.catch(debugFailure("starting the shell"));
     if (this.busy) running?.call.stop();
-    else if (running) this.#scope.close(running.call);
-    await running?.result.catch(() => {});
+    else running?.call.close();
+    await running?.result.catch(debugFailure("closing the shell"));
     this.#between.take();
   }
 
@@ -77,13 +80,15 @@ export class OwnedShell implements Shell {
     this.#process ??= this.#start();
     const process = this.#process;
     const { call, result } = await process;
-    const standIn = await this.#announce(turn, command, () => call.stop());
+    const request = await this.#announce(turn, command, () => call.stop());
     let status: number | undefined;
     try {
       const gone = () => this.#process !== process;
-      const script = turn.script(command, standIn.n, this.#lastStatus);
+      const script = turn.script(command, request.n, this.#lastStatus);
       if (!signal?.aborted) call.write(Buffer.from(script)).catch(() => call.stop());
-      await this.#news.until(() => turn.exitCode !== undefined || gone(), timeoutMs, signal).catch(() => {});
+      await this.#waiters
+        .until(() => turn.exitCode !== undefined || gone(), timeoutMs, signal)
+        .catch(tolerate("aborted"));
       status = turn.exitCode;
       this.#lastStatus = status ?? 0;
       if (status !== undefined) return { exitCode: status, timedOut: false, restarted: gone() };
@@ -92,15 +97,15 @@ export class OwnedShell implements Shell {
       const { exitCode } = await result;
       if (signal?.aborted) throw abortedBy(signal);
       status = timedOut ? EXIT_TIMEOUT : exitCode;
-      return { exitCode: status, timedOut, restarted: true };
+      return { exitCode: status, timedOut, restarted: true, hostCut: await call.cutByHost() };
     } finally {
-      await standIn.end(status);
+      await request.end(status);
     }
   }
 
-  async #announce(turn: ShellTurn, command: string, onCancel: () => void): Promise<StandIn> {
+  async #announce(turn: ShellTurn, command: string, onCancel: () => void): Promise<TurnRequest> {
     try {
-      return await startStandIn(this.#scope, command, onCancel);
+      return await startTurnRequest(this.#scope, command, onCancel);
     } catch (error) {
       // Nothing was typed, so what background processes printed waits for the next command.
       turn.flush();
@@ -116,7 +121,7 @@ export class OwnedShell implements Shell {
     const forget = () => {
       this.#process = undefined;
       if (!this.#turn) this.#between.add(ENDED_UNSEEN);
-      this.#news.announce();
+      this.#waiters.notify();
     };
     process.then(({ result }) => void result.then(forget, forget), forget);
     return process;
@@ -125,6 +130,6 @@ export class OwnedShell implements Shell {
   #take(text: string): void {
     const turn = this.#turn;
     this.#between.add(turn && turn.exitCode === undefined ? turn.add(text) : text);
-    this.#news.announce();
+    this.#waiters.notify();
   }
 }

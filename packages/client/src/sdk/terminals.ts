@@ -6,8 +6,6 @@ import { Terminal } from "./terminal.ts";
 import type { Command } from "./types/commands.ts";
 import type { OpenedTerminal, TerminalInfo, TerminalOptions, TerminalReadOptions, Terminals } from "./types/owners.ts";
 
-/** For a watcher that does not publish `limits.terminals`. */
-const DEFAULT_MOST = 8;
 const READ_WAIT_MS = 100;
 // The screen is held in this process, at 12 bytes a cell.
 const columns = check.integer(2, 1000);
@@ -24,14 +22,19 @@ export class OwnedTerminals implements Terminals {
 
   async open(name: string, command: Command, options: TerminalOptions = {}): Promise<OpenedTerminal> {
     check.filled(name, "name");
-    check.checkOptions(options, { ...check.processChecks, cols: columns, rows: lines, answerQueries: check.flag });
+    check.checkOptions(options, {
+      ...check.processChecks,
+      cols: columns,
+      rows: lines,
+      answerQueries: check.flag,
+      maxOutputBytes: check.memorySize,
+    });
     const argv = check.argvOf(command);
     this.#scope.check();
-    this.#scope.require("terminal");
     if (this.#terminals.has(name)) {
       throw errorFor("terminal_exists", `terminal ${quote(name)} is open already: close it, or choose another name`);
     }
-    const most = this.#scope.limit("terminals") ?? DEFAULT_MOST;
+    const most = this.#scope.limit("terminals");
     if (this.#terminals.size >= most) {
       const names = [...this.#terminals.keys()].map(quote).join(", ");
       throw errorFor(
@@ -73,9 +76,9 @@ export class OwnedTerminals implements Terminals {
     check.anyText(name, "name");
     const terminal = this.#terminals.get(name);
     if (!terminal) return "";
-    const rest = await terminal.close();
+    await terminal.stop();
     this.#forget(name, terminal);
-    return rest;
+    return terminal.take();
   }
 
   list(): TerminalInfo[] {
@@ -89,9 +92,10 @@ export class OwnedTerminals implements Terminals {
 
   /** Gives their names. */
   async closeAll(): Promise<string[]> {
-    const names = [...this.#terminals.keys()];
-    await Promise.all(names.map((name) => this.close(name)));
-    return names;
+    const open = [...this.#terminals];
+    await this.stopAll();
+    for (const [name, terminal] of open) this.#forget(name, terminal);
+    return open.map(([name]) => name);
   }
 
   #forget(name: string, terminal: Terminal): void {

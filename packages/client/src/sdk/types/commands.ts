@@ -49,7 +49,10 @@ export interface CommandOptions<E extends Encoding = "utf8"> extends ProcessOpti
   plain?: boolean | undefined;
   /** Give both streams as `stdout`, in the order in which they were written. */
   mergeStderr?: boolean | undefined;
-  /** How much of each stream the result keeps. Default 16 MiB. `onEvent` gets everything regardless. */
+  /**
+   * Cut each stream of the result to this size. Without it nothing is cut: over 64 MiB the call rejects with
+   * `OutputLimit`, or with `onEvent`, which gets everything regardless, reading that stream from the result throws it.
+   */
   maxOutputBytes?: number | undefined;
   /** Awaited for each event in turn. If it throws, the command is stopped and the call rejects with that error. */
   onEvent?: ((event: CommandEvent<Decoded<E>>) => unknown) | undefined;
@@ -61,7 +64,7 @@ export interface CommandResult<T = string> {
   stdout: T;
   stderr: T;
   timedOut: boolean;
-  /** Output was left out. Text keeps its start and its end around a note; bytes keep their start. */
+  /** Output was left out, as `maxOutputBytes` allows. Text keeps its start and its end around a note; bytes keep their start. */
   truncated: boolean;
   /** Why the command was stopped, if it did not end by itself. */
   stoppedBy?: "timeout" | "aborted" | "out_of_memory" | "output_limit";
@@ -71,7 +74,7 @@ export interface CommandResult<T = string> {
 export interface CommandHandle<T = string> extends AsyncDisposable {
   /** Its request's number, as `postern ps` and the journal show it. */
   readonly request: number;
-  /** Its process id, and that of its group, as the sandbox sees them. A watcher without the feature `pid` gives none. */
+  /** Its process id, and that of its group, as the sandbox sees them. */
   readonly pid: number | undefined;
   /** Appends to stdin, and waits while the command is far behind. Input to a command that has ended is dropped. */
   write(data: string | Uint8Array): Promise<void>;

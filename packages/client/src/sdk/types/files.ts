@@ -14,7 +14,7 @@ export interface ReadStreamOptions extends FileOptions {
 }
 
 export interface ReadOptions<E extends Encoding = "utf8"> extends ReadStreamOptions {
-  /** Default `"utf8"`. */
+  /** Default `"utf8"`: other content rejects with `not_utf8`, and a range has the characters that start in it. */
   encoding?: E | undefined;
   /** Reject with `too_large` instead of holding more than this in memory. Default 64 MiB. */
   maxBytes?: number | undefined;
@@ -64,9 +64,9 @@ export interface SearchOptions {
   ignoreCase?: boolean | undefined;
   /** Disregard `.gitignore`. */
   includeIgnored?: boolean | undefined;
-  /** The most matches to give, up to 100,000. Default 1,000. */
+  /** The most matches to give, up to 100,000. Without it, more than that rejects with `too_large`. */
   limit?: number | undefined;
-  /** After this many milliseconds, give the matches so far. Default 10,000. */
+  /** After this many milliseconds, give the matches so far. Without it, `TimedOut` after 10 s. */
   timeoutMs?: number | undefined;
   signal?: AbortSignal | undefined;
 }
@@ -87,7 +87,7 @@ export interface GrepMatch {
 /** Paths in the work tree are relative to it, and others absolute. */
 export interface SearchResult<T> {
   matches: T[];
-  /** The search was cut short, for `reason`. */
+  /** The search was cut short by the caller's `limit` or `timeoutMs`, as `reason` says. */
   truncated: boolean;
   reason?: "limit" | "time";
 }

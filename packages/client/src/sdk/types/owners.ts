@@ -7,6 +7,8 @@ export interface TerminalOptions extends ProcessOptions {
   rows?: number | undefined;
   /** Reply when the program asks for the cursor's position or the terminal's kind, as some full-screen ones need. */
   answerQueries?: boolean | undefined;
+  /** Cut unread output to this size, around a note. Without it, over 64 MiB makes a read reject with `OutputLimit`. */
+  maxOutputBytes?: number | undefined;
 }
 
 export interface TerminalReadOptions {
@@ -53,7 +55,7 @@ export interface ShellOptions {
   timeoutMs?: number | undefined;
   /** Stops the shell; the call then rejects with `Aborted`, and the next starts afresh. */
   signal?: AbortSignal | undefined;
-  /** Default 1 MiB. */
+  /** Cut the output to this size. Without it, over 64 MiB rejects with `OutputLimit`. */
   maxOutputBytes?: number | undefined;
 }
 
@@ -65,7 +67,7 @@ export interface ShellResult {
   timedOut: boolean;
   /** The shell has ended, by a timeout or `exit`, so the next command starts with a fresh folder and variables. */
   restarted: boolean;
-  /** Output was left out, between its start and its end. */
+  /** Output was left out where a note says, as `maxOutputBytes` allows. */
   truncated: boolean;
 }
 
@@ -79,6 +81,8 @@ export interface JobOptions extends ProcessOptions {
   timeoutMs?: number | undefined;
   plain?: boolean | undefined;
   mergeStderr?: boolean | undefined;
+  /** Cut each uncollected stream to this size. Without it, over 64 MiB makes a report reject with `OutputLimit`. */
+  maxOutputBytes?: number | undefined;
 }
 
 export interface CollectOptions {
@@ -100,7 +104,7 @@ export interface JobReport extends JobInfo {
   /** Only what no earlier call gave. */
   stdout: string;
   stderr: string;
-  /** More than 1 MiB of a stream had piled up, so its middle was left out. */
+  /** Output was left out, as `maxOutputBytes` allows. */
   truncated: boolean;
 }
 

@@ -2,7 +2,6 @@
 import type { Command, CommandOptions, CommandResult, Commands, Decoded, Encoding } from "./commands.ts";
 import type { Files } from "./files.ts";
 import type { Jobs, Owner, Shell, Terminals } from "./owners.ts";
-import type { Ports } from "./ports.ts";
 
 export interface ConnectOptions {
   /** The shared folder. Default: `POSTERN_MAILBOX`, or `/run/memory`. */
@@ -11,7 +10,7 @@ export interface ConnectOptions {
   whoami?: string | undefined;
   /** The watcher ends this process's work once it has been silent for this many milliseconds. Default 10,000. */
   leaseMs?: number | undefined;
-  /** Is told when a call has to wait for its turn, and what for. Default: a line on stderr. */
+  /** Is told when a call has to wait, for its turn or for the next watcher. Default: a line on stderr. */
   onWait?: ((message: string) => void) | undefined;
 }
 
@@ -55,6 +54,25 @@ export interface SandboxInfo {
   profile: string | undefined;
   detached: boolean;
   durable: boolean;
+}
+
+export interface PortOptions {
+  /** The port to listen on, on this process's loopback. Default: any free one. */
+  localPort?: number | undefined;
+}
+
+/** A port on this process's loopback that leads into a sandbox. It closes with the sandbox. */
+export interface OpenPort extends AsyncDisposable {
+  /** `http://127.0.0.1:` and `localPort`. Any protocol over TCP will do. */
+  readonly url: string;
+  readonly localPort: number;
+  /** Stops listening, and ends its connections. Safe to call again. */
+  close(): Promise<void>;
+}
+
+export interface Ports {
+  /** Opens a way to a port on the sandbox's loopback. The server may start later. */
+  open(port: number, options?: PortOptions): Promise<OpenPort>;
 }
 
 /** `"local"` has no isolation. */

@@ -12,7 +12,6 @@ const MODES = new Map<number, boolean>([
 ]);
 
 const SEQUENCE = new RegExp(`${ESC}(?:\\[([?<>]?)([\\d;:]*)([a-zA-Z])|([=>])|\\(([0B]))`, "g");
-const UNFINISHED = new RegExp(`${ESC}(?:\\[[?<>]?[\\d;:]{0,64}|\\()?$`);
 
 /** Watches what a program does to a terminal, so that exactly what it left changed can be put back. */
 export class TerminalModes {
@@ -20,12 +19,11 @@ export class TerminalModes {
   readonly #changes = new Map<string, { undo: string; redo: string }>();
   /** The sequence that began each level of the kitty keyboard protocol. */
   #keyboard: string[] = [];
-  #unfinished = "";
 
+  /** Takes whole sequences, as a `SequenceBuffer` gives them. */
   see(chunk: Buffer): void {
-    if (!this.#unfinished && !chunk.includes(0x1b)) return;
-    const text = this.#unfinished + chunk.toString("latin1");
-    this.#unfinished = UNFINISHED.exec(text.slice(-80))?.[0] ?? "";
+    if (!chunk.includes(0x1b)) return;
+    const text = chunk.toString("latin1");
     for (const [sequence, prefix, parameters = "", final, keypad, charset] of text.matchAll(SEQUENCE)) {
       if (keypad) this.#set("keypad", keypad === "=", `${ESC}>`, sequence);
       else if (charset) this.#set("charset", charset === "0", `${ESC}(B`, sequence);
@@ -35,10 +33,10 @@ export class TerminalModes {
 
   /** Empty when the program cleaned up after itself. */
   get reset(): string {
-    // CAN ends a sequence that was cut off. The keyboard's levels belong to the screen, so they go before it.
+    // The keyboard's levels belong to the screen, so they go before it.
     const keyboard = this.#keyboard.length > 0 ? `${ESC}[<${this.#keyboard.length}u` : "";
     const undo = [...this.#changes.values()].map(({ undo }) => undo).reverse();
-    return (this.#unfinished ? "\x18" : "") + keyboard + undo.join("");
+    return keyboard + undo.join("");
   }
 
   /** Puts another terminal in the same modes. The choice of screen and the style are left to whatever draws it. */

@@ -1,11 +1,11 @@
 import { abortedBy } from "./errors.ts";
 
 /** Lets callers wait a limited time for a condition. */
-export class News {
+export class Waiters {
   readonly #listeners = new Set<() => void>();
 
   /** Something changed, so the conditions are looked at again. */
-  announce(): void {
+  notify(): void {
     for (const listener of this.#listeners) listener();
   }
 
