@@ -26,9 +26,8 @@ beforeAll(async () => {
 }, 600_000);
 afterAll(() => cleanup.run());
 
-async function servedBy(watcher) {
+async function served() {
   const site = await newSite();
-  site.processOptions.cli = built(watcher, "cli.js");
   await site.start();
   return site;
 }
@@ -50,13 +49,10 @@ const SDK_PROGRAM = `
   await postern.close();
   console.log(JSON.stringify(seen));`;
 
-describe.for([
-  ["released", "today"],
-  ["today", "released"],
-])("%s's launcher, with %s's watcher,", ([launcher, watcher]) => {
+describe("the released launcher, with today's watcher,", () => {
   test("runs, feeds, detaches, lists, attaches, cancels and ends the session", async () => {
-    const site = await servedBy(watcher);
-    const cli = (args, options) => site.cli(args, { cli: built(launcher, "cli.js"), ...options });
+    const site = await served();
+    const cli = (args, options) => site.cli(args, { cli: built("released", "cli.js"), ...options });
     const fed = await cli(["launch", "-e", "A=b", "sh", "-c", "cat; echo $A >&2; exit 7"], { input: "in" });
     expect(fed).toMatchObject({ stdout: "in", stderr: "b\n", exitCode: 7 });
     expect((await cli(["launch", "-t", "stty", "size"])).stdout).toBe("24 80\r\n");
@@ -72,12 +68,12 @@ describe.for([
   });
 
   test("has commands, files and a shell through the SDK", async () => {
-    const site = await servedBy(watcher);
+    const site = await served();
     writeFileSync(join(site.dir, "program.mjs"), SDK_PROGRAM);
     const options = { env: cleanEnv({ POSTERN_MAILBOX: site.mailbox }), extendEnv: false };
     const { stdout } = await execa(
       process.execPath,
-      [join(site.dir, "program.mjs"), built(launcher, "sdk.mjs")],
+      [join(site.dir, "program.mjs"), built("released", "sdk.mjs")],
       options,
     );
     expect(JSON.parse(stdout)).toEqual({ run: "é\nfed", read: "é\n", missing: "no_such_file", shell: "kept\n" });

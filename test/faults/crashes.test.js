@@ -79,7 +79,7 @@ test("a watcher that dies between its answer and the mailbox has that same answe
   expect(await site.answer(0)).toEqual(first);
 });
 
-test("a dead watcher leaves no command running, with no other watcher to sweep", async () => {
+test("a dead watcher leaves no command running, with no other watcher to end it", async () => {
   const site = await newSite("docker");
   await site.start();
   const seconds = uniqueSeconds();
@@ -88,7 +88,7 @@ test("a dead watcher leaves no command running, with no other watcher to sweep",
   await expect.poll(() => processesWith(seconds)).toEqual([]);
 });
 
-test("a sweep removes a frozen leftover, and spares another installation's containers", async () => {
+test("the next watcher removes a frozen leftover, and spares another installation's containers", async () => {
   const [ours, theirs] = [await newSite("docker"), await newSite("docker")];
   for (const site of [ours, theirs]) {
     await site.start(COLD);

@@ -1,4 +1,4 @@
-import { appendFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, closeSync, openSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { prepare } from "../rig/platforms/local.js";
 import { Cleanup, until } from "../rig/scratch.js";
@@ -55,8 +55,12 @@ describe("a bad request is refused by its cause, and the next is served", () => 
 
   test("one that never stops growing", async () => {
     const n = site.send('{"argv": ["');
-    const timer = setInterval(() => appendFileSync(site.path(`req-${n}.json`), "x"), 20);
-    onTestFinished(() => clearInterval(timer));
+    const fd = openSync(site.path(`req-${n}.json`), "a");
+    const timer = setInterval(() => appendFileSync(fd, "x"), 20);
+    onTestFinished(() => {
+      clearInterval(timer);
+      closeSync(fd);
+    });
     expect((await site.ask({ argv: TRUE })).exit).toBe(0);
     expect(await site.answer(n)).toMatchObject({ exit: 125, error: "invalid_request" });
   });

@@ -1,8 +1,18 @@
-import { existsSync, readdirSync, readFileSync, renameSync, utimesSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  linkSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { execa } from "execa";
 import { expect, test } from "vitest";
-import { until } from "../rig/scratch.js";
+import { isRoot, until } from "../rig/scratch.js";
 import { newSite } from "../rig/suites.js";
 
 const fiveFields = (script) => ({
@@ -61,18 +71,48 @@ test.for([[[]], [["--poll"]]])("each start of a counting launcher gets its own a
   expect((await journal(site)).map(({ n }) => n)).toEqual([0, 1, 0, 1, 0]);
 });
 
-test.for([[[]], [["--poll"]]])("a request that is replaced after its answer runs anew, with %j", async ([flags]) => {
+test("a launcher that starts again with no done fails at once, however it publishes, until done is written", async () => {
+  const site = await service();
+  write(site, 0, "echo old");
+  await site.answer(0);
+  const [draft, target] = [site.path("draft"), site.path("req-0.json")];
+  function expectRefusals() {
+    writeFileSync(draft, "{}");
+    expect(() => renameSync(draft, target)).toThrow(/EISDIR/);
+    expect(() => linkSync(draft, target)).toThrow(/EEXIST/);
+    expect(() => writeFileSync(target, "{}")).toThrow(/EISDIR/);
+  }
+  expectRefusals();
+  await site.watcher.stop("SIGKILL");
+  expectRefusals();
+  await site.start(["--keep"]);
+  await site.cli(["done"]);
+  expect(await countingLauncher(site, "echo new")).toEqual([[0, "new\n"]]);
+});
+
+test.for([[[]], [["--poll"]]])("mv onto an answered request fails, or as root runs anew, with %j", async ([flags]) => {
   const site = await service(...flags);
-  const script = "echo ran >>tally; wc -l <tally";
+  write(site, 0, "echo old");
+  await site.answer(0);
+  writeFileSync(site.path("draft"), JSON.stringify(fiveFields("echo new; exit 4")));
+  const { failed } = await execa("mv", ["draft", "req-0.json"], { cwd: site.mailbox, reject: false });
+  expect(failed).toBe(!isRoot);
+  if (failed) return;
+  await until(() => site.read("req-0.exit") === "4\n");
+  expect(site.read("req-0.out")).toBe("new\n");
+});
+
+test("an answer that an earlier Postern left beside its request is sealed, and not run again", async () => {
+  const site = await service();
+  const script = "echo ran >>tally";
   write(site, 0, script);
   await site.answer(0);
-  write(site, 0, script);
-  await until(() => site.read("req-0.out") === "2\n" && site.has("req-0.exit"));
   await site.watcher.stop();
-  await site.start(["--keep", ...flags]);
-  writeFileSync(site.path("req-0.json"), JSON.stringify(fiveFields("echo in place; exit 4")));
-  await until(() => site.read("req-0.exit") === "4\n");
-  expect([site.read("req-0.out"), tally(site)]).toEqual(["in place\n", "ran\nran\n"]);
+  for (const part of ["json", "summary"]) rmSync(site.path(`req-0.${part}`), { recursive: true });
+  write(site, 0, script);
+  await site.start(["--keep"]);
+  expect(() => write(site, 0, script)).toThrow(/EISDIR/);
+  expect(tally(site)).toBe("ran\n");
 });
 
 test("a request that is replaced while it runs is stopped, and the new one is answered", async () => {

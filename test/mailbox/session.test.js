@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { endSession } from "../../packages/client/src/end-session.ts";
+import { endSession } from "../../packages/client/src/session.ts";
 import { Folder } from "../../packages/system/src/mailbox/folder.ts";
 import { until } from "../rig/scratch.js";
 import { newSite } from "../rig/suites.js";
@@ -148,7 +148,7 @@ test("a mailbox that was emptied by hand is a new session", async () => {
   const site = await started();
   await site.ask({ argv: ["echo", "old"] });
   await site.watcher.stop();
-  for (const name of readdirSync(site.mailbox)) rmSync(site.path(name));
+  for (const name of readdirSync(site.mailbox)) rmSync(site.path(name), { recursive: true });
   site.send({ argv: ["echo", "new"] }, 0);
   await site.start();
   expect((await site.answer(0)).out).toBe("new\n");
@@ -166,7 +166,11 @@ test("a launcher trusts nothing across a change of session", async () => {
 test("a collected request's files go, and its number is never run again", async () => {
   const site = await started([], { historyMs: 1500 });
   await site.sh("echo once >>tally");
-  expect(readdirSync(site.mailbox).filter((name) => name.startsWith("req"))).toEqual(["req-0.exit", "req-0.json"]);
+  expect(readdirSync(site.mailbox).filter((name) => name.startsWith("req"))).toEqual([
+    "req-0.exit",
+    "req-0.json",
+    "req-0.summary",
+  ]);
   const uncollected = await site.ask({ argv: ["true"] });
   await until(() => !site.has("req-0.exit"));
   expect(site.has(`req-${uncollected.n}.exit`)).toBe(true);

@@ -1,5 +1,6 @@
 import type { Launcher } from "@postern/client";
 import { PosternError } from "@postern/protocol";
+import { limitTimeAfter } from "./stop-signal.ts";
 
 // The terminal may be raw, and in the middle of a line.
 const WAITING = "\r\npostern: the watcher is gone: waiting for the next one\r\n";
@@ -11,6 +12,7 @@ export async function acrossWatchers(launcher: Launcher, follow: () => Promise<n
   if (process.stderr.isTTY) launcher.onGap = () => process.stderr.write(WAITING);
   for (const signal of ["SIGHUP", "SIGINT", "SIGTERM"]) {
     process.on(signal, () => {
+      limitTimeAfter(signal);
       gaveUp ||= launcher.inGap;
       if (gaveUp) launcher.close();
     });

@@ -1,9 +1,18 @@
-import { type Control, DISPOSABLE_PARTS, type Result, requestFile } from "@postern/protocol";
+import {
+  type Control,
+  codeOf,
+  DISPOSABLE_PARTS,
+  debugFailure,
+  PROGRESS_STEP_BYTES,
+  type RequestPart,
+  type Result,
+  requestFile,
+} from "@postern/protocol";
 import type { Folder } from "@postern/system";
 import type { OutputSink } from "./follower.ts";
 import type { Sender } from "./sender.ts";
 
-/** How far stdin may run ahead of the command, so that an endless producer cannot fill the mailbox's disk. */
+/** How far stdin may run ahead of the command. */
 const MAX_AHEAD_BYTES = 32 * 1024 * 1024;
 const RENEWALS_A_LEASE = 5;
 
@@ -12,6 +21,8 @@ export interface ExchangeParts {
   sender: Sender;
   leaseMs: number | undefined;
   progress: boolean;
+  /** Whether the request has variables, which may be secret. */
+  hasEnv: boolean;
   follow(sink: OutputSink): Promise<Result>;
   /** Something was sent, so an answer is likely soon. */
   stir(): void;
@@ -54,7 +65,10 @@ export class Exchange {
     const { sender, progress, stir } = this.#parts;
     sender.write(chunk);
     stir();
-    if (progress) await this.#until(() => sender.inBytes - this.#taken < MAX_AHEAD_BYTES);
+    if (!progress) return;
+    const ahead = () => sender.inBytes - this.#taken;
+    await this.#until(() => ahead() < (sender.needsRoom ? PROGRESS_STEP_BYTES : MAX_AHEAD_BYTES));
+    if (sender.needsRoom) sender.dropTaken(this.#taken);
   }
 
   /** Ends stdin. For an `open` request, that closes its sandbox. */
@@ -72,16 +86,16 @@ export class Exchange {
    * If it rejects, because the sink threw or the watcher is gone, the request is aborted.
    */
   async finish(sink: OutputSink = () => {}): Promise<Result> {
-    const { folder, follow } = this.#parts;
+    const { follow, hasEnv } = this.#parts;
     try {
       const result = await follow(sink);
       this.close();
-      try {
-        for (const part of result.attached ? [] : DISPOSABLE_PARTS) folder.remove(requestFile(this.n, part));
-      } catch {
-        // A folder with the sticky bit keeps the watcher's files, which then only take up room.
-      }
+      if (!result.attached) this.#remove(DISPOSABLE_PARTS);
       return result;
+    } catch (error) {
+      // It is the watcher that takes the variables out of the mailbox, with its answer.
+      if (hasEnv && codeOf(error) === "no_watcher") this.#remove(["json"]);
+      throw error;
     } finally {
       this.abandon();
     }
@@ -112,6 +126,15 @@ export class Exchange {
     return true;
   }
 
+  #remove(parts: readonly RequestPart[]): void {
+    try {
+      for (const part of parts) this.#parts.folder.remove(requestFile(this.n, part));
+    } catch (error) {
+      // A folder with the sticky bit keeps the watcher's files, which then only take up room.
+      debugFailure("removing a request's files")(error);
+    }
+  }
+
   #wakeAll(): void {
     for (const wake of this.#waiters.splice(0)) wake();
   }
@@ -136,8 +159,9 @@ export class Exchange {
   #quietly(control: Control): void {
     try {
       this.#parts.sender.control(control);
-    } catch {
+    } catch (error) {
       // The disk is full. The lease then ends the request.
+      debugFailure(`sending ${control.action}`)(error);
     }
   }
 }

@@ -12,9 +12,9 @@ import {
 import { type Folder, isShareFault, Notifier, readHostFile, type Subscribe } from "@postern/system";
 import { Exchange } from "./exchange.ts";
 import { type Extent, Follower, type OutputSink } from "./follower.ts";
+import { type Needs, waitsFor } from "./listing.ts";
 import { awaitWatcher, mailboxPath, openMailbox, PULSE_EVERY_MS, Pulse, sessionChanged } from "./liveness.ts";
 import { Sender } from "./sender.ts";
-import { type Needs, waitsFor } from "./waiting.ts";
 
 /** With the watcher's grace before KILL, a dead launcher's command is gone within 15 seconds. */
 export const LEASE_MS = 10_000;
@@ -85,6 +85,7 @@ export class Launcher {
       sender,
       leaseMs: request.leaseMs,
       progress: "progress" in request && request.progress === true,
+      hasEnv: "env" in request && Object.keys(request.env ?? {}).length > 0,
       follow: (sink) => this.follow(n, sink, { durable: request.durable }, host.session),
       stir: () => this.#notifier.stir(),
       onClose: () => this.#exchanges.delete(n) && this.#unstarted.delete(n),
@@ -144,7 +145,7 @@ export class Launcher {
 
   #changed(name: string): boolean {
     const file = parseRequestFile(name);
-    if (!file || ["json", "in", "ctl", "result"].includes(file.part)) return false;
+    if (!file || ["json", "in", "ctl", "summary", "result"].includes(file.part)) return false;
     if (file.part === "progress") return this.#exchanges.get(file.n)?.look(false) ?? false;
     const woken = [...this.#followers.keys()].filter(({ n }) => n === file.n);
     for (const follower of woken) follower.wake();

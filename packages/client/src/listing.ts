@@ -1,9 +1,48 @@
-import { parseDocument, parseExitCode, parseRequestFile, requestFile } from "@postern/protocol";
+import {
+  debugFailure,
+  type HostInfo,
+  PosternError,
+  parseDocument,
+  parseExitCode,
+  parseRequestFile,
+  printable,
+  quote,
+  requestFile,
+} from "@postern/protocol";
 import { type Folder, readHostFile } from "@postern/system";
-import { sandboxId } from "./sandbox-ids.ts";
-import { waitsFor } from "./waiting.ts";
 
 const MAX_REQUEST_BYTES = 64 * 1024 * 1024;
+
+/** The fields of a request that decide what it can wait for. */
+export interface Needs {
+  sandbox?: unknown;
+  target?: unknown;
+  interactive?: unknown;
+  terminal?: unknown;
+}
+
+/** What a request that has not started waits for, as far as `host.json` tells. */
+export function waitsFor({ sandbox, target = sandbox, interactive, terminal }: Needs, host: HostInfo | undefined) {
+  const waits = Object(host?.waits);
+  if (typeof target === "number") return host?.waits && `request ${target} to start`;
+  const what: unknown = (interactive && !terminal && waits.terminal) || waits.sandbox;
+  return typeof what === "string" ? printable(what) : undefined;
+}
+
+const TAG_LENGTH = 8;
+
+/** A request's number is used again in the next session, so an id also has the end of its session's name. */
+export const sandboxId = (session: string, n: number): string => `${session.slice(-TAG_LENGTH)}-${n}`;
+
+/** The number of the request that holds a sandbox, given its id or that number itself. */
+export function holderOf(id: string, session: string): number {
+  const [, tag, n] = /^(?:(\w{8})-)?(\d{1,15})$/.exec(id) ?? [];
+  if (n === undefined) {
+    throw new PosternError("invalid_request", `${quote(id)} is not a sandbox's id: take one from \`postern ps\``);
+  }
+  if (tag === undefined || session.endsWith(tag)) return Number(n);
+  throw new PosternError("sandbox_lost", `sandbox ${id} is not of this mailbox's session: open another`);
+}
 
 export interface Listed {
   n: number;
@@ -24,18 +63,23 @@ export interface Listed {
   durable?: true;
 }
 
-/** A request's fields as they were written; none if it cannot be read. */
+/** A request's fields as they were written, or once it has ended those of its summary. None if it cannot be read. */
 export function fieldsOf(folder: Folder, n: number): Record<string, unknown> {
-  try {
-    return Object(parseDocument(folder.read(requestFile(n, "json"), MAX_REQUEST_BYTES)?.bytes ?? Buffer.alloc(0)));
-  } catch {
-    return {};
+  for (const part of ["json", "summary"] as const) {
+    try {
+      const found = folder.read(requestFile(n, part), MAX_REQUEST_BYTES);
+      if (found?.size) return Object(parseDocument(found.bytes));
+    } catch (error) {
+      debugFailure("reading a request")(error);
+    }
   }
+  return {};
 }
 
 /** What the mailbox's files say of one request; undefined when it has none. */
 export function describeRequest(folder: Folder, n: number, host = readHostFile(folder)): Listed | undefined {
-  if (!folder.stat(requestFile(n, "json"))) return undefined;
+  // The name of a request that is being answered is free for a moment.
+  if (!folder.stat(requestFile(n, "json")) && !folder.stat(requestFile(n, "out"))) return undefined;
   const fields = fieldsOf(folder, n);
   const { op, whoami, argv, terminal, stdin, keepBytes, durable } = fields;
   // After `done`, a service leaves only the name of an `.exit`.

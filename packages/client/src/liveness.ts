@@ -27,7 +27,8 @@ export async function openMailbox(path: string): Promise<Folder> {
 }
 
 export function unwritable(path: string, error: unknown): PosternError {
-  const wayOut = codeOf(error) === "ENOSPC" ? "free some space" : "give this user write access to the folder";
+  const wayOut =
+    codeOf(error) === "ENOSPC" ? "free some space" : "to share it, give it mode 770 and this user's group, or mode 777";
   return new PosternError("denied", `the mailbox ${quote(path)} cannot be written (${codeOf(error)}): ${wayOut}`);
 }
 

@@ -3,6 +3,12 @@ import { type Control, codeOf, requestFile } from "@postern/protocol";
 import { type Folder, writeAll } from "@postern/system";
 import { unwritable } from "./liveness.ts";
 
+/** What the watcher has passed on and the guest may not have yet. A durable run's next watcher reads it again. */
+const IN_FLIGHT_BYTES = 3 * 1024 * 1024;
+/** Dropping the start of `.in` leaves up to 7 MiB, so it is not worth doing for less than this. */
+const LEAST_STORED_BYTES = 12 * 1024 * 1024;
+const DISK_SHARE = 1 / 3;
+
 /** The launcher's files of one request. Creating `.ctl` is what reserves the number. */
 export class Sender {
   readonly n: number;
@@ -10,6 +16,9 @@ export class Sender {
   readonly #folder: Folder;
   #controls: number | undefined;
   #stdin: number | undefined;
+  #dropped = 0;
+  #mostStored: number | undefined;
+  #inputFailure: unknown;
 
   /** Reserves the first free number from `from` on. */
   constructor(folder: Folder, from: number) {
@@ -29,14 +38,33 @@ export class Sender {
     if (fd !== undefined) this.#writing(() => writeAll(fd, Buffer.from(`${JSON.stringify(control)}\n`)));
   }
 
-  /** Does nothing once closed. */
+  /** Does nothing once closed. If the chunk cannot be stored, the request is aborted, since its input has a gap. */
   write(chunk: Uint8Array): void {
-    if (this.#controls === undefined) return;
-    this.#writing(() => {
-      this.#stdin ??= this.#folder.recreate(requestFile(this.n, "in"));
-      writeAll(this.#stdin, chunk);
+    this.#writingInput((name) => {
+      this.#stdin ??= this.#folder.recreate(name);
+      writeAll(this.#stdin, chunk, this.inBytes);
+      this.inBytes += chunk.length;
     });
-    this.inBytes += chunk.length;
+  }
+
+  /** Whether `.in` takes more than its share of the mailbox's disk. */
+  get needsRoom(): boolean {
+    const stored = this.inBytes - this.#dropped;
+    if (this.#stdin === undefined || stored < LEAST_STORED_BYTES) return false;
+    this.#mostStored ??= (this.#folder.freeBytes + stored) * DISK_SHARE;
+    return stored >= this.#mostStored;
+  }
+
+  /** Turns the start of `.in` into a hole. `taken` is how much the watcher has passed on. */
+  dropTaken(taken: number): void {
+    const start = taken - IN_FLIGHT_BYTES;
+    const old = this.#stdin;
+    if (old === undefined || start <= this.#dropped) return;
+    this.#writingInput((name) => {
+      this.#stdin = this.#folder.dropStart(name, start, this.inBytes);
+      this.#dropped = start;
+      closeSync(old);
+    });
   }
 
   close(): void {
@@ -58,6 +86,23 @@ export class Sender {
     this.close();
     this.#folder.remove(requestFile(n, "ctl"));
     return false;
+  }
+
+  #writingInput(write: (name: string) => void): void {
+    if (this.#controls === undefined) return;
+    if (this.#inputFailure) throw this.#inputFailure;
+    const name = requestFile(this.n, "in");
+    try {
+      write(name);
+    } catch (error) {
+      this.#inputFailure = unwritable(this.#folder.name, error);
+      // On a full disk, this is what makes room for the abort and the answer.
+      if (this.#stdin !== undefined) closeSync(this.#stdin);
+      this.#stdin = undefined;
+      this.#folder.remove(name);
+      this.control({ action: "abort" });
+      throw this.#inputFailure;
+    }
   }
 
   #writing(write: () => void): void {

@@ -1,5 +1,4 @@
-export { forgetMailbox } from "./claims/claims-file.ts";
-export { hasWatcher } from "./claims/holders.ts";
-export { fateOf, ownIdentity, type ProcessIdentity } from "./claims/process-identity.ts";
-export { journalAbandoned } from "./session/abandoned-mailbox.ts";
+export { fateOf, ownIdentity, type ProcessIdentity } from "@postern/system";
+export { forgetMailbox, hasWatcher } from "./claims/claims-file.ts";
+export { journalAbandoned } from "./session/recovery.ts";
 export { type ServeOptions, serveMailbox } from "./session/serve-mailbox.ts";

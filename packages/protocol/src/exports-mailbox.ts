@@ -1,4 +1,4 @@
-export type { HostInfo, Progress, Result } from "./answers.ts";
+export { type HostInfo, type Progress, type Result, resultSchema } from "./answers.ts";
 export { type Control, ControlParser, type Signal } from "./control.ts";
 export {
   asPosternError,
@@ -29,11 +29,13 @@ export {
   NAME_SERVER,
   NO_ROUTE_SERVICE,
   PASS_TARGET,
+  PROGRESS_STEP_BYTES,
   PROTOCOL,
   PROXY_PORT,
   PROXY_SERVICE,
   parseRequestFile,
   REPOSITORY_DIR,
+  type RequestPart,
   RUNTIME_DIR,
   requestFile,
   SYSTEM_CA_FILES,
@@ -43,10 +45,16 @@ export { EXIT_POSTERN, failure, type Outcome, parseExitCode, refusalLine } from 
 export {
   type AttachRequest,
   type CancelRequest,
+  type Op,
   type OpenRequest,
+  opSchema,
   parseRequest,
   type Request,
   type RequestInput,
+  type Requests,
   type RunInput,
   type RunRequest,
+  roleOf,
+  targetOf,
+  wordsOf,
 } from "./request.ts";

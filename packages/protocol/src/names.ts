@@ -1,6 +1,8 @@
 export const PROTOCOL = 1;
 export const HOST_FILE = "host.json";
 export const DONE_FILE = "done";
+/** `req-N.progress` is replaced each time this much more of `.in` has been taken. */
+export const PROGRESS_STEP_BYTES = 4 * 1024 * 1024;
 export const MAX_NUMBER = 999_999_999_999_999;
 
 export const DEFAULT_MAILBOX = "/run/memory";
@@ -37,14 +39,14 @@ export const SYSTEM_CA_FILES = [
   "/etc/ssl/cert.pem",
 ];
 
-export type RequestPart = "json" | "in" | "ctl" | "out" | "err" | "progress" | "result" | "exit";
+export type RequestPart = "json" | "in" | "ctl" | "out" | "err" | "progress" | "result" | "exit" | "summary";
 
 /** The files of a request that may be deleted once its result has been read. */
 export const DISPOSABLE_PARTS: readonly RequestPart[] = ["in", "ctl", "out", "err", "progress", "result"];
 
 export const requestFile = (n: number, part: RequestPart): string => `req-${n}.${part}`;
 
-const REQUEST_FILE = /^req-(0|[1-9][0-9]{0,14})\.(json|in|ctl|out|err|progress|result|exit)$/;
+const REQUEST_FILE = /^req-(0|[1-9][0-9]{0,14})\.(json|in|ctl|out|err|progress|result|exit|summary)$/;
 
 export function parseRequestFile(name: string): { n: number; part: RequestPart } | undefined {
   const match = REQUEST_FILE.exec(name);

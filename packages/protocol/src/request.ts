@@ -10,7 +10,7 @@ import {
   terminalSide,
   text,
 } from "./fields.ts";
-import { fileRequest } from "./file-request.ts";
+import { type FileRequest, fileRequest } from "./file-request.ts";
 import { WORK_DIR } from "./names.ts";
 import { validate } from "./validate.ts";
 
@@ -102,7 +102,12 @@ export type Request = z.output<Schema>;
 export type RequestInput = z.input<Schema>;
 export type RunInput = z.input<typeof runRequest>;
 
-const operation = z.object({ op: z.enum(["run", "open", "cancel", "attach", "file", "connect"]).default("run") });
+export type Op = keyof typeof requestSchemas;
+/** The request of each operation. */
+export type Requests = { [O in Op]: z.output<(typeof requestSchemas)[O]> };
+
+const twoHomes = ({ home, temporaryHome }: RunRequest | OpenRequest): string | undefined =>
+  temporaryHome && home !== undefined ? "home and temporaryHome exclude each other: keep one" : undefined;
 
 function conflictIn(run: RunRequest): string | undefined {
   if (run.argv[0] === "") return "argv[0] must not be empty: name the program to run";
@@ -118,14 +123,62 @@ function conflictIn(run: RunRequest): string | undefined {
   return undefined;
 }
 
+function pathsOf(request: FileRequest): string[] {
+  if (request.action === "writeMany") return request.files.map(({ path }) => path);
+  return "to" in request ? [request.path, request.to] : [request.path];
+}
+
+/** All that differs between operations, apart from how the watcher carries each out. */
+interface Operation<R> {
+  /**
+   * - `command`: its output is a command's, which the console shows and the journal keeps.
+   * - `transfer`: it moves data to or from a sandbox, and is shown as one line.
+   * - `hold`: it keeps a sandbox for others, and does no work there.
+   * - `follow`: it only passes input to another request, so a watcher that drains does not wait for it.
+   * - `stop`: it is the way out of waiting and of every limit, so it is subject to neither.
+   */
+  role: "command" | "transfer" | "hold" | "follow" | "stop";
+  /** The request that it works on, or in whose sandbox. Without one, it needs a sandbox of its own. */
+  target(request: R): number | undefined;
+  /** What it does, in the form of a command. */
+  words(request: R): string[];
+  /** What is wrong with its fields taken together. */
+  conflict?(request: R): string | undefined;
+}
+
+const OPERATIONS: { [O in Op]: Operation<Requests[O]> } = {
+  run: {
+    role: "command",
+    target: ({ sandbox }) => sandbox,
+    words: ({ argv }) => argv,
+    conflict: (run) => twoHomes(run) ?? conflictIn(run),
+  },
+  open: { role: "hold", target: () => undefined, words: () => ["open"], conflict: twoHomes },
+  cancel: { role: "stop", target: ({ target }) => target, words: ({ target }) => ["cancel", `${target}`] },
+  attach: { role: "follow", target: ({ target }) => target, words: ({ target }) => ["attach", `${target}`] },
+  file: {
+    role: "transfer",
+    target: ({ sandbox }) => sandbox,
+    words: (request) => ["file", request.action, ...pathsOf(request)],
+  },
+  connect: { role: "transfer", target: ({ sandbox }) => sandbox, words: ({ port }) => ["connect", `${port}`] },
+};
+
+const operationOf = (request: Request): Operation<Request> => OPERATIONS[request.op];
+
+/** Undefined for a request that could not be read. */
+export const roleOf = ({ op }: { op?: Op | undefined }) => op && OPERATIONS[op].role;
+export const targetOf = (request: Request): number | undefined => operationOf(request).target(request);
+export const wordsOf = (request: Request): string[] => operationOf(request).words(request);
+
+export const opSchema = z.enum(Object.keys(OPERATIONS) as Op[]);
+const withOp = z.object({ op: opSchema.default("run") });
+
 /** Checks a parsed `req-N.json` and fills in its defaults, or throws `invalid_request`. */
 export function parseRequest(value: unknown): Request {
-  const { op } = validate(operation, value, "invalid_request");
+  const { op } = validate(withOp, value, "invalid_request");
   const request = validate<Request>(requestSchemas[op], value, "invalid_request");
-  const twoHomes = "temporaryHome" in request && request.temporaryHome && request.home !== undefined;
-  const conflict = twoHomes
-    ? "home and temporaryHome exclude each other: keep one"
-    : request.op === "run" && conflictIn(request);
+  const conflict = operationOf(request).conflict?.(request);
   if (conflict) throw new PosternError("invalid_request", conflict);
   return request;
 }

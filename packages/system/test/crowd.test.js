@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Crowd } from "../src/mailbox/crowd.ts";
+import { Crowd } from "../src/mailbox/notifier.ts";
 
 /** Whether 2,000 events, this many milliseconds apart and one in `every` of use, make a crowd. */
 function isCrowd(apartMs, every) {

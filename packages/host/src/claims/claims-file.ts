@@ -1,31 +1,33 @@
 import { randomUUID } from "node:crypto";
-import { closeSync, existsSync, fdatasyncSync, mkdirSync, openSync, readFileSync, rmSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { PosternError, quote, type Result } from "@postern/protocol";
+import { closeSync, existsSync, fdatasyncSync, openSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { debugFailure, opSchema, type Result, resultSchema, tolerate } from "@postern/protocol";
 import { shortHash } from "@postern/settings";
-import { writeAll } from "@postern/system";
-import writeFileAtomic from "write-file-atomic";
-import { NumberSet, type Range } from "../journal/number-set.ts";
+import { fateOf, ownIdentity, parseStored, type StoredFormat, writeAll, writeWhole } from "@postern/system";
+import * as z from "zod";
+import { NumberSet } from "../journal/number-set.ts";
 import type { Summary } from "../journal/summary.ts";
 import type { SandboxRecord } from "../sandboxes/sandbox-record.ts";
-import { ownIdentity, type ProcessIdentity } from "./process-identity.ts";
 
 const VERSION = 1;
 const GROWTH_BYTES = 64 * 1024;
 const COMPACT_AFTER_BYTES = 4 * 1024 * 1024;
 
+const count = z.int().min(0);
+
 /** The first line of the file. */
-interface Header {
-  version: number;
-  label: string;
-  session?: string;
-  instance?: string;
-  process?: ProcessIdentity | undefined;
-  used: Range[];
+const headerSchema = z.object({
+  version: z.int(),
+  label: z.string(),
+  session: z.string().optional(),
+  instance: z.string().optional(),
+  process: z.object({ pid: z.int(), world: z.string(), started: z.string() }).optional(),
+  used: z.array(z.tuple([count, count])),
   /** Numbers below this may have been used and freed again. */
-  freedBelow?: number;
-  outputBytes: number;
-}
+  freedBelow: count.optional(),
+  outputBytes: z.number(),
+});
+type Header = z.output<typeof headerSchema>;
 
 /** Each later line. A request goes through them in this order, and only a durable one has `holds`. */
 type Entry =
@@ -33,6 +35,22 @@ type Entry =
   | { holds: number; record: SandboxRecord }
   | { answer: number; result: Result }
   | { closed: number };
+
+/** The fields that are acted on. The others are only carried along. */
+const entrySchema = z.union([
+  z.object({
+    claim: z.looseObject({ n: count, time: z.string(), op: opSchema.optional(), argv: z.array(z.string()) }),
+  }),
+  z.object({
+    holds: count,
+    record: z.looseObject({ version: z.int(), handle: z.string(), sandbox: z.looseObject({}) }),
+  }),
+  z.object({ answer: count, result: resultSchema }),
+  z.object({ closed: count }),
+]) as z.ZodType<unknown> as z.ZodType<Entry>;
+
+const HEADER: StoredFormat<Header> = { what: "the claims file", version: VERSION, schema: headerSchema };
+const ENTRY: StoredFormat<Entry> = { ...HEADER, schema: entrySchema };
 
 export interface OpenClaim {
   summary: Summary;
@@ -48,11 +66,11 @@ const pathOf = (state: string, mailbox: string): string => join(state, "claims",
 export const forgetMailbox = ({ state, mailbox }: { state: string; mailbox: string }): void =>
   rmSync(pathOf(state, mailbox), { force: true });
 
-function parseLine<T>(line: string): T | undefined {
+function parseLine<T>(format: StoredFormat<T>, line: string, file: string): T | undefined {
   try {
-    return JSON.parse(line);
-  } catch {
-    return undefined;
+    return parseStored(format, line, file);
+  } catch (error) {
+    return tolerate("damaged_file")(error);
   }
 }
 
@@ -63,6 +81,8 @@ export class ClaimsFile {
   used = new NumberSet();
   /** Of the session's closed requests. */
   outputBytes = 0;
+  /** Some of the file was garbage, so requests may have run that it does not name. */
+  readonly damaged: boolean = false;
   #header: Header = { version: VERSION, label: randomUUID(), used: [], outputBytes: 0 };
   #fd: number | undefined;
   #usedBytes = 0;
@@ -73,21 +93,20 @@ export class ClaimsFile {
     return new ClaimsFile(pathOf(state, mailbox));
   }
 
-  /** Only reads. Nothing is written before `begin`. */
+  /** Only reads. Nothing is written before `begin`. Throws `newer_format`. */
   constructor(file: string) {
     this.file = file;
     if (!existsSync(file)) return;
     const [first = "", ...lines] = readFileSync(file, "utf8").split("\n");
-    const header = parseLine<Header>(first);
-    if (header?.version !== VERSION) {
-      const fault = header ? `has version ${header.version}: use a newer Postern` : "is damaged: move it away";
-      throw new PosternError("invalid_config", `the claims file ${quote(file)} ${fault}`);
-    }
+    const header = parseLine(HEADER, first, file);
+    // A last line with no end was never acted on, since acting waits for the write.
+    const entries = lines.slice(0, -1).map((line) => parseLine(ENTRY, line, file));
+    this.damaged = !header || entries.includes(undefined);
+    if (!header) return;
     this.#header = header;
     this.used = new NumberSet(header.used);
     this.outputBytes = header.outputBytes;
-    // A torn line was never acted on, since acting waits for the write.
-    for (const entry of lines.map(parseLine<Entry>)) if (entry) this.#apply(entry);
+    for (const entry of entries) if (entry) this.#apply(entry);
   }
 
   /** The watcher that wrote this last, and its session. */
@@ -119,6 +138,11 @@ export class ClaimsFile {
     this.#compact();
   }
 
+  /** In place of what a damaged file has lost: the session that the mailbox names, and its next number. */
+  assume(session: string, next: number): void {
+    this.#header = { ...this.#header, session, freedBelow: Math.max(this.next, next) };
+  }
+
   /** Takes the claims file over. Another session than the recorded one starts with no numbers used. */
   begin(session: string, instance: string): void {
     if (session !== this.#header.session) {
@@ -128,7 +152,6 @@ export class ClaimsFile {
       this.open.clear();
     }
     this.#header = { ...this.#header, session, instance, process: ownIdentity() };
-    mkdirSync(dirname(this.file), { recursive: true });
     this.#compact();
   }
 
@@ -157,8 +180,9 @@ export class ClaimsFile {
     this.#header = { ...this.#header, process: undefined };
     try {
       if (!evicted) this.#compact();
-    } catch {
+    } catch (error) {
       // The appended lines say the same.
+      debugFailure("compacting the claims file")(error);
     }
     if (this.#fd !== undefined) closeSync(this.#fd);
     this.#fd = undefined;
@@ -198,8 +222,9 @@ export class ClaimsFile {
     try {
       this.#append(entry);
       if (this.#usedBytes > this.#compactAt) this.#compact();
-    } catch {
+    } catch (error) {
       // The next claim fails for the same reason, and says so.
+      debugFailure("recording an answer")(error);
     }
   }
 
@@ -211,11 +236,26 @@ export class ClaimsFile {
       ...(result ? [{ answer: n, result }] : []),
     ]);
     const text = [header, ...entries].map((line) => `${JSON.stringify(line)}\n`).join("");
-    writeFileAtomic.sync(this.file, text, { mode: 0o600 });
+    writeWhole(this.file, text);
     if (this.#fd !== undefined) closeSync(this.#fd);
     this.#fd = openSync(this.file, "r+");
     this.#usedBytes = Buffer.byteLength(text);
     this.#fileBytes = this.#usedBytes;
     this.#compactAt = this.#usedBytes + COMPACT_AFTER_BYTES;
   }
+}
+
+/** Whether a watcher with this state folder may be alive, or has left work for the next one. In doubt, it has. */
+export function hasWatcher(state: string): boolean {
+  const folder = join(state, "claims");
+  const names = existsSync(folder) ? readdirSync(folder).filter((name) => name.endsWith(".jsonl")) : [];
+  return names.some((name) => {
+    try {
+      const { holder, open, damaged } = new ClaimsFile(join(folder, name));
+      return damaged || open.size > 0 || fateOf(holder.process) === "alive";
+    } catch (error) {
+      debugFailure("reading a claims file")(error);
+      return true;
+    }
+  });
 }

@@ -1,17 +1,20 @@
 import {
   codeOf,
+  DISPOSABLE_PARTS,
   DONE_FILE,
+  debugFailure,
   failure,
   messageOf,
   type Outcome,
   PosternError,
+  type Request,
   type Result,
   refusalLine,
   requestFile,
+  roleOf,
 } from "@postern/protocol";
-import { type Folder, isPlain } from "@postern/system";
-import type { Observation, Observer } from "../journal/observer.ts";
-import { replay } from "../journal/replay.ts";
+import { type Folder, isPlain, isShareFault } from "@postern/system";
+import { type Observation, type Observer, replay } from "../journal/observer.ts";
 import { type Summary, withSecrets } from "../journal/summary.ts";
 import type { ClaimsFile } from "./claims-file.ts";
 import type { DiskReserve } from "./disk-reserve.ts";
@@ -20,6 +23,8 @@ import { Outbox } from "./outbox.ts";
 /** A request that this watcher has taken on, and owes exactly one answer. */
 export interface Claim {
   summary: Summary;
+  /** Absent when it was refused. */
+  request?: Request;
   outbox: Outbox;
   observation: Observation;
   claimedAt: number;
@@ -27,6 +32,19 @@ export interface Claim {
   resumed?: true;
   /** Why the request must not start: the claim itself fell short. */
   obstacle?: PosternError;
+}
+
+type Asked = Pick<Claim, "summary" | "request">;
+
+/** `mv` would move a file into a folder that it can write, and report success. */
+const SEAL_MODE = 0o555;
+
+/** `req-N.summary`: the fields that listing an ended request, and attaching to it, need. */
+function summaryText(summary: Summary, request: Request | undefined): string {
+  const { op, whoami, durable } = summary;
+  const { terminal, stdin, keepBytes, leaseMs }: Record<string, unknown> = { ...request };
+  const argv = roleOf(summary) === "command" ? summary.argv : undefined;
+  return `${JSON.stringify({ op, whoami, argv, terminal, stdin, keepBytes, leaseMs, durable })}\n`;
 }
 
 export interface ClaimsParts {
@@ -44,7 +62,7 @@ export interface ClaimsParts {
 
 /**
  * Records claims and publishes answers, in the order that lets a later watcher finish the job: the claim before
- * anything starts; then the claims file's answer, the observers, `.result`, `.exit`, and the claims file's close.
+ * anything starts; then the claims file's answer, the observers, the seal, `.result`, `.exit`, and the claims file's close.
  */
 export class Claims {
   /** Another watcher has the mailbox now, and answers for this one. */
@@ -52,7 +70,7 @@ export class Claims {
   /** The latest request that had `last`, and so was answered together with a `done`. */
   last: number | undefined;
   readonly #parts: ClaimsParts;
-  readonly #unpublished = new Map<number, { summary: Summary; result: Result }>();
+  readonly #unpublished = new Map<number, { asked: Asked; result: Result }>();
 
   constructor(parts: ClaimsParts) {
     this.#parts = parts;
@@ -83,7 +101,7 @@ export class Claims {
   resume(summary: Summary): Claim {
     const { folder, observer, session } = this.#parts;
     const observation = observer.begin(summary, { session, recovered: true });
-    if (summary.op === "run") replay(folder, summary.n, observation);
+    if (roleOf(summary) === "command") replay(folder, summary.n, observation);
     const claimedAt = performance.now() - Math.max(0, Date.now() - Date.parse(summary.time));
     const claim: Claim = { summary, outbox: new Outbox(folder, summary.n), observation, claimedAt, resumed: true };
     try {
@@ -110,40 +128,78 @@ export class Claims {
 
   /** When the command never `started`, a failure's message also goes to `.err`. */
   answer(claim: Claim, outcome: Outcome, started: boolean): void {
-    const { summary, outbox, observation } = claim;
+    const { outbox, observation } = claim;
     try {
       const refused = !started && outcome.message && outbox.bytes.stderr === 0 && !this.evicted;
       if (refused) outbox.write(Buffer.from(refusalLine(outcome.message ?? "")), "stderr");
-    } catch {
+    } catch (error) {
       // The message is in the result as well.
+      debugFailure("writing a refusal")(error);
     }
     outbox.close();
     if (this.evicted) return;
     const result = this.decide(claim, outcome);
     observation.end(result);
-    this.publish(summary, result);
+    this.publish(claim, result);
+  }
+
+  /** Ends a request whose `req-N.json` now holds another. That one must not find an answer, and gets the number. */
+  discard(claim: Claim, outcome: Outcome): void {
+    const { folder, claimsFile, notice } = this.#parts;
+    const { n } = claim.summary;
+    claim.outbox.close();
+    if (this.evicted) return;
+    claim.observation.end(this.decide(claim, outcome));
+    claimsFile.closeClaim(n);
+    try {
+      for (const part of DISPOSABLE_PARTS) folder.remove(requestFile(n, part));
+      claimsFile.free(n);
+    } catch (error) {
+      notice(`the files of request ${n}, which was replaced, cannot be removed: ${messageOf(error)}`);
+    }
+  }
+
+  /**
+   * Puts a folder in place of `req-N.json`. That takes the request's variables out of the mailbox, and a launcher that
+   * uses the number again fails at once, where it would have read this request's answer.
+   */
+  seal({ summary, request }: Asked): void {
+    const { folder, reserve } = this.#parts;
+    const name = requestFile(summary.n, "json");
+    try {
+      // First, since a file at this name counts as a new request once the summary is there.
+      folder.remove(name);
+      reserve.drawOn(() => folder.mkdir(name, SEAL_MODE));
+      reserve.drawOn(() => folder.publishFirst(requestFile(summary.n, "summary"), summaryText(summary, request)));
+    } catch (error) {
+      if (isShareFault(error)) throw error;
+      // The answer must still be given.
+      debugFailure("sealing a request")(error);
+    }
   }
 
   /** Puts a decided answer in the mailbox, unless it is there. `retry` takes over if that fails. */
-  publish(summary: Summary, result: Result, unlessPresent = false): void {
+  publish(asked: Asked, result: Result, unlessPresent = false): void {
     const { folder, claimsFile, reserve, notice } = this.#parts;
+    const { summary } = asked;
     const { n } = summary;
     try {
       if (!unlessPresent || !isPlain(folder.stat(requestFile(n, "exit")))) {
-        reserve.publish(requestFile(n, "result"), `${JSON.stringify(result)}\n`);
-        reserve.publish(requestFile(n, "exit"), `${result.exit}\n`);
+        this.seal(asked);
+        reserve.drawOn(() => folder.publish(requestFile(n, "result"), `${JSON.stringify(result)}\n`));
+        reserve.drawOn(() => folder.publish(requestFile(n, "exit"), `${result.exit}\n`));
       }
       if (summary.last) this.last = n;
-      if (summary.last) reserve.publish(DONE_FILE, `${result.exit}\n`, "publishFirst");
+      if (summary.last) reserve.drawOn(() => folder.publishFirst(DONE_FILE, `${result.exit}\n`));
       this.#unpublished.delete(n);
       claimsFile.closeClaim(n);
     } catch (error) {
       if (!this.#unpublished.has(n)) notice(`request ${n} cannot be answered yet: ${messageOf(error)}`);
-      this.#unpublished.set(n, { summary, result });
+      this.#unpublished.set(n, { asked, result });
     }
   }
 
   retry(): void {
-    for (const { summary, result } of this.#unpublished.values()) this.publish(summary, result, true);
+    for (const { asked, result } of this.#unpublished.values()) this.publish(asked, result, true);
   }
 }

@@ -1,5 +1,5 @@
 import { closeSync, ftruncateSync } from "node:fs";
-import { codeOf } from "@postern/protocol";
+import { codeOf, debugFailure } from "@postern/protocol";
 import { type Folder, writeAll } from "@postern/system";
 
 const NAME = ".reserve";
@@ -16,11 +16,11 @@ export class DiskReserve {
     this.#folder = folder;
   }
 
-  /** Like the folder's method of that name, drawing on the reserve if it must. */
-  publish(name: string, text: string, how: "publish" | "publishFirst" = "publish"): void {
+  /** Makes a change to the mailbox, drawing on the reserve if it must. */
+  drawOn(change: () => unknown): void {
     for (;;) {
       try {
-        this.#folder[how](name, text);
+        change();
         return;
       } catch (error) {
         if (!["ENOSPC", "EDQUOT"].includes(codeOf(error) ?? "") || this.#fd === undefined || !this.#bytes) throw error;
@@ -39,8 +39,9 @@ export class DiskReserve {
       this.#fd = this.#folder.recreate(NAME);
       writeAll(this.#fd, Buffer.alloc(RESERVE_BYTES, " "));
       this.#bytes = RESERVE_BYTES;
-    } catch {
+    } catch (error) {
       // The next beat tries again.
+      debugFailure("filling the reserve")(error);
     }
   }
 

@@ -1,5 +1,5 @@
 import { closeSync, fstatSync } from "node:fs";
-import { codeOf, messageOf, PosternError, requestFile, type Stream } from "@postern/protocol";
+import { codeOf, debugFailure, messageOf, PosternError, requestFile, type Stream } from "@postern/protocol";
 import { type Folder, isPlain, writeAll } from "@postern/system";
 
 /** How much more may be written, and the refusal once that is nothing. */
@@ -12,7 +12,7 @@ export interface Allowance {
 
 const PARTS = { stdout: "out", stderr: "err" } as const;
 
-export function writeFailure(name: string, error: unknown): PosternError {
+function writeFailure(name: string, error: unknown): PosternError {
   const full = ["ENOSPC", "EDQUOT", "EFBIG"].includes(codeOf(error) ?? "");
   const fault = full ? "the mailbox's disk is full: free some space" : `${codeOf(error)}: check the mailbox`;
   return new PosternError("output_limit", `${name} could not be written, because ${fault}`);
@@ -93,8 +93,9 @@ export class Outbox {
     for (const stream of ["stdout", "stderr"] as const) {
       try {
         if (this.#fds[stream] !== undefined) closeSync(this.#fds[stream]);
-      } catch {
+      } catch (error) {
         // A network share reports a failed write here; the launcher finds the bytes missing.
+        debugFailure("closing output")(error);
       }
       delete this.#fds[stream];
     }

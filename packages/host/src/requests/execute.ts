@@ -1,8 +1,11 @@
 import {
   awakeTimeout,
+  type Channel,
   type Connect,
   type FileOperation,
   garbled,
+  type InputFrom,
+  type InputTaken,
   type Order,
   type Outcome,
   PosternError,
@@ -12,9 +15,9 @@ import {
 import type { OwnTerminal } from "../console/own-terminal.ts";
 import { type GuestLink, parseEnding } from "../link/guest-link.ts";
 import type { Deadline } from "../policy/deadline.ts";
+import type { Recipient } from "./inbox.ts";
 import type { Job } from "./job.ts";
-import { recipientOf } from "./recipient.ts";
-import { type Facts, verdict } from "./verdict.ts";
+import { Closed, type Facts, verdict } from "./verdict.ts";
 
 /** Between TERM and KILL. */
 export const GRACE_MS = 2000;
@@ -31,6 +34,31 @@ export interface Execution {
   /** Show the output here, and take input from here. */
   terminal?: OwnTerminal | undefined;
   onStarted(): void;
+}
+
+/** A job's channel, as the place where its input goes. `taken` is the guest's word, and may be anything. */
+function recipientOf(channel: Channel, { claim }: Job, taken?: InputTaken): Recipient {
+  let feeder: number | undefined;
+  return {
+    get writable() {
+      return channel.writable;
+    },
+    write(chunk, from) {
+      const turns = claim.summary.durable && from !== undefined && from !== feeder;
+      if (turns) channel.follow({ type: "from", n: from } satisfies InputFrom);
+      feeder = from;
+      channel.write(chunk);
+    },
+    taken(from) {
+      const bytes = taken?.[from] ?? 0;
+      return claim.resumed && Number.isSafeInteger(bytes) ? Math.max(0, bytes) : 0;
+    },
+    order(order) {
+      if (order.type === "resize") claim.observation.resize?.({ cols: order.cols, rows: order.rows });
+      if (order.type === "eof") channel.follow(order);
+      else channel.signal(order);
+    },
+  };
 }
 
 /** Has a guest do one piece of work, and holds it to its deadline without trusting it. */
@@ -69,7 +97,11 @@ export async function execute(execution: Execution): Promise<Outcome> {
   }
 
   function onStop(): void {
-    channel.signal({ type: "stop", graceMs: GRACE_MS } satisfies Order);
+    channel.signal({
+      type: "stop",
+      graceMs: GRACE_MS,
+      groupOnly: job.stopped.reason instanceof Closed,
+    } satisfies Order);
     callOff();
     const stuck = `the guest did not stop request ${job.claim.summary.n}, so the sandbox was killed`;
     callOff = awakeTimeout(GRACE_MS + CONFIRM_MS, () => link.cut(new PosternError("sandbox_lost", stuck)));

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { PosternError, Request } from "@postern/protocol";
+import { type PosternError, type Request, roleOf } from "@postern/protocol";
 import type { Summary } from "../journal/summary.ts";
 import type { SandboxKind } from "../policy/specification.ts";
 import type { SandboxRegistry } from "../sandboxes/registry.ts";
@@ -39,6 +39,6 @@ export async function handOver(jobs: ReadonlyMap<number, Job>, sandboxes: Sandbo
 
 /** Resolves once nothing runs that a stop would interrupt, or when `signal` is aborted. */
 export async function drained(jobs: ReadonlyMap<number, Job>, signal: AbortSignal): Promise<void> {
-  const atRisk = (job: Job) => !isDurable(job) && job.claim.summary.op !== "attach";
+  const atRisk = (job: Job) => !isDurable(job) && roleOf(job.claim.summary) !== "follow";
   while (!signal.aborted && [...jobs.values()].some(atRisk)) await sleep(DRAIN_LOOK_MS);
 }

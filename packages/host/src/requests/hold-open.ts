@@ -27,7 +27,7 @@ function untilClosed(job: Job, { link }: Sandbox): Promise<PosternError | undefi
 
 /** Gives the commands in a sandbox, and what earlier ones left in the background, a TERM and a grace period. */
 export async function windDown(holder: Job, sandbox: Sandbox, reason: PosternError, { jobs }: Parts): Promise<void> {
-  if (!holder.visited || sandbox.link.lost.aborted) return;
+  if (!holder.shared || sandbox.link.lost.aborted) return;
   const inside = [...jobs.values()].filter((job) => job !== holder && job.sandbox === sandbox);
   for (const job of inside) job.stop(reason);
   const background = sandbox.link.ask({ kind: "stop-background", graceMs: GRACE_MS }, GRACE_MS + CONFIRM_MS);

@@ -141,8 +141,11 @@ export class Inbox {
       case "close":
         this.stopper.abort(new Closed(control.keepExit));
         break;
-      default:
+      case "abort":
         this.#abort();
+        break;
+      default:
+        control satisfies never;
     }
   }
 

@@ -1,6 +1,8 @@
 import {
+  debugFailure,
   type Outcome,
   type PosternError,
+  PROGRESS_STEP_BYTES,
   type Progress,
   requestFile,
   type Stream,
@@ -13,8 +15,6 @@ import type { SandboxKind } from "../policy/specification.ts";
 import type { Sandbox } from "../sandboxes/sandbox.ts";
 import type { Inbox, Recipient } from "./inbox.ts";
 import { WriteBatcher } from "./write-batcher.ts";
-
-const PROGRESS_STEP_BYTES = 4 * 1024 * 1024;
 
 /** A value that comes later. */
 class Later<T> {
@@ -41,13 +41,15 @@ export class Job {
   sandbox: Sandbox | undefined;
   started = false;
   /** Other requests have worked in its sandbox, or may have under an earlier watcher. */
-  visited: boolean;
+  shared: boolean;
   /** Its command's, as the sandbox sees it. */
   pid: number | undefined;
   /** Its sandbox was started for it, and ends with it. Other requests may run there until then. */
   ownsSandbox = false;
   /** It is the next watcher's to answer. */
   left = false;
+  /** Whether a launcher has put another request in its `req-N.json`. */
+  isReplaced = (): boolean => false;
   readonly #allowances: Allowance[];
   /** Stands between a plain run and its `.out`. Observers get the output as it was written. */
   readonly #filter: TextFilter | undefined;
@@ -56,7 +58,7 @@ export class Job {
 
   constructor(claim: Claim, inbox: Inbox, kind: SandboxKind | undefined, allowances: Allowance[]) {
     this.claim = claim;
-    this.visited = claim.resumed === true;
+    this.shared = claim.resumed === true;
     this.inbox = inbox;
     this.kind = kind;
     this.#allowances = allowances;
@@ -110,8 +112,9 @@ export class Job {
           requestFile(this.claim.summary.n, "progress"),
           `${JSON.stringify({ inBytes, pid: this.pid } satisfies Progress)}\n`,
         );
-      } catch {
+      } catch (error) {
         // A full disk stops the launcher's writes too.
+        debugFailure("reporting progress")(error);
       }
     };
     this.inbox.onFed(0);

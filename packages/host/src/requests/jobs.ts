@@ -10,6 +10,7 @@ import type { SandboxKind } from "../policy/specification.ts";
 import { Job } from "./job.ts";
 import { outputAllowance, serviceAllowance } from "./output-budget.ts";
 import type { Ticket } from "./queue.ts";
+import { watchForReplacement } from "./request-reader.ts";
 
 export interface JobsParts {
   folder: Folder;
@@ -41,7 +42,9 @@ export class Jobs {
     if (claim.resumed) this.#sessionOutput.left -= written;
     const job = new Job(claim, inbox, kind, [own, this.#sessionOutput]);
     job.ownsSandbox = needs.slot;
-    if (request.op === "run") claim.outbox.keepBytes = request.keepBytes;
+    job.isReplaced = watchForReplacement(this.#parts.folder, n, request, this.#parts.limits);
+    claim.request = request;
+    if ("keepBytes" in request) claim.outbox.keepBytes = request.keepBytes;
     this.running.set(n, job);
     return job;
   }
@@ -50,13 +53,10 @@ export class Jobs {
     const cutOff = job.finish();
     this.running.delete(job.claim.summary.n);
     const outcome = cutOff && !ended.error ? failure(cutOff) : ended;
+    const { claims } = this.#parts;
     if (job.left) job.claim.outbox.close();
-    else
-      this.#parts.claims.answer(
-        job.claim,
-        { ...outcome, ...(job.feeders.size > 1 && { attached: true }) },
-        job.started,
-      );
+    else if (job.isReplaced()) claims.discard(job.claim, outcome);
+    else claims.answer(job.claim, { ...outcome, ...(job.feeders.size > 1 && { attached: true }) }, job.started);
     // The guest has kept the ending until now, when it is on record.
     if (job.claim.summary.durable) job.sandbox?.link.open({ kind: "forget", except: [...this.running.keys()] });
     job.held.resolve(undefined);

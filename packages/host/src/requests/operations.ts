@@ -1,12 +1,13 @@
 import {
   type AttachRequest,
   type CancelRequest,
-  type Connect,
-  type FileOperation,
+  type FileRequest,
+  type Op,
   type Outcome,
   PosternError,
   parseExitCode,
   type Request,
+  type Requests,
   type RunRequest,
   requestFile,
   type Spawn,
@@ -18,7 +19,7 @@ import type { OwnTerminal } from "../console/own-terminal.ts";
 import { deadlineFor } from "../policy/deadline.ts";
 import type { SandboxRegistry } from "../sandboxes/registry.ts";
 import type { Sandbox } from "../sandboxes/sandbox.ts";
-import { execute } from "./execute.ts";
+import { type Execution, execute } from "./execute.ts";
 import { holdOpen, windDown } from "./hold-open.ts";
 import type { Job } from "./job.ts";
 import { takesOwnTerminal } from "./queue.ts";
@@ -34,8 +35,7 @@ export interface OperationsParts {
   withdraw(n: number, reason: PosternError): boolean;
 }
 
-/** The requests that a guest carries out. */
-type Work = Extract<Request, { op: "run" | "file" | "connect" }>;
+type WorkFields = Pick<RunRequest, "stdin" | "progress" | "timeoutMs" | "terminal">;
 
 const noSuchRequest = (field: string, n: number) =>
   new PosternError("invalid_request", `${field} ${n} is no request of this session: see \`postern ps\``);
@@ -43,6 +43,14 @@ const noSuchRequest = (field: string, n: number) =>
 /** What each `op` does. A method throws a PosternError when the request could not begin. */
 export class Operations {
   readonly #parts: OperationsParts;
+  readonly #performers: { [O in Op]: (job: Job, request: Requests[O]) => Promise<Outcome> } = {
+    run: (job, request) => this.#run(job, job.sandbox as Sandbox, request),
+    open: (job) => holdOpen(job, job.sandbox as Sandbox, this.#parts),
+    cancel: (job, request) => this.#cancel(job, request),
+    attach: (job, request) => this.#attach(job, request),
+    file: (job, request) => this.#file(job, request),
+    connect: (job, request) => this.#work(job, request, { kind: "connect", port: request.port, halfOpen: false }),
+  };
 
   constructor(parts: OperationsParts) {
     this.#parts = parts;
@@ -77,25 +85,14 @@ export class Operations {
         `sandbox ${n} is not open: send an "open" request and wait for "ready"`,
       );
     }
-    if (holder) holder.visited = true;
+    if (holder) holder.shared = true;
     const sandbox = holder && (await job.unlessStopped(holder.held.promise));
     if (!sandbox) throw new PosternError("sandbox_lost", `sandbox ${n} has ended: open another`);
     return sandbox;
   }
 
-  perform(job: Job, request: Request): Promise<Outcome> {
-    switch (request.op) {
-      case "open":
-        return holdOpen(job, job.sandbox as Sandbox, this.#parts);
-      case "cancel":
-        return this.#cancel(job, request);
-      case "attach":
-        return this.#attach(job, request);
-      case "run":
-        return this.#run(job, job.sandbox as Sandbox, request);
-      default:
-        return this.#work(job, job.sandbox as Sandbox, request);
-    }
+  perform<O extends Op>(job: Job, request: Requests[O] & { op: O }): Promise<Outcome> {
+    return this.#performers[request.op](job, request);
   }
 
   /** A command sees what the user has committed, and its own commits are home before its answer. */
@@ -104,9 +101,10 @@ export class Operations {
     if (request.sandbox !== undefined) await sandboxes.settleGit(sandbox, "host");
     let outcome: Outcome;
     try {
-      outcome = await this.#work(job, sandbox, request);
+      const terminal = takesOwnTerminal(request) ? this.#parts.terminal : undefined;
+      outcome = await this.#work(job, request, spawnOf(request, terminal), terminal);
     } finally {
-      if (job.ownsSandbox && job.visited) {
+      if (job.ownsSandbox && job.shared) {
         await windDown(job, sandbox, new PosternError("sandbox_lost", "its sandbox ended with its run"), this.#parts);
       }
       await sandboxes.settleGit(sandbox, "inside");
@@ -115,12 +113,16 @@ export class Operations {
     return notices.length > 0 ? { ...outcome, notices } : outcome;
   }
 
-  #work(job: Job, { link, kind }: Sandbox, request: Work): Promise<Outcome> {
-    const terminal = takesOwnTerminal(request) ? this.#parts.terminal : undefined;
-    const deadline = deadlineFor(request.timeoutMs, kind.profile);
-    const work = openingOf(request, terminal);
+  #file(job: Job, request: FileRequest): Promise<Outcome> {
     if ("base64" in request) job.claim.observation.fed?.(Buffer.byteLength(request.base64 ?? "", "base64"));
-    const stdin = request.stdin || (request.op === "run" && request.terminal !== undefined);
+    return this.#work(job, request, { kind: "file", request });
+  }
+
+  /** Has the sandbox's guest do it. */
+  #work(job: Job, request: WorkFields, work: Execution["work"], terminal?: OwnTerminal): Promise<Outcome> {
+    const { link, kind } = job.sandbox as Sandbox;
+    const deadline = deadlineFor(request.timeoutMs, kind.profile);
+    const stdin = request.stdin || request.terminal !== undefined;
     const onStarted = () => request.progress && job.reportProgress(this.#parts.folder);
     return execute({ job, link, work, deadline, stdin, terminal, onStarted });
   }
@@ -165,11 +167,6 @@ export class Operations {
     if (running === job || !this.#parts.claimsFile.wasUsed(n)) throw noSuchRequest("target", n);
     return running;
   }
-}
-
-function openingOf(request: Work, own: OwnTerminal | undefined): Spawn | FileOperation | Connect {
-  if (request.op === "file") return { kind: "file", request };
-  return request.op === "connect" ? { kind: "connect", port: request.port, halfOpen: false } : spawnOf(request, own);
 }
 
 function spawnOf(request: RunRequest, own: OwnTerminal | undefined): Spawn {

@@ -1,4 +1,4 @@
-import { PosternError, parseRequestFile } from "@postern/protocol";
+import { debugFailure, PosternError, parseRequestFile } from "@postern/protocol";
 import { type Folder, isPlain } from "@postern/system";
 import type { Allowance } from "../claims/outbox.ts";
 import type { Job } from "./job.ts";
@@ -33,8 +33,9 @@ export function serviceAllowance(most: number, used: number, folder: Folder, run
       if (began < recountAt) return;
       try {
         allowance.left = most - uncollectedBytes(folder, running);
-      } catch {
+      } catch (error) {
         // The share cannot be read just now, so the old count stands.
+        debugFailure("counting output")(error);
       }
       recountAt = began + (performance.now() - began) / RECOUNT_SHARE;
     },

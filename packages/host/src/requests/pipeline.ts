@@ -1,10 +1,14 @@
 import {
   asPosternError,
+  debugFailure,
   failure,
+  type HostInfo,
   type OpenRequest,
   type Outcome,
   type PosternError,
   type Request,
+  roleOf,
+  targetOf,
 } from "@postern/protocol";
 import { summarise } from "../journal/summary.ts";
 import type { SandboxKind } from "../policy/specification.ts";
@@ -16,7 +20,7 @@ import { Inbox } from "./inbox.ts";
 import type { Job } from "./job.ts";
 import { Jobs, type JobsParts } from "./jobs.ts";
 import { Operations } from "./operations.ts";
-import { needsOf, Queue, type Ticket, targetOf } from "./queue.ts";
+import { needsOf, Queue, type Ticket } from "./queue.ts";
 import { RequestReader } from "./request-reader.ts";
 
 export interface PipelineParts extends JobsParts {
@@ -100,7 +104,7 @@ export class Pipeline {
 
     this.#jobs.answer(job, outcome);
 
-    const released = starting?.then((sandbox) => sandboxes.release(sandbox)).catch(() => {});
+    const released = starting?.then((sandbox) => sandboxes.release(sandbox)).catch(debugFailure("releasing a sandbox"));
     // Otherwise a launcher that aborts each request at once could have any number of sandboxes starting.
     if (starting && !job.sandbox) await released;
     this.queue.vacate(ticket);
@@ -172,4 +176,28 @@ export class Pipeline {
     if (ticket) this.advance();
     return ticket !== undefined;
   }
+}
+
+const MOST_NAMED = 5;
+
+function whySlotsAreFull(concurrency: number, jobs: ReadonlyMap<number, Job>): string {
+  const summaries = [...jobs.values()].map(({ claim }) => claim.summary);
+  const atWork = new Set(summaries.map(({ sandbox }) => sandbox));
+  const idle = summaries.filter((summary) => roleOf(summary) === "hold" && !atWork.has(summary.n)).map(({ n }) => n);
+  const full = `a free sandbox, since concurrency is ${concurrency}`;
+  if (idle.length === 0) return full;
+  const named = idle.slice(0, MOST_NAMED).join(", ") + (idle.length > MOST_NAMED ? ", …" : "");
+  const are = idle.length === 1 ? "1 is open and idle (request" : `${idle.length} are open and idle (requests`;
+  return `${full} and ${are} ${named}): close one, or raise concurrency`;
+}
+
+/** What requests wait for just now, in words for their launchers. Undefined when none waits. */
+export function describeWaits({ queue, jobs }: Pipeline): HostInfo["waits"] {
+  if (queue.isEmpty) return undefined;
+  const { slots, terminal } = queue.taken;
+  return {
+    ...(slots && { sandbox: whySlotsAreFull(queue.concurrency, jobs) }),
+    ...(queue.draining && { sandbox: "the next watcher, since this one is stopping" }),
+    ...(terminal && { terminal: "the watcher's terminal, which another run has" }),
+  };
 }

@@ -1,4 +1,4 @@
-import { PosternError, type Request } from "@postern/protocol";
+import { PosternError, type Request, roleOf, targetOf } from "@postern/protocol";
 import type { Limits } from "@postern/settings";
 import type { Inbox } from "./inbox.ts";
 
@@ -14,18 +14,13 @@ export interface Ticket {
 
 const LOOKS_A_ROUND = 200;
 
-/** The request that this one depends on. */
-export const targetOf = (request: Request): number | undefined =>
-  "target" in request ? request.target : request.op === "open" ? undefined : request.sandbox;
-
 export const takesOwnTerminal = (request: Request): boolean =>
-  request.op === "run" && request.interactive && !request.terminal;
+  "interactive" in request && request.interactive && !request.terminal;
 
 export function needsOf(request: Request, hasTerminal: boolean): Ticket["needs"] {
   const target = targetOf(request);
   const terminal = hasTerminal && takesOwnTerminal(request);
-  // A cancel is short-lived, and is the way out of waiting and of every limit.
-  if (request.op === "cancel") return { slot: false, terminal, target: undefined, room: false };
+  if (roleOf(request) === "stop") return { slot: false, terminal, target: undefined, room: false };
   return { slot: target === undefined, terminal, target, room: target !== undefined };
 }
 

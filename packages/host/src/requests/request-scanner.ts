@@ -1,32 +1,43 @@
-import { DONE_FILE, messageOf, PosternError, parseRequestFile, requestFile } from "@postern/protocol";
-import type { Settings } from "@postern/settings";
-import { Backlog, type Folder, Notifier } from "@postern/system";
+import { DONE_FILE, HOST_FILE, messageOf, PosternError, parseRequestFile, requestFile } from "@postern/protocol";
+import type { Limits, Settings } from "@postern/settings";
+import { Backlog, type Folder, Notifier, type Subscribe } from "@postern/system";
+import { watch } from "chokidar";
 import type { Claims } from "../claims/claims.ts";
 import type { ClaimsFile } from "../claims/claims-file.ts";
 import { summarise } from "../journal/summary.ts";
-import { mailboxEvents } from "./mailbox-events.ts";
-import { NumberReuse } from "./number-reuse.ts";
+import { History } from "./history.ts";
 import type { Pipeline } from "./pipeline.ts";
 import type { Ticket } from "./queue.ts";
-import { RequestCleanup } from "./request-cleanup.ts";
 
 const ROUND_MS = 80;
 /** Once nothing has run, waited or come for this long, looks are fewer, and only a listing brings a round. */
 const IDLE_AFTER_MS = 30_000;
-const SWEEP_MS = 1000;
+const SCAN_MS = 1000;
 /** Listing the folder takes at most this share of the time, however long the history. */
-const SWEEP_SHARE = 1 / 300;
+const SCAN_SHARE = 1 / 300;
 const REUSE_GRACE_MS = 500;
 /** Launchers that reserved these numbers may publish them in any order. */
 const PROBED_AHEAD = 16;
 
-const sweepMs = (blind: boolean): number => (blind ? SWEEP_MS / 2 : SWEEP_MS);
+const scanMs = (blind: boolean): number => (blind ? SCAN_MS / 2 : SCAN_MS);
+
+/**
+ * chokidar's raw events name a file at once, and are never merged. With every file ignored it keeps no record of the
+ * folder, so an event costs the same however many old files there are.
+ */
+const mailboxEvents: Subscribe = ({ name: path }, changed, failed) => {
+  const watcher = watch(path, { ignored: (seen) => seen !== path, followSymlinks: false, depth: 0, persistent: false })
+    .on("raw", (_, name) => changed(name))
+    .on("error", failed);
+  return () => void watcher.close();
+};
 
 export interface RequestScannerParts {
   folder: Folder;
   claimsFile: ClaimsFile;
   pipeline: Pipeline;
   claims: Claims;
+  limits: Limits;
   settings: Pick<Settings, "poll" | "keep" | "historyMs">;
   /** Whether the mailbox is still this watcher's. */
   holds(): boolean;
@@ -39,22 +50,20 @@ export interface RequestScannerParts {
  * numbers, and listing the folder.
  */
 export class RequestScanner {
-  readonly reuse: NumberReuse;
+  readonly history: History;
   readonly #parts: RequestScannerParts;
   readonly #notifier: Notifier;
   readonly #found = new Backlog<number>((n) => this.#take(n));
-  readonly #cleanup: RequestCleanup;
   #roundAt = 0;
   #activeAt = performance.now();
-  #sweptAt = 0;
-  #sweepCostMs = 0;
+  #scannedAt = 0;
+  #scanCostMs = 0;
   #reused = new Map<number, number>();
   #lastFault = "";
 
   constructor(parts: RequestScannerParts) {
     this.#parts = parts;
-    this.#cleanup = new RequestCleanup(parts.folder, parts.settings.historyMs);
-    this.reuse = new NumberReuse({ ...parts, cleanup: this.#cleanup, take: (n) => this.#take(n) });
+    this.history = new History({ ...parts, take: (n) => this.#take(n) });
     this.#notifier = new Notifier(parts.folder, {
       subscribe: parts.settings.poll ? undefined : mailboxEvents,
       warn: parts.notice,
@@ -65,8 +74,8 @@ export class RequestScanner {
   }
 
   /** Lists the folder, and deals with every request in it before it returns. */
-  sweepAll(): void {
-    this.#guarded(() => this.#sweep((n) => this.#take(n)));
+  scanAll(): void {
+    this.#guarded(() => this.#scan((n) => this.#take(n)));
   }
 
   close(): void {
@@ -80,22 +89,22 @@ export class RequestScanner {
 
   #take(n: number): boolean {
     return this.#guarded(() => {
-      this.reuse.check(n);
+      this.history.check(n);
       const isNew = this.#parts.pipeline.read(n);
       if (!isNew) return false;
-      this.reuse.taken(n);
+      this.history.taken(n);
       this.#activeAt = performance.now();
       return true;
     });
   }
 
   /** Returns whether the folder held a request that was not known. */
-  #sweep(take: (n: number) => void): boolean {
+  #scan(take: (n: number) => void): boolean {
     const began = performance.now();
-    const { unseen, reused, known } = this.#survey();
-    this.#sweptAt = performance.now();
-    this.#sweepCostMs = this.#sweptAt - began;
-    this.reuse.survey(known);
+    const { unseen, reused, known } = this.#sortNames();
+    this.#scannedAt = performance.now();
+    this.#scanCostMs = this.#scannedAt - began;
+    this.history.checkSome(known);
     this.#refuseReused(reused);
     for (const n of unseen.sort((one, other) => one - other)) take(n);
     return unseen.length > 0;
@@ -104,14 +113,16 @@ export class RequestScanner {
   #changed(name: string): boolean {
     if (name === DONE_FILE) this.#checkDone();
     const file = parseRequestFile(name);
-    if (file?.part === "in" || file?.part === "ctl") return this.#nudge(file.n);
+    if (file?.part === "in" || file?.part === "ctl") return this.#lookAtInput(file.n);
+    // A launcher's draft that has gone may have been moved into a seal, which gives no event of its own.
+    if (!file && name !== HOST_FILE && !name.startsWith(".tmp-")) for (const n of this.history.likely) this.#take(n);
     if (file?.part !== "json") return false;
     this.#checkDone();
     return this.#take(file.n);
   }
 
   /** `req-N.ctl` or `req-N.in` may have grown. Returns whether the request is a live one. */
-  #nudge(n: number): boolean {
+  #lookAtInput(n: number): boolean {
     const { queue, jobs } = this.#parts.pipeline;
     const ticket = queue.get(n);
     if (ticket) this.#lookAtWaiting(ticket, false);
@@ -131,7 +142,7 @@ export class RequestScanner {
     for (const { inbox } of pipeline.jobs.values()) found = inbox.look(blind) || found;
     if (pipeline.jobs.size > 0 || !pipeline.queue.isEmpty || pipeline.reader.unfinished.length > 0)
       this.#activeAt = now;
-    const roundMs = this.#isIdle() ? sweepMs(blind) : ROUND_MS;
+    const roundMs = this.#isIdle() ? scanMs(blind) : ROUND_MS;
     if (now - this.#roundAt >= roundMs) {
       found = this.#round(blind, now) || found;
       this.#roundAt = performance.now();
@@ -145,13 +156,13 @@ export class RequestScanner {
   #round(blind: boolean, now: number): boolean {
     const { pipeline, claims } = this.#parts;
     const found = this.#guarded(() => this.#probe());
-    for (const n of [...pipeline.reader.unfinished, ...this.reuse.likely]) this.#take(n);
+    for (const n of [...pipeline.reader.unfinished, ...this.history.likely]) this.#take(n);
     for (const ticket of pipeline.queue.nextRound()) this.#guarded(() => this.#lookAtWaiting(ticket, blind));
     if (pipeline.reader.faulted) this.#guarded(() => pipeline.advance());
     this.#guarded(() => claims.retry());
-    this.#guarded(() => this.#cleanup.expire((n) => pipeline.reader.versions.forget(n)));
-    if (now - this.#sweptAt < Math.max(sweepMs(blind), this.#sweepCostMs / SWEEP_SHARE)) return found;
-    return this.#guarded(() => this.#sweep((n) => this.#found.add(n))) || found;
+    this.#guarded(() => this.history.expire());
+    if (now - this.#scannedAt < Math.max(scanMs(blind), this.#scanCostMs / SCAN_SHARE)) return found;
+    return this.#guarded(() => this.#scan((n) => this.#found.add(n))) || found;
   }
 
   #checkDone(): void {
@@ -171,7 +182,7 @@ export class RequestScanner {
     return found;
   }
 
-  #survey(): { unseen: number[]; reused: number[]; known: number[] } {
+  #sortNames(): { unseen: number[]; reused: number[]; known: number[] } {
     const { folder, claimsFile, pipeline } = this.#parts;
     const names = new Set(folder.list());
     const has = (n: number, part: "exit" | "out" | "result") => names.has(requestFile(n, part));
@@ -183,7 +194,7 @@ export class RequestScanner {
       if (!pipeline.knows(n)) unseen.push(n);
       else if (!claimsFile.used.has(n)) continue;
       else if (!has(n, "exit")) reused.push(n);
-      else if (!has(n, "result") && !has(n, "out")) this.#cleanup.collected(n);
+      else if (!has(n, "result") && !has(n, "out")) this.history.collected(n);
     }
     return { unseen, reused, known };
   }

@@ -2,7 +2,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { HOST_FILE, type HostInfo, messageOf, PosternError, quote } from "@postern/protocol";
 import { type Folder, readHostFile } from "@postern/system";
 import type { DiskReserve } from "../claims/disk-reserve.ts";
-import { busy } from "./vacancy.ts";
 
 // A little under a second, so that two looks a second apart never see the same beat.
 const BEAT_MS = 900;
@@ -11,6 +10,12 @@ const OVERDUE_MS = 1200;
 const LAPSE_MS = 2500;
 const SETTLE_MS = 100;
 const DOUBT_MS = 5000;
+
+export const busy = (folder: Folder): PosternError =>
+  new PosternError(
+    "mailbox_busy",
+    `another watcher is serving ${quote(folder.name)}: stop that one, or give this one its own --mailbox`,
+  );
 
 export type State = "starting" | "ready" | "ending" | "stopped";
 
@@ -108,7 +113,8 @@ export class Heartbeat {
   #write(): void {
     this.#beatAt = performance.now();
     try {
-      this.#parts.reserve.publish(HOST_FILE, this.#text());
+      const text = this.#text();
+      this.#parts.reserve.drawOn(() => this.#parts.folder.publish(HOST_FILE, text));
       this.#failing = false;
     } catch (error) {
       if (!this.#failing) this.#parts.notice(`${HOST_FILE} cannot be written: ${messageOf(error)}`);

@@ -6,18 +6,19 @@ import {
   parseRequestFile,
   type Result,
   requestFile,
+  roleOf,
 } from "@postern/protocol";
-import type { Limits } from "@postern/settings";
-import { type Folder, isPlain, readHostFile } from "@postern/system";
+import { DEFAULT_LIMITS, type Limits, type Settings } from "@postern/settings";
+import { Folder, isPlain, readHostFile } from "@postern/system";
 import type { Claims } from "../claims/claims.ts";
-import type { ClaimsFile, OpenClaim } from "../claims/claims-file.ts";
+import { ClaimsFile, type OpenClaim } from "../claims/claims-file.ts";
 import { Outbox } from "../claims/outbox.ts";
-import type { Observer } from "../journal/observer.ts";
-import { replay } from "../journal/replay.ts";
-import { summarise } from "../journal/summary.ts";
-import { readRequest } from "../requests/read-request.ts";
+import { Journal } from "../journal/journal.ts";
+import { knowingSecrets, type Observer, replay } from "../journal/observer.ts";
+import { hostSecrets, MASK } from "../journal/secrets.ts";
+import { type Summary, secretsOf, summarise, withSecrets } from "../journal/summary.ts";
+import { validRequest } from "../requests/request-reader.ts";
 import type { Resumption } from "./resumption.ts";
-import { withItsSecrets } from "./stored-secrets.ts";
 
 export interface RecoveryParts {
   folder: Folder;
@@ -29,6 +30,18 @@ const interruption = (cause = "the watcher died during the run") => ({
   code: "interrupted",
   message: `${cause}: check its effects, and run it again`,
 });
+
+/**
+ * A stored summary with its secrets found again, from the request's file. Undefined when its output must not be
+ * kept: it is no run, or it had secrets and the file no longer tells them.
+ */
+function withItsSecrets(folder: Folder, summary: Summary): Summary | undefined {
+  if (roleOf(summary) !== "command") return undefined;
+  const again = summarise(summary.n, validRequest(folder, summary.n, DEFAULT_LIMITS));
+  const command = ({ argv, env }: Summary) => JSON.stringify([argv, env]);
+  if (command(again) === command(summary)) return withSecrets(summary, secretsOf(again));
+  return command(summary).includes(MASK) ? undefined : summary;
+}
 
 /** Settles a claim that an earlier watcher left open, and tells the observers. */
 function settle(
@@ -50,7 +63,7 @@ function settle(
   const known = ownFiles ? withItsSecrets(folder, summary) : undefined;
   const observation = observer.begin(known ?? summary, { session, recovered: true });
   if (known) replay(folder, summary.n, observation);
-  else if (summary.op === "run") observation.skip?.(settled.outBytes + settled.errBytes);
+  else if (roleOf(summary) === "command") observation.skip?.(settled.outBytes + settled.errBytes);
   observation.end(settled);
   return settled;
 }
@@ -65,7 +78,8 @@ export function answerOpenClaims(parts: RecoveryParts, claims: Claims, session: 
     // Launchers read `.out` after `.exit`, so there must be one.
     if (!claim.result) parts.folder.publishFirst(requestFile(n, "out"), "");
     parts.claimsFile.answer(n, result);
-    claims.publish(claim.summary, result, true);
+    const request = validRequest(parts.folder, n, DEFAULT_LIMITS);
+    claims.publish({ summary: claim.summary, ...(request && { request }) }, result, true);
   }
 }
 
@@ -88,8 +102,7 @@ export function clearSession({ folder, claimsFile, observer }: RecoveryParts, li
     (["exit", "result"] as const).some((part) => isPlain(folder.stat(requestFile(n, part))));
   for (const { n, part } of files) {
     if (part !== "json" || claimsFile.open.has(n) || isAnswered(n)) continue;
-    const read = readRequest(folder, n, limits);
-    const summary = summarise(n, read && "op" in read ? read : undefined);
+    const summary = summarise(n, validRequest(folder, n, limits));
     observer
       .begin(summary, { session, recovered: false })
       .end({ ...failure(reason), outBytes: 0, errBytes: 0, durationMs: 0 });
@@ -98,4 +111,22 @@ export function clearSession({ folder, claimsFile, observer }: RecoveryParts, li
   for (const { n, part } of files) if (part === "json") folder.remove(requestFile(n, part));
   for (const name of names) if (parseRequestFile(name) || name.startsWith(".tmp-")) folder.remove(name);
   folder.remove(DONE_FILE);
+}
+
+/** For a mailbox that will get no next watcher: journals what its dead one left unanswered as `interrupted`. */
+export async function journalAbandoned(
+  { state, mailbox }: { state: string; mailbox: string },
+  settings: Settings,
+  notice: (message: string) => void,
+): Promise<void> {
+  const claimsFile = ClaimsFile.of(state, mailbox);
+  if (claimsFile.open.size === 0) return;
+  const folder = new Folder(mailbox);
+  const journal = new Journal(state, settings.journal, notice);
+  try {
+    abandonOpenClaims({ folder, claimsFile, observer: knowingSecrets(journal, hostSecrets(settings)) });
+  } finally {
+    folder.close();
+    await journal.close();
+  }
 }

@@ -1,12 +1,11 @@
-import { LINK_VERSION, messageOf, type OpenRequest, requestFile } from "@postern/protocol";
+import { LINK_VERSION, messageOf, type OpenRequest, requestFile, targetOf } from "@postern/protocol";
 import { type Folder, isPlain } from "@postern/system";
 import type { ClaimsFile, OpenClaim } from "../claims/claims-file.ts";
 import { hostSecrets } from "../journal/secrets.ts";
 import { type Summary, summarise, withSecrets } from "../journal/summary.ts";
 import type { SandboxKind } from "../policy/specification.ts";
 import type { Resumed } from "../requests/handover.ts";
-import { targetOf } from "../requests/queue.ts";
-import { readRequest } from "../requests/read-request.ts";
+import { validRequest } from "../requests/request-reader.ts";
 import type { Host } from "./host.ts";
 
 /** What becomes of the durable requests that an earlier watcher left unanswered. */
@@ -29,8 +28,7 @@ function reread(host: Host, folder: Folder, { summary: stored, record }: OpenCla
   }
   // Reading nothing checks that each is still a plain file.
   for (const part of ["out", "err"] as const) folder.read(requestFile(n, part), 0);
-  const read = readRequest(folder, n, host.limits);
-  const request = read && "op" in read ? read : undefined;
+  const request = validRequest(folder, n, host.limits);
   const summary = withSecrets(summarise(n, request, { time, image }), hostSecrets(host.settings));
   if (!request || gist(summary) !== gist(stored)) throw new Error(`${requestFile(n, "json")} was changed or removed`);
   return { summary, request, kind: targetOf(request) === undefined ? host.kindOf(request as OpenRequest) : undefined };

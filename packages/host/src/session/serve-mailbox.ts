@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { messageOf, PROTOCOL } from "@postern/protocol";
-import { proxyIsInMailbox } from "@postern/settings";
+import { proxyIsInMailbox, type Settings } from "@postern/settings";
 import { Folder } from "@postern/system";
 import { Claims } from "../claims/claims.ts";
 import { DiskReserve } from "../claims/disk-reserve.ts";
@@ -8,13 +8,11 @@ import type { OwnTerminal } from "../console/own-terminal.ts";
 import { Journal } from "../journal/journal.ts";
 import { combine, knowingSecrets, type Observer } from "../journal/observer.ts";
 import { hostSecrets } from "../journal/secrets.ts";
-import { Pipeline } from "../requests/pipeline.ts";
-import { describeWaits } from "../requests/waits.ts";
+import { describeWaits, Pipeline } from "../requests/pipeline.ts";
 import { Heartbeat } from "./heartbeat.ts";
 import type { Host } from "./host.ts";
 import { answerOpenClaims } from "./recovery.ts";
 import { startAndRejoin } from "./resumption.ts";
-import { sdkFeatures } from "./sdk-features.ts";
 import { Session } from "./session.ts";
 import { takeOver } from "./takeover.ts";
 
@@ -37,6 +35,19 @@ const FEATURES = [
   "temporary-home",
   "background",
   "sandbox-of-run",
+  "summary",
+];
+
+const FILE_ACTIONS = ["writeMany", "append", "exists", "rename", "copy", "pack", "unpack"];
+
+/** What `host.json` announces for commands and files in an open sandbox. */
+const sdkFeatures = ({ runner, localFileRoots }: Settings): string[] => [
+  "defaults",
+  "merge-stderr",
+  "pid",
+  "file-base64",
+  ...FILE_ACTIONS.map((action) => `file-${action}`),
+  ...(runner !== "local" || localFileRoots ? ["file-roots"] : []),
 ];
 
 /** What the program around a watcher lends it. */
@@ -90,7 +101,14 @@ async function assemble(host: Host, options: ServeOptions, undo: Undo): Promise<
   const secrets = hostSecrets(settings);
   const observer = knowingSecrets(observers, secrets);
   undo(() => observers.close());
-  const { claimsFile, session, replacing } = await takeOver({ folder, state: places.state, observer, limits, fresh });
+  const { claimsFile, session, replacing } = await takeOver({
+    folder,
+    state: places.state,
+    observer,
+    limits,
+    fresh,
+    notice,
+  });
 
   const instance = randomUUID();
   const reserve = new DiskReserve(folder);
@@ -132,7 +150,7 @@ async function assemble(host: Host, options: ServeOptions, undo: Undo): Promise<
   const policy = { settings, limits, kindOf: host.kindOf.bind(host) };
   pipeline = new Pipeline({ folder, claimsFile, claims, sandboxes, terminal, ...policy });
   for (const one of resumption.resumed.values()) pipeline.resume(one);
-  const serving = new Session({ folder, claimsFile, claims, pipeline, heartbeat, settings, notice });
+  const serving = new Session({ folder, claimsFile, claims, pipeline, heartbeat, settings, limits, notice });
   journal.tend();
   return {
     session,

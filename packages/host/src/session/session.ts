@@ -1,7 +1,15 @@
-import { DONE_FILE, messageOf, PosternError } from "@postern/protocol";
+import {
+  DONE_FILE,
+  debugFailure,
+  decodeText,
+  EXIT_POSTERN,
+  messageOf,
+  PosternError,
+  parseExitCode,
+} from "@postern/protocol";
+import type { Folder } from "@postern/system";
 import { drained } from "../requests/handover.ts";
 import { RequestScanner, type RequestScannerParts } from "../requests/request-scanner.ts";
-import { sessionCode } from "./done-file.ts";
 import type { Heartbeat } from "./heartbeat.ts";
 
 export interface SessionParts extends Omit<RequestScannerParts, "holds" | "onDone"> {
@@ -9,6 +17,32 @@ export interface SessionParts extends Omit<RequestScannerParts, "holds" | "onDon
 }
 
 const sessionEnded = () => new PosternError("session_ended", "the session ended: a launcher wrote done");
+
+const PATIENCE_MS = 5000;
+
+function readCode(folder: Folder): number | undefined {
+  try {
+    folder.refresh(DONE_FILE);
+    const found = folder.read(DONE_FILE, 256);
+    return found && found.size <= 256 ? parseExitCode(decodeText(found.bytes)) : undefined;
+  } catch (error) {
+    return debugFailure("reading done")(error);
+  }
+}
+
+/** The code in `done`. The file may be written in place, so one that holds none is reread for a while. */
+async function sessionCode(folder: Folder, notice: (message: string) => void): Promise<number> {
+  const giveUpAt = performance.now() + PATIENCE_MS;
+  do {
+    const code = readCode(folder);
+    if (code !== undefined) return code;
+    await new Promise((resolve) => setTimeout(resolve, 25));
+  } while (performance.now() < giveUpAt);
+  notice(
+    `${DONE_FILE} holds no exit code, which counts as ${EXIT_POSTERN}: write a number from 0 to 255 to a plain file`,
+  );
+  return EXIT_POSTERN;
+}
 
 /** Serves a mailbox from `ready` to `stopped`. */
 export class Session {
@@ -33,7 +67,7 @@ export class Session {
       this.#wake();
     });
     if (parts.folder.stat(DONE_FILE)) this.#endSession();
-    this.#scanner.sweepAll();
+    this.#scanner.scanAll();
     if (!this.#ending) parts.heartbeat.announce("ready");
     this.finished = this.#serve().finally(() => {
       this.#over = true;
@@ -66,7 +100,7 @@ export class Session {
     if (settings.keep) {
       // What arrives from now on belongs to the next session.
       void pipeline.close(reason, true);
-      void this.#clearing(() => this.#scanner.reuse.dropRead(claims.last));
+      void this.#clearing(() => this.#scanner.history.dropRead(claims.last));
     }
     this.#wake();
   }
@@ -85,10 +119,10 @@ export class Session {
         await this.#carryOn();
         continue;
       }
-      // A launcher that still saw another state had published its request by then, so this sweep finds it.
+      // A launcher that still saw another state had published its request by then, so this scan finds it.
       heartbeat.announce("stopped");
       void pipeline.close(sessionEnded(), false);
-      this.#scanner.sweepAll();
+      this.#scanner.scanAll();
       return code;
     }
   }
@@ -96,14 +130,14 @@ export class Session {
   /** A service takes the ended session's answers away, and `done` last. */
   async #carryOn(): Promise<void> {
     const { folder, pipeline, heartbeat } = this.#parts;
-    await this.#clearing(() => this.#scanner.reuse.dropRest());
+    await this.#clearing(() => this.#scanner.history.dropRest());
     this.#ending = undefined;
     if (heartbeat.lost.aborted) return;
     folder.remove(DONE_FILE);
     if (this.#stopping) return;
     pipeline.reopen();
     heartbeat.announce("ready");
-    this.#scanner.sweepAll();
+    this.#scanner.scanAll();
   }
 
   async #clearing(work: () => unknown): Promise<void> {

@@ -1,0 +1,61 @@
+import { createHash, randomBytes } from "node:crypto";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { execa } from "execa";
+import { describe, expect, test } from "vitest";
+import { unless } from "../rig/engines.js";
+import { isRoot, until } from "../rig/scratch.js";
+import { newSite, skipAll, testCleanup } from "../rig/suites.js";
+
+test.for([
+  ["garbage", () => "\0\0garbage"],
+  ["empty", () => ""],
+  ["garbage after its first line", (text) => `${text.split("\n")[0]}\n5\n{"claim":null}\n`],
+])("a claims file that is %s is set aside, and nothing runs twice", async ([, damage]) => {
+  const site = await newSite();
+  const flags = ["--keep", "--concurrency", "1"];
+  await site.start(flags);
+  const ended = await site.ask({ argv: ["sh", "-c", "echo ended >>tally"] });
+  const running = site.send({ argv: ["sh", "-c", "echo running >>tally; echo up; exec sleep 600"] });
+  await site.printed(running, "up");
+  const waiting = site.send({ argv: ["sh", "-c", "echo waiting >>tally"] });
+  await until(() => site.host().next > waiting);
+  const { session } = site.host();
+  await site.watcher.stop("SIGKILL");
+  writeFileSync(site.claimsFile(), damage(readFileSync(site.claimsFile(), "utf8")));
+  await site.start(flags);
+  expect(await site.answer(running)).toMatchObject({ exit: 125, error: "interrupted", out: "up\n" });
+  expect((await site.answer(waiting)).exit).toBe(0);
+  expect(await site.answer(ended.n)).toEqual(ended);
+  expect((await site.sh("echo next")).stdout).toBe("next\n");
+  expect(readFileSync(join(site.workspace, "tally"), "utf8")).toBe("ended\nrunning\nwaiting\n");
+  expect(site.host().session).toBe(session);
+  expect(readdirSync(dirname(site.claimsFile())).filter((name) => name.includes(".damaged-"))).toHaveLength(1);
+  expect(site.watcher.log).toContain("the claims file was damaged");
+});
+
+describe("input that is larger than the mailbox's disk", () => {
+  skipAll(unless(isRoot, "mounting a small disk needs root"));
+  const input = Buffer.concat(Array(100).fill(randomBytes(1_000_003)));
+
+  async function onDiskOf(size) {
+    const site = await newSite();
+    await execa("mount", ["-t", "tmpfs", "-o", `size=${size}`, "tmpfs", site.mailbox]);
+    testCleanup().add(() => execa("umount", ["--lazy", site.mailbox]));
+    await site.start();
+    return site;
+  }
+
+  test("streams through", async () => {
+    const site = await onDiskOf("32m");
+    const stdout = `${createHash("sha256").update(input).digest("hex")}  -\n`;
+    expect(await site.launch(["sha256sum"], { input })).toMatchObject({ exitCode: 0, stdout });
+  });
+
+  test("ends the run with that reason when the disk is too small even for that, and the next is served", async () => {
+    const site = await onDiskOf("4m");
+    const failed = await site.launch(["wc", "-c"], { input });
+    expect(failed).toMatchObject({ exitCode: 125, stdout: "", stderr: expect.stringContaining("free some space") });
+    expect((await site.launch(["cat"], { input: "next" })).stdout).toBe("next");
+  });
+});
