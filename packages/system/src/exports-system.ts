@@ -2,7 +2,7 @@ export { entryOf, type Location } from "./archive/location.ts";
 export { openFile, packFolder } from "./archive/pack.ts";
 export { saveFile, type UnpackLimits, unpackInto } from "./archive/unpack.ts";
 export { isShareFault } from "./folder-handle.ts";
-export { withLock } from "./lock.ts";
+export { isLocked, tryLock, withLock } from "./lock.ts";
 export { Folder, IrregularFile, isPlain, readHostFile, writeAll } from "./mailbox/folder.ts";
 export { findTop, HAS_PROC, isWithin, realPath, userFolder } from "./paths.ts";
 export {

@@ -1,9 +1,15 @@
-import { mkdirSync, readdirSync, rmSync, statSync, utimes, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import * as fs from "node:fs";
+import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { debugFailure } from "@postern/protocol";
+import { debugFailure, tolerate } from "@postern/protocol";
+import { uniqueTag } from "./folder-handle.ts";
 import { fateOf, ownIdentity, type ProcessIdentity } from "./processes.ts";
 
+// Each taker puts a claim in the lock's folder, and then looks for another's. So a killed holder is passed over at once,
+// however long the work of a live one takes. A claim's name says whose it is. It holds its heir's text, and a line break
+// once it has won.
+
+const CONTESTED_TRIES = 50;
 const RETRY_MS = 20;
 const RENEW_MS = 2000;
 const SILENCE_MS = 15_000;
@@ -25,50 +31,107 @@ function holderOf(claim: string): ProcessIdentity | undefined {
   }
 }
 
+interface Rules {
+  lapses?: boolean | undefined;
+  heir?: string | undefined;
+}
+
+function textOf(path: string): string | undefined {
+  try {
+    return fs.readFileSync(path, "utf8");
+  } catch (error) {
+    return tolerate("ENOENT")(error);
+  }
+}
+
 /** A holder in another container or boot cannot be asked, so it counts for as long as it renews its claim. */
-function isHeld(folder: string, claim: string, lapses: boolean): boolean {
+function counts(folder: string, claim: string, { lapses, heir }: Rules): boolean {
   const fate = fateOf(holderOf(claim));
   if (fate === "dead") return false;
   if (fate === "alive" && !lapses) return true;
-  const renewed = statSync(join(folder, claim), { throwIfNoEntry: false })?.mtimeMs;
-  // One that has just gone may be made again at any moment.
-  return renewed === undefined || Math.abs(Date.now() - renewed) < SILENCE_MS;
+  if (fate === "unknown" && heir && textOf(join(folder, claim))?.trim() === JSON.stringify(heir)) return false;
+  const renewed = fs.statSync(join(folder, claim), { throwIfNoEntry: false })?.mtimeMs;
+  return renewed !== undefined && Math.abs(Date.now() - renewed) < SILENCE_MS;
+}
+
+/** What root makes in another user's folder must not lock that user out. */
+function giveToOwner(path: string): void {
+  if (process.getuid?.() !== 0) return;
+  const { uid, gid } = fs.statSync(dirname(path));
+  try {
+    fs.lchownSync(path, uid, gid);
+  } catch (error) {
+    tolerate("EPERM", "EINVAL")(error);
+  }
+}
+
+/** The lock, or the claim that stands in the way. */
+function attempt(folder: string, rules: Rules): Disposable | string {
+  const own = `${uniqueTag()}.${Buffer.from(JSON.stringify(ownIdentity() ?? null)).toString("base64url")}`;
+  const path = join(folder, own);
+  const drop = (claim: string) => fs.rmSync(join(folder, claim), { force: true });
+  if (fs.mkdirSync(folder, { recursive: true, mode: 0o700 })) giveToOwner(folder);
+  let renewal: NodeJS.Timeout | undefined;
+  try {
+    fs.writeFileSync(path, rules.heir ? JSON.stringify(rules.heir) : "");
+    giveToOwner(path);
+    const others = fs.readdirSync(folder).filter((claim) => claim !== own);
+    const holder = others.find((claim) => counts(folder, claim, rules));
+    if (holder) return holder;
+    others.forEach(drop);
+    markAsWon(path);
+    const renew = () => fs.promises.utimes(path, new Date(), new Date()).catch(debugFailure("renewing a lock"));
+    renewal = setInterval(renew, RENEW_MS).unref();
+  } finally {
+    if (!renewal) drop(own);
+  }
+  return {
+    [Symbol.dispose]() {
+      clearInterval(renewal);
+      drop(own);
+    },
+  };
+}
+
+function markAsWon(claim: string): void {
+  try {
+    fs.appendFileSync(claim, "\n");
+  } catch (error) {
+    // The mark only spares others a short wait, and a full disk is cleared under a lock.
+    tolerate("ENOSPC", "EDQUOT")(error);
+  }
+}
+
+/** Does `work` while nobody else does any under the same `folder`, which holds only the lock. */
+export async function withLock<T>(folder: string, work: () => T | Promise<T>, options: LockOptions = {}): Promise<T> {
+  const { signal, notice, lapses } = options;
+  for (let tellAt = performance.now() + TELL_AFTER_MS; ; await sleep(RETRY_MS * (1 + Math.random()))) {
+    signal?.throwIfAborted();
+    const outcome = attempt(folder, { lapses });
+    if (typeof outcome !== "string") {
+      using _held = outcome;
+      return await work();
+    }
+    if (performance.now() < tellAt) continue;
+    notice?.(`waiting for process ${holderOf(outcome)?.pid ?? "unknown"}, which holds the lock ${folder}`);
+    tellAt = Number.POSITIVE_INFINITY;
+  }
 }
 
 /**
- * Does `work` while nobody else does any under the same `folder`, which holds only the lock. Each puts its name there
- * and then looks for another's, so a killed holder is passed over at once, however long the work of a live one takes.
+ * Takes the lock if it is free, until the result is disposed of. An earlier claim with the same `heir` counts as dead
+ * unless its process is known to be alive: the caller knows that it has taken that one's place.
  */
-export async function withLock<T>(folder: string, work: () => T | Promise<T>, options: LockOptions = {}): Promise<T> {
-  const { signal, notice, lapses = false } = options;
-  const identity = Buffer.from(JSON.stringify(ownIdentity() ?? null)).toString("base64url");
-  const own = `${Math.random().toString(36).slice(2)}.${identity}`;
-  const drop = (claim: string) => rmSync(join(folder, claim), { force: true });
-  let tellAt = performance.now() + TELL_AFTER_MS;
-  for (;;) {
-    signal?.throwIfAborted();
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
-    writeFileSync(join(folder, own), "");
-    const others = readdirSync(folder).filter((claim) => claim !== own);
-    const holder = others.find((claim) => isHeld(folder, claim, lapses));
-    if (!holder) {
-      others.forEach(drop);
-      break;
-    }
-    drop(own);
-    if (performance.now() > tellAt) {
-      notice?.(`waiting for process ${holderOf(holder)?.pid ?? "unknown"}, which holds the lock ${folder}`);
-      tellAt = Number.POSITIVE_INFINITY;
-    }
-    await sleep(RETRY_MS * (1 + Math.random()));
+export function tryLock(folder: string, { heir }: Pick<Rules, "heir"> = {}): Disposable | undefined {
+  for (let tries = 0; tries < CONTESTED_TRIES; tries++) {
+    const outcome = attempt(folder, { heir });
+    if (typeof outcome !== "string") return outcome;
+    if (textOf(join(folder, outcome))?.endsWith("\n")) break;
+    // The other is only trying too, and may have given way as well.
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, Math.random() * RETRY_MS);
   }
-  const renew = () =>
-    utimes(join(folder, own), new Date(), new Date(), (error) => error && debugFailure("renewing a lock")(error));
-  const renewal = setInterval(renew, RENEW_MS).unref();
-  try {
-    return await work();
-  } finally {
-    clearInterval(renewal);
-    drop(own);
-  }
+  return undefined;
 }
+
+export const isLocked = (folder: string): boolean =>
+  fs.existsSync(folder) && fs.readdirSync(folder).some((claim) => counts(folder, claim, {}));

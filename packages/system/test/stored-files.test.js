@@ -5,7 +5,16 @@ import { expect, test } from "vitest";
 import { z } from "zod";
 import { scratch } from "../../../test/rig/scratch.js";
 import { testCleanup } from "../../../test/rig/suites.js";
-import { ownIdentity, parseStored, readStored, setAside, withLock, writeStored } from "../src/index.ts";
+import {
+  isLocked,
+  ownIdentity,
+  parseStored,
+  readStored,
+  setAside,
+  tryLock,
+  withLock,
+  writeStored,
+} from "../src/index.ts";
 
 const FORMAT = {
   what: "the record",
@@ -56,6 +65,27 @@ test("a lock has one holder at a time", async () => {
   }
   await Promise.all([1, 2, 3].map(() => withLock(folder, work)));
   expect(steps.join(" ")).toBe("in out in out in out");
+});
+
+test("a lock that is tried is had until it is given back", () => {
+  const folder = join(scratch(testCleanup()), "locks");
+  expect(isLocked(folder)).toBe(false);
+  const held = tryLock(folder, { heir: "watcher" });
+  expect([isLocked(folder), tryLock(folder), tryLock(folder, { heir: "watcher" })]).toEqual([
+    true,
+    undefined,
+    undefined,
+  ]);
+  held[Symbol.dispose]();
+  expect([isLocked(folder), fs.readdirSync(folder)]).toEqual([false, []]);
+});
+
+test("only its heir takes over from a holder whose fate is unknown", () => {
+  const { folder, claim } = heldBy({ pid: 7, world: "another container", started: "1" });
+  fs.writeFileSync(claim, '"watcher"\n');
+  expect([tryLock(folder), tryLock(folder, { heir: "other" })]).toEqual([undefined, undefined]);
+  tryLock(folder, { heir: "watcher" })[Symbol.dispose]();
+  expect(fs.readdirSync(folder)).toEqual([]);
 });
 
 test("a dead holder is passed over", async () => {

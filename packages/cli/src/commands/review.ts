@@ -1,8 +1,7 @@
 import { clip, printable } from "@postern/protocol";
 import type { DiffLine, DiffOptions, RunListing, UndoOptions } from "@postern/run";
 import { diffRun, listRuns, undoRun } from "@postern/run";
-import { Printer } from "../printer.ts";
-import { paint, print, say } from "../say.ts";
+import { Printer, paint, print, say } from "../say.ts";
 import { table } from "../table.ts";
 
 const STYLES: Record<DiffLine["kind"], number> = { heading: 1, hunk: 36, added: 32, removed: 31, plain: 0 };
