@@ -4,7 +4,7 @@ TEST_TOOLS := dockerd:docker.io iptables:iptables ip:iproute2 busybox:busybox-st
 	catatonit:catatonit bindfs:bindfs tmux:tmux git:git curl:curl ssh:openssh-client openssl:openssl asciinema:asciinema docker-compose:docker-compose \
 	ps:procps python3:python3 lowntfs-3g:ntfs-3g zsh:zsh fish:fish
 
-.PHONY: build lint check test demo bench soak test-agents test-clients test-compose test-frameworks test-kubernetes test-vm schemas
+.PHONY: build lint check test demo bench soak test-agents test-clients test-compose test-frameworks test-install test-kubernetes test-vm schemas
 
 build: node_modules/.package-lock.json
 	@node scripts/build.js
@@ -52,6 +52,10 @@ test-frameworks: build
 	cd examples && npm ci --ignore-scripts
 	npx tsc -p examples
 	$(WITH_ENGINE) npx vitest run --config examples/test/vitest.config.js $(ARGS)
+
+# npm 12 needs Node 22 or later, and is skipped on an older one.
+test-install: build
+	TEST_NPMS="10 11 12" $(WITH_ENGINE) npx vitest run test/cli/install.test.js -t globally $(ARGS)
 
 test-kubernetes: build
 	test/kubernetes/run.sh $(ARGS)

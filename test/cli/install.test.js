@@ -1,11 +1,12 @@
-import { cpSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
 import { noDocker } from "../rig/engines.js";
-import { REPOSITORY } from "../rig/programs.js";
+import { cleanEnv, REPOSITORY } from "../rig/programs.js";
 import { scratch } from "../rig/scratch.js";
 import { newSite, skipAll, testCleanup } from "../rig/suites.js";
+import { Project } from "../run/project.js";
 
 skipAll(noDocker());
 
@@ -60,3 +61,41 @@ test.for(Object.entries(SOURCES))("installed from %s, it does the main job", { t
     expect(await site.watcher.ended).toBe(0);
   }
 });
+
+/** The program of an npm from the registry, or of the machine's own. */
+async function npmOf(version, folder, skip) {
+  if (version === "here") return "npm";
+  await execa("npm", ["install", "--prefix", folder, "--no-audit", "--force", `npm@${version}`]);
+  const { engines } = JSON.parse(readFileSync(join(folder, "node_modules/npm/package.json"), "utf8"));
+  const oldest = Number.parseInt(/\d+/.exec(engines.node), 10);
+  skip(Number.parseInt(process.versions.node, 10) < oldest, `npm ${version} needs Node ${engines.node}`);
+  return join(folder, "node_modules/.bin/npm");
+}
+
+// `make test-install` names the major versions.
+test.for((process.env.TEST_NPMS || "here").split(" "))(
+  "installed globally from a git URL with npm %s, it runs a project's tests from an npm script",
+  { timeout: 600_000 },
+  async (version, { skip }) => {
+    const folder = scratch(testCleanup());
+    const npm = await npmOf(version, join(folder, "npm"), skip);
+    const url = `git+file://${await copyOfCheckout(join(folder, "source"))}`;
+    const prefix = join(folder, "global");
+    // As in a user's shell, and not in the npx that started these tests.
+    const shell = Object.entries(cleanEnv()).filter(([name]) => !/^npm_(?!config_registry$)/.test(name));
+    const env = { ...Object.fromEntries(shell), NODE_EXTRA_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS };
+    const install = ["install", "--global", "--allow-git=root", url, "--prefix", prefix, "--prefer-offline"];
+    await execa(npm, install, { cwd: folder, env, extendEnv: false });
+
+    const project = new Project(testCleanup());
+    const scripts = { test: "echo passed in $PWD", sandboxed: "postern run -- npm test --silent" };
+    project.write("package.json", JSON.stringify({ scripts }));
+    const ran = await execa(npm, ["run", "--silent", "sandboxed"], {
+      cwd: project.work,
+      env: { ...env, ...project.env, PATH: `${prefix}/bin:${env.PATH}`, XDG_CACHE_HOME: join(folder, "cache") },
+      extendEnv: false,
+      stdin: "ignore",
+    });
+    expect(ran.stdout).toBe("passed in /work");
+  },
+);
