@@ -6,7 +6,7 @@ import { isRoot, scratch } from "../rig/scratch.js";
 import { testCleanup } from "../rig/suites.js";
 import { openTerminal } from "../rig/terminal.js";
 import { filesHolding, KEY, Project } from "../run/project.js";
-import { serveOnEngine } from "../run/servers.js";
+import { serveHere } from "../run/servers.js";
 
 const AGENTS = [
   { agent: "claude", route: "anthropic", variable: "ANTHROPIC_API_KEY", ready: /bypass permissions/i },
@@ -36,7 +36,7 @@ describe.for(AGENTS)("the real $agent", ({ agent, route, variable, ready }) => {
     const cleanup = testCleanup();
     const secrets = scratch(cleanup);
     writeFileSync(join(secrets, "key"), KEY);
-    const model = await serveOnEngine(cleanup, join(import.meta.dirname, "mock-model.js"), secrets);
+    const model = await serveHere(cleanup, join(import.meta.dirname, "mock-model.js"), secrets);
     const project = new Project(cleanup);
     project.env[variable] = KEY;
     const notes = project.write("notes.txt", "first line\n");

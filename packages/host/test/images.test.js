@@ -4,7 +4,7 @@ import { Readable } from "node:stream";
 import { expect, test } from "vitest";
 import { scratch } from "../../../test/rig/scratch.js";
 import { testCleanup } from "../../../test/rig/suites.js";
-import { loadSettings } from "../../settings/src/load.ts";
+import { planFromOptions } from "../../settings/src/plan.ts";
 import { followProgress } from "../src/images/build.ts";
 import { findDevcontainer, readDevcontainer } from "../src/images/devcontainer-file.ts";
 import { registryOf } from "../src/images/registry-login.ts";
@@ -46,7 +46,7 @@ test.for([
   [{ mine: { npm: "a", route: "r", command: "a --yes" } }, "put its arguments in args"],
   [{ mine: { npm: "a", route: "r", import: ["~/.mine"] } }, "a path from the home"],
   [{ mine: { npm: "a", route: "r", files: { "a/../../b": "" } } }, "a path from the home"],
-])("the agents %j are refused: %s", ([agents, said]) => expect(() => loadSettings({ agents })).toThrow(said));
+])("the agents %j are refused: %s", ([agents, said]) => expect(() => planFromOptions({ agents })).toThrow(said));
 
 test.for([
   [{ error: "no space" }, "no space"],

@@ -1,6 +1,6 @@
 import { printable } from "@postern/protocol";
 import { type Check, diagnose } from "@postern/run";
-import { type HostFlags, hostSettings } from "@postern/settings";
+import { resolvePlan } from "@postern/settings";
 import { paint, print, say } from "../say.ts";
 import { untilStopped } from "../stop-signal.ts";
 
@@ -11,13 +11,10 @@ const line = ({ name, ok, remedy }: Check): string =>
     ? `${paint(process.stdout, GREEN, "ok")}    ${name}`
     : `${paint(process.stdout, RED, "FAIL")}  ${name}\n      ${printable(remedy ?? "")}`;
 
-export const doctor = ({
-  json,
-  profile,
-  ...flags
-}: HostFlags & { json?: boolean; profile?: string }): Promise<number> =>
+export const doctor = (flags: { json?: boolean }): Promise<number> =>
   untilStopped(async (signal) => {
-    const checks = await diagnose(hostSettings(flags), profile, { notice: say, signal });
-    await print(json ? JSON.stringify(checks) : checks.map(line).join("\n"));
+    const plan = resolvePlan("doctor", flags, { notice: say });
+    const checks = await diagnose(plan, plan.profile, { notice: say, signal });
+    await print(flags.json ? JSON.stringify(checks) : checks.map(line).join("\n"));
     return checks.every(({ ok }) => ok) ? 0 : 1;
   });

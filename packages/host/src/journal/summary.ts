@@ -1,4 +1,4 @@
-import { clip, type FileRequest, type Request, type RunRequest, type TerminalSize } from "@postern/protocol";
+import { clip, type Request, type RunRequest, type TerminalSize, wordsOf } from "@postern/protocol";
 import { findSecrets, isSecretName, MASK, mask, maskCommand, maskValue } from "@postern/system";
 
 /** JSON leaves out a symbol, so the secrets never reach the disk. */
@@ -60,24 +60,10 @@ function runDetails(request: RunRequest): Details {
   return { argv: bounded(maskCommand(argv, secrets)), cwd: clip(request.cwd, 4096), env, ...how, [SECRETS]: secrets };
 }
 
-function pathsOf(request: FileRequest): string[] {
-  if (request.action === "writeMany") return request.files.map(({ path }) => path);
-  return "to" in request ? [request.path, request.to] : [request.path];
-}
-
 function details(request: Request): Details {
-  switch (request.op) {
-    case "run":
-      return runDetails(request);
-    case "open":
-      return { argv: ["open"], home: request.home, profile: request.profile, branch: request.branch };
-    case "file":
-      return { argv: bounded(["file", request.action, ...pathsOf(request)]), sandbox: request.sandbox };
-    case "connect":
-      return { argv: ["connect", String(request.port)], sandbox: request.sandbox };
-    default:
-      return { argv: [request.op, String(request.target)] };
-  }
+  if ("argv" in request) return runDetails(request);
+  const { home, profile, branch, sandbox }: Partial<Omit<RunRequest, "op">> = request;
+  return { argv: bounded(wordsOf(request)), home, profile, branch, sandbox };
 }
 
 export function summarise(n: number, request?: Request, more: Partial<Summary> = {}): Summary {

@@ -1,8 +1,9 @@
 import { dirname } from "node:path/posix";
-import { imageOfAgent } from "@postern/host";
-import { homePath, type RunInput } from "@postern/protocol";
-import type { OwnAgents } from "@postern/settings";
-import { agentsInConfig, presetOf } from "./own-presets.ts";
+import { keyWanted, type Route } from "@postern/egress";
+import { imageOfAgent, isBuiltInAgent } from "@postern/host";
+import { type HostInfo, homePath, PosternError, type RunInput } from "@postern/protocol";
+import { type OwnAgents, resolvePlan } from "@postern/settings";
+import { presetOf, routeOfAgent } from "./presets.ts";
 
 /** Where a run with `--import-settings` has the files that are to go into its home. */
 export const IMPORT_DIR = "/postern-import";
@@ -17,7 +18,7 @@ export const shownCommand = (argv: string[]): string[] =>
 const literal = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
 /** Runs in the sandbox, where a link that an earlier run left in the home leads nowhere new. */
-function firstRunScript(agent: string, own: OwnAgents): string {
+function firstRunScript(agent: string, own?: OwnAgents): string {
   const { command = agent, files, atStart = "" } = presetOf(agent, own);
   const missing = `postern: ${command} is not in the sandbox's image: use --image ${imageOfAgent(agent, own)}, or add it with \`postern image --agent ${agent} --from IMAGE\``;
   const writes = Object.entries(files).map(([path, text]) => {
@@ -33,7 +34,8 @@ function firstRunScript(agent: string, own: OwnAgents): string {
 
 /** Turns a request whose `argv` holds only an agent's arguments into one that runs the agent. */
 export function agentRequest(agent: string, request: RunInput, prompt?: string, config?: string): RunInput {
-  const own = agentsInConfig(agent, config);
+  // A built-in agent needs no config, so none is read for it.
+  const own = isBuiltInAgent(agent) ? undefined : resolvePlan("launch", { config }).agents;
   const preset = presetOf(agent, own);
   const given = request.argv.map((word) => word.replace(/=.*/s, ""));
   const defaults = preset.args.flatMap(({ add, unless }) => (unless.some((flag) => given.includes(flag)) ? [] : add));
@@ -47,6 +49,23 @@ export function agentRequest(agent: string, request: RunInput, prompt?: string, 
   };
 }
 
-/** A request's command as its user would say it: an agent's, without what is wrapped around it. */
-export const commandOf = ({ argv }: RunInput): string[] =>
-  WRAPPER.every((word, index) => argv[index] === word) ? argv.slice(WRAPPER.length) : argv;
+export function checkAgentKey(name: string, routes: readonly Route[], own?: OwnAgents): void {
+  const route = routes.find((one) => one.name === routeOfAgent(name, own));
+  const wayOut = route && keyWanted(route);
+  if (wayOut) throw new PosternError("invalid_config", `the agent ${name} has no key: ${wayOut}`);
+}
+
+export function checkIsolated(runner: string | undefined): void {
+  if (runner !== "local") return;
+  const message = "--agent turns off the agent's own safeguards, and the local runner has none: use --runner docker";
+  throw new PosternError("unsupported", message);
+}
+
+export function checkWatcher({ runner, features }: HostInfo): void {
+  checkIsolated(runner);
+  if (features.includes("egress")) return;
+  throw new PosternError(
+    "unsupported",
+    "an agent reaches its model through the proxy: start the watcher with --egress, on a folder other than the mailbox",
+  );
+}

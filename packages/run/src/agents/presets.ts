@@ -1,5 +1,6 @@
-import type { AgentName } from "@postern/host";
+import { type AgentName, agentNamed } from "@postern/host";
 import { PROXY_PORT, REPOSITORY_DIR, WORK_DIR } from "@postern/protocol";
+import type { OwnAgents } from "@postern/settings";
 
 /** How to run one agent in a sandbox. Its home and image are named after it. */
 export interface Preset {
@@ -175,3 +176,24 @@ enabled = false
     logins: within(".qwen", "oauth_creds.json .env"),
   },
 };
+
+/** A built-in preset, or one of the user's `own`. Throws `invalid_config`. */
+export function presetOf(name: string, own: OwnAgents = {}): Preset {
+  const agent = Object.hasOwn(own, name) ? own[name] : undefined;
+  if (!agent) return PRESETS[agentNamed(name, own)];
+  const fill = (text: string) => text.replaceAll("{url}", routeUrl(agent.route)).replaceAll("{key}", PLACEHOLDER);
+  const filled = (texts: Record<string, string>) =>
+    Object.fromEntries(Object.entries(texts).map(([key, text]) => [key, fill(text)]));
+  const args = [{ add: agent.args.map(fill), unless: [] }];
+  return { ...agent, args, env: filled(agent.env), files: filled(agent.files) };
+}
+
+export const routeOfAgent = (name: string, own?: OwnAgents): string => presetOf(name, own).route;
+
+export const builtInAgents = (): string[] => Object.keys(PRESETS);
+
+/** What to tell someone whose command was not found, if it has an agent's name. */
+export function agentHint([program = ""]: string[]): string | undefined {
+  if (!builtInAgents().includes(program)) return undefined;
+  return `to run the agent ${program}, with its image and your key, use \`postern run --agent ${program}\``;
+}

@@ -3,8 +3,9 @@ import { join } from "node:path";
 import type { Launcher } from "@postern/client";
 import { forgetMailbox, type HostOptions, openHost, RUNTIME_NODE } from "@postern/host";
 import { messageOf, PosternError, quote, RUNTIME_DIR } from "@postern/protocol";
-import { isWithin, realPath, type Settings, userFolder } from "@postern/settings";
-import { withOwnWatcher } from "../own-watcher.ts";
+import type { Settings } from "@postern/settings";
+import { isWithin, realPath, userFolder } from "@postern/system";
+import { withOwnWatcher } from "../lifecycle/own-watcher.ts";
 import { type Check, judge } from "./checks.ts";
 import { type Findings, probe } from "./probe.ts";
 

@@ -1,8 +1,7 @@
 import { lstatSync, readdirSync, readFileSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { codeOf } from "@postern/protocol";
-import { isWithin, realPath } from "@postern/settings";
-import { isLoginFile } from "@postern/system";
+import { isLoginFile, isWithin, realPath } from "@postern/system";
 import { type LeaveOut, MAY_HOLD_CREDENTIAL } from "./settings-file.ts";
 
 const MOST_BYTES = 8 * 1024 * 1024;

@@ -1,1 +1,0 @@
-export { jsonLine } from "./entry.ts";
