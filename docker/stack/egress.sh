@@ -3,19 +3,21 @@
 # Arguments are the command, or the agent's. No variable is evaluated here, where the keys are.
 set -eu
 . /opt/postern/stack/config.sh
+# Sandboxes run as the work tree's owner, whoever that is. Only a container that mounts the volume can reach it.
+[ ! -O /run/egress ] || chmod 777 /run/egress
 
 # On a terminal a line for each refusal would garble the screen, so they are summed up at the end.
 terminal= format=${POSTERN_LOG_FORMAT:-text}
 if [ -t 0 ] && [ -t 1 ]; then terminal=--tty format=; fi
 
 # Whatever happens, --done tells the watcher, which would otherwise wait for ever.
-beside_proxy() {
+with_proxy() {
   exec postern egress --socket /run/egress/egress.sock --done ${format:+--log-format "$format"} \
     ${POSTERN_AGENT:+--agent "$POSTERN_AGENT"} -- "$@"
 }
 
 if [ -n "${POSTERN_AGENT:-}" ] && [ -n "${POSTERN_COMMAND:-}" ]; then
-  beside_proxy sh -c 'echo "postern: POSTERN_COMMAND cannot go with POSTERN_AGENT: use POSTERN_PROMPT" >&2; exit 125'
+  with_proxy sh -c 'echo "postern: POSTERN_COMMAND cannot go with POSTERN_AGENT: use POSTERN_PROMPT" >&2; exit 125'
 fi
 if [ $# = 0 ] && [ -z "${POSTERN_AGENT:-}" ]; then
   greeting='echo "user: $(id)"; '
@@ -23,5 +25,5 @@ if [ $# = 0 ] && [ -z "${POSTERN_AGENT:-}" ]; then
   greeting=$greeting'echo >>~/runs; echo "runs in this home: $(wc -l <~/runs)"'
   set -- sh -c "${POSTERN_COMMAND:-$greeting}"
 fi
-beside_proxy postern launch $terminal ${POSTERN_AGENT:+--agent "$POSTERN_AGENT"} \
+with_proxy postern launch $terminal ${POSTERN_AGENT:+--agent "$POSTERN_AGENT"} \
   ${POSTERN_PROMPT:+--prompt "$POSTERN_PROMPT"} -- "$@"

@@ -8,7 +8,7 @@ export POSTERN_ROOT
 # An agent brings its own image, unless one is named.
 export POSTERN_IMAGE="${POSTERN_IMAGE:-${POSTERN_AGENT:+postern-agent-$POSTERN_AGENT}}"
 
-# This stands in for the user's own git config. Root must be told to read that of a repository which another user owns.
+# This takes the place of the user's own git config. Root must be told to read that of a repository which another user owns.
 export HOME=/tmp
 if command -v git >/dev/null; then
   git config --global safe.directory '*'

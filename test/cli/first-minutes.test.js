@@ -14,6 +14,28 @@ test("the help begins with daily work, and leaves no command without a group", a
   expect(stdout).not.toContain("Commands:");
 });
 
+test("the help of run begins with the daily flags", async () => {
+  const [, heading, flags] = /^(?!Usage|Arguments)([A-Z].*):\n((?: .*\n)+)/m.exec(
+    (await postern(["run", "--help"])).stdout,
+  );
+  expect(heading).toBe("Daily");
+  for (const flag of ["--agent", "--allow", "--publish", "--save"]) expect(flags).toContain(flag);
+});
+
+test.for([
+  ['throw new TypeError("slip")', "unexpected error: slip (NODE_DEBUG=postern shows where)"],
+  ['void Promise.reject("slip")', "unexpected error: slip (NODE_DEBUG=postern shows where)"],
+  ['require("fs").openSync("/proc/self/fd/999/name")', "ENOENT: no such file or directory, open '…/name'"],
+])("an error that nothing catches, from `%s`, is one line and exit 125", async ([fault, line]) => {
+  const project = new Project(testCleanup());
+  project.write("fault.cjs", `setTimeout(() => { ${fault} });`);
+  const env = { ...project.env, NODE_OPTIONS: `--require ${join(project.work, "fault.cjs")}` };
+  const serve = (more) =>
+    postern(["egress", "--socket", join(project.dir, "egress.sock")], { env: { ...env, ...more } });
+  expect(await serve()).toMatchObject({ exitCode: 125, stderr: `postern: ${line}\n` });
+  if (fault.includes("TypeError")) expect((await serve({ NODE_DEBUG: "postern" })).stderr).toContain("fault.cjs:1");
+});
+
 test("an agent's own flag is answered with where -- goes", async () => {
   const { stderr } = await postern(["run", "--agent", "claude", "--continue"]);
   expect(stderr).toContain("postern run --agent claude -- --continue");

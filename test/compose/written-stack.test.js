@@ -35,6 +35,14 @@ test("two projects' stacks run side by side, commit as the user, and say refusal
   );
 }, 180_000);
 
+test("a stack hides what the project has saved", async () => {
+  const user = await newUser(testCleanup(), { ".env": "private" });
+  await user.cli(["run", "--save", "--hide", ".env*"]);
+  const { exitCode, all } = await (await user.stack(["--", "sh", "-c", 'echo "hidden=$(cat .env)"'])).start();
+  expect(exitCode, all).toBe(0);
+  expect(all).toContain("hidden=\n");
+}, 180_000);
+
 test("a service carries the user's config, names only its own key, and gives the application the mailbox alone", async () => {
   const user = await newUser(testCleanup());
   const [config, out] = [join(user.dir, "config.json"), join(user.dir, "out")];

@@ -2,9 +2,11 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
+import { parseConfig } from "../../packages/protocol/src/document.ts";
 import { requestSchemas } from "../../packages/protocol/src/request.ts";
-import { DEFAULT_LIMITS, configSchema as settingsSchema } from "../../packages/settings/src/schema.ts";
+import { configSchema } from "../../packages/settings/src/schema.ts";
 import { jsonSchemas } from "../../scripts/json-schemas.js";
+import { referencePage } from "../../scripts/reference.js";
 import { REPOSITORY } from "../rig/programs.js";
 import { newSite } from "../rig/suites.js";
 
@@ -31,14 +33,25 @@ test("the protocol page's launcher has ten lines, and several of it share a mail
 });
 
 test("the configuration page's example is a valid config", () => {
-  expect(settingsSchema.safeParse(JSON.parse(firstBlock("docs/configuration.md", "json"))).error).toBeUndefined();
+  const example = parseConfig(Buffer.from(firstBlock("docs/configuration.md", "json")));
+  expect(configSchema.safeParse(example).error).toBeUndefined();
 });
 
-test("every setting, limit and request field is on its page", () => {
-  const missing = (page, names) => names.filter((name) => !read(page).includes(`\`${name}\``));
-  const settings = [...Object.keys(settingsSchema.shape), ...Object.keys(DEFAULT_LIMITS)];
-  expect(missing("docs/configuration.md", settings)).toEqual(["$schema"]);
-  expect(missing("docs/protocol.md", Object.keys(requestSchemas.run.shape))).toEqual([]);
+test("every request field is on the protocol's page", () => {
+  const page = read("docs/protocol.md");
+  expect(Object.keys(requestSchemas.run.shape).filter((name) => !page.includes(`\`${name}\``))).toEqual([]);
+});
+
+test("docs/reference.md is what `make schemas` writes, and is short", () => {
+  const page = read("docs/reference.md");
+  expect(page).toBe(referencePage());
+  expect(page.split(/\s+|<br>/).filter((word) => /\w/.test(word)).length).toBeLessThanOrEqual(2500);
+});
+
+test("the reference has every variable that the manual or the Compose file names", () => {
+  const named = [...PAGES, "compose.yaml"].flatMap((page) => read(page).match(/POSTERN_(?!LIMIT_)[A-Z_]+/g) ?? []);
+  const reference = read("docs/reference.md");
+  expect([...new Set(named)].filter((name) => !reference.includes(`\`${name}\``))).toEqual([]);
 });
 
 test.for(Object.entries(jsonSchemas()))("docs/schemas/%s is what `make schemas` writes", ([name, text]) => {

@@ -98,6 +98,18 @@ describe("a run with saved settings", () => {
     expect((await project.sh(script, ["--no-saved"])).stdout).toBe("private\n");
   });
 
+  test("hides a glob less its exception, says what matches nothing, and a watcher then hides the same", async () => {
+    const project = newProject();
+    for (const name of [".env", ".env.example"]) project.write(name, `in ${name}`);
+    const cat = ["--", "cat", ".env", ".env.example"];
+    const ran = await project.run(["--save", "--hide", ".env*", "--hide", "!.env.example", "--hide", "typo", ...cat]);
+    expect(ran).toMatchObject({ stdout: "in .env.example", stderr: expect.stringContaining('"typo" matches nothing') });
+    const mailbox = ["--mailbox", join(project.dir, "mailbox")];
+    const watcher = project.cli(["watch", ...mailbox, "--workspace", ".", "--warm", "0"]);
+    expect((await project.cli(["launch", ...mailbox, "--done", ...cat])).stdout).toBe("in .env.example");
+    expect((await watcher).exitCode).toBe(0);
+  });
+
   test("cannot write them from a work tree that holds the user's config folder", async () => {
     const project = newProject();
     const env = { XDG_CONFIG_HOME: project.work };

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { DocumentError, parseDocument } from "../src/document.ts";
+import { DocumentError, parseConfig, parseDocument } from "../src/document.ts";
 import { printable, shellLine } from "../src/printable.ts";
 import { holds } from "./seeded.js";
 
@@ -50,4 +50,16 @@ test("a shell line has no control character, and bash reads the same words back"
   expect(printable(line)).toBe(line);
   const echoed = execFileSync("bash", ["-c", `printf '%s\\0' ${line}`], { env: { LC_ALL: "C.UTF-8" } });
   expect(echoed.toString().split("\0").slice(0, -1)).toEqual(words);
+});
+
+test("a config may have comments and trailing commas, and no other fault", () => {
+  const read = (text) => parseConfig(Buffer.from(text));
+  expect(read('// a\n{"url": "http://b/*c*/", /* d */ "e": [1, // f\n],\n} // g')).toStrictEqual({
+    url: "http://b/*c*/",
+    e: [1],
+  });
+  expect(() => read('{"a": 1, "a": 2,}')).toThrow('gives "a" twice');
+  expect(() => read('{"a": 1 // b\n"c": 2}')).toThrow("line 2, column 1");
+  expect(() => read('{\n# why\n"a": 1}')).toThrow("line 2, column 1");
+  expect(() => read("// nothing yet")).toThrow(DocumentError);
 });

@@ -29,8 +29,10 @@ export type Plan = Values & {
 
 type Notice = (message: string) => void;
 
-/** The kinds of saved choice that hold for each command which serves a project. */
-const SAVED_FOR: { [Name in CommandName]?: Setting["saved"][] } = {
+/** The saved choices that hold for each command of a project: whole kinds of them, or the config alone. */
+const SAVED_FOR: { [Name in CommandName]?: (Setting["saved"] | SettingName)[] } = {
+  log: ["config"],
+  image: ["config"],
   run: ["sandbox", "network", "run"],
   config: ["sandbox", "network", "run"],
   compose: ["sandbox", "network"],
@@ -103,9 +105,12 @@ function savedChoices({ command, above, typed, usualConfig, useSaved, env, notic
   if (!kinds || !useSaved) return {};
   const fromConfig = (file = usualConfig) => file && configLayer(file).values.workspace;
   const workspace = lastOf(above, "workspace") ?? fromConfig(lastOf(above, "config"));
-  if (!workspace && command !== "doctor") return {};
+  if (!workspace && command === "watch") return {};
   const place = savedPlace(workspace, env);
-  const saved = keepChoices(standing(readSaved(place), typed), (_, row) => kinds.includes(row.saved));
+  const saved = keepChoices(
+    standing(readSaved(place), typed),
+    (name, row) => kinds.includes(row.saved) || kinds.includes(name),
+  );
   const hasValue = (entry: string) => {
     if (entry.includes("=") || env[entry] !== undefined) return true;
     notice?.(`the saved --env ${entry} is left out, since that variable is not set`);
@@ -138,7 +143,7 @@ function profileLayer(name: string, { profiles = {}, mounts = [] }: Partial<Valu
 
 /** Hides what no source names: the saved files themselves, and what was saved for a profile's own work tree. */
 function withMoreHidden(values: Values, { command, useSaved, env }: Question): Values {
-  if (!SAVED_FOR[command] || values.runner === "local") return values;
+  if (!SAVED_FOR[command]?.includes("sandbox") || values.runner === "local") return values;
   const hiddenIn = (tree: string) => {
     const place = savedPlace(tree, env);
     return [...(useSaved ? inWorkTree(readSaved(place).hide, place) : []), ...savedFolderIn(tree, env)];

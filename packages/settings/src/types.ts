@@ -64,12 +64,12 @@ const kubernetes = placement.extend({
 
 const journal = z.strictObject({
   keepDays: z.number().min(0).default(30).describe("Remove a session this long after its last entry; 0 for never"),
-  keepBytes: size(0).default(GiB).describe("Remove what is oldest while the journal is larger; 0 for no limit"),
+  keepBytes: size(0).prefault(GiB).describe("Remove what is oldest while the journal is larger; 0 for no limit"),
   outputBytes: size(0, MAX_OUTPUT_BYTES)
-    .default(64 * KiB)
+    .prefault(64 * KiB)
     .describe("How much of a run's output its entry keeps: half from the start, half from the end"),
   recordingBytes: size(0)
-    .default(32 * MiB)
+    .prefault(32 * MiB)
     .describe("The largest recording of an interactive run; 0 for no recordings"),
 });
 

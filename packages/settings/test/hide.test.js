@@ -1,8 +1,9 @@
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { Cleanup, scratch } from "../../../test/rig/scratch.js";
-import { hiddenPaths } from "../src/hide.ts";
+import { checkHidden, hiddenPaths, hidePredicate } from "../src/hide.ts";
 
 function treeOf(names) {
   const cleanup = new Cleanup();
@@ -48,4 +49,41 @@ test("a glob enters no link, and is refused only for one that leads to something
 test("a glob with too many matches is refused", () => {
   const tree = treeOf(Array.from({ length: 501 }, (_, n) => `keys/${n}`));
   expect(() => hiddenPaths(tree, ["keys/*"])).toThrow("hide their folders instead");
+});
+
+test.for([
+  [[".env*", "!.env.example"], [".env"]],
+  [
+    ["!.env.example", ".env*"],
+    [".env", ".env.example"],
+  ],
+  [[".env", "!.e*"], []],
+  [["keys", "!keys/public"], ["keys"]],
+  [["keys/*", "!keys/public"], ["keys/private"]],
+  [
+    ["keys/**", "!keys/public"],
+    ["keys/private", "keys/public/a"],
+  ],
+  [["./!x"], ["!x"]],
+])("as in .gitignore, %j hides %j", ([entries, paths]) => {
+  const tree = treeOf([".env", ".env.example", "keys/private", "keys/public/a", "!x"]);
+  expect(hiddenPaths(tree, entries.map(checkHidden)).sort()).toEqual(paths);
+});
+
+test("the predicate holds for just the files that the search covers", () => {
+  const folders = ["", "a/", "a/b/", "a/a/b/", "b/", "a/node_modules/", "a/node_modules/b/", ".git/"];
+  const files = folders.flatMap((folder) => [`${folder}x.key`, `${folder}Y`]);
+  const tree = treeOf(files);
+  const part = fc.constantFrom("a", "b", "*", "**", "*.key", "Y", "y*", "node_modules", ".git");
+  const entry = fc
+    .tuple(fc.constantFrom("", "", "!"), fc.array(part, { minLength: 1, maxLength: 3 }))
+    .map(([mark, parts]) => mark + parts.join("/"));
+  fc.assert(
+    fc.property(fc.array(entry, { maxLength: 4 }), (hide) => {
+      const covered = hiddenPaths(tree, hide);
+      const expected = files.filter((file) => covered.some((path) => `${file}/`.startsWith(`${path}/`)));
+      expect(files.filter(hidePredicate(hide))).toEqual(expected);
+    }),
+    { numRuns: 500 },
+  );
 });

@@ -10,7 +10,7 @@ export async function completion(shell: keyof typeof SCRIPTS): Promise<number> {
 }
 
 export async function complete(program: Command, words: string[]): Promise<number> {
-  const found = await candidates(program, words);
+  const found = candidates(program, words);
   if (found.length > 0) await print(found.map((pair) => pair.map(printable).join("\t")).join("\n"));
   return 0;
 }

@@ -13,7 +13,7 @@ async function serve(
 ): Promise<number | undefined> {
   const { notice } = screen;
   if (settings.runner === "local") notice("the local runner gives no isolation: commands run as plain processes here");
-  const terminal = ownTerminal();
+  const terminal = ownTerminal({ clipboard: settings.clipboard });
   const host = openHost(settings, { notice, signal });
   const { finished, stop, drain } = await serveMailbox(host, {
     terminal: terminal && screen.yieldingTo(terminal),

@@ -1,3 +1,5 @@
+import { allRuns } from "@postern/run";
+import { BUILT_IN_AGENTS, RUNNERS, readSaved, savedPlace } from "@postern/settings";
 import type { Command, Option } from "commander";
 
 type Candidate = [word: string, description: string];
@@ -37,16 +39,15 @@ function follow(program: Command, words: string[]): Position | undefined {
 
 const plain = (words: readonly string[]): Candidate[] => words.map((word) => [word, ""]);
 
-const runNames = async (): Promise<Candidate[]> =>
-  (await import("./values.ts")).allRuns().map(({ name, state }) => [name, state]);
+const runNames = (): Candidate[] => allRuns().map(({ name, state }) => [name, state]);
 
-async function valuesOf(option: Option, command: Command): Promise<Candidate[]> {
-  if (option.long === "--agent") return plain((await import("./values.ts")).builtInAgents());
-  if (option.long === "--runner") return plain(["docker", "kubernetes", "local"]);
+function valuesOf(option: Option, command: Command): Candidate[] {
+  if (option.long === "--agent") return plain(BUILT_IN_AGENTS);
+  if (option.long === "--runner") return plain(RUNNERS);
   return option.long === "--name" && command.name() !== "run" ? runNames() : plain(option.argChoices ?? []);
 }
 
-async function offered({ command, given, awaited }: Position, current: string): Promise<Candidate[]> {
+function offered({ command, given, awaited }: Position, current: string): Candidate[] {
   const help = command.createHelp();
   if (awaited) return valuesOf(awaited, command);
   if (current.startsWith("-")) {
@@ -55,15 +56,14 @@ async function offered({ command, given, awaited }: Position, current: string): 
   const last = command.registeredArguments.at(-1);
   const argument = command.registeredArguments[given] ?? (last?.variadic ? last : undefined);
   if (!argument) return given > 0 ? [] : help.visibleCommands(command).map((one) => [one.name(), one.description()]);
-  if (argument.name() === "setting")
-    return plain(await import("./values.ts").then((v) => Object.keys(v.readSaved(v.savedPlace()))));
+  if (argument.name() === "setting") return plain(Object.keys(readSaved(savedPlace())));
   return argument.name().startsWith("name") ? runNames() : plain(argument.argChoices ?? []);
 }
 
 /** What may stand as the last of `words`, which follow `postern`. Taken from the commands, so it is never stale. */
-export async function candidates(program: Command, words: string[]): Promise<Candidate[]> {
+export function candidates(program: Command, words: string[]): Candidate[] {
   const typed = rejoined(words);
   const current = typed.pop() ?? "";
   const position = follow(program, typed);
-  return position ? (await offered(position, current)).filter(([word]) => word.startsWith(current)) : [];
+  return position ? offered(position, current).filter(([word]) => word.startsWith(current)) : [];
 }

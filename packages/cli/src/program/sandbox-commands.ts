@@ -1,45 +1,107 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
-import { examples, exitWith, wholeNumber, withProcessOptions } from "./arguments.ts";
+import { MAX_NUMBER } from "@postern/protocol";
+import { type Command, Option } from "commander";
+import { type Declarations, wholeNumber } from "./declare.ts";
 
-function days(text: string): number {
-  if (/^\d*\.?\d+$/.test(text)) return Number(text);
-  throw new InvalidArgumentError("Use a number of days, such as 7, or 0 for all that is not in use.");
-}
+const nameOrNumber = (text: string): string | number => (/^[a-zA-Z]/.test(text) ? text : wholeNumber(MAX_NUMBER)(text));
+const count = wholeNumber(Number.MAX_SAFE_INTEGER);
 
-/** The commands for runs that go on, and for what runs leave behind. `attach` is among the launcher's. */
-export function addSandboxCommands(program: Command): void {
-  program
-    .command("ls")
-    .description("list your runs, from any folder")
-    .option("--json", "print a JSON array")
-    .addHelpText("after", examples("postern ls", "postern ls --json"))
-    .action(exitWith(async (flags) => (await import("../commands/ls.ts")).ls(flags)));
+const withProxyChoice = (command: Command): Command =>
+  command
+    .option("--name <name>", "only this run (default: every run on this work tree)")
+    .addOption(new Option("--control <path>", "the control socket of a postern egress").env("POSTERN_CONTROL"));
 
-  withProcessOptions(program.command("exec"))
-    .description("run another command in a run's sandbox")
-    .usage("[options] <name> -- <command...>")
-    .argument("<name>", "the run, as `postern ls` shows it")
-    .argument("[command...]", "the program and its arguments, run with no shell")
-    .option("-T, --no-tty", "capture the output even at a terminal")
-    .addHelpText("after", examples("postern exec fix -- bash", "postern exec -w src fix -- git status"))
-    .action(exitWith(async (name, argv, flags) => (await import("../commands/exec.ts")).exec(name, argv, flags)));
+export const SANDBOX_COMMANDS: Declarations = {
+  ls: {
+    summary: "list your runs, from any folder",
+    declare: (command) => command.option("--json", "print a JSON array"),
+    examples: ["postern ls", "postern ls --json"],
+    work: async (flags) => (await import("../commands/ls.ts")).ls(flags),
+  },
 
-  program
-    .command("stop")
-    .description("end a run, and remove its sandbox and its output")
-    .argument("<name...>", "the runs, as `postern ls` shows them")
-    .option("-t, --time <seconds>", "how long the command has between TERM and KILL", wholeNumber(86_400), 10)
-    .addHelpText("after", examples("postern stop fix", "postern stop --time 60 db web"))
-    .action(exitWith(async (names, flags) => (await import("../commands/stop.ts")).stop(names, flags)));
+  attach: {
+    summary: "rejoin a run: its screen or its output so far, then its exit code",
+    declare: (command) =>
+      command
+        .argument("<name-or-n>", "a run's name, or the number of a request in the mailbox", nameOrNumber)
+        .addHelpText("after", "\nCtrl-C leaves the run going; on a terminal run, Ctrl-] does."),
+    examples: ["postern attach fix", 'n=$(postern launch --detach -- make all) && postern attach "$n"'],
+    work: async (run, flags) =>
+      typeof run === "number"
+        ? (await import("../commands/attach.ts")).attach(run, flags)
+        : (await import("../commands/attach-named.ts")).attachNamed(run, flags),
+  },
 
-  program
-    .command("prune")
-    .description("remove old homes, checkouts, snapshots, output and images")
-    .addOption(new Option("--dry-run", "only list them, with their sizes").conflicts("yes"))
-    .option("--older-than <days>", "take what has not been used for this long", days, 14)
-    .option("-y, --yes", "also remove what may hold your work, without asking")
-    .addHelpText("after", examples("postern prune --dry-run", "postern prune --older-than 0"))
-    .action(exitWith(async (flags) => (await import("../commands/prune.ts")).prune(flags)));
+  exec: {
+    summary: "run another command in a run's sandbox",
+    declare: (command) =>
+      command
+        .usage("[options] <name> -- <command...>")
+        .argument("<name>", "the run, as `postern ls` shows it")
+        .argument("[command...]", "the program and its arguments, run with no shell")
+        .passThroughOptions(),
+    examples: ["postern exec fix -- bash", "postern exec -w src fix -- git status"],
+    work: async (name, argv, flags) => (await import("../commands/exec.ts")).exec(name, argv, flags),
+  },
 
-  program.command("keep", { hidden: true }).action(exitWith(async () => (await import("../commands/keep.ts")).keep()));
-}
+  stop: {
+    summary: "end a run, and remove its sandbox and its output",
+    declare: (command) =>
+      command
+        .argument("<name...>", "the runs, as `postern ls` shows them")
+        .option("-t, --time <seconds>", "how long the command has between TERM and KILL", wholeNumber(86_400), 10),
+    examples: ["postern stop fix", "postern stop --time 60 db web"],
+    work: async (names, flags) => (await import("../commands/stop.ts")).stop(names, flags),
+  },
+
+  allow: {
+    summary: "let running sandboxes reach a host, at once",
+    declare: (command) =>
+      withProxyChoice(command)
+        .argument("<host[:port]...>", "such as example.com, *.example.com, db.example.com:5432, @npm or @github")
+        .option("--remove", "take the rule back, and close its connections")
+        .addOption(new Option("--save", "do the same for this project's later runs").conflicts("control")),
+    examples: ["postern allow --save example.org", "postern allow --remove --name fix @github"],
+    work: async (rules, flags) => (await import("../commands/allow.ts")).allow(rules, flags),
+  },
+
+  net: {
+    summary: "show what running sandboxes have reached, and what was refused",
+    declare: (command) =>
+      withProxyChoice(command)
+        .option("-f, --follow", "keep printing each decision")
+        .option("--ask", "follow, and hold each new host's connection until you answer")
+        .option("--json", "print JSON lines"),
+    examples: ["postern net", "postern net --ask", "postern net --follow --json"],
+    work: async (flags) => (await import("../commands/net.ts")).net(flags),
+  },
+
+  port: {
+    summary: "publish a port of a running sandbox on this machine's loopback, or list those that are",
+    declare: (command) =>
+      command
+        .argument("<name>", "the run's name")
+        .argument("[[host_port:]port]", "a host port of 0 takes any free one")
+        .option("--remove", "take the port back, and close its connections"),
+    examples: ["postern port web 3000", "postern port web 8080:3000", "postern port web"],
+    work: async (name, port, flags) => (await import("../commands/port.ts")).port(name, port, flags),
+  },
+
+  cp: {
+    summary: "copy a file or a folder into a running sandbox, or out of one",
+    declare: (command) =>
+      command
+        .argument("<source>", "a local path, or NAME:PATH in the run of that name")
+        .argument("<destination>", "the other of those two")
+        .option("--mailbox <dir>", "take NAME as a sandbox's id, or a request's number, on this mailbox")
+        .option("--max-bytes <n>", "the most to copy out (default: 1 GiB)", count)
+        .option("--max-entries <n>", "the most files, folders and links to copy out (default: 500000)", count),
+    examples: [
+      "postern cp dev:/tmp/report.html .",
+      "postern cp ~/fixtures dev:/tmp",
+      "postern cp dev:/tmp/out/. results",
+    ],
+    work: async (from, to, flags) => (await import("../commands/cp.ts")).cp(from, to, flags),
+  },
+
+  keep: { work: async () => (await import("../commands/keep.ts")).keep() },
+};

@@ -1,2 +1,0 @@
-export { allRuns, builtInAgents } from "@postern/run";
-export { readSaved, savedPlace } from "@postern/settings";
