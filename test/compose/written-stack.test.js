@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { rootCertificates } from "node:tls";
 import { load } from "js-yaml";
 import { expect, test } from "vitest";
+import { postern } from "../rig/programs.js";
 import { until } from "../rig/scratch.js";
 import { skipAll, testCleanup } from "../rig/suites.js";
 import { KEY } from "../run/project.js";
@@ -37,8 +38,10 @@ test("two projects' stacks run side by side, commit as the user, and say refusal
 
 test("a stack hides what the project has saved", async () => {
   const user = await newUser(testCleanup(), { ".env": "private" });
-  await user.cli(["run", "--save", "--hide", ".env*"]);
-  const { exitCode, all } = await (await user.stack(["--", "sh", "-c", 'echo "hidden=$(cat .env)"'])).start();
+  const env = { XDG_CONFIG_HOME: join(user.dir, "config"), XDG_STATE_HOME: join(user.dir, "state") };
+  expect((await postern(["run", "--save", "--hide", ".env*"], { cwd: user.tree, env })).exitCode).toBe(0);
+  const stack = await user.stack(["--", "sh", "-c", 'echo "hidden=$(cat .env)"'], { env });
+  const { exitCode, all } = await stack.start();
   expect(exitCode, all).toBe(0);
   expect(all).toContain("hidden=\n");
 }, 180_000);

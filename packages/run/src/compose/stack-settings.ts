@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { formatRule, loadSettings as loadProxySettings, ROUTE_NAME } from "@postern/egress";
 import { type Plan, planFromOptions, SECTIONS } from "@postern/settings";
-import { routeOfAgent } from "../agents/requirements.ts";
+import { routeOfAgent } from "../agents/presets.ts";
 import type { StackPlan } from "./stack-file.ts";
 
 /** The stack decides these itself, or they name things of this machine that its containers do not have. */
