@@ -1,4 +1,5 @@
 export { type CopyOptions, copy } from "./copy.ts";
+export { checkRun } from "./lifecycle/parts.ts";
 export { run } from "./lifecycle/run.ts";
 export { Notices } from "./named/notices.ts";
 export { currentPicture } from "./named/pictures.ts";

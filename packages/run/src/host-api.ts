@@ -1,12 +1,12 @@
 import { chmodSync, mkdtempSync, rmSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { debuglog } from "node:util";
 import { check, connect, type Sandbox } from "@postern/client";
 import { openUp } from "@postern/guest";
 import { openHost, serveMailbox } from "@postern/host";
-import { loadSettings } from "@postern/settings";
+import { planFromOptions } from "@postern/settings";
 
 export { PosternError } from "@postern/protocol";
 
@@ -25,6 +25,8 @@ export interface WatcherOptions {
   state?: string | undefined;
   /** A config file, which lies beneath the other options. */
   config?: string | undefined;
+  /** Whether what the work tree's project has saved about its sandbox applies, such as `hide`. Default true. */
+  saved?: boolean | undefined;
   /** Gets progress and warnings, a line at a time. Default: they are dropped. */
   onNotice?: ((message: string) => void) | undefined;
   /** Any other setting. An unknown one is refused by name. */
@@ -49,6 +51,8 @@ export interface LocalOptions {
   env?: Readonly<Record<string, string | undefined>> | undefined;
   /** Further folders of this machine that file calls may reach. */
   fileRoots?: readonly string[] | undefined;
+  /** Whether what the project has saved applies. A saved `hide` is then refused, since nothing is hidden here. Default true. */
+  saved?: boolean | undefined;
 }
 
 /** Starts a watcher, and resolves once it is ready. A bad setting is a `PosternError` with code `invalid_config`. */
@@ -56,7 +60,7 @@ export async function startWatcher(options: WatcherOptions = {}): Promise<Watche
   if (typeof options !== "object" || options === null) throw check.invalid("options", "must be an object");
   const { config, onNotice = debuglog("postern"), ...settings } = options;
   check.checkOptions({ config, onNotice }, { config: check.filled, onNotice: check.callback });
-  const host = openHost(loadSettings(settings, config && resolve(config)), { notice: onNotice });
+  const host = openHost(planFromOptions({ ...settings, config }, onNotice), { notice: onNotice });
   const { finished, stop } = await serveMailbox(host);
   const { places } = host;
   let running = true;
@@ -88,8 +92,9 @@ export async function openLocal(options: LocalOptions = {}): Promise<Sandbox> {
     workspace: check.filled,
     env: check.processChecks.env,
     fileRoots: check.absolutePaths,
+    saved: check.flag,
   });
-  const { workspace = ".", fileRoots } = options;
+  const { workspace = ".", fileRoots, saved } = options;
   const env = Object.fromEntries(Object.entries(options.env ?? {}).filter(([, value]) => value !== undefined));
   const folder = mkdtempSync(join(tmpdir(), "postern-local-"));
   const removal = { recursive: true, force: true, maxRetries: 3 };
@@ -108,7 +113,15 @@ export async function openLocal(options: LocalOptions = {}): Promise<Sandbox> {
     // Under root, commands run as the work tree's owner, who has to reach the home.
     chmodSync(folder, 0o711);
     const places = { mailbox: join(folder, "mailbox"), root: join(folder, "root"), state: join(folder, "state") };
-    const watcher = await startWatcher({ ...places, workspace, env, runner: "local", warm: 0, localFileRoots: true });
+    const watcher = await startWatcher({
+      ...places,
+      workspace,
+      env,
+      saved,
+      runner: "local",
+      warm: 0,
+      localFileRoots: true,
+    });
     steps.push(watcher.close);
     // The watcher dies with this process, so a lease could only end the sandbox of one that is paused or busy.
     const postern = await connect({ mailbox: watcher.mailbox, leaseMs: 2 ** 31 - 1 });

@@ -1,1 +1,1 @@
-export type { RunPart, RunPlan } from "./runs/run-part.ts";
+export type { RunContext, RunPart, RunPlan } from "./runs/run-part.ts";

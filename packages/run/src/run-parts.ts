@@ -1,1 +1,5 @@
-export { planParts } from "./lifecycle/parts.ts";
+import { planParts as planFor } from "./lifecycle/parts.ts";
+import type { RunPlan } from "./runs/run-part.ts";
+
+/** Superseded by `checkRun`. */
+export const planParts = (old: Omit<RunPlan, "plan">) => planFor({ ...old, plan: old.settings });

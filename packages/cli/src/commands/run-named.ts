@@ -1,18 +1,17 @@
 import type { RunInput } from "@postern/protocol";
-import { type RunOptions, startNamed } from "@postern/run";
+import { type RunSettings, startNamed } from "@postern/run";
 import { print, say } from "../say.ts";
 import { untilStopped } from "../stop-signal.ts";
 import { attachNamed } from "./attach-named.ts";
 
 /** `postern run` with `--name` or `--detach`: the run gets a process of its own, and this one is only attached to it. */
-export function runNamed(request: RunInput, flags: RunOptions & { detach?: boolean }, onStart: () => void) {
-  const detached = flags.detach === true;
+export function runNamed(request: RunInput, plan: RunSettings, onStart: () => void) {
   const supervisorCommand: [string, ...string[]] = [process.execPath, "--", process.argv[1] as string, "keep"];
   return untilStopped(async (signal) => {
-    const started = await startNamed(request, flags, { supervisorCommand, detached, notice: say, signal });
+    const started = await startNamed(request, plan, { supervisorCommand, notice: say, signal });
     if ("exit" in started) return started.exit;
     onStart();
-    if (!detached) return attachNamed(started.name, { stdin: true }, started);
+    if (!plan.detach) return attachNamed(started.name, { stdin: true }, started);
     await print(started.name);
     return 0;
   });

@@ -1,20 +1,32 @@
-import { messageOf, type RunInput } from "@postern/protocol";
-import { run as runOnce, type SavingFlags, withSaved } from "@postern/run";
+import { debugFailure, messageOf, type RunInput } from "@postern/protocol";
+import { checkRun, planRun, type RunSettings, run as runOnce } from "@postern/run";
 import { type LaunchFlags, launchRequest } from "../launch-request.ts";
 import { say } from "../say.ts";
 import { untilStopped } from "../stop-signal.ts";
 import { wantsTerminal } from "../terminal/owns-terminal.ts";
-
-export type RunFlags = LaunchFlags & SavingFlags;
+import { followInForeground } from "./launch.ts";
 
 const NOT_FOUND = 127;
 
-export async function run(typed: string[], given: RunFlags): Promise<number> {
+function runHere(request: RunInput, plan: RunSettings, onStart: () => void): Promise<number> {
+  return untilStopped((signal) =>
+    runOnce(request, plan, {
+      notice: say,
+      signal,
+      follow(exchange) {
+        onStart();
+        return followInForeground(exchange, request, { ownWatcher: true });
+      },
+    }),
+  );
+}
+
+export async function run(typed: string[], given: LaunchFlags): Promise<number> {
   // A notice that cannot be written is no reason to lose the run, its clean-up and its exit code.
-  process.stderr.on("error", () => {});
-  const { argv, flags, save } = await withSaved(typed, given, say);
-  if (save && argv.length === 0 && flags.agent === undefined) {
-    await (await import("../seldom.ts")).checkOptions(flags, say);
+  process.stderr.on("error", debugFailure("writing a notice"));
+  const { plan, flags, save } = planRun(typed, given, say);
+  if (save && plan.command.length === 0 && plan.agent === undefined) {
+    await checkRun(plan, say);
     save();
     return 0;
   }
@@ -26,24 +38,11 @@ export async function run(typed: string[], given: RunFlags): Promise<number> {
       say(messageOf(error));
     }
   };
-  const request = await launchRequest(argv, { ...flags, tty: wantsTerminal(flags) });
-  const exit = await (flags.name !== undefined || flags.detach
-    ? (await import("./run-named.ts")).runNamed(request, flags, onStart)
-    : runHere(request, flags, onStart));
-  const hint = exit === NOT_FOUND && flags.agent === undefined && (await import("../seldom.ts")).agentHint(argv);
+  const request = await launchRequest(plan.command, { ...flags, tty: wantsTerminal(flags) });
+  const exit = await (plan.name !== undefined || plan.detach
+    ? (await import("./run-named.ts")).runNamed(request, plan, onStart)
+    : runHere(request, plan, onStart));
+  const hint = exit === NOT_FOUND && plan.agent === undefined && (await import("../seldom.ts")).agentHint(plan.command);
   if (hint) say(hint);
   return exit;
-}
-
-function runHere(request: RunInput, flags: RunFlags, onStart: () => void): Promise<number> {
-  return untilStopped((signal) =>
-    runOnce(request, flags, {
-      notice: say,
-      signal,
-      follow: async (exchange) => {
-        onStart();
-        return (await import("./launch.ts")).followInForeground(exchange, request, { ownWatcher: true });
-      },
-    }),
-  );
 }

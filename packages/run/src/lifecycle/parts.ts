@@ -1,24 +1,53 @@
 import { messageOf } from "@postern/protocol";
+import { pickProfile, resolveProfiles } from "@postern/settings";
+import { markWritable } from "@postern/system";
+import { checkIsolated } from "../agents/requirements.ts";
+import { ControlServer } from "../control/control-server.ts";
 import { forwardsPart } from "../ports/forwards.ts";
+import { parsePublication } from "../ports/mappings.ts";
 import { PortsPart } from "../ports/ports-part.ts";
 import { sshAgentPart } from "../ports/ssh-agent.ts";
 import { proxyPart } from "../proxy/proxy-part.ts";
-import type { RunPart, RunPlan } from "../runs/run-part.ts";
+import type { RunContext, RunPart, RunPlan } from "../runs/run-part.ts";
 import type { Notice } from "../runs/waiting.ts";
 
+/** For the parts that do not read the frozen plan yet. */
+function asRunPlan(context: RunContext): RunPlan {
+  const { plan } = context;
+  const typed = plan.given.filter(({ source }) => source === "flag" || source === "saved");
+  const options = Object.fromEntries(typed.map(({ name }) => [name, plan[name]]));
+  const hasProxy = plan.given.some(({ name }) =>
+    /^(allow|ca|budget|upstreamProxy|noProxy|dailyBudget|sets|routes|proxyLimits)$/.test(name),
+  );
+  const settings = { ...structuredClone(plan), proxy: hasProxy ? { routes: plan.routes } : undefined };
+  return { ...context, options, settings };
+}
+
 /** Checks what the plan asks for, and makes nothing yet. The parts come in the order of their closing lines. */
-export async function planParts(plan: RunPlan): Promise<RunPart[]> {
-  const { agent, snapshot = agent !== undefined, forward, sshAgent } = plan.options;
+export async function planParts(given: RunContext): Promise<RunPart[]> {
+  const context = asRunPlan(given);
+  const { agent, snapshot = agent !== undefined, forward, sshAgent, runner, workspace } = context.plan;
+  if (agent !== undefined) checkIsolated(runner);
+  markWritable(workspace);
   const parts = await Promise.all([
-    new PortsPart(plan),
-    forward && forwardsPart(plan),
+    new PortsPart(context),
+    forward.length > 0 && forwardsPart(forward, runner),
     sshAgent && sshAgentPart(process.env),
-    proxyPart(plan),
+    { prepare: () => ({ env: context.settings.env, profiles: context.settings.profiles }) },
+    proxyPart(context),
     // These two bring the parsers of agents' settings and the snapshot store, which a plain run should not load.
-    agent !== undefined && import("../agents/agent-part.ts").then(({ agentPart }) => agentPart(agent, plan)),
-    snapshot && import("../review/review-part.ts").then(({ ReviewPart }) => new ReviewPart(plan)),
+    agent !== undefined && import("../agents/agent-part.ts").then(({ agentPart }) => agentPart(agent, context)),
+    snapshot && import("../review/review-part.ts").then(({ ReviewPart }) => new ReviewPart(context)),
   ]);
   return parts.flatMap((part) => part || []);
+}
+
+/** Throws as a run with this plan would, but starts nothing. */
+export async function checkRun(plan: RunContext["plan"], notice: Notice): Promise<void> {
+  pickProfile(resolveProfiles(plan, {}), plan.profile);
+  for (const entry of plan.publish) parsePublication(entry);
+  const { signal } = new AbortController();
+  await planParts({ request: { argv: [] }, plan, control: new ControlServer(), notice, signal });
 }
 
 /** One step of every part's end. A part that fails is reported, and costs the run neither its clean-up nor its code. */

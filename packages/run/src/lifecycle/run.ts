@@ -3,14 +3,12 @@ import type { Exchange, Launcher } from "@postern/client";
 import { findEndpoint, type Host, type Observer, openHost } from "@postern/host";
 import { debugFailure, EXIT_POSTERN, home, type RunInput } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
-import { markWritable, maskCommand, realPath } from "@postern/system";
+import { maskCommand, realPath } from "@postern/system";
 import { shownCommand } from "../agents/agent-request.ts";
-import { checkIsolated } from "../agents/requirements.ts";
 import { ControlServer } from "../control/control-server.ts";
-import type { RunOptions } from "../run-options.ts";
-import { type RunSettings, runSettings } from "../run-settings.ts";
+import type { RunSettings } from "../run-settings.ts";
 import { RunFolder } from "../runs/run-folder.ts";
-import type { RunPart, RunPlan } from "../runs/run-part.ts";
+import type { RunContext, RunPart } from "../runs/run-part.ts";
 import type { RunRecord } from "../runs/run-record.ts";
 import { cleanUpAbandoned, cleanUpIfKilled } from "./clean-up.ts";
 import { endParts, planParts } from "./parts.ts";
@@ -30,13 +28,13 @@ export interface RunCaller {
 }
 
 /** A run that has its folder, and its owner's socket there. */
-export interface PlacedRun extends Pick<RunPlan, "request" | "options" | "settings" | "control"> {
+export interface PlacedRun extends Pick<RunContext, "request" | "plan" | "control"> {
   folder: RunFolder;
 }
 
 /** One run, from its plan to its exit code. Its steps are below in their order. */
 export class Run {
-  readonly #plan: RunPlan;
+  readonly #context: RunContext;
   readonly #folder: RunFolder;
   readonly #caller: RunCaller;
   readonly #steering: Steering;
@@ -48,15 +46,19 @@ export class Run {
     this.#folder = folder;
     this.#caller = caller;
     this.#steering = new Steering(placed.control, placed.request);
-    this.#plan = { ...placed, notice: caller.notice, signal: AbortSignal.any([caller.signal, this.#steering.stopped]) };
+    this.#context = {
+      ...placed,
+      notice: caller.notice,
+      signal: AbortSignal.any([caller.signal, this.#steering.stopped]),
+    };
   }
 
   /** However it ends, nothing is left running. The caller then closes the owner's socket. */
   async execute(): Promise<number> {
-    const { settings, notice } = this.#plan;
+    const { plan, notice } = this.#context;
     // The timer fires while the engine answers its first calls, and so before any container is made.
-    const guard = setTimeout().then(() => cleanUpIfKilled(this.#folder, settings));
-    const othersCleaned = cleanUpAbandoned(this.#folder.record?.engine, settings, notice);
+    const guard = setTimeout().then(() => cleanUpIfKilled(this.#folder, plan));
+    const othersCleaned = cleanUpAbandoned(this.#folder.record?.engine, plan, notice);
     let exit = EXIT_POSTERN;
     try {
       await this.#planParts();
@@ -70,25 +72,23 @@ export class Run {
   }
 
   async #planParts(): Promise<void> {
-    const { options, settings, notice } = this.#plan;
-    if (options.agent !== undefined) checkIsolated(settings.runner);
-    markWritable(settings.workspace);
-    this.#parts = await planParts(this.#plan);
-    if (settings.runner !== "local") return;
+    const { plan, notice } = this.#context;
+    this.#parts = await planParts(this.#context);
+    if (plan.runner !== "local") return;
     notice("the local runner gives no isolation: the command runs as a plain process, with this machine's network");
   }
 
   async #openHost(): Promise<Host> {
-    const { settings, notice, signal } = this.#plan;
-    const hostSettings: Settings = { ...settings, mailbox: this.#folder.mailbox, egress: undefined };
-    for (const part of this.#parts) Object.assign(hostSettings, await part.prepare?.(this.#folder));
-    this.#host = openHost(hostSettings, { notice, signal });
+    const { plan, notice, signal } = this.#context;
+    const settings: Settings = { ...plan, mailbox: this.#folder.mailbox, egress: undefined };
+    for (const part of this.#parts) Object.assign(settings, await part.prepare?.(this.#folder));
+    this.#host = openHost(settings, { notice, signal });
     return this.#host;
   }
 
   /** The engine starts the sandbox and the parts while this process loads the watcher. */
   async #serve(host: Host): Promise<number> {
-    const { request, signal } = this.#plan;
+    const { request, signal } = this.#context;
     const { label } = this.#folder.record as RunRecord;
     const sandboxes = await host.start(label);
     // Only now, since a starting host removes all that carries the label.
@@ -110,7 +110,7 @@ export class Run {
 
   async #submit(host: Host, launcher: Launcher): Promise<Exchange> {
     // The launcher cannot outlive this watcher, and a lease would only expire under Ctrl-Z.
-    const request = { ...this.#plan.request, ...this.#caller.fieldsFor?.(host), leaseMs: undefined };
+    const request = { ...this.#context.request, ...this.#caller.fieldsFor?.(host), leaseMs: undefined };
     const exchange = await launcher.submit(request);
     this.#folder.update({ request: exchange.n });
     this.#steering.submitted(exchange);
@@ -134,12 +134,12 @@ export class Run {
   }
 
   #stopParts(): Promise<void> {
-    this.#partsStopped ??= endParts(this.#parts, (part) => part.stop?.(), this.#plan.notice);
+    this.#partsStopped ??= endParts(this.#parts, (part) => part.stop?.(), this.#context.notice);
     return this.#partsStopped;
   }
 
   async #end(exit: number): Promise<void> {
-    const { control, notice } = this.#plan;
+    const { control, notice } = this.#context;
     await Promise.all([this.#host?.close(), this.#stopParts()]);
     await endParts(this.#parts, (part) => part.summary?.(), notice);
     // Before the folder is free, when the socket's path could be another run's.
@@ -149,17 +149,16 @@ export class Run {
 }
 
 /** Makes a run's folder, which takes its name. */
-export function createFolder(request: RunInput, name: string | undefined, settings: RunSettings): RunFolder {
-  const { state, root, runner, workspace } = settings;
+export function createFolder(request: RunInput, name: string | undefined, plan: RunSettings): RunFolder {
+  const { state, root, runner, workspace } = plan;
   const engine = runner === "local" ? undefined : findEndpoint(process.env).url;
   const argv = maskCommand(shownCommand(request.argv));
   return RunFolder.create({ name, state, root, engine, workspace: realPath(workspace), argv });
 }
 
 /** `postern run` in this process: a host, the parts that the plan asks for, and one request. */
-export async function run(request: RunInput, options: RunOptions, caller: RunCaller): Promise<number> {
-  const settings = runSettings(options);
-  const folder = createFolder(request, undefined, settings);
+export async function run(request: RunInput, plan: RunSettings, caller: RunCaller): Promise<number> {
+  const folder = createFolder(request, undefined, plan);
   const control = new ControlServer().listenIn(folder.path);
-  return new Run({ request, options, settings, folder, control }, caller).execute().finally(() => control.close());
+  return new Run({ request, plan, folder, control }, caller).execute().finally(() => control.close());
 }

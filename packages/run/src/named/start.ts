@@ -4,8 +4,7 @@ import { codeOf, debugFailure, PosternError, quote, type RunInput, steadyMs } fr
 import { startProgram } from "@postern/system";
 import { ask } from "../control/ask.ts";
 import { createFolder } from "../lifecycle/run.ts";
-import type { RunOptions } from "../run-options.ts";
-import { runSettings } from "../run-settings.ts";
+import type { RunSettings } from "../run-settings.ts";
 import type { RunFolder } from "../runs/run-folder.ts";
 import type { Notice } from "../runs/waiting.ts";
 import { freeName, stopRun } from "./stop.ts";
@@ -17,7 +16,6 @@ const REDIAL_MS = 5;
 export interface Starter {
   /** Calls `supervise` in a new process, with one more argument: the run's folder. */
   supervisorCommand: [file: string, ...args: string[]];
-  detached: boolean;
   notice: Notice;
   /** Calls the run off. */
   signal: AbortSignal;
@@ -75,14 +73,12 @@ async function sendRun(folder: RunFolder, name: string, run: StartRequest, notic
 }
 
 /** Starts a run in a process that outlives this one and its terminal. Resolves once the command runs, or never will. */
-export async function startNamed(request: RunInput, options: RunOptions, starter: Starter): Promise<Started> {
-  const { detached, notice, signal } = starter;
-  const name = checked(options.name ?? `run-${randomBytes(3).toString("hex")}`);
-  const named = { ...options, name };
-  const settings = runSettings(named);
+export async function startNamed(request: RunInput, plan: RunSettings, starter: Starter): Promise<Started> {
+  const { notice, signal } = starter;
+  const name = checked(plan.name ?? `run-${randomBytes(3).toString("hex")}`);
   await freeName(name, notice);
   signal.throwIfAborted();
-  const folder = createFolder(request, name, settings);
+  const folder = createFolder(request, name, plan);
   const ended = startSupervisor(starter.supervisorCommand, folder);
   let stopping: Promise<unknown> | undefined;
   const callOff = () => {
@@ -90,7 +86,7 @@ export async function startNamed(request: RunInput, options: RunOptions, starter
   };
   signal.addEventListener("abort", callOff);
   try {
-    const started = await sendRun(folder, name, { request, options: named, settings, detached }, notice, ended);
+    const started = await sendRun(folder, name, { request, plan: { ...plan, name } }, notice, ended);
     if (stopping && "letGo" in started) started.letGo();
     await stopping;
     signal.throwIfAborted();

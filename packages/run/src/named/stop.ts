@@ -1,6 +1,6 @@
 import { debuglog } from "node:util";
 import { codeOf } from "@postern/protocol";
-import { loadSettings } from "@postern/settings";
+import { planFromOptions } from "@postern/settings";
 import { ask } from "../control/ask.ts";
 import { cleanUpKilled } from "../lifecycle/killed-run.ts";
 import { isSuspended, pidOf, runNamed } from "../runs/find-runs.ts";
@@ -12,7 +12,7 @@ import { Notices } from "./notices.ts";
 export async function removeRun(folder: RunFolder, notice?: Notice): Promise<void> {
   if (folder.replaced) return;
   if (folder.state === "lost") {
-    await cleanUpKilled(folder, loadSettings({}), debuglog("postern"));
+    await cleanUpKilled(folder, planFromOptions(), debuglog("postern"));
     // Its own clean-up process may have been quicker.
     await untilOver(folder, notice);
   }

@@ -3,6 +3,7 @@ import { setImmediate } from "node:timers/promises";
 import type { Exchange, Launcher } from "@postern/client";
 import type { Host, Observer } from "@postern/host";
 import { debugFailure, EXIT_POSTERN, messageOf, PosternError, type Result, type RunInput } from "@postern/protocol";
+import { frozen } from "@postern/settings";
 import { ownIdentity } from "@postern/system";
 import { type Caller, ControlServer } from "../control/control-server.ts";
 import { type PlacedRun, Run, type RunCaller } from "../lifecycle/run.ts";
@@ -21,10 +22,7 @@ const MOST_KEPT_OF_TERMINAL = 32 * 1024 * 1024;
 const MAX_NOTICES = 1000;
 
 /** What `postern run --name` asks of the process that it has started. The answer is the exit code. */
-export interface StartRequest extends Omit<PlacedRun, "folder" | "control"> {
-  /** Nobody is about to attach. */
-  detached: boolean;
-}
+export type StartRequest = Pick<PlacedRun, "request" | "plan">;
 
 /** After `started` the watcher stays until the starter hangs up, however soon the command ends. */
 export type StartEvent = { notice: string } | { started: true };
@@ -46,13 +44,13 @@ class Supervisor implements RunCaller {
   /** The starter counts from the beginning, since it will show all the output. */
   #attached: number;
 
-  constructor({ request, folder, control, detached }: PlacedRun & StartRequest, starter: Caller, signal: AbortSignal) {
+  constructor({ request, folder, control, plan }: PlacedRun, starter: Caller, signal: AbortSignal) {
     this.signal = signal;
     this.#request = request;
     this.#folder = folder;
     this.#starter = starter;
-    this.#attached = detached ? 0 : 1;
-    if (!detached) void untilGone(starter).then(() => this.#attached--);
+    this.#attached = plan.detach ? 0 : 1;
+    if (!plan.detach) void untilGone(starter).then(() => this.#attached--);
     control.handle("notices", async ({ from }: { from: number }, reader) => {
       for (const line of this.#said.slice(from)) reader.send(line);
       this.#noticeReaders.add(reader);
@@ -129,7 +127,7 @@ class Supervisor implements RunCaller {
   }
 }
 
-async function execute(run: PlacedRun & StartRequest, starter: Caller, signal: AbortSignal): Promise<number> {
+async function execute(run: PlacedRun, starter: Caller, signal: AbortSignal): Promise<number> {
   const supervisor = new Supervisor(run, starter, signal);
   try {
     run.folder.update({ process: ownIdentity() });
@@ -149,9 +147,9 @@ export async function supervise(path: string, signal: AbortSignal): Promise<numb
     const giveUp = () => running ?? reject(new PosternError("interrupted", "no run was sent: use postern run --name"));
     setTimeout(giveUp, START_WITHIN_MS);
     signal.addEventListener("abort", giveUp);
-    control.handle("start", (request: StartRequest, starter) => {
+    control.handle("start", ({ request, plan }: StartRequest, starter) => {
       if (running) throw new PosternError("denied", "it has been started already");
-      running = execute({ ...request, folder, control }, starter, signal);
+      running = execute({ request, plan: frozen(plan), folder, control }, starter, signal);
       resolve(running);
       return running;
     });

@@ -1,16 +1,16 @@
 import { connect, type Socket } from "node:net";
 import { codeOf } from "@postern/protocol";
-import type { RunPart, RunPlan } from "../runs/run-part.ts";
+import type { RunContext, RunPart } from "../runs/run-part.ts";
 import { type Forward, parseForwards } from "./mappings.ts";
 
 const serviceOf = ({ port }: Forward): string => `forward ${port}`;
 
 /** `--forward`: this process dials each service, so a name or an address means what it does in the user's shell. */
-export function forwardsPart({ options, settings }: RunPlan): RunPart {
+export function forwardsPart(entries: readonly string[], runner: string): RunPart {
   // On the local runner the command has this machine's loopback already.
   const isThere = ({ port, host, hostPort }: Forward) =>
-    settings.runner === "local" && port === hostPort && ["localhost", "127.0.0.1", "::1"].includes(host);
-  const forwards = parseForwards(options.forward ?? []).filter((forward) => !isThere(forward));
+    runner === "local" && port === hostPort && ["localhost", "127.0.0.1", "::1"].includes(host);
+  const forwards = parseForwards(entries).filter((forward) => !isThere(forward));
   const failures = new Set<string>();
 
   function dial({ port, host, hostPort }: Forward): Socket {
@@ -36,10 +36,10 @@ export function forwardsPart({ options, settings }: RunPlan): RunPart {
 }
 
 /** A registry on the user's `localhost` is one that npm would look for inside, past the proxy. So it is put there. */
-export function registryForward(plan: RunPlan, registry: string): RunPart | undefined {
+export function registryForward({ plan }: RunContext, registry: string): RunPart | undefined {
   const { hostname, port, protocol } = new URL(registry);
   const number = Number(port || (protocol === "https:" ? 443 : 80));
-  const isTaken = parseForwards(plan.options.forward ?? []).some((forward) => forward.port === number);
+  const isTaken = parseForwards(plan.forward).some((forward) => forward.port === number);
   if (isTaken || !["localhost", "127.0.0.1", "[::1]"].includes(hostname)) return undefined;
-  return forwardsPart({ ...plan, options: { forward: [`${number}:${hostname}:${number}`] } });
+  return forwardsPart([`${number}:${hostname}:${number}`], plan.runner);
 }

@@ -49,7 +49,7 @@ export function parseForward(text: string): Forward {
 }
 
 /** Reads each `--forward`. The same one twice counts once, but a port inside leads to one place. */
-export function parseForwards(texts: string[]): Forward[] {
+export function parseForwards(texts: readonly string[]): Forward[] {
   const byPort = new Map<number, Forward>();
   for (const text of texts) {
     const forward = parseForward(text);

@@ -1,6 +1,7 @@
 import type { GuestLink, Host } from "@postern/host";
 import { messageOf, PosternError } from "@postern/protocol";
-import type { RunPart, RunPlan } from "../runs/run-part.ts";
+import { sourceOf } from "@postern/settings";
+import type { RunContext, RunPart } from "../runs/run-part.ts";
 import type { PortRequest } from "./change-ports.ts";
 import { type Publication, parseForwards, parsePublication } from "./mappings.ts";
 import { PublishedPorts } from "./published-ports.ts";
@@ -10,7 +11,7 @@ const NO_ROUTE =
 
 /** The published ports of one run. Every run has this part, since a port can be added later. */
 export class PortsPart implements RunPart {
-  readonly #plan: RunPlan;
+  readonly #context: RunContext;
   readonly #published = new PublishedPorts((socket, port) => {
     if (this.#link) this.#link.connections.connect(socket, port);
     else socket.destroy();
@@ -18,18 +19,16 @@ export class PortsPart implements RunPart {
   #link: GuestLink | undefined;
   #stopped = false;
 
-  constructor(plan: RunPlan) {
-    this.#plan = plan;
-    plan.control.handle("port", (request: PortRequest) => this.#change(request));
+  constructor(context: RunContext) {
+    this.#context = context;
+    context.control.handle("port", (request: PortRequest) => this.#change(request));
   }
 
   async prepare(): Promise<undefined> {
-    const { options, notice } = this.#plan;
-    const isSaved = (text: string) => options.savedPorts?.includes(text) === true;
+    const { plan, notice } = this.#context;
+    const isSaved = (text: string) => sourceOf(plan, "publish", text) === "saved";
     // Typed ones have the first claim to a port.
-    for (const text of (options.publish ?? []).toSorted(
-      (one, other) => Number(isSaved(one)) - Number(isSaved(other)),
-    )) {
+    for (const text of plan.publish.toSorted((one, other) => Number(isSaved(one)) - Number(isSaved(other)))) {
       const wanted = parsePublication(text);
       try {
         const { hostPort, port } = await this.#add(wanted);
@@ -55,7 +54,7 @@ export class PortsPart implements RunPart {
 
   summary(): string[] {
     // An agent's tools probe the network unasked.
-    return this.#link?.connections.hadNoRoute && this.#plan.options.agent === undefined ? [NO_ROUTE] : [];
+    return this.#link?.connections.hadNoRoute && this.#context.plan.agent === undefined ? [NO_ROUTE] : [];
   }
 
   /** Gives the publication that was added, or else all that there are now. */
@@ -71,13 +70,13 @@ export class PortsPart implements RunPart {
   }
 
   async #add(wanted: Publication): Promise<Publication> {
-    const { options, settings } = this.#plan;
-    if (parseForwards(options.forward ?? []).some(({ port }) => port === wanted.port)) {
+    const { forward, runner } = this.#context.plan;
+    if (parseForwards(forward).some(({ port }) => port === wanted.port)) {
       const message = `port ${wanted.port} inside is taken by --forward, so it cannot be published: use another`;
       throw new PosternError("invalid_config", message);
     }
     // There the command has this machine's loopback, and a listener would take its port away.
-    if (settings.runner === "local" && wanted.hostPort === wanted.port) return wanted;
+    if (runner === "local" && wanted.hostPort === wanted.port) return wanted;
     return this.#published.add(wanted);
   }
 }

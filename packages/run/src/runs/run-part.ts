@@ -9,10 +9,10 @@ import type { SandboxAddress } from "./find-runs.ts";
 import type { RunFolder } from "./run-folder.ts";
 
 /** What is known of a run before anything is made for it. */
-export interface RunPlan {
+export interface RunContext {
   request: RunInput;
-  options: RunOptions;
-  settings: RunSettings;
+  /** Frozen. A part changes the host's settings only by what its `prepare` returns. */
+  plan: RunSettings;
   /** Where a part takes requests from the user's other commands. */
   control: ControlServer;
   /** The way to the user. A named run's process has no terminal, so nothing writes to stderr by itself. */
@@ -20,6 +20,9 @@ export interface RunPlan {
   /** Asks a run that is still starting to give up. */
   signal: AbortSignal;
 }
+
+/** Superseded by `RunContext`. */
+export type RunPlan = RunContext & { options: RunOptions; settings: RunSettings };
 
 /** Something that lives as long as a run. The steps come in this order, and an error in the first three ends the run. */
 export interface RunPart {
