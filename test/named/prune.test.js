@@ -94,7 +94,8 @@ test("a checkout goes once its run has ended, and its branch stays", async ({ sk
 function storedCheckout(user, branch, mark, content = "") {
   const path = join(user.state, "postern/work-1/root/git/store", branch);
   for (const name of ["at-work", "top/cache/module"]) mkdirSync(join(path, name), { recursive: true });
-  writeFileSync(join(path, "about.json"), JSON.stringify({ version: 1, workspace: user.work, branch, hidden: [] }));
+  const about = { version: 1, workspace: user.work, gitDir: join(user.work, ".git"), branch, hidden: [] };
+  writeFileSync(join(path, "about.json"), JSON.stringify(about));
   writeFileSync(join(path, "at-work", mark), content);
   age(join(path, "at-work", mark), 1 / 24);
   return path;

@@ -110,7 +110,7 @@ describe("postern run", () => {
     const killed = project.sh(sleeper(seconds), PROXIED);
     await killed.printed("started");
     const containers = await project.containers();
-    expect(containers).toHaveLength(2);
+    expect(containers).toHaveLength(1);
     const label = `postern.owner=${containers[0].Config.Labels["postern.owner"]}`;
     await docker(["create", "--label", label, "--volume", `${project.work}:/work`, NODE_IMAGE, "true"]);
     killed.kill("SIGKILL");

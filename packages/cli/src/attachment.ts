@@ -15,6 +15,7 @@ export interface Attachment extends Omit<Extent, "onSkip"> {
   terminal: boolean;
   /** The request outlives its watcher, and then so does the attachment. */
   durable?: true | undefined;
+  clipboard?: boolean | undefined;
   /** Shown first, in place of the output before `from`. */
   paint?: string;
   /** From now on the watcher is not needed to read the output. */
@@ -58,7 +59,7 @@ export async function replay(mailbox: string, how: Attachment): Promise<number |
   if (!follower.exited) follower.fail(unanswered);
   const looking = setInterval(() => follower.look(true), LOOK_EVERY_MS);
   const follow = painting(how, (sink) => follower.read(sink));
-  return inForeground({ follow, stdin: false, terminal: how.paint !== undefined })
+  return inForeground({ follow, stdin: false, terminal: how.paint !== undefined, clipboard: how.clipboard })
     .then((code) => gaps.exitCode(code))
     .catch((error) => (error === unanswered ? undefined : Promise.reject(error)))
     .finally(() => clearInterval(looking));
@@ -66,7 +67,7 @@ export async function replay(mailbox: string, how: Attachment): Promise<number |
 
 /** Joins a request until it ends, and gives its exit code; or until the user leaves, and gives undefined. */
 export async function attachTo(mailbox: string, how: Attachment): Promise<number | undefined> {
-  const { n, stdin, terminal, role, durable } = how;
+  const { n, stdin, terminal, role, durable, clipboard } = how;
   const folder = await openMailbox(mailbox);
   const answered = () => folder.stat(requestFile(n, "exit")) !== undefined;
   if (answered()) return replay(mailbox, how);
@@ -94,7 +95,7 @@ export async function attachTo(mailbox: string, how: Attachment): Promise<number
   };
   try {
     const follow = painting(how, (sink) => launcher.follow(n, sink, { ...gaps.extentOf(how), durable }));
-    const code = await inForeground({ exchange, follow, stdin, terminal, visit: { role, leave } });
+    const code = await inForeground({ exchange, follow, stdin, terminal, clipboard, visit: { role, leave } });
     // On a watcher's mailbox its own files are collected. A run's go with its folder, and its watcher may have left before it saw them.
     if (role === "visitor") await own;
     return gaps.exitCode(code);

@@ -4,13 +4,14 @@ import { currentPicture, Notices, type RunInfo, requestOf, startedRun, untilOver
 import { type Attachment, attachTo, replay } from "../attachment.ts";
 import { stdinHasData } from "../launch-request.ts";
 import { print, say } from "../say.ts";
-import { terminalSize } from "../terminal/raw-terminal.ts";
+import { terminalSize } from "../terminal/output.ts";
 
 /** As much of a captured run's past as is worth scrolling through. */
 const RECENT_BYTES = 256 * 1024;
 
 interface AttachFlags {
   stdin: boolean;
+  clipboard?: boolean | undefined;
 }
 
 /** Given by the `postern run` that has just started the run, which shows all and passes signals on. */
@@ -35,6 +36,7 @@ async function attachmentTo(run: RunInfo, flags: AttachFlags, starter?: Starter)
     stdin: flags.stdin && stdin === true && (isatty(0) || stdinHasData() || starter !== undefined),
     keepBytes: recentOnly ? RECENT_BYTES : keepBytes,
     ...(atScreen && terminal && (await screenNow(run, terminal))),
+    clipboard: flags.clipboard,
     role: starter ? "starter" : "owner",
     onAttached: starter?.letGo,
   };

@@ -11,7 +11,7 @@ export function runNamed(request: RunInput, plan: RunSettings, onStart: () => vo
     const started = await startNamed(request, plan, { supervisorCommand, notice: say, signal });
     if ("exit" in started) return started.exit;
     onStart();
-    if (!plan.detach) return attachNamed(started.name, { stdin: true }, started);
+    if (!plan.detach) return attachNamed(started.name, { stdin: true, clipboard: plan.clipboard }, started);
     await print(started.name);
     return 0;
   });

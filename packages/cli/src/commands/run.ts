@@ -3,7 +3,7 @@ import { checkRun, planRun, type RunSettings, run as runOnce } from "@postern/ru
 import { type LaunchFlags, launchRequest } from "../launch-request.ts";
 import { say } from "../say.ts";
 import { untilStopped } from "../stop-signal.ts";
-import { wantsTerminal } from "../terminal/owns-terminal.ts";
+import { wantsTerminal } from "../terminal/job-control.ts";
 import { followInForeground } from "./launch.ts";
 
 const NOT_FOUND = 127;
@@ -15,7 +15,7 @@ function runHere(request: RunInput, plan: RunSettings, onStart: () => void): Pro
       signal,
       follow(exchange) {
         onStart();
-        return followInForeground(exchange, request, { ownWatcher: true });
+        return followInForeground(exchange, request, { ownWatcher: true, clipboard: plan.clipboard });
       },
     }),
   );

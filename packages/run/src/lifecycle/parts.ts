@@ -1,7 +1,7 @@
 import { messageOf } from "@postern/protocol";
 import { pickProfile, resolveProfiles } from "@postern/settings";
 import { markWritable } from "@postern/system";
-import { checkIsolated } from "../agents/requirements.ts";
+import { checkIsolated } from "../agents/agent-request.ts";
 import { ControlServer } from "../control/control-server.ts";
 import { forwardsPart } from "../ports/forwards.ts";
 import { parsePublication } from "../ports/mappings.ts";

@@ -1,10 +1,9 @@
 import { join } from "node:path";
-import { type Extent, Follower, openMailbox } from "@postern/client";
+import { type Extent, Follower, openMailbox, type Picture, Screen } from "@postern/client";
 import { debugFailure, PosternError, type TerminalSize } from "@postern/protocol";
 import { readStoredIfWhole, type StoredFormat, writeStored } from "@postern/system";
 import * as z from "zod/mini";
 import type { RunFolder } from "../runs/run-folder.ts";
-import { type Picture, ScreenCopy } from "./screen-copy.ts";
 
 const SCREEN: StoredFormat<Picture> = {
   what: "the run's saved screen",
@@ -18,7 +17,7 @@ const MAX_BACKLOG_BYTES = 4 * 1024 * 1024;
 
 const fileIn = ({ path }: RunFolder): string => join(path, "screen.json");
 const blank = (size: TerminalSize): Picture => ({ ...size, offset: 0, paint: "" });
-const extentOf = (copy: ScreenCopy): Extent => ({
+const extentOf = (copy: Screen): Extent => ({
   from: { stdout: copy.offset },
   keepBytes: MAX_BACKLOG_BYTES,
   onSkip: (bytes) => copy.skip(bytes),
@@ -28,12 +27,12 @@ const extentOf = (copy: ScreenCopy): Extent => ({
 export class SavedScreen {
   readonly extent: Extent;
   readonly #folder: RunFolder;
-  readonly #copy: ScreenCopy;
+  readonly #copy: Screen;
   #savedAt = 0;
 
   constructor(folder: RunFolder, size: TerminalSize, reply: (text: string) => void) {
     this.#folder = folder;
-    this.#copy = new ScreenCopy(blank(size), reply);
+    this.#copy = new Screen(blank(size), reply);
     this.extent = extentOf(this.#copy);
   }
 
@@ -63,7 +62,7 @@ export class SavedScreen {
 
 /** The terminal of request `n`, which began at `firstSize`, as it is now and fitted to `size`. */
 export async function currentPicture(folder: RunFolder, n: number, firstSize: TerminalSize, size: TerminalSize) {
-  const copy = new ScreenCopy(readStoredIfWhole(SCREEN, fileIn(folder)) ?? blank(firstSize));
+  const copy = new Screen(readStoredIfWhole(SCREEN, fileIn(folder)) ?? blank(firstSize));
   const mailbox = await openMailbox(folder.mailbox);
   const follower = new Follower(mailbox, n, extentOf(copy));
   const caughtUp = new PosternError("aborted", "there is no more output yet");

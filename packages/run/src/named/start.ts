@@ -47,9 +47,9 @@ function startSupervisor([file, ...args]: Starter["supervisorCommand"], { path }
 
 /** Sends the run to its process once that listens. The connection stays open until `letGo`. */
 async function sendRun(folder: RunFolder, name: string, run: StartRequest, notice: Notice, ended: AbortSignal) {
-  const hangUp = new AbortController();
   const send = () =>
     new Promise<Started>((resolve, reject) => {
+      const hangUp = new AbortController();
       const onEvent = (event: StartEvent) =>
         "notice" in event ? notice(event.notice) : resolve({ name, letGo: () => hangUp.abort() });
       const answer = ask<number, StartEvent>(
