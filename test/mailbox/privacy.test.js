@@ -43,9 +43,10 @@ test.for([
   ["750", "700"],
   ["770", "770"],
   ["777", "777"],
+  ["2775", "2770"],
 ])("a mailbox of mode %s is served with mode %s", async ([given, served]) => {
   const site = await newSite();
   chmodSync(site.mailbox, given);
   await site.start();
-  expect((statSync(site.mailbox).mode & 0o777).toString(8)).toBe(served);
+  expect((statSync(site.mailbox).mode & 0o7777).toString(8)).toBe(served);
 });

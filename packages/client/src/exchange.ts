@@ -25,7 +25,7 @@ export interface ExchangeParts {
   hasEnv: boolean;
   follow(sink: OutputSink): Promise<Result>;
   /** Something was sent, so an answer is likely soon. */
-  stir(): void;
+  expectNews(): void;
   onClose(): void;
 }
 
@@ -62,9 +62,9 @@ export class Exchange {
 
   /** Appends to stdin. With `progress` in the request, it waits while the command is far behind. */
   async write(chunk: Uint8Array): Promise<void> {
-    const { sender, progress, stir } = this.#parts;
+    const { sender, progress, expectNews } = this.#parts;
     sender.write(chunk);
-    stir();
+    expectNews();
     if (!progress) return;
     const ahead = () => sender.inBytes - this.#taken;
     await this.#until(() => ahead() < (sender.needsRoom ? PROGRESS_STEP_BYTES : MAX_AHEAD_BYTES));
@@ -78,7 +78,7 @@ export class Exchange {
 
   control(control: Control): void {
     this.#parts.sender.control(control);
-    this.#parts.stir();
+    this.#parts.expectNews();
   }
 
   /**

@@ -87,7 +87,7 @@ export class Launcher {
       progress: "progress" in request && request.progress === true,
       hasEnv: "env" in request && Object.keys(request.env ?? {}).length > 0,
       follow: (sink) => this.follow(n, sink, { durable: request.durable }, host.session),
-      stir: () => this.#notifier.stir(),
+      expectNews: () => this.#notifier.expectNews(),
       onClose: () => this.#exchanges.delete(n) && this.#unstarted.delete(n),
     });
     this.#exchanges.set(n, exchange);
@@ -115,7 +115,7 @@ export class Launcher {
     if (this.#followers.size === 0) this.#pulse = new Pulse();
     this.#followers.set(follower, { session, durable });
     this.#notifier.hold(true);
-    this.#notifier.stir();
+    this.#notifier.expectNews();
     try {
       const result = await follower.read(sink);
       if ((readHostFile(this.folder)?.session ?? session) !== session) throw sessionChanged();

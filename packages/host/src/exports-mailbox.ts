@@ -1,4 +1,3 @@
-export { fateOf, ownIdentity, type ProcessIdentity } from "@postern/system";
 export { forgetMailbox, hasWatcher } from "./claims/claims-file.ts";
 export { journalAbandoned } from "./session/recovery.ts";
 export { type ServeOptions, serveMailbox } from "./session/serve-mailbox.ts";

@@ -45,10 +45,10 @@ test("it polls until an event proves useful, and again once a look finds what no
   expect(looksIn(100)).toEqual(Array(25).fill(true));
 });
 
-test("without events it looks often for half a second after a stir, and less often while idle", () => {
+test("without events it looks often for half a second after it is told to expect news, and less often while idle", () => {
   let idle = false;
   const { notifier, looksIn } = notified({ subscribe: undefined, isIdle: () => idle });
-  notifier.stir();
+  notifier.expectNews();
   expect([looksIn(500).length, looksIn(500).length]).toEqual([125, 10]);
   idle = true;
   expect(looksIn(1000)).toHaveLength(10);

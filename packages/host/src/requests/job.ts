@@ -122,11 +122,13 @@ export class Job {
 
   /** Waits for `work`, unless the job is stopped first: then it throws the reason. */
   unlessStopped<T>(work: Promise<T>): Promise<T> {
+    // `work` may last far longer than this job, so what waits on it must not hold the job.
+    const { stopped } = this;
     return new Promise((resolve, reject) => {
-      const stop = () => reject(this.stopped.reason);
-      work.then(resolve, reject).finally(() => this.stopped.removeEventListener("abort", stop));
-      if (this.stopped.aborted) stop();
-      else this.stopped.addEventListener("abort", stop, { once: true });
+      const stop = () => reject(stopped.reason);
+      work.then(resolve, reject).finally(() => stopped.removeEventListener("abort", stop));
+      if (stopped.aborted) stop();
+      else stopped.addEventListener("abort", stop, { once: true });
     });
   }
 }

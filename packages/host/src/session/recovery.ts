@@ -9,14 +9,13 @@ import {
   roleOf,
 } from "@postern/protocol";
 import { DEFAULT_LIMITS, type Limits, type Settings } from "@postern/settings";
-import { Folder, isPlain, readHostFile } from "@postern/system";
+import { Folder, isPlain, MASK, readHostFile } from "@postern/system";
 import type { Claims } from "../claims/claims.ts";
 import { ClaimsFile, type OpenClaim } from "../claims/claims-file.ts";
 import { Outbox } from "../claims/outbox.ts";
 import { Journal } from "../journal/journal.ts";
 import { knowingSecrets, type Observer, replay } from "../journal/observer.ts";
-import { hostSecrets, MASK } from "../journal/secrets.ts";
-import { type Summary, secretsOf, summarise, withSecrets } from "../journal/summary.ts";
+import { hostSecrets, type Summary, secretsOf, summarise, withSecrets } from "../journal/summary.ts";
 import { validRequest } from "../requests/request-reader.ts";
 import type { Resumption } from "./resumption.ts";
 

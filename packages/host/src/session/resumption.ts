@@ -1,8 +1,7 @@
 import { LINK_VERSION, messageOf, type OpenRequest, requestFile, targetOf } from "@postern/protocol";
 import { type Folder, isPlain } from "@postern/system";
 import type { ClaimsFile, OpenClaim } from "../claims/claims-file.ts";
-import { hostSecrets } from "../journal/secrets.ts";
-import { type Summary, summarise, withSecrets } from "../journal/summary.ts";
+import { hostSecrets, type Summary, summarise, withSecrets } from "../journal/summary.ts";
 import type { SandboxKind } from "../policy/specification.ts";
 import type { Resumed } from "../requests/handover.ts";
 import { validRequest } from "../requests/request-reader.ts";

@@ -7,7 +7,7 @@ import { DiskReserve } from "../claims/disk-reserve.ts";
 import type { OwnTerminal } from "../console/own-terminal.ts";
 import { Journal } from "../journal/journal.ts";
 import { combine, knowingSecrets, type Observer } from "../journal/observer.ts";
-import { hostSecrets } from "../journal/secrets.ts";
+import { hostSecrets } from "../journal/summary.ts";
 import { describeWaits, Pipeline } from "../requests/pipeline.ts";
 import { Heartbeat } from "./heartbeat.ts";
 import type { Host } from "./host.ts";

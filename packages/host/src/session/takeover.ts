@@ -20,6 +20,8 @@ import { busy } from "./heartbeat.ts";
 import { abandonOpenClaims, clearSession } from "./recovery.ts";
 
 const STICKY = 0o1000;
+/** Setgid, and writable by the group. */
+const GROUP_FOLDER = 0o2020;
 
 export interface TakeoverParts {
   folder: Folder;
@@ -43,14 +45,20 @@ function closeToOthers({ folder, notice }: TakeoverParts): void {
   if (!(mode & 0o077) || sharedWith(mode)) return;
   const name = `mailbox ${quote(folder.name)}`;
   const toShare = "to share it, give it mode 770 for its group, or 777 for every user";
+  // Such as a Kubernetes volume under an fsGroup.
+  const madeForGroup = (mode & GROUP_FOLDER) === GROUP_FOLDER;
+  const closed = madeForGroup ? 0o007 : 0o077;
   try {
-    folder.chmod("", mode & 0o7700);
+    folder.chmod("", mode & 0o7777 & ~closed);
   } catch (error) {
-    const fault = `${name} can be read by every user, and this one cannot change that (${codeOf(error)})`;
-    throw new PosternError("invalid_config", `${fault}: have its owner give it mode 700; ${toShare}`);
+    const fault = `${name} can be read by other users, and this one cannot change that (${codeOf(error)})`;
+    if (!madeForGroup)
+      throw new PosternError("invalid_config", `${fault}: have its owner give it mode 700; ${toShare}`);
+    notice(`${fault}: have its owner run chmod o-rx on it`);
+    return;
   }
-  if (modeNow() & 0o077) notice(`${name} is on a share with fixed modes, so other users can read its requests`);
-  else if (mode & 0o020) notice(`${name} is now closed to other users: ${toShare}`);
+  if (modeNow() & closed) notice(`${name} is on a share with fixed modes, so other users can read its requests`);
+  else if (mode & closed & 0o020) notice(`${name} is now closed to other users: ${toShare}`);
 }
 
 function checkClearable(folder: Folder): void {

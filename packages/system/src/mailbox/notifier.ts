@@ -63,7 +63,7 @@ export class Notifier {
   #timer: NodeJS.Timeout | undefined;
   #blind = true;
   #crowded = false;
-  #stirredAt = Number.NEGATIVE_INFINITY;
+  #activeAt = Number.NEGATIVE_INFINITY;
   #scheduledMs = 0;
   #held = true;
   #closed = false;
@@ -85,8 +85,8 @@ export class Notifier {
   }
 
   /** Something is about to happen, or just did: without events, look often for a while. */
-  stir(): void {
-    this.#stirredAt = steadyMs();
+  expectNews(): void {
+    this.#activeAt = steadyMs();
     if (this.#intervalMs() < this.#scheduledMs) this.#schedule();
   }
 
@@ -138,7 +138,7 @@ export class Notifier {
   }
 
   #intervalMs(): number {
-    const quietMs = steadyMs() - this.#stirredAt;
+    const quietMs = steadyMs() - this.#activeAt;
     // An answer that has taken long will hardly be the worse for half as long again.
     if (this.#crowded) return Math.min(QUIET_MS, Math.max(BUSY_MS, Math.floor(quietMs / 2)));
     if (this.#blind && quietMs < BUSY_FOR_MS) return BUSY_MS;
@@ -157,7 +157,7 @@ export class Notifier {
     this.#events = 0;
     if (this.#options.look(this.#blind)) {
       this.#blind ||= !this.#crowded;
-      this.#stirredAt = steadyMs();
+      this.#activeAt = steadyMs();
     }
     this.#schedule();
   }
