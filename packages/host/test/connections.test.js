@@ -6,9 +6,8 @@ import { scratch, until } from "../../../test/rig/scratch.js";
 import { skipAll, testCleanup } from "../../../test/rig/suites.js";
 import { startRelay } from "../../guest/src/network/relay.ts";
 import { Multiplexer } from "../../protocol/src/multiplexer.ts";
-import { OUTGOING } from "../src/link/connections.ts";
+import { dialProxy, OUTGOING } from "../src/link/connections.ts";
 import { GuestLink } from "../src/link/guest-link.ts";
-import { dialProxy } from "../src/link/proxy-socket.ts";
 
 skipAll(process.platform !== "linux" && "the watcher reaches the proxy's socket through /proc");
 

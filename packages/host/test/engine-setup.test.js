@@ -5,11 +5,11 @@ import { expect, test } from "vitest";
 import { scratch } from "../../../test/rig/scratch.js";
 import { testCleanup } from "../../../test/rig/suites.js";
 import { cuts, holds, inChunks } from "../../protocol/test/seeded.js";
-import { DEFAULT_LIMITS } from "../../settings/src/schema.ts";
+import { DEFAULT_LIMITS } from "../../settings/src/limits.ts";
 import { checkEnforceable, confinementFor } from "../src/engine/confinement.ts";
-import { demultiplexer } from "../src/engine/demux.ts";
 import { findEndpoint } from "../src/engine/endpoint.ts";
-import { sharesNetwork, traitsOf, withAdvice } from "../src/engine/traits.ts";
+import { demultiplexer } from "../src/engine/http-agents.ts";
+import { traitsOf, withAdvice } from "../src/engine/traits.ts";
 import { canMountSocket } from "../src/runners/docker/sandbox-container.ts";
 import { firstOfEachName } from "../src/runtime/shared-libraries.ts";
 
@@ -28,20 +28,20 @@ const traits = (features, info, vantage) =>
   );
 
 test.for([
-  ["rootful Docker", traits(["seccomp,profile=default"]), owner, undefined, true],
-  ["rootless Docker", traits(["rootless"]), root, undefined, false],
-  ["rootless Podman", traits(["rootless"], PODMAN), owner, "keep-id", true],
-  ["rootless Podman 4", traits([], { ...PODMAN, Rootless: true }), owner, "keep-id", true],
-  ["a container of rootless Docker", traits(["rootless"], {}, contained(false)), owner, undefined, false],
-  ["a container of rootless Podman", traits(["rootless"], PODMAN, contained(false)), owner, undefined, true],
-  ["one that keeps its id", traits(["rootless"], PODMAN, contained(true)), owner, "keep-id", true],
-  ["Docker Desktop on a Mac", traits([], DESKTOP, MAC), owner, undefined, false],
-  ["Docker Desktop on Linux", traits([], DESKTOP), root, undefined, false],
-  ["Docker Desktop in WSL 2", traits([], DESKTOP, { kernel: DESKTOP.KernelVersion }), owner, undefined, false],
-  ["Podman's machine", traits(["rootless", "selinux"], PODMAN, MAC), owner, "keep-id", false],
-])("on %s, files stay the owner's and addresses the user's", ([, found, user, mode, sameNetwork]) => {
+  ["rootful Docker", traits(["seccomp,profile=default"]), owner, undefined],
+  ["rootless Docker", traits(["rootless"]), root, undefined],
+  ["rootless Podman", traits(["rootless"], PODMAN), owner, "keep-id"],
+  ["rootless Podman 4", traits([], { ...PODMAN, Rootless: true }), owner, "keep-id"],
+  ["a container of rootless Docker", traits(["rootless"], {}, contained(false)), owner, undefined],
+  ["a container of rootless Podman", traits(["rootless"], PODMAN, contained(false)), owner, undefined],
+  ["one that keeps its id", traits(["rootless"], PODMAN, contained(true)), owner, "keep-id"],
+  ["Docker Desktop on a Mac", traits([], DESKTOP, MAC), owner, undefined],
+  ["Docker Desktop on Linux", traits([], DESKTOP), root, undefined],
+  ["Docker Desktop in WSL 2", traits([], DESKTOP, { kernel: DESKTOP.KernelVersion }), owner, undefined],
+  ["Podman's machine", traits(["rootless", "selinux"], PODMAN, MAC), owner, "keep-id"],
+])("on %s, files stay the owner's", ([, found, user, mode]) => {
   const { userFor, hostConfig } = confinementFor(found);
-  expect([userFor(owner), hostConfig(binds).UsernsMode, sharesNetwork(found)]).toEqual([user, mode, sameNetwork]);
+  expect([userFor(owner), hostConfig(binds).UsernsMode]).toEqual([user, mode]);
 });
 
 test("userns-remap is refused, and under SELinux nothing is relabelled or turned off unasked", () => {

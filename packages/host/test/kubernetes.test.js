@@ -6,7 +6,7 @@ import { describe, expect, test, vi } from "vitest";
 import { REPOSITORY } from "../../../test/rig/programs.js";
 import { scratch } from "../../../test/rig/scratch.js";
 import { newSite, testCleanup } from "../../../test/rig/suites.js";
-import { loadSettings } from "../../settings/src/load.ts";
+import { planFromOptions } from "../../settings/src/plan.ts";
 import { resolveProfiles } from "../../settings/src/profiles.ts";
 import { seccompProfile } from "../src/engine/seccomp.ts";
 import { specify } from "../src/policy/specification.ts";
@@ -19,7 +19,7 @@ import { checkSettings } from "../src/runners/kubernetes/preflight.ts";
 const CLAIMS = { workspaceClaim: "data/tree", homesClaim: "data/homes" };
 
 function contextFor({ kubernetes, ...rest } = {}) {
-  const settings = loadSettings({ runner: "kubernetes", kubernetes: { ...CLAIMS, ...kubernetes }, ...rest });
+  const settings = planFromOptions({ runner: "kubernetes", kubernetes: { ...CLAIMS, ...kubernetes }, ...rest });
   return { settings, places: {}, profiles: [...resolveProfiles(settings, {}).values()] };
 }
 

@@ -1,4 +1,5 @@
-import { steadyMs } from "./clock.ts";
+/** Steady milliseconds. The `performance` global loads a dozen modules, which a short-lived process would notice. */
+export const steadyMs = (): number => process.uptime() * 1000;
 
 const STEP_MS = 1000;
 /** A step that is later than this was not merely slow. */

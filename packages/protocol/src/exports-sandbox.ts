@@ -1,5 +1,4 @@
-export { awakeTimeout } from "./awake-timeout.ts";
-export { steadyMs } from "./clock.ts";
+export { awakeTimeout, steadyMs } from "./awake-timeout.ts";
 export { carry } from "./connection.ts";
 export {
   type Endure,
@@ -25,8 +24,7 @@ export type {
   TerminalSize,
   Writes,
 } from "./guest-messages.ts";
-export { SEARCH_ARGUMENT } from "./guest-messages.ts";
+export { NODE_PORT, PROBE_EXIT, SEARCH_ARGUMENT } from "./guest-messages.ts";
 export { Channel, MAX_DATA_BYTES, Multiplexer, type Stream, WINDOW_BYTES } from "./multiplexer.ts";
-export { NODE_PORT, PROBE_EXIT } from "./probe.ts";
 export { beatFrame, CIPHER, IV, KEY_BYTES, Pulse, SEALED_VARIABLE } from "./sealed-stream.ts";
 export { layVariables, type Variables } from "./variables.ts";

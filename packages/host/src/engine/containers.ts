@@ -1,8 +1,8 @@
 import type { Socket } from "node:net";
-import { PosternError } from "@postern/protocol";
+import { debugFailure, PosternError } from "@postern/protocol";
 import type Docker from "dockerode";
-import { demultiplexer } from "./demux.ts";
 import { Engine } from "./engine.ts";
+import { demultiplexer } from "./http-agents.ts";
 
 const RETRY_MS = 1000;
 const COPY_NOTICE_MS = 10_000;
@@ -28,8 +28,8 @@ export interface Running {
   socket: Socket;
   /** Resolves when the container's streams have ended. */
   closed: Promise<void>;
-  /** With `leaveMs`, the container first gets that long to exit by itself. */
-  remove(leaveMs?: number): Promise<void>;
+  /** Gives whether it is sure to run no more. With `leaveMs`, it first gets that long to exit by itself. */
+  remove(leaveMs?: number): Promise<boolean>;
 }
 
 /** A kill has the engine start its OCI runtime once more, which an exit at the end of stdin does not. */
@@ -49,17 +49,19 @@ export class Containers {
   readonly #notice: (message: string) => void;
   readonly #leftovers = new Set<string>();
   #serial = 0;
+  #closed = false;
   readonly #prefix = `postern-${Math.random().toString(36).slice(2, 10)}`;
   #retry: NodeJS.Timeout | undefined;
 
-  constructor(engine: Engine, label: string, notice: (message: string) => void = () => {}) {
+  constructor(engine: Engine, label: string, notice: (message: string) => void) {
     this.#notice = notice;
     this.#engine = engine;
     this.#label = label;
   }
 
-  sweep(spared: string[] = []): Promise<void> {
-    return this.#engine.sweep(`${OWNER_LABEL}=${this.#label}`, spared);
+  /** Removes what an earlier owner of the label left. */
+  removeAbandoned(spared: string[]): Promise<void> {
+    return this.#engine.removeLabelled(`${OWNER_LABEL}=${this.#label}`, spared);
   }
 
   /** Attaches before it starts, so that no output and no early exit is missed. */
@@ -102,8 +104,12 @@ export class Containers {
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.#leftovers].map((name) => this.#remove(name)));
+    this.#closed = true;
     clearTimeout(this.#retry);
+    if (!this.#engine.calls.silent) await Promise.all([...this.#leftovers].map((name) => this.#remove(name)));
+    if (this.#leftovers.size === 0) return;
+    const check = `docker ps --all --filter label=${OWNER_LABEL}=${this.#label}`;
+    this.#notice(`the engine has not confirmed that every container is gone: once it answers, see \`${check}\``);
   }
 
   #create(name: string, options: Docker.ContainerCreateOptions): Promise<Docker.Container> {
@@ -120,7 +126,7 @@ export class Containers {
   }
 
   #running(id: string, name: string, socket: Socket): Running {
-    socket.on("error", () => {});
+    socket.on("error", debugFailure("a container's stream"));
     const closed = new Promise<void>((resolve) => socket.on("end", resolve).on("close", resolve));
     const remove = async (leaveMs = 0) => {
       if (leaveMs > 0) await letLeave(socket, closed, leaveMs);
@@ -130,16 +136,22 @@ export class Containers {
     return { id, socket, closed, remove };
   }
 
-  async #remove(name: string): Promise<void> {
+  async #remove(name: string): Promise<boolean> {
     this.#leftovers.delete(name);
-    if (await this.#engine.remove(name)) return;
+    if (await this.#engine.remove(name)) return true;
     this.#leftovers.add(name);
+    if (this.#closed) return false;
     this.#retry ??= setTimeout(() => {
       this.#retry = undefined;
       for (const leftover of [...this.#leftovers]) void this.#remove(leftover);
     }, RETRY_MS).unref();
+    return false;
   }
 }
 
 /** Removes every container that carries the label. Throws when the engine does not answer. */
-export const removeContainers = (label: string): Promise<void> => new Containers(new Engine(), label).sweep();
+export function removeContainers(label: string): Promise<void> {
+  const engine = new Engine();
+  engine.calls.closing = true;
+  return engine.removeLabelled(`${OWNER_LABEL}=${label}`);
+}

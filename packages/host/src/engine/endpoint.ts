@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { accessSync, constants, existsSync, readFileSync, statSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
-import { messageOf, PosternError, quote } from "@postern/protocol";
+import { debugFailure, messageOf, PosternError, quote } from "@postern/protocol";
 import type Docker from "dockerode";
 
 export interface Endpoint {
@@ -75,8 +75,8 @@ function mayUse(socket: string): boolean {
   try {
     accessSync(socket, constants.W_OK);
     return true;
-  } catch {
-    return false;
+  } catch (error) {
+    return debugFailure("looking for an engine")(error) ?? false;
   }
 }
 

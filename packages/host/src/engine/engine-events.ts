@@ -1,4 +1,5 @@
 import { createInterface } from "node:readline";
+import { debugFailure } from "@postern/protocol";
 import type { Engine } from "./engine.ts";
 
 const RECONNECT_MS = 1000;
@@ -36,7 +37,7 @@ export class EngineEvents {
         stream.on("close", () => this.#lose());
         createInterface({ input: stream })
           .on("line", (line) => this.#note(line))
-          .on("error", () => {});
+          .on("error", debugFailure("following the engine's events"));
       },
       () => this.#lose(),
     );
@@ -62,7 +63,8 @@ export class EngineEvents {
       this.#outOfMemory.add(Actor.ID);
       const [oldest = ""] = this.#outOfMemory;
       if (this.#outOfMemory.size > REMEMBERED_KILLS) this.#outOfMemory.delete(oldest);
-    } catch {
+    } catch (error) {
+      debugFailure("reading an event of the engine's")(error);
       this.generation++;
     }
   }

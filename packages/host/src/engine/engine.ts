@@ -2,15 +2,17 @@ import { randomUUID } from "node:crypto";
 import { Agent } from "node:http";
 import { Agent as HttpsAgent } from "node:https";
 import type { Socket } from "node:net";
-import { codeOf, messageOf, PosternError, printable } from "@postern/protocol";
+import { awakeTimeout, codeOf, debugFailure, messageOf, PosternError, printable } from "@postern/protocol";
 import Docker from "dockerode";
 import { adviceFor, findEndpoint } from "./endpoint.ts";
 import { AttachAgent, SocketAgent } from "./http-agents.ts";
+import { noAnswer, PendingCalls } from "./pending-calls.ts";
 
-const ANSWER_WITHIN_MS = 60_000;
-const PING_WITHIN_MS = 4000;
+/** For an answer that begins and then stalls. `PendingCalls` ends the wait for one that never begins. */
+const STALLED_MS = 70_000;
+const PING_WITHIN_MS = 3000;
 
-const unpooledAgent = ({ protocol }: Docker.DockerOptions) => (protocol === "https" ? new HttpsAgent() : new Agent());
+const plainAgent = ({ protocol }: Docker.DockerOptions) => (protocol === "https" ? new HttpsAgent() : new Agent());
 
 export const statusOf = (error: unknown): number | undefined => (error as { statusCode?: number }).statusCode;
 
@@ -43,29 +45,36 @@ export const architectureOf = (name: string): string =>
 export class Engine {
   readonly url: string;
   readonly socketPath: string | undefined;
-  /** Ends pulls, builds and questions. Calls that create or remove a container are always seen through. */
+  /** Ends pulls, builds and questions. Calls that create or remove a container are seen through while the engine answers. */
   readonly signal: AbortSignal;
   /** For calls that stream, and may rightly be silent for long. */
   readonly patient: Docker;
   readonly docker: Docker;
+  readonly calls: PendingCalls;
   readonly #unpooled: Docker;
   readonly #attaching: Docker;
 
-  constructor(signal: AbortSignal = new AbortController().signal) {
+  /** `notice` is told when the engine keeps a call waiting. */
+  constructor(
+    signal: AbortSignal = new AbortController().signal,
+    notice: (message: string) => void = debugFailure("the engine"),
+  ) {
     const { url, options } = findEndpoint(process.env);
     this.signal = signal;
     this.url = url;
     this.socketPath = options.socketPath;
-    this.#unpooled = new Docker({
-      ...options,
-      timeout: PING_WITHIN_MS,
-      agent: unpooledAgent(options),
-    } as Docker.DockerOptions);
-    const pooled = { ...options, ...(options.socketPath && { agent: new SocketAgent(true) }) };
-    this.patient = new Docker(pooled);
-    this.docker = new Docker({ ...pooled, timeout: ANSWER_WITHIN_MS });
-    const attaching = { ...options, ...(options.socketPath && { agent: new AttachAgent() }) };
-    this.#attaching = new Docker({ ...attaching, timeout: ANSWER_WITHIN_MS });
+    this.calls = new PendingCalls({ url, notice, ping: () => this.ping().catch(debugFailure("pinging the engine")) });
+    this.calls.closing = signal.aborted;
+    signal.addEventListener("abort", () => {
+      this.calls.closing = true;
+    });
+    const client = (agent: Agent, timeout?: number) =>
+      new Docker({ ...options, agent, timeout } as Docker.DockerOptions);
+    const pooled = () => (options.socketPath ? new SocketAgent(true) : plainAgent(options));
+    this.patient = client(this.calls.follow(pooled(), true));
+    this.docker = client(this.calls.follow(pooled()), STALLED_MS);
+    this.#attaching = client(this.calls.follow(options.socketPath ? new AttachAgent() : plainAgent(options)));
+    this.#unpooled = client(plainAgent(options));
   }
 
   /** The error for a call that failed, whether the engine refused or never answered. */
@@ -86,12 +95,23 @@ export class Engine {
   }
 
   info(): Promise<EngineInfo> {
-    return this.#ask(this.docker, "/info", "describe itself");
+    return this.#ask<EngineInfo>(this.docker, "/info", this.signal).catch((error) => {
+      throw this.failure("describe itself", error);
+    });
   }
 
   /** Asks on a new connection, since an engine that is shutting down still answers on its old ones. */
-  ping(): Promise<void> {
-    return this.#ask(this.#unpooled, "/_ping", "answer a ping");
+  async ping(): Promise<void> {
+    const late = new AbortController();
+    const callOff = awakeTimeout(PING_WITHIN_MS, () => late.abort());
+    try {
+      await this.#ask(this.#unpooled, "/_ping", late.signal);
+    } catch (error) {
+      throw late.signal.aborted ? noAnswer(this.url) : this.failure("answer a ping", error);
+    } finally {
+      callOff();
+      this.calls.noteSilence(late.signal.aborted);
+    }
   }
 
   /**
@@ -134,7 +154,7 @@ export class Engine {
     const container = this.docker.getContainer(id);
     try {
       // Podman's forced removal starts with TERM and waits.
-      await container.kill().catch(() => {});
+      await container.kill().catch(debugFailure("killing a container"));
       await container.remove({ force: true, v: true });
       return true;
     } catch (error) {
@@ -147,19 +167,20 @@ export class Engine {
   }
 
   /** Removes every container that carries this label, but for those with a `spared` id. */
-  async sweep(label: string, spared: string[] = []): Promise<void> {
+  async removeLabelled(label: string, spared: string[] = []): Promise<void> {
     const found = await this.docker.listContainers({
       all: true,
       filters: { label: [label] },
       abortSignal: this.signal,
     });
-    await Promise.all(found.map(({ Id }) => spared.includes(Id) || this.remove(Id)));
+    const removed = await Promise.all(found.map(({ Id }) => spared.includes(Id) || this.remove(Id)));
+    if (removed.includes(false) && this.calls.silent) throw noAnswer(this.url);
   }
 
-  #ask<T>({ modem }: Docker, path: string, doing: string): Promise<T> {
-    const call = { path, method: "GET", abortSignal: this.signal, statusCodes: { 200: true } };
+  #ask<T>({ modem }: Docker, path: string, abortSignal: AbortSignal): Promise<T> {
+    const call = { path, method: "GET", abortSignal, statusCodes: { 200: true } };
     return new Promise((resolve, reject) => {
-      modem.dial(call, (error, answer) => (error ? reject(this.failure(doing, error)) : resolve(answer as T)));
+      modem.dial(call, (error, answer) => (error ? reject(error) : resolve(answer as T)));
     });
   }
 }

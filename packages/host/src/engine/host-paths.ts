@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join, relative } from "node:path";
-import { PosternError, quote } from "@postern/protocol";
+import { PosternError, quote, tolerate } from "@postern/protocol";
 import { isWithin } from "@postern/settings";
 import { type Engine, statusOf } from "./engine.ts";
 import type { Vantage } from "./traits.ts";
@@ -17,8 +17,8 @@ const OWN_ID = /containers\/([0-9a-f]{64})\/\S* \/etc\/(?:hostname|hosts|resolv\
 function ownContainerId(): string | undefined {
   try {
     return OWN_ID.exec(readFileSync("/proc/self/mountinfo", "utf8"))?.[1];
-  } catch {
-    return undefined;
+  } catch (error) {
+    return tolerate("ENOENT", "EACCES", "EPERM")(error);
   }
 }
 

@@ -51,10 +51,6 @@ export function traitsOf(info: EngineInfo, { kernel, container }: Vantage): Engi
   };
 }
 
-/** Whether a container on the engine's `host` network has the addresses that the user's shell has. */
-export const sharesNetwork = ({ virtual, rootless, podman }: EngineTraits): boolean =>
-  !virtual && (podman || !rootless);
-
 /** An OCI runtime such as gVisor or Kata gives a container a kernel of its own. */
 export const hasOwnKernel = (runtime = "runc"): boolean => !/(^|\W)(runc|crun|youki|nvidia)(\W|$)/.test(runtime);
 

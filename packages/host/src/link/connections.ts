@@ -1,5 +1,7 @@
 import type { Socket } from "node:net";
-import { type Channel, type Connect, carry, garbled, NO_ROUTE_SERVICE } from "@postern/protocol";
+import { join } from "node:path";
+import { type Channel, type Connect, carry, EGRESS_SOCKET, garbled, NO_ROUTE_SERVICE } from "@postern/protocol";
+import { dialWithoutLinks } from "@postern/system";
 
 const MiB = 1024 * 1024;
 /** What a guest may open is bounded more tightly than what the user does. */
@@ -91,3 +93,6 @@ export class Connections {
     else this.#incoming.add(this.#link.open({ kind: "connect", port, halfOpen: true }), socket);
   }
 }
+
+/** The launcher can write this folder, and a link there would lead to any socket that the watcher can reach. */
+export const dialProxy = (folder: string): Socket | undefined => dialWithoutLinks(join(folder, EGRESS_SOCKET));

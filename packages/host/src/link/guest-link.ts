@@ -13,6 +13,7 @@ import {
   Multiplexer,
   PosternError,
   printable,
+  type Writes,
 } from "@postern/protocol";
 import * as z from "zod";
 import { Connections } from "./connections.ts";
@@ -22,6 +23,8 @@ const MAX_BACKLOG_BYTES = 64 * 1024 * 1024;
 const CONGESTED_BYTES = 4 * 1024 * 1024;
 const LENDING_MS = 30_000;
 const MAX_STRAY_BYTES = 16 * 1024 * 1024;
+
+const WRITES_WITHIN_MS = 1000;
 
 const endingSchema = z
   .object({
@@ -113,6 +116,20 @@ export class GuestLink {
   async lend(things: Omit<Lend, "kind">): Promise<void> {
     const { error, message } = await this.ask({ kind: "lend", ...things }, LENDING_MS);
     if (error) throw new PosternError("sandbox_lost", `the sandbox could not be set up: ${message}`);
+  }
+
+  /** What the guest says that its sandbox has written. Undefined when it cannot tell, or is slow to. */
+  writes(): Promise<Writes | undefined> {
+    return new Promise((resolve) => {
+      const late = setTimeout(resolve, WRITES_WITHIN_MS, undefined).unref();
+      this.open({ kind: "ping", writes: true }).listener = {
+        close(message) {
+          clearTimeout(late);
+          const { allBytes, deviceBytes } = Object(Object(message).writes);
+          resolve([allBytes, deviceBytes].every(Number.isFinite) ? { allBytes, deviceBytes } : undefined);
+        },
+      };
+    });
   }
 
   /** While much waits to be sent: resolves once the guest has read all that, which its answer to a ping shows. */

@@ -1,4 +1,6 @@
+import type { Writable } from "node:stream";
 import type { Hello, PosternError } from "@postern/protocol";
+import { printable } from "@postern/protocol";
 
 /** A started guest: a byte stream, a way to kill it, and how it ended. */
 export interface Guest {
@@ -12,14 +14,44 @@ export interface Guest {
   /** Resolves when the stream has ended, with the reason to give if nobody asked for that. */
   ended: Promise<PosternError>;
   /**
-   * Resolves once nothing of the sandbox runs any more, or the runner has done all it can. Never rejects.
+   * Resolves once nothing of the sandbox runs any more, or with false when the runner cannot make sure. Never rejects.
    * With `gently`, nothing is wrong with the guest, and the runner may give it a moment to leave.
    */
-  kill(gently?: boolean): Promise<void>;
+  kill(gently?: boolean): Promise<boolean>;
   /** For a guest that a later watcher can `rejoin` by this handle. `letGo` closes the stream, and leaves it running. */
   lasting?: { handle: string; letGo(): void };
   /** Whether the same specification would now give another guest, as after a change of its image. */
   outdated?(): Promise<boolean>;
   /** For a runner with no container to kill: a process group began or ended. */
   track?(group: number, alive: boolean): void;
+}
+
+/** Writes frames so that those of one tick leave in one system call. Returns the bytes that wait. */
+export const frameWriter =
+  (stream: Writable) =>
+  (header: Buffer, payload: Buffer): number => {
+    if (!stream.writable) return 0;
+    if (!stream.writableCorked) {
+      stream.cork();
+      process.nextTick(() => stream.uncork());
+    }
+    stream.write(header);
+    stream.write(payload);
+    return stream.writableLength;
+  };
+
+const KEPT_CHARACTERS = 600;
+
+/** The end of what a guest wrote to its stderr, which explains a guest that could not start. */
+export class LastWords {
+  #text = "";
+
+  add(chunk: Buffer): void {
+    this.#text = (this.#text + chunk.subarray(-KEPT_CHARACTERS).toString()).slice(-KEPT_CHARACTERS);
+  }
+
+  /** Empty, or a clause to append to a message. */
+  toString(): string {
+    return this.#text.trim() && `; it said: ${printable(this.#text.trim())}`;
+  }
 }

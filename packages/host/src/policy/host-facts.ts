@@ -34,7 +34,7 @@ export interface HostFacts {
   homeFolder: string;
   egress: string | undefined;
   /** What a sandbox has in place of a mailbox that holds the proxy's socket. */
-  mailboxStandIn?: string | undefined;
+  proxyLinkFolder?: string | undefined;
   /** Absent when the runner can mount nothing. */
   systemFiles: SystemFiles | undefined;
   preferences: Variables;

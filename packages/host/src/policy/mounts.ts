@@ -39,6 +39,6 @@ function workTreeMounts(profile: Profile, { workspace, git, guards, systemFiles 
 export const mountsFor = (profile: Profile, facts: HostFacts): Mount[] => [
   ...(facts.systemFiles?.mounts.get(profile.name) ?? []).filter(({ target }) => !isCovered(profile.mounts, target)),
   { source: facts.homeFolder, target: HOME_DIR, readOnly: false },
-  ...(facts.mailboxStandIn ? [{ source: facts.mailboxStandIn, target: EGRESS_DIR, readOnly: true }] : []),
+  ...(facts.proxyLinkFolder ? [{ source: facts.proxyLinkFolder, target: EGRESS_DIR, readOnly: true }] : []),
   ...workTreeMounts(profile, facts),
 ];

@@ -1,7 +1,8 @@
 import { lchownSync, lstatSync, lutimesSync, mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { HOME_PREFIX, PosternError, quote } from "@postern/protocol";
+import { debugFailure, HOME_PREFIX, PosternError, quote } from "@postern/protocol";
 import type { Owner } from "@postern/settings";
+import { runProgram } from "@postern/system";
 
 export const DEFAULT_HOME = `${HOME_PREFIX}default`;
 
@@ -14,8 +15,9 @@ export function giveTo(owner: Owner, path: string): void {
 function markUsed(home: string): void {
   try {
     lutimesSync(home, new Date(), new Date());
-  } catch {
+  } catch (error) {
     // A home that another user owns is theirs to prune.
+    debugFailure("marking a home as used")(error);
   }
 }
 
@@ -56,8 +58,7 @@ export class Homes {
   async #handOver(home: string, path: string): Promise<void> {
     const { uid, gid } = this.#owner;
     // chown follows no link, even one that is swapped in meanwhile. It does the top folder last, so it can be resumed.
-    const { execa } = await import("execa");
-    if (!(await execa("chown", ["-hR", `${uid}:${gid}`, path], { reject: false })).failed) return;
+    if (!(await runProgram("chown", ["-hR", `${uid}:${gid}`, path])).failure) return;
     const fault = `home ${quote(home)} belongs to user ${lstatSync(path).uid}, and the work tree to user ${uid}`;
     throw new PosternError("denied", `${fault}: as root, run chown -hR ${uid}:${gid} ${quote(path)}`);
   }

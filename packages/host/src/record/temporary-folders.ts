@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, readdirSync, rmdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { openUp } from "@postern/guest";
+import { debugFailure } from "@postern/protocol";
 import type { Owner } from "@postern/settings";
 import { giveTo } from "./homes.ts";
 
@@ -31,17 +32,22 @@ export class TemporaryFolders {
   }
 
   /** Removes those of every sandbox but the ones named. */
-  async sweep(spared: readonly string[] = []): Promise<void> {
+  async removeAll(spared: readonly string[] = []): Promise<void> {
     if (!existsSync(this.#path)) return;
     await Promise.allSettled(readdirSync(this.#path).map((id) => spared.includes(id) || this.remove(id)));
     this.removeIfEmpty();
   }
 
+  sweep(): Promise<void> {
+    return this.removeAll();
+  }
+
   removeIfEmpty(): void {
     try {
       rmdirSync(this.#path);
-    } catch {
+    } catch (error) {
       // It was never needed, or a durable sandbox still has a folder there.
+      debugFailure("removing the temporary folders")(error);
     }
   }
 }

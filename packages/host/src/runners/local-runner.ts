@@ -1,9 +1,11 @@
+import { once } from "node:events";
 import { join } from "node:path";
-import { EGRESS_SOCKET, HOME_DIR, PosternError, WORK_DIR } from "@postern/protocol";
+import type { Readable, Writable } from "node:stream";
+import { debugFailure, EGRESS_SOCKET, HOME_DIR, messageOf, PosternError, tolerate, WORK_DIR } from "@postern/protocol";
 import type { Profile } from "@postern/settings";
-import { execa } from "execa";
+import { startProgram } from "@postern/system";
 import type { Guest } from "../link/guest.ts";
-import { frameWriter, LastWords } from "../link/streams.ts";
+import { frameWriter, LastWords } from "../link/guest.ts";
 import { type SandboxSpec, sourceOf } from "../policy/specification.ts";
 import { BUNDLE_DIR, nativeAddons } from "../runtime/installation.ts";
 import type { CreateRunner } from "./runner.ts";
@@ -29,32 +31,35 @@ function refuseIsolation({ name, hide, hosts, mounts, workspace, readOnlyWorkspa
 function killGroup(group: number): void {
   try {
     if (group > 1) process.kill(-group, "SIGKILL");
-  } catch {
-    // It has ended already.
+  } catch (error) {
+    tolerate("ESRCH", "EPERM")(error);
   }
 }
 
 function startGuest(spec: SandboxSpec, fixedRoots: boolean): Guest {
   const { user, egress } = spec;
   const { koffi, pty } = nativeAddons();
-  const child = execa(process.execPath, ["--", join(BUNDLE_DIR, "guest.cjs"), koffi, pty], {
-    env: Object.fromEntries(Object.entries(process.env).filter(([name]) => PASSED_VARIABLES.test(name))),
-    extendEnv: false,
-    cwd: "/",
+  const child = startProgram(process.execPath, ["--", join(BUNDLE_DIR, "guest.cjs"), koffi, pty], {
+    // Commands inherit the guest's variables, so it gets these and no others.
+    from: {},
+    env: {
+      PATH: undefined,
+      ...Object.fromEntries(Object.entries(process.env).filter(([name]) => PASSED_VARIABLES.test(name))),
+    },
     // Ctrl-C in the watcher's terminal is for the watcher. The guest leaves when its stdin closes.
     detached: true,
-    cleanup: false,
-    buffer: false,
-    reject: false,
-    forceKillAfterDelay: CLEAN_UP_MS,
   });
+  const [stdin, stdout, stderr] = child.stdio as unknown as [Writable, Readable, Readable];
   const lastWords = new LastWords();
-  child.stderr.on("data", (chunk) => lastWords.add(chunk));
+  stderr.on("data", (chunk) => lastWords.add(chunk));
+  stdin.on("error", debugFailure("writing to a guest"));
   const groups = new Set<number>();
-  const ended = child.then(({ signal, exitCode }) => {
-    for (const group of groups) killGroup(group);
-    return new PosternError("sandbox_lost", `the guest ended (${signal ?? `exit ${exitCode}`})${lastWords}`);
-  });
+  const ended = once(child, "close")
+    .then(([exitCode, signal]) => signal ?? `exit ${exitCode}`, messageOf)
+    .then((how) => {
+      for (const group of groups) killGroup(group);
+      return new PosternError("sandbox_lost", `the guest ended (${how})${lastWords}`);
+    });
   return {
     hello: {
       work: sourceOf(spec, WORK_DIR),
@@ -65,13 +70,16 @@ function startGuest(spec: SandboxSpec, fixedRoots: boolean): Guest {
       ...(egress && { relay: { port: 0, socket: join(egress, EGRESS_SOCKET) } }),
       ...(process.getuid?.() === 0 && user.uid !== 0 && { user }),
     },
-    read: (listener) => void child.stdout.on("data", listener),
-    write: frameWriter(child.stdin),
+    read: (listener) => void stdout.on("data", listener),
+    write: frameWriter(stdin),
     ended,
     track: (group, alive) => void (alive ? groups.add(group) : groups.delete(group)),
     async kill() {
       child.kill();
+      const force = setTimeout(() => child.kill("SIGKILL"), CLEAN_UP_MS);
       await ended;
+      clearTimeout(force);
+      return true;
     },
   };
 }

@@ -1,20 +1,6 @@
-import type { Mount, Owner, Places, Profile, Settings } from "@postern/settings";
-import type { Running } from "../engine/containers.ts";
+import type { Owner, Places, Profile, Settings } from "@postern/settings";
 import type { Guest } from "../link/guest.ts";
 import type { SandboxSpec } from "../policy/specification.ts";
-
-export interface SideContainerSpec {
-  user: Owner;
-  /** For the `postern` command. */
-  args: string[];
-  mount: Mount;
-  onOutput(chunk: Buffer): void;
-}
-
-export interface SideContainer extends Running {
-  /** Empty, or a clause with the end of its stderr. */
-  lastWords(): string;
-}
 
 /** Translates a sandbox's specification for one kind of engine, and starts a guest there. */
 export interface Runner {
@@ -24,8 +10,6 @@ export interface Runner {
   readonly files?: string;
   /** What it found and chose, a line each, for `doctor`. */
   readonly findings?: string[];
-  /** Runs Postern's CLI in a container that has this machine's addresses. Absent where no container has them. */
-  readonly startBeside?: ((spec: SideContainerSpec) => Promise<SideContainer>) | undefined;
   /** Throws a PosternError whose code and message go to the launcher. `signal` cuts a long start short. */
   start(spec: SandboxSpec, signal: AbortSignal): Promise<Guest>;
   /** A new stream to a guest that the context `spared`. One that cannot be reached is removed. */

@@ -1,13 +1,13 @@
 import * as fs from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { clip, PosternError, printable, quote } from "@postern/protocol";
-import { execa } from "execa";
-import { bundleFiles, nativeAddons } from "./installation.ts";
+import { runProgram } from "@postern/system";
+import { BUNDLE_DIR, nativeAddons } from "./installation.ts";
 import { firstOfEachName, sharedLibraries } from "./shared-libraries.ts";
 
+const TRIAL_MS = 120_000;
 const UNUSED_FOR_MS = 30 * 24 * 60 * 60 * 1000;
-/** A glibc before 2.34 loads these when the egress container first looks up a name. */
-const NAME_SERVICES = ["libnss_files.so.2", "libnss_dns.so.2", "libresolv.so.2"];
+const GUEST_SCRIPTS = ["guest.cjs", "start-guest.cjs", "ssh-proxy.cjs", "probe.cjs"];
 
 function refuse(node: string, fault: string): never {
   const wayOut = "use an official Linux build of Node, on glibc 2.28 or later (2.34 on Arm)";
@@ -29,13 +29,13 @@ async function tryOut(folder: string, node: string): Promise<void> {
   const script = `for (const name of ["koffi", "pty"]) process.dlopen({ exports: {} }, "./native/" + name + ".node");
     require("./start-guest.cjs").writeCode()`;
   const args = ["--library-path", "lib", "./postern-guest", "--eval", script];
-  const tried = await execa("lib/ld.so", args, { cwd: folder, extendEnv: false, reject: false, stdin: "ignore" });
-  if (!tried.failed) return;
-  const said = /^.*\berror\b.*$/im.exec(tried.stderr ?? "")?.[0] ?? tried.shortMessage;
-  refuse(node, `its copy does not run: ${printable(clip(said ?? "", 300))}`);
+  const tried = await runProgram(join(folder, "lib/ld.so"), args, { cwd: folder, from: {}, timeout: TRIAL_MS });
+  if (!tried.failure) return;
+  const said = /^.*\berror\b.*$/im.exec(tried.stderr)?.[0] ?? tried.failure;
+  refuse(node, `its copy does not run: ${printable(clip(said, 300))}`);
 }
 
-/** Copies Node, its libraries, the addons and the bundle into `folder`, which must exist. */
+/** Copies Node, its libraries, the addons and the guest into `folder`, which must exist. */
 async function fillRuntime(folder: string, node: string): Promise<void> {
   const shareable = (process.config.variables as Record<string, unknown>).node_builtin_shareable_builtins;
   const split = Array.isArray(shareable) && !shareable.some((path) => String(path).includes("undici"));
@@ -44,14 +44,12 @@ async function fillRuntime(folder: string, node: string): Promise<void> {
   const libraries = firstOfEachName(await sharedLibraries([node, koffi, pty]));
   const loader = libraries.find((path) => basename(path).startsWith("ld-linux"));
   if (!loader) refuse(node, "it is not linked against glibc");
-  const libc = dirname(libraries.find((path) => basename(path).startsWith("libc.so")) ?? loader);
-  libraries.push(...NAME_SERVICES.map((name) => join(libc, name)).filter((path) => fs.existsSync(path)));
   const files = [
     [node, "postern-guest"],
     [koffi, "native/koffi.node"],
     [pty, "native/pty.node"],
     ...libraries.map((path) => [path, path === loader ? "lib/ld.so" : `lib/${basename(path)}`]),
-    ...bundleFiles().map((path) => [path, basename(path)]),
+    ...GUEST_SCRIPTS.map((name) => [join(BUNDLE_DIR, name), name]),
   ] as [string, string][];
   for (const part of ["lib", "native"]) {
     fs.mkdirSync(join(folder, part), { recursive: true });

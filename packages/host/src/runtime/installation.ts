@@ -36,8 +36,8 @@ export function nativeAddons(
   from = BUNDLE_DIR,
   { platform, arch }: { platform: string; arch: string } = process,
 ): { koffi: string; pty: string } {
-  const beside = { koffi: join(from, "native/koffi.node"), pty: join(from, "native/pty.node") };
-  if (existsSync(beside.koffi)) return beside;
+  const bundled = { koffi: join(from, "native/koffi.node"), pty: join(from, "native/pty.node") };
+  if (existsSync(bundled.koffi)) return bundled;
   const binary = (wrapper: string, name: string) => packageFolder(name, realpathSync(packageFolder(wrapper, from)));
   return {
     koffi: join(binary("koffi", `@koromix/koffi-${platform}-${arch}`), `${platform}_${arch}/koffi.node`),

@@ -1,7 +1,8 @@
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
-import { REJOIN_SOCKET, RUNTIME_DIR } from "@postern/protocol";
+import { debugFailure, REJOIN_SOCKET, RUNTIME_DIR } from "@postern/protocol";
 import { shortHash } from "@postern/settings";
+import { assembleRuntime } from "./assemble-runtime.ts";
 import { BUNDLE_DIR } from "./installation.ts";
 
 export const LOADER = `${RUNTIME_DIR}/lib/ld.so`;
@@ -42,16 +43,15 @@ export async function provideRuntime(
 /** Throws `unsupported` for a Node that cannot serve. */
 export function runtimeFromNode(cache: string, node: string): Promise<string> {
   const { size, mtimeMs } = statSync(node);
-  return provideRuntime(cache, [node, size, mtimeMs], async (folder) =>
-    (await import("./assemble-runtime.ts")).assembleRuntime(folder, node),
-  );
+  return provideRuntime(cache, [node, size, mtimeMs], (folder) => assembleRuntime(folder, node));
 }
 
 /** Keeps a runtime from being pruned for another while. */
 export function markUsed(folder: string): void {
   try {
     utimesSync(folder, new Date(), new Date());
-  } catch {
+  } catch (error) {
     // A cache that someone else owns is theirs to prune.
+    debugFailure("marking a runtime as used")(error);
   }
 }

@@ -1,10 +1,10 @@
 import { basename } from "node:path";
-import { execa } from "execa";
+import { runProgram } from "@postern/system";
 
 /** The libraries that these programs load, the loader among them. Static programs and scripts have none. */
 export async function sharedLibraries(programs: string[]): Promise<string[]> {
-  const { stdout } = await execa("ldd", programs, { reject: false });
-  const paths = [...(stdout ?? "").matchAll(/^\s+(?:\S+ => )?(\/.+) \(0x/gm)].map((match) => match[1] as string);
+  const { stdout } = await runProgram("ldd", programs, { inherit: [/^LD_LIBRARY_PATH$/], timeout: 60_000 });
+  const paths = [...stdout.matchAll(/^\s+(?:\S+ => )?(\/.+) \(0x/gm)].map((match) => match[1] as string);
   return [...new Set(paths)];
 }
 

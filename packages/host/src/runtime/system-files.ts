@@ -2,7 +2,7 @@ import { chmodSync, existsSync, mkdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { HOME_DIR, LENT_DIR, NAME_SERVER } from "@postern/protocol";
 import { type Mount, type Owner, type Profile, shortHash } from "@postern/settings";
-import writeFileAtomic from "write-file-atomic";
+import { writeWhole } from "@postern/system";
 import type { SystemFiles } from "../policy/host-facts.ts";
 import { ZONES_DIR, zoneFile } from "./preferences.ts";
 import { runtimeCommand } from "./runtime.ts";
@@ -25,7 +25,7 @@ esac
 /** Leaves a file that is right already alone, since a running container may have it mounted. Returns its path. */
 export function provideFile(path: string, text: string | Buffer): string {
   if (!existsSync(path) || !readFileSync(path).equals(Buffer.from(text))) {
-    writeFileAtomic.sync(path, text, { mode: 0o644, fsync: false });
+    writeWhole(path, text, { mode: 0o644, fsync: false });
     chmodSync(path, 0o644);
   }
   return path;

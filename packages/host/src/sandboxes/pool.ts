@@ -1,3 +1,4 @@
+import { debugFailure } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
 import type { SandboxKind } from "../policy/specification.ts";
 import type { Sandbox } from "./sandbox.ts";
@@ -87,7 +88,7 @@ export class Pool {
 
   startAhead(kind: SandboxKind): void {
     const spare = this.#start(kind);
-    spare.started.catch(() => {});
+    spare.started.catch(debugFailure("starting a sandbox ahead"));
     this.#ahead.set(keyOf(kind), spare);
   }
 
@@ -107,8 +108,9 @@ export class Pool {
         const ping = wasIdle && sandbox.link.ask({ kind: "ping" }, PING_MS);
         if (await this.#isSound(sandbox, ping)) return sandbox;
         this.#source.release(sandbox);
-      } catch {
+      } catch (error) {
         // If the cause lasts, the cold start reports it.
+        debugFailure("taking a spare")(error);
       }
     }
     signal.throwIfAborted();
@@ -156,7 +158,8 @@ export class Pool {
       spare.ready = sandbox;
       return sandbox;
     });
-    spare.started.catch(() => {
+    spare.started.catch((error) => {
+      debugFailure("starting a spare")(error);
       group.failed = true;
       if (group.spares.includes(spare)) group.spares.splice(group.spares.indexOf(spare), 1);
     });
@@ -180,6 +183,6 @@ export class Pool {
   #retire(spare: Spare): void {
     spare.taken = true;
     spare.stopper.abort();
-    spare.started.then(this.#source.release, () => {});
+    spare.started.then(this.#source.release, debugFailure("starting a retired spare"));
   }
 }

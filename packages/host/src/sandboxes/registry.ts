@@ -8,13 +8,14 @@ import type { SandboxKind } from "../policy/specification.ts";
 import type { TemporaryFolders } from "../record/temporary-folders.ts";
 import type { Runner } from "../runners/runner.ts";
 import type { WorkTrees } from "../work-tree/work-trees.ts";
-import { GitVisits } from "./git-visits.ts";
-import { askToEndure, greet } from "./greeting.ts";
+import { DiskLimit } from "./disk-limit.ts";
 import { GuardCheck } from "./guard-check.ts";
-import { offerMailboxProxy } from "./mailbox-proxy.ts";
 import type { Passes } from "./passes.ts";
+import { offerMailboxProxy } from "./passes.ts";
 import { Pool } from "./pool.ts";
 import type { Sandbox } from "./sandbox.ts";
+import { askToEndure, greet } from "./sandbox.ts";
+import { SandboxGit } from "./sandbox-git.ts";
 import type { SandboxRecord } from "./sandbox-record.ts";
 import type { Specifier } from "./specifier.ts";
 
@@ -36,7 +37,8 @@ export class SandboxRegistry {
   readonly #pool: Pool;
   readonly #live = new Map<string, Sandbox>();
   readonly #guards: GuardCheck;
-  readonly #visits: GitVisits;
+  readonly #disks = new DiskLimit((sandbox, reason) => void this.release(sandbox, reason));
+  readonly #git: SandboxGit;
   readonly #enduring = new Set<Sandbox>();
   readonly #starts = new Set<AbortController>();
   readonly #removals = new WeakMap<Sandbox, Promise<void>>();
@@ -47,7 +49,7 @@ export class SandboxRegistry {
   constructor(parts: RegistryParts) {
     this.#parts = parts;
     this.#guards = new GuardCheck({ ...parts, stop: (sandbox, reason) => void this.release(sandbox, reason) });
-    this.#visits = new GitVisits(parts.workTrees);
+    this.#git = new SandboxGit(parts.workTrees);
     if (parts.proxyMailbox) this.equip(({ link }) => link.lend({ proxySocket: true }));
     this.#pool = new Pool(parts.settings, {
       start: (kind, stopper) => this.#start(kind, stopper),
@@ -82,18 +84,18 @@ export class SandboxRegistry {
     if (kind.durable && !this.#parts.runner.rejoin) {
       throw new PosternError("unsupported", "durable needs a container: use --runner docker, or leave it out");
     }
-    if (kind.branch !== undefined) await this.#track(this.#visits.checkOut(kind));
+    if (kind.branch !== undefined) await this.#track(this.#git.checkOut(kind));
     return this.#putToWork(await this.#pool.take(kind, signal));
   }
 
   /** Resolves once what git has done on one side, the user's or the sandbox's, is on the other. */
   async settleGit(sandbox: Sandbox, side: Side): Promise<void> {
-    if (this.#live.has(sandbox.id)) await this.#visits.settle(sandbox, side);
+    if (this.#live.has(sandbox.id)) await this.#git.settle(sandbox, side);
   }
 
   /** Git's messages for a sandbox's launcher, each given once. */
   takeGitNotices(sandbox: Sandbox): Promise<string[]> {
-    return this.#visits.takeNotices(sandbox);
+    return this.#git.takeNotices(sandbox);
   }
 
   /** Has a sandbox outlast its watcher. From then on `close` leaves it running, and only `release` ends it. */
@@ -128,6 +130,7 @@ export class SandboxRegistry {
     this.#removals.set(sandbox, removal);
     this.#live.delete(sandbox.id);
     this.#guards.delete(sandbox);
+    this.#disks.delete(sandbox);
     sandbox.link.cut(reason ?? new PosternError("sandbox_lost", "the sandbox was closed"));
     return removal;
   }
@@ -175,10 +178,15 @@ export class SandboxRegistry {
     return sandbox;
   }
 
-  /** `ended` is absent for a sandbox that goes on under the next watcher. */
-  #leave(sandbox: Sandbox, ended?: Promise<void>): Promise<void> {
-    const left = this.#visits.leave(sandbox, ended);
-    return this.#track(Promise.all([ended, left]).then(() => ended && this.#removeFolders(sandbox.id)));
+  /** `killed` is absent for a sandbox that goes on under the next watcher. One that may still run keeps its folders. */
+  #leave(sandbox: Sandbox, killed?: Promise<boolean>): Promise<void> {
+    const left = this.#git.leave(
+      sandbox,
+      killed?.then(() => undefined),
+    );
+    return this.#track(
+      Promise.all([killed, left]).then(([ended]) => (ended ? this.#removeFolders(sandbox.id) : undefined)),
+    );
   }
 
   /** For a sandbox that has no guest, and so will never be released. */
@@ -196,8 +204,14 @@ export class SandboxRegistry {
 
   async #putToWork(sandbox: Sandbox, since?: number): Promise<Sandbox> {
     if (!this.#live.has(sandbox.id)) return sandbox;
-    this.#guards.add(sandbox);
-    await this.#visits.enter(sandbox, since).catch((error) => this.release(sandbox).then(() => Promise.reject(error)));
+    try {
+      this.#guards.add(sandbox);
+      this.#disks.add(sandbox, since);
+      await this.#git.enter(sandbox, since);
+    } catch (error) {
+      await this.release(sandbox);
+      throw error;
+    }
     return sandbox;
   }
 

@@ -1,3 +1,4 @@
+import { PosternError } from "@postern/protocol";
 import type { GuestLink } from "../link/guest-link.ts";
 import type { SandboxKind } from "../policy/specification.ts";
 import type { Blueprint } from "./specifier.ts";
@@ -8,4 +9,27 @@ export interface Sandbox extends Readonly<Blueprint> {
   readonly startedAt: number;
   readonly kind: SandboxKind;
   readonly link: GuestLink;
+}
+
+const ANSWER_MS = 60_000;
+
+/** Tells a new guest where it is and what its commands get. If it cannot go on, its link is cut. */
+export async function greet({ link, kind, spec, git }: Sandbox): Promise<void> {
+  const { hello } = link.guest;
+  // Without the socket, its connections go by way of the watcher, which adds the pass.
+  if (hello.relay && kind.profile.hasOwnRules) hello.relay = { port: hello.relay.port };
+  const { env, preferences, hosts, umask } = spec;
+  const { workPath } = kind.profile;
+  const work = hello.contained ? (git?.alias ?? workPath) : hello.work;
+  const mounts = kind.profile.mounts.map(({ target }) => target);
+  const greeting = { ...hello, work, workPath, mounts, env, preferences, hosts, umask };
+  const { error, message } = await link.ask({ ...greeting, kind: "hello" }, ANSWER_MS);
+  if (error) link.cut(new PosternError("sandbox_lost", `the guest could not start: ${message}`));
+}
+
+/** Has a guest wait for `orphanMs` when its watcher goes. Throws a PosternError if it will not. */
+export async function askToEndure({ link }: Sandbox, orphanMs: number): Promise<void> {
+  const { error, message } = await link.ask({ kind: "endure", orphanMs }, ANSWER_MS);
+  if (error) link.cut(new PosternError("sandbox_lost", `the guest could not become durable: ${message}`));
+  link.lost.throwIfAborted();
 }

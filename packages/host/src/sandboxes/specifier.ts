@@ -1,4 +1,5 @@
 import { statSync } from "node:fs";
+import { debugFailure } from "@postern/protocol";
 import type { Owner } from "@postern/settings";
 import type { HostFacts } from "../policy/host-facts.ts";
 import { type SandboxKind, type SandboxSpec, specify } from "../policy/specification.ts";
@@ -51,8 +52,8 @@ export class Specifier {
   async isCurrent(kind: SandboxKind, { id, fingerprint }: Blueprint & { id: string }): Promise<boolean> {
     try {
       return (await this.blueprint(kind, id)).fingerprint === fingerprint;
-    } catch {
-      return false;
+    } catch (error) {
+      return debugFailure("checking a spare")(error) ?? false;
     }
   }
 }

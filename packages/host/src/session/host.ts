@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { type OpenRequest, PosternError, quote } from "@postern/protocol";
+import { debugFailure, messageOf, type OpenRequest, PosternError, quote } from "@postern/protocol";
 import type { Limits, Settings } from "@postern/settings";
 import {
   limitsOf,
@@ -12,20 +12,55 @@ import {
   proxyIsInMailbox,
   resolveProfiles,
 } from "@postern/settings";
+import { isWithin, markWritable, realPath, userFolder } from "@postern/system";
 import type { SandboxKind } from "../policy/specification.ts";
 import { DEFAULT_HOME, Homes } from "../record/homes.ts";
 import { TemporaryFolders } from "../record/temporary-folders.ts";
-import { loadRunner } from "../runners/load-runner.ts";
-import type { Runner } from "../runners/runner.ts";
+import type { CreateRunner, Runner } from "../runners/runner.ts";
 import { userPreferences } from "../runtime/preferences.ts";
 import { provideSystemFiles } from "../runtime/system-files.ts";
-import { provideStandIn } from "../sandboxes/mailbox-proxy.ts";
-import { Passes } from "../sandboxes/passes.ts";
+import { Passes, provideProxyLink } from "../sandboxes/passes.ts";
 import { SandboxRegistry } from "../sandboxes/registry.ts";
 import type { SandboxRecord } from "../sandboxes/sandbox-record.ts";
 import { Specifier } from "../sandboxes/specifier.ts";
 import { WorkTrees } from "../work-tree/work-trees.ts";
-import { EngineHealth } from "./engine-health.ts";
+
+// Each runner's client library is loaded only when that runner is chosen.
+const LOADERS: Record<Settings["runner"], () => Promise<{ createRunner: CreateRunner }>> = {
+  docker: () => import("../runners/docker/docker-runner.ts"),
+  kubernetes: () => import("../runners/kubernetes/kubernetes-runner.ts"),
+  local: () => import("../runners/local-runner.ts"),
+};
+
+const loadRunner = async (name: Settings["runner"]): Promise<CreateRunner> => (await LOADERS[name]()).createRunner;
+
+/** A runner that can tell sooner calls `check` itself. */
+const CHECK_EVERY_MS = 15_000;
+
+/** Knows whether a runner's engine answers, so that `host.json` can say so. */
+class EngineHealth {
+  /** Why no sandbox can start now, if so. */
+  fault: string | undefined;
+  #runner: Runner | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #checks = 0;
+
+  watch(runner: Runner): void {
+    this.#runner = runner;
+    if (runner.ping) this.#timer = setInterval(this.check, CHECK_EVERY_MS).unref();
+  }
+
+  readonly check = async (): Promise<void> => {
+    const check = ++this.#checks;
+    const fault = await this.#runner?.ping?.().then(() => undefined, messageOf);
+    if (check === this.#checks) this.fault = fault;
+  };
+
+  close(): void {
+    clearInterval(this.#timer);
+    this.#runner = undefined;
+  }
+}
 
 export interface HostOptions {
   /** Gets progress and warnings, a line at a time. */
@@ -33,6 +68,15 @@ export interface HostOptions {
   /** Ends a start that is still pulling, building or checking. */
   signal?: AbortSignal | undefined;
 }
+
+/** All that a sandbox or a launcher can write. A run's own mailbox and proxy are in the user's state folder. */
+const writableByOthers = ({ workspace, root, mailbox, egress }: Places, profiles: Profile[]): string[] => [
+  workspace,
+  root,
+  ...[mailbox, egress].flatMap((path) => (path && !isWithin(realPath(userFolder("STATE")), path) ? path : [])),
+  ...profiles.flatMap((profile) => profile.workspace ?? []),
+  ...profiles.flatMap(({ mounts }) => mounts).flatMap(({ source, readOnly }) => (readOnly ? [] : source)),
+];
 
 /** A machine's folders, policy and engine, from which sandboxes come. It knows nothing of requests. */
 export class Host {
@@ -60,6 +104,7 @@ export class Host {
     this.notice = notice;
     this.places = preparePlaces(settings);
     this.profiles = resolveProfiles(settings, this.places);
+    markWritable(...writableByOthers(this.places, [...this.profiles.values()]));
     this.limits = limitsOf(settings);
     this.owner = ownerOf(this.places.workspace);
     this.#signal = signal;
@@ -134,13 +179,14 @@ export class Host {
     const { user, files } = runner;
     const preferences = userPreferences(process.env);
     const systemFiles = files ? provideSystemFiles(files, user, preferences.TZ, profiles) : undefined;
-    const mailboxStandIn = systemFiles && proxyIsInMailbox(settings) ? provideStandIn(systemFiles.folder) : undefined;
+    const proxyLinkFolder =
+      systemFiles && proxyIsInMailbox(settings) ? provideProxyLink(systemFiles.folder) : undefined;
     const facts = {
       user,
       systemFiles,
       preferences,
       umask: process.umask(),
-      mailboxStandIn,
+      proxyLinkFolder,
       workspace: places.workspace,
       egress: places.egress,
     };
@@ -149,9 +195,9 @@ export class Host {
     const homes = new Homes(places.root, owner, this.limits.homes);
     const specifier = new Specifier({ facts, owner, workTrees, homes, temporary });
     await runner.verify?.((await specifier.blueprint(this.kindOf({}), "trial")).spec);
-    await temporary.sweep(spared.map(({ sandbox }) => sandbox.id));
+    await temporary.removeAll(spared.map(({ sandbox }) => sandbox.id));
     closing.throwIfAborted();
-    const proxyMailbox = mailboxStandIn && places.mailbox;
+    const proxyMailbox = proxyLinkFolder && places.mailbox;
     return new SandboxRegistry({
       runner,
       specifier,
@@ -166,7 +212,7 @@ export class Host {
 
   async #close(): Promise<void> {
     this.#abort();
-    const sandboxes = await this.#started?.catch(() => undefined);
+    const sandboxes = await this.#started?.catch(debugFailure("starting the host"));
     this.engine.close();
     await sandboxes?.close();
     await Promise.all([this.#workTrees?.close(), this.#runner?.close()]);

@@ -1,12 +1,9 @@
-import { execFile } from "node:child_process";
+import { runProgram, VARIABLES } from "@postern/system";
 
-// Not execa: this runs at every start, and loading execa takes longer than git does.
-const askGit = (cwd: string): Promise<string> =>
-  new Promise((resolve) => {
-    execFile("git", ["config", "-z", "--get-regexp", "^user\\.(name|email)$"], { cwd, timeout: 5000 }, (_, stdout) =>
-      resolve(stdout),
-    );
-  });
+async function askGit(folder: string): Promise<string> {
+  const args = ["-C", folder, "config", "-z", "--get-regexp", "^user\\.(name|email)$"];
+  return (await runProgram("git", args, { inherit: [VARIABLES.gitConfig], timeout: 5000 })).stdout;
+}
 
 /** What git needs to commit in a sandbox: the user's identity, and trust in a tree whatever its owner. */
 export async function gitVariables(workspace: string): Promise<Record<string, string>> {

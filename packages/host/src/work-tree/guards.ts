@@ -1,10 +1,11 @@
 import { lstatSync, type Stats } from "node:fs";
 import { dirname, join, relative } from "node:path";
-import { PosternError, quote } from "@postern/protocol";
+import { debugFailure, PosternError, quote } from "@postern/protocol";
 import type { Profile, Settings } from "@postern/settings";
-import { hiddenPaths, isGlob, isWithin, realPath, waypoints } from "@postern/settings";
+import { hiddenPaths, isWithin, plainHidden, realPath, waypoints } from "@postern/settings";
 import type { Cover } from "@postern/work-tree";
 import type { Guard } from "../policy/host-facts.ts";
+import { BUNDLE_DIR } from "../runtime/installation.ts";
 import { ignoresCase, otherSpellings } from "./spellings.ts";
 
 /** Each spelling is a mount. */
@@ -13,13 +14,9 @@ const MOST_SPELLINGS = 256;
 function look(path: string): Stats | undefined {
   try {
     return lstatSync(path, { throwIfNoEntry: false });
-  } catch {
-    return undefined;
+  } catch (error) {
+    return debugFailure("looking at a guarded path")(error);
   }
-}
-
-async function pathsToHide(tree: string, hide: readonly string[]): Promise<readonly string[]> {
-  return hide.some(isGlob) ? hiddenPaths(tree, hide) : hide;
 }
 
 const parentsOf = (path: string): string[] =>
@@ -54,30 +51,37 @@ function inEverySpelling(tree: string, guard: Guard): Guard {
 /** The mounts that keep parts of the work tree from a sandbox. */
 export class Guards {
   readonly #workspace: string;
-  /** Postern's config file, if it lies in the work tree. */
-  readonly #config: string[];
+  /** Postern's config file and its own installation, where they lie in the work tree. */
+  readonly #readOnly: string[];
   readonly #profiles: Profile[];
 
-  constructor(workspace: string, settings: Settings, profiles: Profile[]) {
+  constructor(workspace: string, settings: Settings, profiles: Profile[], notice: (message: string) => void) {
     this.#workspace = workspace;
     this.#profiles = profiles;
     const config = waypoints(settings.configFile ?? "/").filter((path) => isWithin(workspace, path));
     for (const path of config) refuseLinks(path, "give --config the file's real path");
-    this.#config = config.slice(-1).map((path) => relative(workspace, path));
-    for (const path of profiles.flatMap(({ hide }) => hide.filter((entry) => !isGlob(entry)))) {
+    this.#readOnly = config.slice(-1).map((path) => relative(workspace, path));
+    // The host loads its own code as it goes.
+    const own = realPath(dirname(BUNDLE_DIR));
+    if (isWithin(workspace, own) && relative(workspace, own).split("/").includes("node_modules")) {
+      this.#readOnly.push(relative(workspace, own));
+      const effect = `${quote(relative(workspace, own))} is read-only inside and \`npm ci\` fails there`;
+      notice(`Postern itself is installed in this work tree, so ${effect}: install it globally instead`);
+    }
+    for (const path of profiles.flatMap(({ hide }) => plainHidden(hide))) {
       refuseLinks(join(workspace, path), "hide what the link points to instead");
     }
   }
 
   /** Throws `denied` for a glob that no sandbox could start with. */
   async check(): Promise<void> {
-    for (const { hide } of this.#profiles) await pathsToHide(this.#workspace, hide);
+    for (const { hide } of this.#profiles) await hiddenPaths(this.#workspace, hide);
   }
 
   /** The guards for one sandbox in `tree`, parents first. Throws `denied` when one could only be mounted through a link. */
   async forProfile(profile: Profile, tree: string, covers: Cover[]): Promise<Guard[]> {
-    const hidden = (await pathsToHide(tree, profile.hide)).flatMap((path) => guardOn(tree, path, "hide"));
-    const config = tree === this.#workspace ? this.#config : [];
+    const hidden = (await hiddenPaths(tree, profile.hide)).flatMap((path) => guardOn(tree, path, "hide"));
+    const config = tree === this.#workspace ? this.#readOnly : [];
     const covered = [
       ...config.flatMap((path) => (look(join(tree, path)) ? guardOn(tree, path, "readOnly") : this.#missing(path))),
       ...covers.flatMap(({ path, source, writable, vital }) =>

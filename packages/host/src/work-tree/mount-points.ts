@@ -1,22 +1,22 @@
-import { statSync } from "node:fs";
+import { closeSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
 import { codeOf, HOME_DIR, messageOf, PosternError, quote, WORK_DIR } from "@postern/protocol";
 import type { Mount, Owner } from "@postern/settings";
 import { isWithin, overlap, pathInTree } from "@postern/settings";
-import { HostileFolder } from "@postern/work-tree";
+import { UntrustedFolder } from "@postern/system";
 import type { Guard } from "../policy/host-facts.ts";
 
 const refuse = (target: string, fault: string) => new PosternError("denied", `the mount at ${target} ${fault}`);
 
 /** Makes what is missing of `path`, and replaces nothing. */
-function provide(tree: HostileFolder, path: string, isFolder: boolean, target: string): void {
+function provide(tree: UntrustedFolder, path: string, isFolder: boolean, target: string): void {
   let place = "";
   for (const step of path.split("/")) {
     place = join(place, step);
     const wanted = isFolder || place !== path ? "folder" : "file";
     const found = tree.stat(place);
-    if (!found && wanted === "folder") tree.makeFolder(place);
-    else if (!found) tree.write(place, { bytes: "" });
+    if (!found && wanted === "folder") tree.mkdir(place);
+    else if (!found) closeSync(tree.create(place, 0o644));
     else if (!(wanted === "folder" ? found.isDirectory() : found.isFile())) {
       const fault = found.isSymbolicLink() ? "is a link" : `is not a ${wanted}`;
       throw refuse(target, `has no place, since ${quote(place)} ${fault}: remove that, or choose another target`);
@@ -47,13 +47,13 @@ export function provideMountPoints(
     const outer = deepestFirst.find((other) => other.target !== target && isWithin(other.target, target));
     if (!outer || outer.readOnly) return [];
     const path = relative(outer.target, target);
-    const folder = new HostileFolder(outer.source, owner);
     try {
+      using folder = new UntrustedFolder(outer.source, { owner });
       provide(folder, path, statSync(source).isDirectory(), named);
+      return folder.stat(path)?.ino;
     } catch (error) {
       if (error instanceof PosternError) throw error;
       throw refuse(named, `cannot be made (${codeOf(error) ?? messageOf(error)}): check it and its source`);
     }
-    return folder.stat(path)?.ino;
   });
 }

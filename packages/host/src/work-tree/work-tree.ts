@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { PosternError } from "@postern/protocol";
 import type { Owner, Places, Settings } from "@postern/settings";
 import { isWithin, limitsOf, type Profile, resolveWorkPath } from "@postern/settings";
-import { type GitPlan, type GitVisit, WorkTreeGit } from "@postern/work-tree";
+import { type GitPlan, type GitSession, WorkTreeGit } from "@postern/work-tree";
 import type { Guard } from "../policy/host-facts.ts";
 import type { SandboxKind } from "../policy/specification.ts";
 import { GitNotices } from "./git-notices.ts";
@@ -25,7 +25,7 @@ export interface WorkTreeView {
   git?: GitPlan | undefined;
 }
 
-export interface Visit extends GitVisit {
+export interface GitUse extends GitSession {
   /** Git's messages since the last call. */
   takeNotices(): string[];
 }
@@ -46,7 +46,7 @@ export class WorkTree {
   constructor({ settings, places: { workspace, root, mailbox, state }, owner, profiles, notice }: WorkTreeParts) {
     this.#workspace = workspace;
     this.#orphanMs = limitsOf(settings).orphanMs;
-    this.#guards = settings.runner === "local" ? undefined : new Guards(workspace, settings, profiles);
+    this.#guards = settings.runner === "local" ? undefined : new Guards(workspace, settings, profiles, notice);
     if (this.#guards && settings.protectGit) {
       const canMount = (path: string) => settings.runner !== "kubernetes" || isWithin(workspace, path);
       const workPath = resolveWorkPath(settings.workPath, workspace);
@@ -99,17 +99,20 @@ export class WorkTree {
   }
 
   /** A sandbox is about to work. `since` is when it began, for one that another watcher started. */
-  async enter({ git, guards, kind }: WorkTreeView & { kind: SandboxKind }, since?: number): Promise<Visit | undefined> {
+  async enter(
+    { git, guards, kind }: WorkTreeView & { kind: SandboxKind },
+    since?: number,
+  ): Promise<GitUse | undefined> {
     if (!git || !this.#git) return undefined;
     const covered = guards.filter(({ kind, optional, spellings }) => kind !== "pin" && !(optional && spellings));
     const paths = { hidden: hiddenIn(guards), covered: covered.map(({ path }) => path) };
-    const visit = await this.#git.enter(git, { ...paths, since, orphanMs: kind.durable ? this.#orphanMs : undefined });
+    const use = await this.#git.enter(git, { ...paths, since, orphanMs: kind.durable ? this.#orphanMs : undefined });
     const listener = this.#notices.listen();
-    const leave: Visit["leave"] = (ended) => {
+    const leave: GitUse["leave"] = (ended) => {
       listener.stop();
-      return visit.leave(ended);
+      return use.leave(ended);
     };
-    return { ...visit, leave, takeNotices: listener.take };
+    return { ...use, leave, takeNotices: listener.take };
   }
 
   /** A guarded path that has been replaced since, which lifts its guard. */

@@ -1,20 +1,28 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { EGRESS_DIR, EGRESS_SOCKET, HOME_DIR, PosternError, PROXY_PORT, WORK_DIR } from "@postern/protocol";
+import {
+  debugFailure,
+  EGRESS_DIR,
+  EGRESS_SOCKET,
+  HOME_DIR,
+  PosternError,
+  PROXY_PORT,
+  WORK_DIR,
+} from "@postern/protocol";
 import type { Owner } from "@postern/settings";
 import { checkEnforceable } from "../../engine/confinement.ts";
 import { Containers, type Running } from "../../engine/containers.ts";
 import { Engine } from "../../engine/engine.ts";
 import { EngineEvents } from "../../engine/engine-events.ts";
 import { checkSocketOutside, inspectEngine } from "../../engine/engine-setup.ts";
-import { describeEngine, sharesNetwork, withAdvice } from "../../engine/traits.ts";
-import { ImageCache } from "../../images/image-cache.ts";
+import { describeEngine, withAdvice } from "../../engine/traits.ts";
+import { ImageCache } from "../../images/images.ts";
 import type { Guest } from "../../link/guest.ts";
-import { frameWriter, LastWords } from "../../link/streams.ts";
+import { frameWriter, LastWords } from "../../link/guest.ts";
 import type { SandboxSpec } from "../../policy/specification.ts";
 import { LOADER, markUsed, REJOIN_COMMAND } from "../../runtime/runtime.ts";
 import type { CreateRunner, Runner } from "../runner.ts";
 import { chooseRuntime } from "./choose-runtime.ts";
-import type { DockerSetup, Runtime } from "./docker-setup.ts";
+import type { DockerSetup, Runtime } from "./sandbox-container.ts";
 import { canMountSocket, sandboxContainer } from "./sandbox-container.ts";
 
 // An out-of-memory event travels apart from the end of the stream.
@@ -33,18 +41,15 @@ interface Parts extends DockerSetup {
 class DockerRunner implements Runner {
   readonly user: Owner;
   readonly files: string;
-  readonly startBeside: Runner["startBeside"];
   readonly #parts: Parts;
   readonly #keepRuntime: NodeJS.Timeout;
 
   constructor(parts: Parts) {
-    const { context, confinement, runtime, traits } = parts;
+    const { context, confinement, runtime } = parts;
     this.#parts = parts;
     this.user = confinement.userFor(context.owner);
     this.files = context.places.state;
     this.#keepRuntime = setInterval(() => markUsed(runtime.folder), DAY_MS).unref();
-    if (!sharesNetwork(traits)) return;
-    this.startBeside = async (spec) => (await import("./side-container.ts")).startSideContainer(parts, runtime, spec);
   }
 
   get findings(): string[] {
@@ -52,7 +57,6 @@ class DockerRunner implements Runner {
     return [
       `the engine at ${engine.url} is ${describeEngine(info, traits)}`,
       `sandboxes take their Node from ${runtime.origin}`,
-      `a run's proxy is ${this.startBeside ? "in a container" : "part of postern run, since no container here has this machine's addresses"}`,
     ];
   }
 
@@ -62,7 +66,8 @@ class DockerRunner implements Runner {
     const options = sandboxContainer(spec, this.#parts, { image: image.id, runtime: runtime.folder });
     return {
       ...(await this.#guest(spec, image.env, (stdout, stderr) => containers.start(options, stdout, stderr))),
-      outdated: async () => (await images.provide(spec.image).catch(() => undefined))?.id !== image.id,
+      outdated: async () =>
+        (await images.provide(spec.image).catch(debugFailure("checking an image")))?.id !== image.id,
     };
   }
 
@@ -140,7 +145,7 @@ class DockerRunner implements Runner {
 /** Runs each guest in a container of Docker or Podman. */
 export const createRunner: CreateRunner = async (context) => {
   const { settings, places, owner, profiles } = context;
-  const engine = new Engine(context.closing);
+  const engine = new Engine(context.closing, context.notice);
   const extra = profiles.flatMap(({ mounts, workspace }) => [
     ...mounts.map(({ source }) => source),
     ...(workspace ? [workspace] : []),
@@ -151,10 +156,10 @@ export const createRunner: CreateRunner = async (context) => {
   const images = new ImageCache(engine, events, context.notice);
   events.follow();
   try {
-    const swept = containers
-      .sweep(context.spared)
+    const removed = containers
+      .removeAbandoned(context.spared)
       .catch((error) => Promise.reject(engine.failure("list containers", error)));
-    const [found] = await Promise.all([inspectEngine(engine, settings, places, owner), swept]);
+    const [found] = await Promise.all([inspectEngine(engine, settings, places, owner), removed]);
     const setup = { ...found, context, engine, containers };
     containers.advise = (message) => withAdvice(message, found.traits);
     for (const profile of profiles) checkEnforceable(profile, setup.info, setup.traits);

@@ -1,11 +1,29 @@
 import { EGRESS_DIR, RUNTIME_DIR } from "@postern/protocol";
 import type Docker from "dockerode";
+import type { Containers } from "../../engine/containers.ts";
 import { ATTACHED, OWNER_LABEL } from "../../engine/containers.ts";
+import type { Engine } from "../../engine/engine.ts";
+import type { EngineSetup } from "../../engine/engine-setup.ts";
 import { hasOwnKernel } from "../../engine/traits.ts";
 import { scratchFolders } from "../../policy/mounts.ts";
 import { type SandboxSpec, SYSCTLS } from "../../policy/specification.ts";
 import { GUEST_COMMAND } from "../../runtime/runtime.ts";
-import type { DockerSetup } from "./docker-setup.ts";
+import type { RunnerContext } from "../runner.ts";
+
+/** What the parts of the Docker runner share. */
+export interface DockerSetup extends EngineSetup {
+  context: RunnerContext;
+  engine: Engine;
+  containers: Containers;
+}
+
+/** The guest's runtime. */
+export interface Runtime {
+  /** As the watcher sees it. */
+  folder: string;
+  /** Where its Node came from, in words. */
+  origin: string;
+}
 
 /** The image's values of these would change the guest's own process. */
 const NEUTRAL_ENV = ["NODE_OPTIONS=", "LD_PRELOAD="];

@@ -3,7 +3,7 @@ import { createSocket } from "node:dgram";
 import { lookup } from "node:dns/promises";
 import { once } from "node:events";
 import { type AddressInfo, createServer, isIPv6 } from "node:net";
-import { codeOf, PosternError } from "@postern/protocol";
+import { codeOf, debugFailure, PosternError } from "@postern/protocol";
 
 const MOST_CONNECTIONS = 256;
 
@@ -69,16 +69,16 @@ export class CheckListener {
     const hear = (protocol: string) => (data: Buffer) =>
       this.#awaited.get(data.toString())?.(`${protocol} at ${host}, port ${this.port}`);
     const server = createServer((socket) => {
-      socket.on("error", () => {}).once("data", hear("TCP"));
+      socket.on("error", debugFailure("listening for the isolation check")).once("data", hear("TCP"));
       socket.setTimeout(5000, () => socket.destroy()).unref();
     });
     server.maxConnections = MOST_CONNECTIONS;
     await once(server.listen({ host, port: this.port, signal }), "listening");
-    server.on("error", () => {});
+    server.on("error", debugFailure("listening for the isolation check"));
     this.port = (server.address() as AddressInfo).port;
     const datagrams = datagramSocket(host).on("message", hear("UDP"));
     signal.addEventListener("abort", () => datagrams.close());
     await once(datagrams.bind(this.port, host), "listening");
-    datagrams.on("error", () => {});
+    datagrams.on("error", debugFailure("listening for the isolation check"));
   }
 }

@@ -7,7 +7,7 @@ import { ServerConfiguration } from "@kubernetes/client-node/dist/gen/servers.js
 import { ObjectAuthorizationV1Api, ObjectCoreV1Api } from "@kubernetes/client-node/dist/gen/types/ObjectParamAPI.js";
 import { Watch } from "@kubernetes/client-node/dist/watch.js";
 import { WebSocketHandler } from "@kubernetes/client-node/dist/web-socket-handler.js";
-import { clip, messageOf, PosternError, printable } from "@postern/protocol";
+import { clip, debugFailure, messageOf, PosternError, printable } from "@postern/protocol";
 import { type Credentials, loadCredentials } from "./kubeconfig.ts";
 
 export const CALL_MS = 10_000;
@@ -37,8 +37,8 @@ export const statusOf = (error: unknown): number | undefined => (error as Cluste
 function reasonIn(body: unknown): string {
   try {
     return String((typeof body === "string" ? JSON.parse(body) : body).message);
-  } catch {
-    return String(body);
+  } catch (error) {
+    return debugFailure("reading the cluster's reason")(error) ?? String(body);
   }
 }
 
@@ -156,7 +156,7 @@ export class Cluster {
       },
     );
     return this.#attempt("attach to the pod", connecting).catch((error) => {
-      connecting.then((late) => late.terminate()).catch(() => {});
+      connecting.then((late) => late.terminate()).catch(debugFailure("attaching to a pod"));
       throw error;
     });
   }

@@ -1,4 +1,4 @@
-import { HOME_DIR, NODE_PORT, PosternError, PROBE_EXIT, WORK_DIR } from "@postern/protocol";
+import { debugFailure, HOME_DIR, NODE_PORT, PosternError, PROBE_EXIT, WORK_DIR } from "@postern/protocol";
 import type { Guest } from "../../link/guest.ts";
 import { GuestLink } from "../../link/guest-link.ts";
 import { runtimeCommand } from "../../runtime/runtime.ts";
@@ -94,12 +94,12 @@ export async function checkIsolation(parts: CheckParts, closing?: AbortSignal): 
       awaitControl(pod, outside, addresses, signal),
     );
     // The sandbox's failure is the more telling, so the control's waits its turn.
-    control.catch(() => {});
+    control.catch(debugFailure("the control pod"));
     await trySandbox(await parts.startSandbox(signal), inside, probe(inside, SANDBOX_TRIES_MS), parts.accepted);
     await control;
   } finally {
     over.abort();
     listener.close();
-    await control?.catch(() => {});
+    await control?.catch(debugFailure("the control pod"));
   }
 }

@@ -1,4 +1,4 @@
-import { asPosternError, HOME_DIR, PosternError, PROXY_PORT, WORK_DIR } from "@postern/protocol";
+import { asPosternError, debugFailure, HOME_DIR, PosternError, PROXY_PORT, WORK_DIR } from "@postern/protocol";
 import type { Guest } from "../../link/guest.ts";
 import { LOADER } from "../../runtime/runtime.ts";
 import { CALL_MS } from "./cluster.ts";
@@ -64,7 +64,9 @@ export function podGuest({ pod, stream, egress, remove, letGo }: PodGuestParts):
       stream.close();
       remove();
       // A guest can close its stream and live on, so only the node's word counts.
-      if (!unreachable) await pod.until(() => pod.gone || hasEnded(pod.state), CALL_MS).catch(() => {});
+      const ended = () => pod.gone || hasEnded(pod.state);
+      if (!unreachable) await pod.until(ended, CALL_MS).catch(debugFailure("waiting for a pod to end"));
+      return ended();
     },
   };
 }

@@ -1,6 +1,6 @@
 import { createDecipheriv, randomBytes } from "node:crypto";
 import { beatFrame, CIPHER, IV, KEY_BYTES, Pulse } from "@postern/protocol";
-import { LastWords } from "../../link/streams.ts";
+import { LastWords } from "../../link/guest.ts";
 import type { AttachSocket, Cluster } from "./cluster.ts";
 import { CONTAINER } from "./pod-spec.ts";
 

@@ -1,5 +1,5 @@
 import type { V1Pod } from "@kubernetes/client-node";
-import { PosternError } from "@postern/protocol";
+import { debugFailure, PosternError } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
 import type { Cluster } from "./cluster.ts";
 import { isRunning, mainOf, said, startFailure, unscheduled } from "./pod-status.ts";
@@ -81,7 +81,7 @@ export class Pod {
   }
 
   async #holdUp(): Promise<string> {
-    const warning = (await this.#cluster.warningsAbout(this.name).catch(() => [])).at(-1);
+    const warning = (await this.#cluster.warningsAbout(this.name).catch(debugFailure("listing events")))?.at(-1);
     return said(warning ?? mainOf(this.state)?.state?.waiting ?? { message: "its node is silent" });
   }
 }

@@ -1,12 +1,13 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { V1Pod } from "@kubernetes/client-node";
-import { messageOf } from "@postern/protocol";
+import { messageOf, tolerate } from "@postern/protocol";
 import { CALL_MS, type Cluster, statusOf } from "./cluster.ts";
 import { Pod } from "./pod.ts";
 import { OWNER_LABEL } from "./pod-spec.ts";
 
 const RETRY_MS = 1000;
+const SLOW_MS = 5000;
 
 /** This watcher's pods, from their creation until the cluster has forgotten them. */
 export class Pods {
@@ -70,7 +71,12 @@ export class Pods {
   async close(): Promise<void> {
     for (const pod of this.#known.values()) this.remove(pod);
     const { signal } = this.#closed;
-    await Promise.race([Promise.all(this.#removals.values()), sleep(2 * CALL_MS, 0, { signal }).catch(() => {})]);
+    const slow = setTimeout(this.#notice, SLOW_MS, "waiting for the cluster to delete the sandboxes' pods");
+    await Promise.race([
+      Promise.all(this.#removals.values()),
+      sleep(2 * CALL_MS, 0, { signal }).catch(tolerate("ABORT_ERR")),
+    ]);
+    clearTimeout(slow);
     if (this.#known.size > 0) {
       const check = `kubectl get pods -n ${this.#cluster.namespace} -l ${this.#selector}`;
       this.#notice(`the cluster has not confirmed that every pod is gone; the next watcher removes them (${check})`);
@@ -92,7 +98,7 @@ export class Pods {
         if (await pod.until(() => pod.gone, 6 * CALL_MS, signal)) return;
       } catch (error) {
         if (attempt === 0 && !signal.aborted) this.#notice(`${messageOf(error)}; trying again`);
-        await sleep(RETRY_MS * Math.min(attempt + 1, 5), 0, { signal }).catch(() => {});
+        await sleep(RETRY_MS * Math.min(attempt + 1, 5), 0, { signal }).catch(tolerate("ABORT_ERR"));
       }
     }
   }
@@ -106,7 +112,7 @@ export class Pods {
     };
     while (!signal.aborted) {
       await this.#cluster.watchPods(this.#selector, changed, signal);
-      await sleep(RETRY_MS, 0, { signal }).catch(() => {});
+      await sleep(RETRY_MS, 0, { signal }).catch(tolerate("ABORT_ERR"));
     }
   }
 }

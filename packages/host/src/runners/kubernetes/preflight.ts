@@ -42,7 +42,7 @@ export function checkSettings({ settings, profiles }: RunnerContext): Claims {
   return { workspaceClaim, homesClaim };
 }
 
-/** The work tree's owner. The top of a new claim belongs to root, and then the watcher's own user stands in. */
+/** The work tree's owner. The top of a new claim belongs to root, and then it is the watcher's own user. */
 export function sandboxUser(owner: Owner, workspace: string): Owner {
   const user = owner.uid === 0 ? { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 } : owner;
   if (user.uid !== 0) return user;

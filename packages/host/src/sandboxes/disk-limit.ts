@@ -1,0 +1,157 @@
+import { statfsSync, statSync } from "node:fs";
+import { debugFailure, PosternError, quote, type Writes } from "@postern/protocol";
+import { isWithin } from "@postern/system";
+import { changedBytes } from "./disk-growth.ts";
+import type { Sandbox } from "./sandbox.ts";
+
+const MiB = 1024 * 1024;
+/** Below this, or a quarter of a small disk, whoever halves the free space is stopped. */
+const RESERVE_BYTES = 2048 * MiB;
+/** On a disk that was all but full, less than this is ordinary work. */
+const LEAST_LOSS_BYTES = 16 * MiB;
+/** The next look comes before a disk of this speed could pass a limit. */
+const FASTEST_BYTES_A_MS = 4 * MiB;
+const LOOK_MS = { soonest: 50, latest: 1000 };
+/** Halvings in a row after which one sign against a sandbox is enough. */
+const MOST_DOUBTS = 3;
+const NOTHING: Writes = { allBytes: 0, deviceBytes: 0 };
+
+interface Space {
+  /** In bytes, or less where the inodes would run out first. */
+  free: number;
+  reserve: number;
+  bytesPerInode: number;
+}
+
+function spaceAt(path: string): Space {
+  const { bsize, blocks, bavail, files, ffree } = statfsSync(path);
+  const bytesPerInode = files > 0 ? (blocks * bsize) / files : 0;
+  const free = Math.min(bavail * bsize, files > 0 ? ffree * bytesPerInode : Number.POSITIVE_INFINITY);
+  return { free, reserve: Math.min(RESERVE_BYTES, (blocks * bsize) / 4), bytesPerInode };
+}
+
+const inMiB = (bytes: number): string => `${Math.round(bytes / MiB)} MiB`;
+
+/**
+ * One sandbox's use of one disk. Free space is cheap to read but shows everyone's writes, so a fall only raises the
+ * question. Two signs answer it: the sandbox's processes have written that much, and its folders have changed by it.
+ */
+class DiskUse {
+  readonly #sandbox: Sandbox;
+  readonly #places: [string, ...string[]];
+  readonly #startedAt: number;
+  readonly #limit: number;
+  /** The most that has been free since the limit was last checked. */
+  #peak: number;
+  /** The sandbox cannot have passed its limit before the free space is this far below the peak. */
+  #safeLoss: number;
+  /** When the free space had last halved. */
+  #mark: { free: number; at: number; writes: Writes | undefined };
+  #doubts = 0;
+
+  constructor(sandbox: Sandbox, places: [string, ...string[]], since: number) {
+    this.#sandbox = sandbox;
+    this.#places = places;
+    this.#startedAt = since;
+    this.#limit = sandbox.kind.profile.limits.diskBytes ?? Number.POSITIVE_INFINITY;
+    this.#safeLoss = this.#limit;
+    this.#peak = spaceAt(places[0]).free;
+    this.#mark = { free: this.#peak, at: since, writes: NOTHING };
+  }
+
+  /** Gives how many bytes can be written before the next look is due. Throws `disk_limit`. */
+  async look(sandboxes: number): Promise<number> {
+    const space = spaceAt(this.#places[0]);
+    this.#peak = Math.max(this.#peak, space.free);
+    this.#mark.free = Math.max(this.#mark.free, space.free);
+    if (this.#peak - space.free > this.#safeLoss) await this.#checkLimit(space);
+    const halved = () => this.#mark.free - Math.max(this.#mark.free / 2, LEAST_LOSS_BYTES);
+    if (space.free < halved()) await this.#checkReserve(space, sandboxes);
+    const toHalving = halved() > 0 ? space.free - halved() : Number.POSITIVE_INFINITY;
+    return Math.min(toHalving, this.#safeLoss - (this.#peak - space.free));
+  }
+
+  async #checkLimit(space: Space): Promise<void> {
+    const written = (await this.#sandbox.link.writes())?.allBytes ?? Number.POSITIVE_INFINITY;
+    const added = written > this.#limit ? await this.#changed(space, this.#startedAt, this.#limit + 1) : written;
+    this.#peak = space.free;
+    this.#safeLoss = Math.max(this.#limit - added, this.#limit / 8);
+    if (added <= this.#limit) return;
+    const fault = `the sandbox was stopped at limits.diskBytes (${this.#limit}), for what it wrote to ${this.#disk}`;
+    throw new PosternError("disk_limit", `${fault}: raise it, or write less`);
+  }
+
+  async #checkReserve(space: Space, sandboxes: number): Promise<void> {
+    const before = this.#mark;
+    const writes = await this.#sandbox.link.writes();
+    this.#mark = { free: space.free, at: Date.now(), writes };
+    if (space.free >= space.reserve) {
+      this.#doubts = 0;
+      return;
+    }
+    // Of several sandboxes that fill a disk together, one has at least twice this share.
+    const share = (before.free - space.free) / (2 * sandboxes);
+    const wrote = (kind: keyof Writes) => writes && writes[kind] - (before.writes?.[kind] ?? 0) >= share;
+    const grew = (await this.#changed(space, before.at, share)) >= share;
+    // Each sign can miss a writer: the first one that calls `fallocate`, and the second one that deletes its open file.
+    this.#doubts = grew || wrote("deviceBytes") ? this.#doubts + 1 : 0;
+    if (!(grew && wrote("allBytes") !== false) && this.#doubts < MOST_DOUBTS) return;
+    const fault = `the sandbox was stopped at limits.diskBytes: it was filling ${this.#disk}, which had ${inMiB(space.free)} left`;
+    throw new PosternError("disk_limit", `${fault}: free some space, or let it use the rest with --limit diskBytes=0`);
+  }
+
+  get #disk(): string {
+    return `the disk of ${quote(this.#places[0])}`;
+  }
+
+  #changed({ bytesPerInode }: Space, since: number, enoughBytes: number): Promise<number> {
+    return changedBytes({ places: this.#places, since, enoughBytes, leastBytes: bytesPerInode });
+  }
+}
+
+/** The outermost places that a sandbox can write, by disk. The last mounts come first, so the work tree precedes the home. */
+function writablePlaces({ spec }: Sandbox): [string, ...string[]][] {
+  const sources = [...new Set(spec.mounts.flatMap(({ source, readOnly }) => (readOnly ? [] : source)))].reverse();
+  const disks = new Map<number, [string, ...string[]]>();
+  for (const source of sources) {
+    if (sources.some((other) => other !== source && isWithin(other, source))) continue;
+    const device = statSync(source, { throwIfNoEntry: false })?.dev;
+    if (device !== undefined) disks.set(device, [...(disks.get(device) ?? []), source] as [string, ...string[]]);
+  }
+  return [...disks.values()];
+}
+
+/** Stops a working sandbox that passes `limits.diskBytes`, or is about to fill a disk. */
+export class DiskLimit {
+  readonly #stop: (sandbox: Sandbox, reason: PosternError) => void;
+  readonly #timers = new Map<Sandbox, NodeJS.Timeout[]>();
+
+  constructor(stop: (sandbox: Sandbox, reason: PosternError) => void) {
+    this.#stop = stop;
+  }
+
+  /** `since` is when it began to work. */
+  add(sandbox: Sandbox, since = Date.now()): void {
+    if (sandbox.kind.profile.limits.diskBytes === 0) return;
+    const uses = writablePlaces(sandbox).map((places) => new DiskUse(sandbox, places, since));
+    this.#timers.set(sandbox, []);
+    for (const [index, use] of uses.entries()) this.#lookAfter(LOOK_MS.soonest, sandbox, use, index);
+  }
+
+  delete(sandbox: Sandbox): void {
+    for (const timer of this.#timers.get(sandbox) ?? []) clearTimeout(timer);
+    this.#timers.delete(sandbox);
+  }
+
+  #lookAfter(ms: number, sandbox: Sandbox, use: DiskUse, index: number): void {
+    const timers = this.#timers.get(sandbox);
+    if (!timers) return;
+    const again = (roomBytes = Number.POSITIVE_INFINITY) => {
+      const next = Math.min(LOOK_MS.latest, Math.max(LOOK_MS.soonest, roomBytes / FASTEST_BYTES_A_MS));
+      this.#lookAfter(next, sandbox, use, index);
+    };
+    const failed = (error: unknown) =>
+      error instanceof PosternError ? this.#stop(sandbox, error) : again(debugFailure("looking at a disk")(error));
+    timers[index] = setTimeout(() => use.look(this.#timers.size).then(again, failed), ms).unref();
+  }
+}
