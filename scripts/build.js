@@ -67,6 +67,7 @@ const ENTRIES = {
   main: "packages/cli/src/main.ts",
   sdk: "packages/client/src/sdk.ts",
   host: "packages/run/src/host-api.ts",
+  "clean-up": "packages/run/src/clean-up-main.ts",
   sweeper: "packages/run/src/sweeper.ts",
   "supply-runtime": "packages/host/src/runtime/supply-runtime.ts",
 };

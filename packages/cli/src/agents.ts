@@ -1,2 +1,2 @@
 // A module of its own, so that only a command with --agent loads the presets.
-export { agentRequest, checkWatcher } from "@postern/run";
+export { agentHint, agentRequest, checkWatcher } from "@postern/run";

@@ -6,7 +6,7 @@ import { isWithin, readStoredIfWhole, type StoredFormat, writeStored } from "@po
 import { findSecrets } from "@postern/work-tree";
 import * as z from "zod";
 import { subjectOf } from "../review/subject.ts";
-import type { RunPart, RunPlan } from "../runs/run-part.ts";
+import type { RunContext, RunPart } from "../runs/run-part.ts";
 import { IMPORT_DIR } from "./agent-request.ts";
 import { presetOf } from "./presets.ts";
 
@@ -41,15 +41,15 @@ async function warnOfSecrets(host: Host, request: RunInput): Promise<void> {
 }
 
 /** What an agent's run needs beyond its request. */
-export function agentPart(agent: string, { request, options, settings, notice, signal }: RunPlan): RunPart {
-  const { agents, image, mounts, workspace } = settings;
+export function agentPart(agent: string, { request, plan, notice, signal }: RunContext): RunPart {
+  const { agents, image, mounts, workspace } = plan;
   return {
     async prepare(folder) {
       // A host builds the images of the built-in agents only.
       if (agents?.[agent]?.npm && image === imageOfAgent(agent, agents)) {
         await provideOwnImage({ agent, agents }, notice, signal);
       }
-      if (!options.importSettings) return undefined;
+      if (!plan.importSettings) return undefined;
       // Only this needs the parsers of TOML, JSON5 and INI.
       const { stageSettings } = await import("./import/stage-settings.ts");
       const source = join(folder.path, "import");
