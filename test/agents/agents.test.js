@@ -65,7 +65,8 @@ describe.for(AGENTS)("the real $agent", ({ agent, route, variable, ready }) => {
   test.runIf(agent in OWN_SANDBOX)("works in a project that turns its own sandbox on", async () => {
     const { project, check, flags } = await setUp(1000);
     project.write(...OWN_SANDBOX[agent]);
-    const ran = await project.run([...flags, "--timeout", "200", "--prompt", "Edit the notes."], { all: true });
+    const own = agent === "codex" ? ["--", "-c", "model_verbosity=low"] : [];
+    const ran = await project.run([...flags, "--timeout", "200", "--prompt", "Edit the notes.", ...own], { all: true });
     expect(ran.exitCode, ran.all).toBe(0);
     await check(ran.all);
   });

@@ -59,6 +59,8 @@ export const PRESETS: Record<AgentName, Preset> = {
     },
     args: [
       { add: ["--dangerously-skip-permissions"], unless: ["--dangerously-skip-permissions", "--permission-mode"] },
+      // A project's .claude/settings.json outranks the one in the home.
+      { add: ['--settings={"sandbox":{"enabled":false}}'], unless: ["--settings"] },
     ],
     prompt: ["-p"],
     files: {
