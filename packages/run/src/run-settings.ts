@@ -2,7 +2,7 @@ import { imageOfAgent } from "@postern/host";
 import { MAX_DELAY_MS, PosternError, quote } from "@postern/protocol";
 import { defaultPlaces, frozen, type Plan, prepareSave, projectRoot, resolvePlan, sourceOf } from "@postern/settings";
 import { isWithin, realPath } from "@postern/system";
-import { runsFolder } from "./run-folder.ts";
+import { runsFolder } from "./runs/run-folder.ts";
 
 /** The plan of one run. What the config says about a standing watcher does not apply. */
 export type RunSettings = Plan & { workspace: string; root: string; state: string; proxy?: unknown };
@@ -75,30 +75,4 @@ export function planRun<Flags extends object>(
     flags: { ...flags, agent, profile, home, workdir, timeout, whoami, config, env, temporaryHome },
     save: plan.save ? prepareSave(typed, notice) : undefined,
   };
-}
-
-/** Superseded by `planRun`. */
-export interface PolicyFlags {
-  workspace?: string;
-  workPath?: string;
-  runner?: string;
-  config?: string;
-  root?: string;
-  state?: string;
-  image?: string;
-  hide?: string[];
-  addHost?: string[];
-  limit?: string[];
-  profile?: string;
-  agent?: string;
-  name?: string;
-}
-
-/** Superseded by `planRun`. */
-export function runSettings(flags: PolicyFlags): RunSettings & { proxy?: unknown } {
-  const plan = structuredClone(planRun([], { ...flags, saved: false, save: false }, () => undefined).plan);
-  const hasProxy = plan.given.some(({ name }) =>
-    /^(allow|ca|budget|upstreamProxy|noProxy|dailyBudget|sets|routes|proxyLimits)$/.test(name),
-  );
-  return { ...plan, proxy: hasProxy ? { routes: plan.routes } : undefined };
 }

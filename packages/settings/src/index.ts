@@ -3,7 +3,6 @@ export { BUILT_IN_AGENTS, type OwnAgents } from "./agents.ts";
 export { describePlan, type SettingInForce } from "./describe.ts";
 export { hiddenPaths, hidePredicate, plainHidden } from "./hide.ts";
 export { DEFAULT_LIMITS, type Limits, type SandboxLimits } from "./limits.ts";
-export { type HostFlags, hostSettings, loadSettings } from "./load.ts";
 export { isGlob, overlap, waypoints } from "./paths.ts";
 export {
   checkApart,

@@ -1,3 +1,4 @@
+import { debugFailure } from "@postern/protocol";
 import { Command } from "commander";
 import { addCommand, examplesText } from "./declare.ts";
 import { SERVING_COMMANDS, SET_UP_COMMANDS } from "./host-commands.ts";
@@ -30,7 +31,11 @@ export function createProgram(version: string, word?: string): Command {
     .version(version)
     .enablePositionalOptions()
     .exitOverride()
-    .configureOutput({ outputError: (text, write) => write(text.replace(/^error:/, "postern:")) })
+    .configureOutput({
+      // A reader that has left, as `head` does, is no error.
+      writeOut: (text) => process.stdout.once("error", debugFailure("printing the help")).write(text),
+      outputError: (text, write) => write(text.replace(/^error:/, "postern:")),
+    })
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .showHelpAfterError("Add --help to see the flags.")
     .addHelpText("after", examplesText(EXAMPLES));

@@ -15,7 +15,7 @@ export const SANDBOX_COMMANDS: Declarations = {
     summary: "list your runs, from any folder",
     declare: (command) => command.option("--json", "print a JSON array"),
     examples: ["postern ls", "postern ls --json"],
-    work: async (flags) => (await import("../commands/ls.ts")).ls(flags),
+    work: async (flags) => (await import("../commands/runs.ts")).ls(flags),
   },
 
   attach: {
@@ -50,7 +50,7 @@ export const SANDBOX_COMMANDS: Declarations = {
         .argument("<name...>", "the runs, as `postern ls` shows them")
         .option("-t, --time <seconds>", "how long the command has between TERM and KILL", wholeNumber(86_400), 10),
     examples: ["postern stop fix", "postern stop --time 60 db web"],
-    work: async (names, flags) => (await import("../commands/stop.ts")).stop(names, flags),
+    work: async (names, flags) => (await import("../commands/runs.ts")).stop(names, flags),
   },
 
   allow: {
@@ -83,7 +83,7 @@ export const SANDBOX_COMMANDS: Declarations = {
         .argument("[[host_port:]port]", "a host port of 0 takes any free one")
         .option("--remove", "take the port back, and close its connections"),
     examples: ["postern port web 3000", "postern port web 8080:3000", "postern port web"],
-    work: async (name, port, flags) => (await import("../commands/port.ts")).port(name, port, flags),
+    work: async (name, port, flags) => (await import("../commands/runs.ts")).port(name, port, flags),
   },
 
   cp: {
@@ -100,8 +100,11 @@ export const SANDBOX_COMMANDS: Declarations = {
       "postern cp ~/fixtures dev:/tmp",
       "postern cp dev:/tmp/out/. results",
     ],
-    work: async (from, to, flags) => (await import("../commands/cp.ts")).cp(from, to, flags),
+    work: async (from, to, flags) => (await import("../commands/runs.ts")).cp(from, to, flags),
   },
 
-  keep: { work: async () => (await import("../commands/keep.ts")).keep() },
+  keep: {
+    declare: (command) => command.argument("[folder]"),
+    work: async (folder) => (await import("../commands/keep.ts")).keep(folder),
+  },
 };

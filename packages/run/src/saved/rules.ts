@@ -1,29 +1,5 @@
 import { expandRules, formatRule } from "@postern/egress";
-import {
-  layOver,
-  notSaved,
-  pickProfile,
-  readSaved,
-  resolvePlan,
-  resolveProfiles,
-  savedPlace,
-  storable,
-  writeSaved,
-} from "@postern/settings";
-import { ControlServer } from "../control/control-server.ts";
-import { parsePublication } from "../ports/mappings.ts";
-import type { RunOptions } from "../run-options.ts";
-import { planParts } from "../run-parts.ts";
-import { runSettings } from "../run-settings.ts";
-
-/** Throws as a run with these flags would, but starts nothing. */
-export async function checkOptions(options: RunOptions, notice: (message: string) => void): Promise<void> {
-  const settings = runSettings(options);
-  pickProfile(resolveProfiles(settings, {}), options.profile);
-  for (const entry of settings.publish) parsePublication(entry);
-  const { signal } = new AbortController();
-  await planParts({ request: { argv: [] }, options, settings, control: new ControlServer(), notice, signal });
-}
+import { layOver, notSaved, readSaved, resolvePlan, savedPlace, storable, writeSaved } from "@postern/settings";
 
 /** One spelling of a rule, so that `Example.com` takes back `example.com`. */
 const spelling = async (rule: string): Promise<string> =>
