@@ -3,7 +3,6 @@ import { isAbsolute, join, normalize, relative } from "node:path";
 import { codeOf, PosternError, quote, shellLine } from "@postern/protocol";
 import { isWithin, realPath } from "@postern/system";
 import picomatch from "picomatch";
-import { isGlob } from "./paths.ts";
 
 /** Each match is a mount. */
 const MOST_MATCHES = 500;
@@ -12,6 +11,9 @@ const MOST_FOLDER_BYTES = 32 * 1024 * 1024;
 const NOT_SEARCHED = /^(\.git|node_modules)$/i;
 
 const refusal = (glob: string, fault: string) => new PosternError("denied", `hide: ${quote(glob)} ${fault}`);
+
+/** Brackets and braces alone make no glob: `app/[id]` is a path. */
+const isGlob = (entry: string): boolean => /[*?]/.test(entry);
 
 /** An entry of `hide`. As in .gitignore, one with `!` in front is an exception, and `\!` begins a name with that mark. */
 interface Entry {

@@ -3,12 +3,11 @@ export { BUILT_IN_AGENTS, type OwnAgents } from "./agents.ts";
 export { describePlan, type SettingInForce } from "./describe.ts";
 export { hiddenPaths, hidePredicate, plainHidden } from "./hide.ts";
 export { DEFAULT_LIMITS, type Limits, type SandboxLimits } from "./limits.ts";
-export { isGlob, overlap, waypoints } from "./paths.ts";
 export {
   checkApart,
   defaultPlaces,
-  folderLabel,
   type Owner,
+  overlap,
   ownerOf,
   type Places,
   preparePlaces,
@@ -16,6 +15,7 @@ export {
   projectRoot,
   proxyIsInMailbox,
   shortHash,
+  waypoints,
 } from "./places.ts";
 export { frozen, type Plan, planFromOptions, resolvePlan, sourceOf } from "./plan.ts";
 export { DEFAULT_IMAGE, limitsOf, type Profile, pickProfile, resolveProfiles } from "./profiles.ts";

@@ -4,7 +4,6 @@ import { homedir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { codeOf, HOME_PREFIX, PosternError, quote } from "@postern/protocol";
 import { findTop, isWithin, realPath, userFolder } from "@postern/system";
-import { overlap, waypoints } from "./paths.ts";
 import type { Settings } from "./schema.ts";
 
 /** The watcher's folders: absolute, free of links, and apart from each other. */
@@ -19,6 +18,14 @@ export interface Places {
 export interface Owner {
   uid: number;
   gid: number;
+}
+
+export const overlap = (one: string, other: string): boolean => isWithin(one, other) || isWithin(other, one);
+
+/** Every real place that following `path` passes through, its end included. */
+export function waypoints(path: string): string[] {
+  if (path === "/") return [];
+  return [...waypoints(dirname(path)), join(realPath(dirname(path)), basename(path)), realPath(path)];
 }
 
 export const shortHash = (text: string): string => createHash("sha256").update(text).digest("hex").slice(0, 12);

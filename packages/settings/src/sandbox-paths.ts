@@ -11,7 +11,7 @@ import {
   WORK_DIR,
 } from "@postern/protocol";
 import { isWithin } from "@postern/system";
-import { overlap } from "./paths.ts";
+import { overlap } from "./places.ts";
 
 /** Nothing else is mounted on, in or above these. */
 const RESERVED = [WORK_DIR, HOME_DIR, EGRESS_DIR, RUNTIME_DIR, BORROWED_DIR, REPOSITORY_DIR, "/proc", "/sys", "/dev"];

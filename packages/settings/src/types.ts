@@ -111,7 +111,7 @@ const proxyLimits = z.strictObject({
   askTimeoutMs: upToAnHour.default(60_000),
 });
 
-/** The types that a row of the table can have, beside its kind's. */
+/** The types that a row of the table can have, in place of its kind's. */
 export const TYPES = {
   oneOf: z.enum,
   between,

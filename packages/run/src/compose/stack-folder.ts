@@ -1,7 +1,8 @@
-import { appendFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { closeSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { codeOf, PosternError, quote } from "@postern/protocol";
-import { defaultPlaces, isWithin, realPath, userFolder } from "@postern/settings";
+import { defaultPlaces } from "@postern/settings";
+import { isWithin, openOutputFile, realPath, userFolder } from "@postern/system";
 import { FIRST_LINE } from "./stack-file.ts";
 
 const FILE = "compose.yaml";
@@ -33,11 +34,20 @@ export function stackFolder(out: string | undefined, project: string, writable: 
   return folder;
 }
 
+function write(path: string, text: string, append: boolean): void {
+  const fd = openOutputFile(path, "the stack's file", { append });
+  try {
+    writeFileSync(fd, text);
+  } finally {
+    closeSync(fd);
+  }
+}
+
 /** Compose 1 takes a project's name only from `.env`. A name that is there stays, and the user's other lines too. */
 function nameProject(path: string, project: string): void {
   const text = existsSync(path) ? readFileSync(path, "utf8") : "";
   if (/^\s*(export\s+)?COMPOSE_PROJECT_NAME\s*=/m.test(text)) return;
-  appendFileSync(path, `${/[^\n]$/.test(text) ? "\n" : ""}COMPOSE_PROJECT_NAME=${project}\n`, { mode: 0o600 });
+  write(path, `${/[^\n]$/.test(text) ? "\n" : ""}COMPOSE_PROJECT_NAME=${project}\n`, true);
 }
 
 /** Returns the file's path. Only its owner can read it, since the config's `env` may hold secrets. */
@@ -45,9 +55,10 @@ export function writeStackFolder(folder: string, project: string, text: string):
   try {
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     nameProject(join(folder, ".env"), project);
-    writeFileSync(join(folder, FILE), text, { mode: 0o600 });
+    write(join(folder, FILE), text, false);
     return join(folder, FILE);
   } catch (error) {
+    if (error instanceof PosternError) throw error;
     throw refuse(`${quote(folder)} cannot be written (${codeOf(error)}): pass --out with a folder that can`);
   }
 }

@@ -9,7 +9,7 @@ import { type StackPlan, stackFile } from "./stack-file.ts";
 import { projectName, stackFolder, writeStackFolder } from "./stack-folder.ts";
 import { proxyPlan, watcherConfig } from "./stack-settings.ts";
 
-/** The flags of `postern compose`, beside those of the table. */
+/** The flags of `postern compose`, apart from those of the table. */
 export interface StackOptions {
   agent?: string;
   out?: string;

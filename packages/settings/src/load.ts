@@ -1,2 +1,0 @@
-/** Superseded by `planFromOptions`. */
-export { planFromOptions as loadSettings } from "./plan.ts";
