@@ -12,9 +12,8 @@ import {
 } from "@postern/protocol";
 import { say } from "./say.ts";
 import { limitTimeAfter } from "./stop-signal.ts";
-import { SuspensionWatch, suspendOwnJob } from "./terminal/job-control.ts";
 import { CommandOutput, type OutputOptions, terminalSize } from "./terminal/output.ts";
-import { RawTerminal } from "./terminal/raw-terminal.ts";
+import type { RawTerminal } from "./terminal/raw-terminal.ts";
 
 const FORWARDED: Signal[] = ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR2"];
 const EXIT_BROKEN_PIPE = 141;
@@ -38,23 +37,25 @@ export interface Foreground extends OutputOptions {
   follow(sink: OutputSink): Promise<Result>;
   stdin: boolean;
   terminal: boolean;
-  /** Makes this a visit: Ctrl-], a signal or a closed stdout calls `leave`, and the command runs on. */
-  visit?: { role: Role; leave(): void };
+  /** For a command that goes on without this process: Ctrl-], a signal or a closed stdout calls `leave`, and the command runs on. */
+  attachment?: { role: Role; leave(): void } | undefined;
+  visit?: Foreground["attachment"];
 }
 
-async function feed({ exchange, visit, terminal }: Foreground, suspension: SuspensionWatch): Promise<void> {
+async function feed({ exchange, attachment, terminal }: Foreground, raw: RawTerminal | undefined): Promise<void> {
   for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
-    if (terminal && process.stdin.isTTY) suspension.typed(chunk);
-    const at = visit && terminal && process.stdin.isTTY ? chunk.toString("latin1").search(LEAVE_KEY) : -1;
+    if (process.stdin.isTTY) raw?.suspension.typed(chunk);
+    const at = attachment && terminal && process.stdin.isTTY ? chunk.toString("latin1").search(LEAVE_KEY) : -1;
     await exchange?.write(at === -1 ? chunk : chunk.subarray(0, at));
-    if (at !== -1) return visit?.leave();
+    if (at !== -1) return attachment?.leave();
   }
-  if (!(terminal && (process.stdin.isTTY || visit?.role === "owner"))) exchange?.endInput();
+  if (!(terminal && (process.stdin.isTTY || attachment?.role === "owner"))) exchange?.endInput();
 }
 
 /** Ties a request to this process's stdio, signals and terminal, as if it were the command. Returns the exit code. */
-export async function inForeground(foreground: Foreground): Promise<number> {
-  const { exchange, visit } = foreground;
+export async function inForeground(given: Foreground): Promise<number> {
+  const foreground = { ...given, attachment: given.attachment ?? given.visit };
+  const { exchange, attachment } = foreground;
   let ownFailure: string | undefined;
   const control = (message: Control) => {
     try {
@@ -72,7 +73,7 @@ export async function inForeground(foreground: Foreground): Promise<number> {
   let abandonWrite: (() => void) | undefined;
   function stopWaiting(): void {
     overdue = true;
-    if (visit) visit.leave();
+    if (attachment) attachment.leave();
     else control({ action: "abort" });
     abandonWrite?.();
   }
@@ -81,40 +82,36 @@ export async function inForeground(foreground: Foreground): Promise<number> {
     limitTimeAfter(signal);
     signals++;
     if (signal === "SIGTERM") termTimer ??= setTimeout(stopWaiting, TERM_GRACE_MS);
-    if (visit && (visit.role !== "starter" || signal === "SIGHUP" || signal === "SIGPIPE")) visit.leave();
+    if (attachment && (attachment.role !== "starter" || signal === "SIGHUP" || signal === "SIGPIPE"))
+      attachment.leave();
     else control({ action: "signal", signal });
   };
   if (exchange) for (const signal of FORWARDED) process.on(signal, forward);
 
   const output = new CommandOutput(foreground);
   const resize = (size: TerminalSize) => control({ action: "resize", ...size });
-  const raw = foreground.terminal ? new RawTerminal(output, resize) : undefined;
-  if (raw && visit) resize(terminalSize());
+  // Raw mode and job control start programs and look at processes, which would add to the time of every other launch.
+  const terminals = foreground.terminal ? await import("./terminal/raw-terminal.ts") : undefined;
+  const raw = terminals && new terminals.RawTerminal(output, resize);
+  if (raw && attachment) resize(terminalSize());
   let engaged = false;
   let shellReads = false;
-  const suspension = new SuspensionWatch();
   function engage(): void {
     if (engaged) return;
     engaged = true;
     raw?.enter();
     if (!foreground.stdin) return;
-    feed(foreground, suspension).catch(
-      (error) => shellReads || giveUp(`stdin could not be passed on: ${messageOf(error)}`),
-    );
+    feed(foreground, raw).catch((error) => shellReads || giveUp(`stdin could not be passed on: ${messageOf(error)}`));
   }
   // While a request waits its turn the terminal stays as it is, so that Ctrl-C withdraws the request.
-  if (raw && foreground.stdin && !visit) void exchange?.started().then((started) => started && engage());
+  if (raw && foreground.stdin && !attachment) void exchange?.started().then((started) => started && engage());
   else engage();
 
-  async function suspend(): Promise<void> {
+  async function suspend(terminal: RawTerminal): Promise<void> {
     const before = signals;
     const killed = () => signals > before;
-    raw?.restore();
-    await suspendOwnJob(() => control({ action: "suspend" }), killed);
-    // Killed in the background, this process would be stopped again for touching the terminal.
-    shellReads = killed();
+    shellReads = !(await terminal.suspend(() => control({ action: "suspend" }), killed));
     if (shellReads) process.stdin.destroy();
-    else raw?.enter();
     control({ action: "renew" });
     control({ action: "signal", signal: "SIGCONT" });
   }
@@ -129,7 +126,7 @@ export async function inForeground(foreground: Foreground): Promise<number> {
       abandonWrite = () => resolve(undefined);
       void output.write(chunk, stream).then(resolve);
     });
-    if (!error) return suspension.suspends(chunk) && suspend();
+    if (!error) return raw?.suspension.suspends(chunk) && suspend(raw);
     broken.add(stream);
     if (codeOf(error) !== "EPIPE") return giveUp(`${stream} could not be written: ${messageOf(error)}`);
     forward("SIGPIPE");

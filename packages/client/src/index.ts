@@ -1,16 +1,14 @@
 export { type Picture, Screen } from "./emulator/screen.ts";
 export { CONTROL_BODY, SequenceBuffer, STRING_BODY } from "./emulator/sequence-buffer.ts";
 export { TerminalModes } from "./emulator/terminal-modes.ts";
-export { endSession } from "./end-session.ts";
 export { Exchange } from "./exchange.ts";
 export { type Extent, Follower, type OutputSink } from "./follower.ts";
-export { joinSession } from "./join-session.ts";
 export { Launcher, LEASE_MS } from "./launcher.ts";
-export { describeRequest, fieldsOf, listRequests } from "./listing.ts";
+export { describeRequest, fieldsOf, holderOf, listRequests } from "./listing.ts";
 export { awaitWatcher, mailboxPath, openMailbox } from "./liveness.ts";
-export { holderOf } from "./sandbox-ids.ts";
 export * as check from "./sdk/arguments.ts";
 export { bounded } from "./sdk/capture.ts";
 export { filesAt } from "./sdk/files.ts";
 export { fileText, isBinary, isContinuation, nextCharacter } from "./sdk/text.ts";
 export * from "./sdk.ts";
+export { endSession, joinSession } from "./session.ts";

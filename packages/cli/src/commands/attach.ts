@@ -1,7 +1,7 @@
 import { describeRequest, mailboxPath, openMailbox } from "@postern/client";
 import { PosternError, requestFile } from "@postern/protocol";
+import { attachTo } from "../attachment.ts";
 import { say } from "../say.ts";
-import { visit } from "../visit.ts";
 
 export async function attach(
   n: number,
@@ -17,8 +17,8 @@ export async function attach(
   }
   const { terminal, keepBytes, durable } = target;
   const stdin = flags.stdin && target.stdin;
-  const how = { n, role: "visitor", stdin, terminal, keepBytes, durable, clipboard: flags.clipboard } as const;
-  const code = await visit(mailbox, how);
+  const { clipboard } = flags;
+  const code = await attachTo(mailbox, { n, role: "visitor", stdin, terminal, keepBytes, durable, clipboard });
   if (code === undefined) say(`left request ${n} running`);
   return code ?? 0;
 }

@@ -1,6 +1,6 @@
 import { Launcher } from "@postern/client";
 import { PosternError } from "@postern/protocol";
-import { besideCommand, findRun } from "@postern/run";
+import { findRun, inSandboxOf } from "@postern/run";
 import { type LaunchFlags, launchRequest } from "../launch-request.ts";
 import { say } from "../say.ts";
 import { wantsTerminal } from "../terminal/job-control.ts";
@@ -12,8 +12,8 @@ export async function exec(name: string, words: string[], flags: LaunchFlags): P
     throw new PosternError("invalid_request", "give the flags, the name and then a command: postern exec fix -- bash");
   }
   const own = await launchRequest(argv, { ...flags, tty: wantsTerminal(flags) });
-  const run = await findRun(name);
-  const request = besideCommand(run, own);
+  const run = await findRun(name, say);
+  const request = inSandboxOf(run, own);
   const launcher = await Launcher.open(run.mailbox);
   launcher.onWait = say;
   return followInForeground(await launcher.submit(request), request, flags);

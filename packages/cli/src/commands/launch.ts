@@ -1,10 +1,41 @@
-import { type Exchange, Launcher } from "@postern/client";
-import type { RunInput } from "@postern/protocol";
+import { type Exchange, fieldsOf, holderOf, Launcher } from "@postern/client";
+import { PosternError, type RunInput } from "@postern/protocol";
 import { inForeground } from "../foreground.ts";
 import { type LaunchFlags, launchRequest } from "../launch-request.ts";
-import { fieldsToEnter } from "../open-sandbox.ts";
 import { print, say } from "../say.ts";
-import { acrossWatchers } from "../watcher-gap.ts";
+import { limitTimeAfter } from "../stop-signal.ts";
+
+const WAITING = "postern: the watcher is gone: waiting for the next one";
+/** A restart that takes less leaves no trace in a stderr that is captured. */
+const QUIET_GAP_MS = 30_000;
+const GAVE_UP = "gave up waiting for a watcher: the next one stops the command";
+
+/** Follows a durable request. While there is no watcher to pass a signal on, one makes this process give up. */
+async function acrossWatchers(launcher: Launcher, follow: () => Promise<number>): Promise<number> {
+  let gaveUp = false;
+  let later: NodeJS.Timeout | undefined;
+  // A terminal may be raw, and in the middle of a line.
+  const tell = () =>
+    launcher.inGap && process.stderr.write(process.stderr.isTTY ? `\r\n${WAITING}\r\n` : `${WAITING}\n`);
+  launcher.onGap = () => {
+    clearTimeout(later);
+    later = setTimeout(tell, process.stderr.isTTY ? 0 : QUIET_GAP_MS).unref();
+  };
+  for (const signal of ["SIGHUP", "SIGINT", "SIGTERM"]) {
+    process.on(signal, () => {
+      limitTimeAfter(signal);
+      gaveUp ||= launcher.inGap;
+      if (gaveUp) launcher.close();
+    });
+  }
+  return follow().catch((error) => Promise.reject(gaveUp ? new PosternError("aborted", GAVE_UP) : error));
+}
+
+/** What a request needs to run in the open sandbox with this id, and to last as long as that does. */
+function fieldsToEnter({ host, folder }: Launcher, id: string): { sandbox: number; durable?: true } {
+  const sandbox = holderOf(id, host.session);
+  return { sandbox, ...(fieldsOf(folder, sandbox).durable === true && { durable: true }) };
+}
 
 /** Waits for the start, so that a refusal is reported here, and leaves the files for `attach`. */
 async function detach(launcher: Launcher, exchange: Exchange, { durable }: RunInput): Promise<number> {

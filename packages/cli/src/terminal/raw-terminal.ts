@@ -3,10 +3,8 @@ import { TerminalModes } from "@postern/client";
 import type { OwnTerminal } from "@postern/host";
 import { debugFailure, type TerminalSize } from "@postern/protocol";
 import { runSystemTool } from "@postern/system";
-import { inBackground } from "./job-control.ts";
+import { inBackground, SuspensionWatch, suspendOwnJob } from "./job-control.ts";
 import { CommandOutput, type OutputOptions, screenStream, terminalSize } from "./output.ts";
-
-export { terminalSize };
 
 /** A terminal that has hung up has nothing left to set. */
 const hungUp = debugFailure("setting the terminal");
@@ -21,6 +19,7 @@ function unlessHungUp(step: () => unknown): void {
 
 /** This process's terminal, on behalf of a program elsewhere, until `close`. An exit in between restores it too. */
 export class RawTerminal {
+  readonly suspension = new SuspensionWatch();
   readonly #output: CommandOutput;
   readonly #resized: () => void;
 
@@ -50,6 +49,16 @@ export class RawTerminal {
     if (stdout.isTTY) unlessHungUp(() => writeSync(stdout.fd, modes.reset));
     if (stdin.isTTY) unlessHungUp(() => stdin.setRawMode(false));
   };
+
+  /** Gives the terminal back to the shell until `fg`. Resolves with false if the shell has killed the job instead. */
+  async suspend(beforeStop: () => void, killed: () => boolean): Promise<boolean> {
+    this.restore();
+    await suspendOwnJob(beforeStop, killed);
+    // Killed in the background, this process would be stopped again for touching the terminal.
+    if (killed()) return false;
+    this.enter();
+    return true;
+  }
 
   close(): void {
     screenStream()?.off("resize", this.#resized);

@@ -1,8 +1,7 @@
 import { HOME_PREFIX, requestFile } from "@postern/protocol";
 import { readHostFile } from "@postern/system";
 import type { Launcher } from "../launcher.ts";
-import { fieldsOf, listRequests } from "../listing.ts";
-import { holderOf, sandboxId } from "../sandbox-ids.ts";
+import { fieldsOf, holderOf, listRequests, sandboxId } from "../listing.ts";
 import { errorFor, rethrow } from "./errors.ts";
 import type { SandboxDefaults, SandboxInfo } from "./types/sandbox.ts";
 

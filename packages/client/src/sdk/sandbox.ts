@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { sandboxId } from "../sandbox-ids.ts";
+import { sandboxId } from "../listing.ts";
 import * as check from "./arguments.ts";
 import { commandsOf } from "./commands.ts";
 import { errorFor } from "./errors.ts";

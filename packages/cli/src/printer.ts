@@ -1,1 +1,0 @@
-export { Printer } from "./say.ts";

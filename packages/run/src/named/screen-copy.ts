@@ -1,1 +1,0 @@
-export { type Picture, Screen as ScreenCopy } from "@postern/client";
