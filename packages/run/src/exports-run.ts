@@ -6,7 +6,7 @@ export { currentPicture } from "./named/pictures.ts";
 export { startNamed } from "./named/start.ts";
 export { folderToStop, stopRun } from "./named/stop.ts";
 export { supervise } from "./named/supervisor.ts";
-export { changePorts } from "./ports/change-ports.ts";
+export { changePorts } from "./ports/ports-part.ts";
 export type { Leftover } from "./prune/leftover.ts";
 export { findLeftovers, removeLeftovers } from "./prune/prune.ts";
 export {

@@ -1,12 +1,12 @@
-import { chmodSync, mkdtempSync, rmSync } from "node:fs";
+import { chmodSync, mkdtempSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { debuglog } from "node:util";
 import { check, connect, type Sandbox } from "@postern/client";
-import { openUp } from "@postern/guest";
 import { openHost, serveMailbox } from "@postern/host";
 import { planFromOptions } from "@postern/settings";
+import { removeFolder } from "./prune/leftover.ts";
 
 export { PosternError } from "@postern/protocol";
 
@@ -98,11 +98,7 @@ export async function openLocal(options: LocalOptions = {}): Promise<Sandbox> {
   const env = Object.fromEntries(Object.entries(options.env ?? {}).filter(([, value]) => value !== undefined));
   const folder = mkdtempSync(join(tmpdir(), "postern-local-"));
   const removal = { recursive: true, force: true, maxRetries: 3 };
-  const removeNow = () => {
-    // Root needs no permissions, and must not change any in folders that another user can swap for links.
-    if (process.getuid?.() !== 0) openUp(folder);
-    rmSync(folder, removal);
-  };
+  const removeNow = () => removeFolder(folder);
   const steps: (() => unknown)[] = [atExit(removeNow), () => rm(folder, removal).catch(removeNow)];
   let closing: Promise<void> | undefined;
   async function takeDown(): Promise<void> {

@@ -1,8 +1,7 @@
 import type { RunInput } from "@postern/protocol";
-import { type RunSettings, startNamed } from "@postern/run";
+import { type RunSettings, startNamed, supervise } from "@postern/run";
 import { print, say } from "../say.ts";
 import { untilStopped } from "../stop-signal.ts";
-import { attachNamed } from "./attach-named.ts";
 
 /** `postern run` with `--name` or `--detach`: the run gets a process of its own, and this one is only attached to it. */
 export function runNamed(request: RunInput, plan: RunSettings, onStart: () => void) {
@@ -11,8 +10,12 @@ export function runNamed(request: RunInput, plan: RunSettings, onStart: () => vo
     const started = await startNamed(request, plan, { supervisorCommand, notice: say, signal });
     if ("exit" in started) return started.exit;
     onStart();
-    if (!plan.detach) return attachNamed(started.name, { stdin: true, clipboard: plan.clipboard }, started);
-    await print(started.name);
-    return 0;
+    if (plan.detach) return print(started.name).then(() => 0);
+    // It brings the screen emulator, which the run's own process should load only for a terminal.
+    const { attachNamed } = await import("./attach-named.ts");
+    return attachNamed(started.name, { stdin: true, clipboard: plan.clipboard }, started);
   });
 }
+
+/** The process behind a named run. `runNamed` starts it, and sends it the run. */
+export const keep = (folder: string): Promise<number> => untilStopped((signal) => supervise(folder, signal));

@@ -42,7 +42,7 @@ export async function run(typed: string[], given: LaunchFlags): Promise<number> 
   const exit = await (plan.name !== undefined || plan.detach
     ? (await import("./run-named.ts")).runNamed(request, plan, onStart)
     : runHere(request, plan, onStart));
-  const hint = exit === NOT_FOUND && plan.agent === undefined && (await import("../seldom.ts")).agentHint(plan.command);
+  const hint = exit === NOT_FOUND && plan.agent === undefined && (await import("../agents.ts")).agentHint(plan.command);
   if (hint) say(hint);
   return exit;
 }

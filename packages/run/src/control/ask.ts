@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { type ClientRequest, request as httpRequest, type IncomingMessage } from "node:http";
 import { Socket } from "node:net";
 import { createInterface } from "node:readline";
-import { codeOf, debugFailure, PosternError, quote } from "@postern/protocol";
+import { awakeTimeout, codeOf, debugFailure, PosternError, quote } from "@postern/protocol";
 import { socketAddress } from "@postern/system";
 import type { ControlReply } from "./control-server.ts";
 
@@ -58,7 +58,7 @@ export async function ask<Answer, Event = never>(
   return new Promise<Answer>((resolve, reject) => {
     const fail = (error?: unknown) => reject(failureOf(error, path));
     const stuck = `the process at ${quote(path)} does not answer: if it is suspended, resume it`;
-    const timer = setTimeout(() => reject(new PosternError("timeout", stuck)), ACKNOWLEDGE_MS);
+    const stopTimer = awakeTimeout(ACKNOWLEDGE_MS, () => reject(new PosternError("timeout", stuck)));
     const take = (line: string) => {
       try {
         const reply: ControlReply = JSON.parse(line);
@@ -69,9 +69,9 @@ export async function ask<Answer, Event = never>(
         fail(error);
       }
     };
-    sent.once("error", fail).once("close", () => clearTimeout(timer));
+    sent.once("error", fail).once("close", stopTimer);
     sent.once("response", (response: IncomingMessage) => {
-      clearTimeout(timer);
+      stopTimer();
       createInterface({ input: response }).on("line", take).on("error", fail).once("close", fail);
       response.on("error", fail);
     });

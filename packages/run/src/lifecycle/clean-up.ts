@@ -28,7 +28,7 @@ export async function cleanUpAbandoned(engine: string | undefined, settings: Set
  */
 export function cleanUpIfKilled({ path, record }: RunFolder, { configFile = "" }: Settings): () => Promise<void> {
   const { label, engine = "" } = record as RunRecord;
-  const command = [process.execPath, "--", join(__dirname, "sweeper.js"), path, label, engine, configFile];
+  const command = [process.execPath, "--", join(__dirname, "clean-up.js"), path, label, engine, configFile];
   const shell = startProgram("/bin/sh", ["-c", 'read -r _ || exec "$@"', "sh", ...command], {
     env: process.env,
     detached: true,

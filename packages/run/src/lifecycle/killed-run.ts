@@ -19,7 +19,7 @@ export async function cleanUpKilled(folder: RunFolder, settings: Settings, notic
   if (!record) return folder.remove();
   if (record.engine) await removeContainersOf(record.label, settleMs);
   try {
-    if (record.root) await new TemporaryFolders(record.root, record.label).sweep();
+    if (record.root) await new TemporaryFolders(record.root, record.label).removeAll();
     await journalAbandoned({ state: record.state, mailbox }, settings, notice);
     if (record.workspace) await finishKilledRuns(record.workspace);
   } finally {

@@ -4,8 +4,8 @@ import { codeOf, debugFailure, PosternError, quote, type RunInput, steadyMs } fr
 import { startProgram } from "@postern/system";
 import { ask } from "../control/ask.ts";
 import { createFolder } from "../lifecycle/run.ts";
-import type { RunSettings } from "../run-settings.ts";
 import type { RunFolder } from "../runs/run-folder.ts";
+import type { RunSettings } from "../runs/run-plan.ts";
 import type { Notice } from "../runs/waiting.ts";
 import { freeName, stopRun } from "./stop.ts";
 import { START_WITHIN_MS, type StartEvent, type StartRequest } from "./supervisor.ts";
@@ -33,9 +33,9 @@ function checked(name: string): string {
 /** Gives a signal whose reason is how the process ended. */
 function startSupervisor([file, ...args]: Starter["supervisorCommand"], { path }: RunFolder): AbortSignal {
   const ended = new AbortController();
-  startProgram(file, args, {
+  startProgram(file, [...args, path], {
     cwd: process.cwd(),
-    env: { ...process.env, POSTERN_RUN_FOLDER: path },
+    env: process.env,
     stdio: "ignore",
     detached: true,
   })

@@ -1,8 +1,14 @@
+import { readFile, stat } from "node:fs/promises";
 import { connect, type Socket } from "node:net";
-import { codeOf } from "@postern/protocol";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { codeOf, debugFailure, PosternError, quote } from "@postern/protocol";
 import type { RunContext, RunPart } from "../runs/run-part.ts";
 import { type Forward, parseForwards } from "./mappings.ts";
 
+// The services of this machine that a run is lent, each over a channel of its guest.
+
+const SSH_SERVICE = "ssh-agent";
 const serviceOf = ({ port }: Forward): string => `forward ${port}`;
 
 /** `--forward`: this process dials each service, so a name or an address means what it does in the user's shell. */
@@ -42,4 +48,24 @@ export function registryForward({ plan }: RunContext, registry: string): RunPart
   const isTaken = parseForwards(plan.forward).some((forward) => forward.port === number);
   if (isTaken || !["localhost", "127.0.0.1", "[::1]"].includes(hostname)) return undefined;
   return forwardsPart([`${number}:${hostname}:${number}`], plan.runner);
+}
+
+/** `--ssh-agent`: lends the user's agent, and the host keys that the user's own ssh trusts. */
+export async function sshAgentPart({ SSH_AUTH_SOCK: path }: NodeJS.ProcessEnv): Promise<RunPart> {
+  if (!path || !(await stat(path).catch(debugFailure("finding the SSH agent")))?.isSocket()) {
+    const fault = path ? `names ${quote(path)}, which is no socket` : "is not set";
+    const wayOut = 'start one with `eval "$(ssh-agent)"`, and give it your key with `ssh-add`';
+    throw new PosternError("invalid_config", `--ssh-agent needs an agent, and SSH_AUTH_SOCK ${fault}: ${wayOut}`);
+  }
+  const files = [join(homedir(), ".ssh/known_hosts"), "/etc/ssh/ssh_known_hosts"];
+  const read = (file: string) => readFile(file, "utf8").catch(debugFailure("reading known hosts"));
+  const knownHosts = (await Promise.all(files.map(read))).join("\n");
+  return {
+    async start(host, label) {
+      (await host.start(label)).equip(({ link }) => {
+        link.connections.offer(SSH_SERVICE, () => connect({ path, allowHalfOpen: true }));
+        return link.lend({ ssh: { service: SSH_SERVICE, knownHosts } });
+      });
+    },
+  };
 }

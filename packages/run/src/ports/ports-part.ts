@@ -1,13 +1,22 @@
 import type { GuestLink, Host } from "@postern/host";
 import { messageOf, PosternError } from "@postern/protocol";
 import { sourceOf } from "@postern/settings";
+import { ask } from "../control/ask.ts";
+import { findRun } from "../runs/find-runs.ts";
 import type { RunContext, RunPart } from "../runs/run-part.ts";
-import type { PortRequest } from "./change-ports.ts";
+import type { Notice } from "../runs/waiting.ts";
 import { type Publication, parseForwards, parsePublication } from "./mappings.ts";
 import { PublishedPorts } from "./published-ports.ts";
 
 const NO_ROUTE =
   "a program dialled an address, and a sandbox has no route to any: use a name with --allow HOST[:PORT], or --forward PORT:ADDRESS:PORT";
+
+/** What `postern port` asks of a run. With neither field it only lists. */
+interface PortRequest {
+  add?: Publication;
+  /** A port on the host. */
+  remove?: number;
+}
 
 /** The published ports of one run. Every run has this part, since a port can be added later. */
 export class PortsPart implements RunPart {
@@ -79,4 +88,19 @@ export class PortsPart implements RunPart {
     if (runner === "local" && wanted.hostPort === wanted.port) return wanted;
     return this.#published.add(wanted);
   }
+}
+
+/** `postern port`: publishes a port of a live run, takes one back, or with no mapping lists them. */
+export async function changePorts(
+  name: string,
+  mapping: string | undefined,
+  remove: boolean,
+  notice: Notice,
+): Promise<Publication[]> {
+  if (remove && mapping === undefined) {
+    throw new PosternError("invalid_request", "--remove needs a port: name the one on this machine");
+  }
+  const wanted = mapping === undefined ? undefined : parsePublication(mapping, "the port");
+  const request: PortRequest = remove ? { remove: wanted?.hostPort } : { add: wanted };
+  return ask((await findRun(name, notice)).folder.socket, { op: "port", ...request });
 }

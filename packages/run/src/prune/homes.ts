@@ -1,10 +1,10 @@
-import { lstatSync, readdirSync, rmSync } from "node:fs";
+import { lstatSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { hasWatcher } from "@postern/host";
 import { HOME_PREFIX } from "@postern/protocol";
 import { isWithin, realPath, userFolder } from "@postern/system";
 import { allRuns } from "../runs/find-runs.ts";
-import { diskUsage, makeRemovable, type Unsized } from "./leftover.ts";
+import { diskUsage, removeFolder, type Unsized } from "./leftover.ts";
 
 /** Links are left out, wherever they lead. */
 function foldersIn(path: string): string[] {
@@ -33,11 +33,6 @@ export const homesIn = (root: string): string[] => foldersIn(join(root, HOME_PRE
 /** A home's time is set whenever a sandbox gets it. */
 export const lastUseOf = (home: string): number => lstatSync(home).mtimeMs;
 
-function removeHome(home: string): void {
-  makeRemovable(home);
-  rmSync(home, { recursive: true, force: true });
-}
-
 /** `mounted` are the host's paths that any container has. */
 export const unusedHomes = (kept: Kept[], mounted: string[]): Unsized[] =>
   kept
@@ -49,5 +44,5 @@ export const unusedHomes = (kept: Kept[], mounted: string[]): Unsized[] =>
       lastUsed: lastUseOf(home),
       holds: readdirSync(home).length > 0 ? "the settings, logins and history in it" : undefined,
       size: () => diskUsage(home),
-      remove: () => removeHome(home),
+      remove: () => removeFolder(home),
     }));

@@ -1,5 +1,6 @@
+import { basename, dirname } from "node:path";
 import { openUp } from "@postern/guest";
-import { runProgram } from "@postern/system";
+import { runProgram, UntrustedFolder } from "@postern/system";
 
 /** Something that Postern keeps between runs, and that nothing is using now. */
 export interface Leftover {
@@ -22,6 +23,12 @@ export type Unsized = Omit<Leftover, "bytes"> & { size(): number | Promise<numbe
 export function makeRemovable(path: string): void {
   // Root needs no permissions, and must not change any in folders that another user can swap for links.
   if (process.getuid?.() !== 0) openUp(path);
+}
+
+/** Removes a folder that a sandbox has written, with any read-only ones in it, such as Go's module cache. */
+export function removeFolder(path: string): void {
+  using parent = new UntrustedFolder(dirname(path), { encoding: "latin1" });
+  parent.removeTree(Buffer.from(basename(path)).toString("latin1"));
 }
 
 /** The room that a folder takes. `du` follows no link, and counts holes and hard links rightly. */

@@ -4,9 +4,9 @@ import type { RunInput } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
 import type { ControlServer } from "../control/control-server.ts";
 import type { RunOptions } from "../run-options.ts";
-import type { RunSettings } from "../run-settings.ts";
 import type { SandboxAddress } from "./find-runs.ts";
 import type { RunFolder } from "./run-folder.ts";
+import type { RunSettings } from "./run-plan.ts";
 
 /** What is known of a run before anything is made for it. */
 export interface RunContext {

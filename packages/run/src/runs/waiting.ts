@@ -21,11 +21,16 @@ interface Wait {
 }
 
 /** Whether the run's process took the request. Nobody does while that is only coming up, or once it is killed. */
-const isHeard = (folder: RunFolder, request: ControlRequest): Promise<boolean> =>
-  ask(folder.socket, request).then(
-    () => true,
-    (error) => codeOf(error) === "interrupted" || (tolerate("not_found", "unsupported")(error) ?? false),
-  );
+async function isHeard(folder: RunFolder, request: ControlRequest): Promise<boolean> {
+  try {
+    await ask(folder.socket, request);
+    return true;
+  } catch (error) {
+    // A process that is only busy is worth waiting for, unless it is to be stopped.
+    if (codeOf(error) === "interrupted" || (codeOf(error) === "timeout" && request.op !== "stop")) return true;
+    return tolerate("not_found", "unsupported")(error) ?? false;
+  }
+}
 
 /** A run that is `ending` has no socket, and one whose process cannot be asked becomes `lost` when its beat stops. */
 const shouldListen = ({ state, record }: RunFolder): boolean =>

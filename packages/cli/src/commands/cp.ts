@@ -1,1 +1,0 @@
-export { cp } from "./runs.ts";

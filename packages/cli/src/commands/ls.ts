@@ -1,1 +1,0 @@
-export { ls } from "./runs.ts";

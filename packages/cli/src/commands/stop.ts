@@ -1,1 +1,0 @@
-export { stop } from "./runs.ts";

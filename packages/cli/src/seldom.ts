@@ -1,1 +1,0 @@
-export { agentHint } from "@postern/run";

@@ -1,1 +1,0 @@
-export { withOwnWatcher } from "./lifecycle/own-watcher.ts";
