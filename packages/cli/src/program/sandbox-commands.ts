@@ -104,7 +104,7 @@ export const SANDBOX_COMMANDS: Declarations = {
   },
 
   keep: {
-    declare: (command) => command.argument("[folder]"),
-    work: async (folder) => (await import("../commands/keep.ts")).keep(folder),
+    declare: (command) => command.argument("<folder>"),
+    work: async (folder) => (await import("../commands/run-named.ts")).keep(folder),
   },
 };

@@ -3,7 +3,7 @@ import { agentNamed, imageOfAgent, provideOwnImage } from "@postern/host";
 import { PosternError, quote, shellLine } from "@postern/protocol";
 import { type Plan, resolvePlan, resolveProfiles } from "@postern/settings";
 import { isWithin, markWritable, realPath, userFolder } from "@postern/system";
-import { withAgentImage } from "../run-settings.ts";
+import { withAgentImage } from "../runs/run-plan.ts";
 import { composeProgram, engineSocket, gitAuthor, repositoryFolders } from "./machine-facts.ts";
 import { type StackPlan, stackFile } from "./stack-file.ts";
 import { projectName, stackFolder, writeStackFolder } from "./stack-folder.ts";
