@@ -35,7 +35,7 @@ test("a launcher is told once where its work was set aside, and loads neither gi
   const { stderr } = await site.sh(DIVERGE, [], { env });
   expect(`${stderr.trimEnd()}\n`.replace(TOLD, " told")).toBe("own told");
   expect((await site.sh("true")).stderr).toBe("");
-  expect([/outBytes/.test(loaded()), /ZodError|refs\/postern|HostileFolder/.test(loaded())]).toEqual([true, false]);
+  expect([/outBytes/.test(loaded()), /ZodError|refs\/postern|GitFiles/.test(loaded())]).toEqual([true, false]);
 });
 
 test("postern run says it once too, and loads no code for globs when none is given", async () => {

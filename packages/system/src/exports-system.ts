@@ -18,7 +18,6 @@ export {
   type ProgramOptions,
   type ProgramResult,
   runProgram,
-  runProgramSync,
   runSystemTool,
   startProgram,
   startUserCommand,

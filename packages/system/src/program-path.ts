@@ -88,11 +88,9 @@ export class ProgramPath {
   #withoutWritable(folder: string): string | undefined {
     try {
       const entries = fs.readdirSync(folder, { withFileTypes: true });
-      const kept = entries.filter(
-        (entry) => !entry.isSymbolicLink() || !this.checker.entrance(`${folder}/${entry.name}`),
-      );
-      if (kept.length === entries.length) return folder;
-      const names = kept.map(({ name }) => name);
+      const writable = this.checker.writableIn(folder, entries);
+      if (writable.length === 0) return folder;
+      const names = entries.filter((entry) => !writable.includes(entry)).map(({ name }) => name);
       const hash = process
         .getBuiltinModule("crypto")
         .createHash("sha256")

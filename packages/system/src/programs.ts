@@ -62,7 +62,8 @@ function prepare(name: string, { inherit = [], from = process.env, env, cwd = "/
     if (![ALWAYS_PASSED, ...inherit].some((pattern) => pattern.test(variable))) return false;
     return !(isAbsolute(value) && path.checker.entrance(value));
   });
-  return { file, options: { ...rest, cwd, env: { ...Object.fromEntries(passed), PATH: path.forChildren, ...env } } };
+  const PATH = env?.PATH ?? path.forChildren;
+  return { file, options: { ...rest, cwd, env: { ...Object.fromEntries(passed), ...env, PATH } } };
 }
 
 /** Where a program is that no sandbox can have written. Throws ENOENT or `untrusted_program`. */
@@ -141,16 +142,6 @@ export function runProgram(name: string, args: string[], given: RunOptions = {})
       over.abort();
       return resultOf(name, { ...ending, stdout: Buffer.concat(output.stdout), stderr: Buffer.concat(output.stderr) });
     });
-}
-
-/** Like `runProgram`, for a caller that cannot wait. It never throws. */
-export function runProgramSync(name: string, args: string[], given: ProgramOptions = {}): ProgramResult {
-  try {
-    const { file, options } = prepare(name, given);
-    return resultOf(name, childProcess().spawnSync(file, args, options));
-  } catch (error) {
-    return resultOf(name, { error });
-  }
 }
 
 /**

@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
-import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { codeOf, PosternError, quote, tolerate } from "@postern/protocol";
-import { realPath, userFolder } from "./paths.ts";
+import { isWithin, realPath, userFolder } from "./paths.ts";
 import { UntrustedFolder } from "./untrusted-folder.ts";
 
 const { O_RDONLY, O_WRONLY, O_APPEND, O_CREAT, O_NOCTTY } = fs.constants;
@@ -52,34 +52,69 @@ export interface Entrance {
   names: string[];
 }
 
+/** One name on the way, by its real path. */
+interface Step {
+  path: string;
+  parent: Step | undefined;
+  children?: Map<string, Step>;
+  /** Whether there is a mark at it or beneath it. */
+  leadsToMark: boolean;
+  marked: boolean;
+  target: string | undefined;
+}
+
 /** Follows paths as the kernel does, to see whether a sandbox has a say in where they lead. It remembers each step. */
 export class PathChecker {
   readonly #marks = marksFolder();
-  readonly #steps = new Map<string, { marked: boolean; target: string | undefined }>();
+  readonly #root: Step = { path: "", parent: undefined, leadsToMark: true, marked: false, target: undefined };
 
   entrance(path: string): Entrance | undefined {
-    const names = path.split("/");
-    let folder = "/";
-    for (let links = 0; names.length > 0 && links <= MAX_LINKS; ) {
-      const next = join(folder, names.shift() as string);
-      const { marked, target } = this.#step(next);
-      if (marked) return { folder: next, names: names.filter(Boolean) };
-      if (target === undefined) folder = next;
-      else {
-        links++;
-        names.unshift(...target.split("/"));
-        if (isAbsolute(target)) folder = "/";
-      }
-    }
-    return undefined;
+    const end = this.#follow(this.#root, path);
+    return "names" in end ? end : undefined;
   }
 
-  #step(path: string) {
-    const step = this.#steps.get(path) ?? {
-      marked: ownMarks.has(path) || fs.existsSync(`${this.#marks}${path}/${MARK}`),
-      target: lstatOf(path)?.isSymbolicLink() ? fs.readlinkSync(path) : undefined,
-    };
-    this.#steps.set(path, step);
+  /** Those of a folder's entries that lead where a sandbox can write. /usr/bin has hundreds of links, so it spares calls. */
+  writableIn(folder: string, entries: fs.Dirent[]): fs.Dirent[] {
+    const step = this.#follow(this.#root, folder);
+    if ("names" in step) return entries;
+    const suspects = entries.filter((entry) => step.leadsToMark || entry.isSymbolicLink());
+    const links = new Set(suspects.filter((entry) => entry.isSymbolicLink()).map(({ name }) => name));
+    return suspects.filter(({ name }) => {
+      const { marked, target } = this.#step(step, name, links.has(name));
+      const endsHere = !step.leadsToMark && target !== undefined && !target.includes("/") && !links.has(target);
+      return marked || (!endsHere && "names" in this.#follow(step, name));
+    });
+  }
+
+  #follow(start: Step, path: string): Step | Entrance {
+    let [folder, names] = [start, path.split("/")];
+    for (let links = 0; names.length > 0 && links <= MAX_LINKS; ) {
+      const name = names.shift();
+      if (name === "..") folder = folder.parent ?? folder;
+      if (!name || name === "." || name === "..") continue;
+      const next = this.#step(folder, name);
+      if (next.marked) return { folder: next.path, names: names.filter(Boolean) };
+      if (next.target === undefined) folder = next;
+      else {
+        links++;
+        names = next.target.split("/").concat(names);
+        if (next.target.startsWith("/")) folder = this.#root;
+      }
+    }
+    return folder;
+  }
+
+  #step(parent: Step, name: string, isLink?: boolean): Step {
+    parent.children ??= new Map();
+    const known = parent.children.get(name);
+    if (known) return known;
+    const path = `${parent.path}/${name}`;
+    const isOwn = parent.leadsToMark && [...ownMarks].some((mark) => isWithin(path, mark));
+    const leadsToMark = isOwn || (parent.leadsToMark && fs.existsSync(this.#marks + path));
+    const marked = leadsToMark && (ownMarks.has(path) || fs.existsSync(`${this.#marks}${path}/${MARK}`));
+    const target = (isLink ?? lstatOf(path)?.isSymbolicLink()) ? fs.readlinkSync(path) : undefined;
+    const step = { path, parent, leadsToMark, marked, target };
+    parent.children.set(name, step);
     return step;
   }
 }

@@ -4,7 +4,7 @@ import { execa } from "execa";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { scratch } from "../../../test/rig/scratch.js";
 import { testCleanup } from "../../../test/rig/suites.js";
-import { markWritable, openInputFile, openOutputFile, runProgram, runProgramSync, VARIABLES } from "../src/index.ts";
+import { markWritable, openInputFile, openOutputFile, runProgram, VARIABLES } from "../src/index.ts";
 
 let dir;
 const at = (path) => join(dir, path);
@@ -40,12 +40,12 @@ test("a program is not taken from a work tree, by any way there", async () => {
   const unsafe = ["", ".", ...["tree/bin", "into", "through", "links", "wrapped", ...projects].map(at)];
   const options = { ...onPath(...unsafe, at("home/.nvm/bin")), cwd: at("tree/bin") };
   expect((await runProgram("tool", [], options)).stdout).toBe("home/.nvm/bin/tool");
-  expect(runProgramSync("tool", [], options).stdout).toBe("home/.nvm/bin/tool");
 });
 
 test("what a program starts in turn is not taken from a work tree, and a linked program's neighbours still run", async () => {
   script("linked/neighbour");
-  fs.symlinkSync("../tree/bin/tool", at("linked/tool"));
+  fs.symlinkSync("../tree/bin/tool", at("linked/first"));
+  fs.symlinkSync("first", at("linked/tool"));
   const options = onPath("", at("tree/bin"), at("linked"), at("home/.nvm/bin"));
   const { stdout } = await runProgram("sh", ["-c", "env tool; neighbour"], { ...options, cwd: at("tree/bin") });
   expect(stdout).toBe("home/.nvm/bin/tool\nlinked/neighbour");

@@ -1,9 +1,8 @@
 export type { Cover } from "./git/folders/covers.ts";
 export { listPrivateFolders, removePrivateFolder, type StoredFolder } from "./git/folders/stored-folders.ts";
 export { Git, type GitCall, type GitPlace, GitRefusal } from "./git/git.ts";
-export { GitFiles, GitFiles as HostileFolder } from "./git/git-files.ts";
 export type { Side } from "./git/sync/baseline.ts";
-export { type GitPlan, type GitSession, type GitSession as GitVisit, WorkTreeGit } from "./git/work-tree-git.ts";
+export { type GitPlan, type GitSession, WorkTreeGit } from "./git/work-tree-git.ts";
 export { isLeftOutByRule } from "./history/bulk.ts";
 export { type Change, compareSnapshots, isRecorded } from "./history/compare.ts";
 export { GitPosition, History, historySince, readPosition } from "./history/history.ts";

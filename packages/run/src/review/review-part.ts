@@ -3,7 +3,7 @@ import type { Launcher } from "@postern/client";
 import type { Host } from "@postern/host";
 import { codeOf, debugFailure, messageOf, PosternError } from "@postern/protocol";
 import { isLeftOutByRule, omissionsOf } from "@postern/work-tree";
-import type { RunPart, RunPlan } from "../run-part.ts";
+import type { RunContext, RunPart } from "../runs/run-part.ts";
 import { beginRun, endRun } from "./recording.ts";
 import { type RecordedRun, Store } from "./store.ts";
 import { expireSnapshots } from "./stores.ts";
@@ -14,14 +14,14 @@ const RENEW_MS = 5000;
 
 /** Takes a snapshot before a run's command starts and another after it, and says what differs. */
 export class ReviewPart implements RunPart {
-  readonly #plan: RunPlan;
+  readonly #context: RunContext;
   readonly #stopper = new AbortController();
   #begun: Promise<RecordedRun | undefined> | undefined;
   #joined = false;
   #renewal: NodeJS.Timeout | undefined;
 
-  constructor(plan: RunPlan) {
-    this.#plan = plan;
+  constructor(context: RunContext) {
+    this.#context = context;
   }
 
   start(host: Host): Promise<unknown> {
@@ -47,22 +47,22 @@ export class ReviewPart implements RunPart {
       Store.of(begun.workspace).forget(begun);
       return [];
     }
-    const { id, summary = [] } = await endRun(begun, { notice: this.#plan.notice }).catch((error) => {
+    const { id, summary = [] } = await endRun(begun, { notice: this.#context.notice }).catch((error) => {
       const wayOut = "mend that, and postern diff or postern undo records it";
       throw new PosternError("interrupted", `the end of the run was not recorded (${messageOf(error)}): ${wayOut}`);
     });
     await expireSnapshots();
-    if (summary.length === 0) return this.#plan.options.snapshot ? ["the run changed no files"] : [];
+    if (summary.length === 0) return this.#context.plan.snapshot ? ["the run changed no files"] : [];
     return [...summary, `postern diff shows the changes, and postern undo takes them back (run ${id})`];
   }
 
   async #begin(host: Host): Promise<RecordedRun | undefined> {
-    const { request, options, notice } = this.#plan;
-    const signal = AbortSignal.any([this.#stopper.signal, this.#plan.signal]);
+    const { request, plan, notice } = this.#context;
+    const signal = AbortSignal.any([this.#stopper.signal, this.#context.signal]);
     const subject = await subjectOf(host, request);
     try {
-      const command = options.agent ?? request.argv[0] ?? "";
-      const { run, snapshot } = await beginRun({ name: options.name, command, ...subject }, { signal, notice });
+      const command = plan.agent ?? request.argv[0] ?? "";
+      const { run, snapshot } = await beginRun({ name: plan.name, command, ...subject }, { signal, notice });
       const record = Store.of(run.workspace).fileOf(run, "json");
       const renew = () => utimes(record, new Date(), new Date()).catch(debugFailure("renewing a run's record"));
       this.#renewal = setInterval(renew, RENEW_MS).unref();
@@ -75,7 +75,7 @@ export class ReviewPart implements RunPart {
       signal.throwIfAborted();
       const fault = `no snapshot could be taken (${messageOf(error)})`;
       const wayOut = codeOf(error) === "ENOSPC" ? "free some space, as with postern prune" : "mend that";
-      if (options.snapshot) throw new PosternError("invalid_config", `${fault}: ${wayOut}, or run without --snapshot`);
+      if (plan.snapshot) throw new PosternError("invalid_config", `${fault}: ${wayOut}, or run without --snapshot`);
       notice(`${fault}, so this run cannot be undone`);
       return undefined;
     }

@@ -1,6 +1,6 @@
-import { rmSync } from "node:fs";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { tolerate } from "@postern/protocol";
+import { UntrustedFolder } from "@postern/system";
 import { foldersIn, statOf } from "../trusted-files.ts";
 import { readAbout } from "./places.ts";
 import { UsageMarks } from "./usage-marks.ts";
@@ -44,7 +44,8 @@ export function listPrivateFolders(root: string): StoredFolder[] {
 /** Returns false, and removes nothing, while a sandbox is at work there. The branch stays in the user's repository. */
 export function removePrivateFolder(path: string): boolean {
   if (usageIn(path).othersAtWork) return false;
+  using parent = new UntrustedFolder(dirname(path));
   // First, so that a removal that is cut short leaves nothing that passes for a checkout.
-  for (const name of ["git", "about.json", "."]) rmSync(join(path, name), { recursive: true, force: true });
+  for (const name of ["git", "about.json", "."]) parent.removeTree(join(basename(path), name));
   return true;
 }
