@@ -43,6 +43,7 @@ const DROPPED = {
   "tmux's control mode": "\x1bP1000ptext\x1b\\",
   "programming keys": "\x1bP1;1|17/6c73\x1b\\",
   "leaving UTF-8 or ANSI": "\x1b%@\x1b G\x1b[?2l\x1b[?38h",
+  "the Linux console's palette": "\x1b]P1ff0000\x1b]R",
   "other strings": "\x1b^a\x1b\\\x1bXa\x1b\\\x1b_a\x1b\\",
   "the CAN of ZMODEM": "\x18",
   "C1 controls": "\x9d\x9b\x90\x9c",

@@ -1,5 +1,5 @@
 export { type Picture, Screen } from "./emulator/screen.ts";
-export { CONTROL_BODY, SequenceBuffer, STRING_BODY } from "./emulator/sequence-buffer.ts";
+export { CONTROL_BODY, LINUX_PALETTE, SequenceBuffer, STRING_BODY } from "./emulator/sequence-buffer.ts";
 export { TerminalModes } from "./emulator/terminal-modes.ts";
 export { Exchange } from "./exchange.ts";
 export { type Extent, Follower, type OutputSink } from "./follower.ts";

@@ -1,5 +1,5 @@
 import { isUtf8 } from "node:buffer";
-import { CONTROL_BODY, SequenceBuffer, STRING_BODY } from "@postern/client";
+import { CONTROL_BODY, LINUX_PALETTE, SequenceBuffer, STRING_BODY } from "@postern/client";
 
 // Every pattern here reads bytes as Latin-1, and those of sequences begin after the ESC.
 const { raw } = String;
@@ -72,7 +72,12 @@ const ON_SCREEN = anyOf(
 const SETS_CLIPBOARD = raw`\]52;[cpqs0-7]{0,12};[A-Za-z\d+/=\r\n]*${BEL_OR_ST}`;
 const TRIES_CLIPBOARD = new RegExp(raw`\x1b${SETS_CLIPBOARD}`);
 
-const ANY_SEQUENCE = anyOf(`${CONTROL_BODY}[@-~]?`, `(?:${STRING_BODY})${BEL_OR_ST}?`, "[ -/]{0,4}[0-~]?");
+const ANY_SEQUENCE = anyOf(
+  `${CONTROL_BODY}[@-~]?`,
+  LINUX_PALETTE,
+  `(?:${STRING_BODY})${BEL_OR_ST}?`,
+  "[ -/]{0,4}[0-~]?",
+);
 /** Among them are ENQ, which has the terminal type its answer, the CAN that starts a ZMODEM transfer, and all of C1. */
 const OTHER_CONTROL = raw`[\x01-\x06\x10-\x1a\x1c-\x1f]|\xc2[\x80-\x9f]`;
 
