@@ -12,8 +12,16 @@ import {
 import { type Folder, isShareFault, Notifier, readHostFile, type Subscribe } from "@postern/system";
 import { Exchange } from "./exchange.ts";
 import { type Extent, Follower, type OutputSink } from "./follower.ts";
-import { type Needs, waitsFor } from "./listing.ts";
-import { awaitWatcher, mailboxPath, openMailbox, PULSE_EVERY_MS, Pulse, sessionChanged } from "./liveness.ts";
+import {
+  awaitWatcher,
+  mailboxPath,
+  type Needs,
+  openMailbox,
+  PULSE_EVERY_MS,
+  Pulse,
+  sessionChanged,
+  waitsFor,
+} from "./liveness.ts";
 import { Sender } from "./sender.ts";
 
 /** With the watcher's grace before KILL, a dead launcher's command is gone within 15 seconds. */

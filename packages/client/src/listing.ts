@@ -1,33 +1,16 @@
 import {
   debugFailure,
-  type HostInfo,
   PosternError,
   parseDocument,
   parseExitCode,
   parseRequestFile,
-  printable,
   quote,
   requestFile,
 } from "@postern/protocol";
 import { type Folder, readHostFile } from "@postern/system";
+import { waitsFor } from "./liveness.ts";
 
 const MAX_REQUEST_BYTES = 64 * 1024 * 1024;
-
-/** The fields of a request that decide what it can wait for. */
-export interface Needs {
-  sandbox?: unknown;
-  target?: unknown;
-  interactive?: unknown;
-  terminal?: unknown;
-}
-
-/** What a request that has not started waits for, as far as `host.json` tells. */
-export function waitsFor({ sandbox, target = sandbox, interactive, terminal }: Needs, host: HostInfo | undefined) {
-  const waits = Object(host?.waits);
-  if (typeof target === "number") return host?.waits && `request ${target} to start`;
-  const what: unknown = (interactive && !terminal && waits.terminal) || waits.sandbox;
-  return typeof what === "string" ? printable(what) : undefined;
-}
 
 const TAG_LENGTH = 8;
 

@@ -1,6 +1,15 @@
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { codeOf, DEFAULT_MAILBOX, DONE_FILE, type HostInfo, PosternError, PROTOCOL, quote } from "@postern/protocol";
+import {
+  codeOf,
+  DEFAULT_MAILBOX,
+  DONE_FILE,
+  type HostInfo,
+  PosternError,
+  PROTOCOL,
+  printable,
+  quote,
+} from "@postern/protocol";
 import { Folder, readHostFile } from "@postern/system";
 
 const LOOK_EVERY_MS = 20;
@@ -83,4 +92,20 @@ export class Pulse {
     const orphanLooks = (host?.limits.orphanMs ?? 0) / PULSE_EVERY_MS;
     return this.#stillLooks < STILL_LOOKS + orphanLooks && !folder.stat(DONE_FILE);
   }
+}
+
+/** The fields of a request that decide what it can wait for. */
+export interface Needs {
+  sandbox?: unknown;
+  target?: unknown;
+  interactive?: unknown;
+  terminal?: unknown;
+}
+
+/** What a request that has not started waits for, as far as `host.json` tells. */
+export function waitsFor({ sandbox, target = sandbox, interactive, terminal }: Needs, host: HostInfo | undefined) {
+  const waits = Object(host?.waits);
+  if (typeof target === "number") return host?.waits && `request ${target} to start`;
+  const what: unknown = (interactive && !terminal && waits.terminal) || waits.sandbox;
+  return typeof what === "string" ? printable(what) : undefined;
 }

@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { PosternError } from "../../protocol/src/errors.ts";
 import { Multiplexer } from "../../protocol/src/multiplexer.ts";
 import { holds } from "../../protocol/test/seeded.js";
-import { DEFAULT_LIMITS } from "../../settings/src/schema.ts";
+import { DEFAULT_LIMITS } from "../../settings/src/index.ts";
 import { Folder } from "../../system/src/mailbox/folder.ts";
 import { Claims } from "../src/claims/claims.ts";
 import { ClaimsFile } from "../src/claims/claims-file.ts";

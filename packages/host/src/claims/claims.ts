@@ -166,14 +166,16 @@ export class Claims {
   seal({ summary, request }: Asked): void {
     const { folder, reserve } = this.#parts;
     const name = requestFile(summary.n, "json");
+    let removed = false;
     try {
       // First, since a file at this name counts as a new request once the summary is there.
       folder.remove(name);
+      removed = true;
       reserve.drawOn(() => folder.mkdir(name, SEAL_MODE));
       reserve.drawOn(() => folder.publishFirst(requestFile(summary.n, "summary"), summaryText(summary, request)));
     } catch (error) {
-      if (isShareFault(error)) throw error;
-      // The answer must still be given.
+      if (removed && isShareFault(error)) throw error;
+      // The answer must still be given. A request that is still there is sealed when the scanner next meets it.
       debugFailure("sealing a request")(error);
     }
   }
