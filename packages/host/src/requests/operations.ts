@@ -109,7 +109,7 @@ export class Operations {
       }
       await sandboxes.settleGit(sandbox, "inside");
     }
-    const notices = await sandboxes.takeGitNotices(sandbox);
+    const notices = [...(outcome.notices ?? []), ...(await sandboxes.takeGitNotices(sandbox))];
     return notices.length > 0 ? { ...outcome, notices } : outcome;
   }
 

@@ -37,5 +37,5 @@ export function verdict({ started, stopReason, end }: Facts): Outcome {
       exit,
     );
   }
-  return error ? failure({ code: error, message }, exit) : { exit: exit ?? 0 };
+  return error ? failure({ code: error, message }, exit) : { exit: exit ?? 0, ...(message && { notices: [message] }) };
 }

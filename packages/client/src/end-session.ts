@@ -1,1 +1,0 @@
-export { endSession } from "./session.ts";

@@ -1,1 +1,0 @@
-export { joinSession } from "./session.ts";

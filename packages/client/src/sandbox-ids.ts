@@ -1,1 +1,0 @@
-export { holderOf, sandboxId } from "./listing.ts";
