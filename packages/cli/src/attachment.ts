@@ -95,9 +95,9 @@ export async function attachTo(mailbox: string, how: Attachment): Promise<number
   };
   try {
     const follow = painting(how, (sink) => launcher.follow(n, sink, { ...gaps.extentOf(how), durable }));
-    const code = await inForeground({ exchange, follow, stdin, terminal, clipboard, visit: { role, leave } });
+    const code = await inForeground({ exchange, follow, stdin, terminal, clipboard, attachment: { role, leave } });
     // On a watcher's mailbox its own files are collected. A run's go with its folder, and its watcher may have left before it saw them.
-    if (role === "visitor") await own;
+    if (role !== "starter" && role !== "owner") await own;
     return gaps.exitCode(code);
   } catch (error) {
     if (left) return undefined;

@@ -13,7 +13,6 @@ export {
   allRuns,
   findRun,
   inSandboxOf,
-  inSandboxOf as besideCommand,
   type RunInfo,
   requestOf,
   startedRun,

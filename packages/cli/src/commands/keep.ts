@@ -1,1 +1,0 @@
-export { keep } from "./run-named.ts";

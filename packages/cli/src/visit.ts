@@ -1,1 +1,0 @@
-export { attachTo as visit } from "./attachment.ts";
