@@ -68,7 +68,6 @@ const ENTRIES = {
   sdk: "packages/client/src/sdk.ts",
   host: "packages/run/src/host-api.ts",
   "clean-up": "packages/run/src/clean-up-main.ts",
-  sweeper: "packages/run/src/sweeper.ts",
   "supply-runtime": "packages/host/src/runtime/supply-runtime.ts",
 };
 

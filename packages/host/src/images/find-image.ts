@@ -3,8 +3,6 @@ import { type Engine, statusOf } from "../engine/engine.ts";
 
 export type Notice = (message: string) => void;
 
-/** An image with no programs, for a container that runs only the runtime. */
-export const BARE_IMAGE = "postern-bare";
 /** How the names begin that `postern image` gives to a project's images. */
 export const PROJECT_PREFIX = "postern-project-";
 

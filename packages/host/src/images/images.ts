@@ -2,8 +2,6 @@ import type { Engine } from "../engine/engine.ts";
 import type { EngineEvents } from "../engine/engine-events.ts";
 import { findImage, type Image, type Notice } from "./find-image.ts";
 
-export { BARE_IMAGE } from "./find-image.ts";
-
 /** The image, pulled or built if the engine lacks it. */
 export async function provideImage(engine: Engine, name: string, notice: Notice): Promise<Image> {
   const present = await findImage(engine, name);

@@ -6,8 +6,7 @@ import { userFolder } from "@postern/system";
 import type { Engine } from "../engine/engine.ts";
 import { installAgent } from "./agent-image.ts";
 import { type AgentPackage, agentOfImage, packageOfAgent } from "./agent-packages.ts";
-import { importFolder, withStaging } from "./build.ts";
-import { BARE_IMAGE, FALLBACK_MARK, findImage, type Image, type Notice, PROJECT_PREFIX } from "./find-image.ts";
+import { FALLBACK_MARK, findImage, type Image, type Notice, PROJECT_PREFIX } from "./find-image.ts";
 import { importMachineImage } from "./machine-image.ts";
 import { canPull, pull } from "./pull.ts";
 
@@ -57,14 +56,6 @@ function isTimeToReplace(name: string, since: number): boolean {
 const realImageIsOffered = async (engine: Engine): Promise<boolean> =>
   (await findImage(engine, source())) !== undefined || canPull(engine, source(), ANSWER_WITHIN_MS);
 
-/** Imports an image that holds one file: without it, some C libraries would not consult /etc/hosts first. */
-const importBareImage = (engine: Engine, name: string): Promise<void> =>
-  withStaging(async (folder) => {
-    mkdirSync(join(folder, "etc"));
-    writeFileSync(join(folder, "etc/nsswitch.conf"), "hosts: files dns\n");
-    await importFolder(engine, folder, name, () => {});
-  });
-
 interface Provision {
   /** The user's own agents, whose images can be built too. */
   agents?: OwnAgents | undefined;
@@ -82,7 +73,6 @@ export async function buildAgentImage(engine: Engine, agent: AgentPackage, notic
 /** Postern's own names are built and never pulled. */
 async function pullOrBuild(engine: Engine, name: string, notice: Notice, { agents }: Provision): Promise<void> {
   if (name === DEFAULT_IMAGE) return buildDefaultImage(engine, notice);
-  if (name === BARE_IMAGE) return importBareImage(engine, BARE_IMAGE);
   if (name.startsWith(PROJECT_PREFIX) && !name.includes("/")) {
     const wayOut = "build it again with `postern image` and --from, --apt or --devcontainer";
     throw new PosternError("engine_unavailable", `image ${quote(name)} is missing: ${wayOut}`);

@@ -42,7 +42,7 @@ async function makeProjectImage(engine: Engine, choice: ImageChoice, notice: Not
 export async function provideOwnImage(choice: ImageChoice, notice: Notice, signal: AbortSignal) {
   const { agent, agents, rebuild, offline, from, apt, devcontainer, tag, eager = false } = choice;
   let name = agent === undefined ? DEFAULT_IMAGE : imageOfAgent(agent, agents);
-  const engine = new Engine(signal);
+  const engine = new Engine(signal, notice);
   await engine.info();
   if (choice.stack) {
     if (offline && !(await findImage(engine, DEFAULT_IMAGE))) await buildDefaultImage(engine, notice, true);

@@ -1,6 +1,7 @@
 import type { ImageInfo } from "dockerode";
 import { Engine } from "../engine/engine.ts";
 import { AGENT_PACKAGES, type AgentName, imageOfAgent, lastStepOf } from "./agent-packages.ts";
+import type { Notice } from "./find-image.ts";
 
 /** An agent's image that Postern built, and that no container has. */
 export interface UnusedImage {
@@ -31,8 +32,8 @@ async function asOwn({ docker }: Engine, { Id, RepoTags, Created }: ImageInfo): 
 }
 
 /** What `prune` needs of the engine: the images that it may take, and the host's paths that any container mounts. */
-export async function surveyEngine(): Promise<{ images: UnusedImage[]; mounted: string[] }> {
-  const engine = new Engine();
+export async function surveyEngine(notice?: Notice): Promise<{ images: UnusedImage[]; mounted: string[] }> {
+  const engine = new Engine(undefined, notice);
   try {
     const [containers, all] = await Promise.all([
       engine.docker.listContainers({ all: true }),

@@ -43,8 +43,12 @@ export class Journal implements Observer {
   }
 
   /** Starts to apply retention, without waiting for it. */
-  tend(): void {
+  applyRetention(): void {
     this.#retention?.apply();
+  }
+
+  tend(): void {
+    this.applyRetention();
   }
 
   begin(summary: Summary, { session, recovered }: Circumstances): Observation {

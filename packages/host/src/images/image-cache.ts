@@ -1,1 +1,0 @@
-export { ImageCache } from "./images.ts";

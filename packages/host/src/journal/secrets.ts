@@ -1,2 +1,0 @@
-export { MASK } from "@postern/system";
-export { hostSecrets } from "./summary.ts";
