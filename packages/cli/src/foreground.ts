@@ -29,7 +29,7 @@ const LEAVE_KEY = controlKey("]");
  * How a process stands to a command that goes on without it. Ctrl-] and a hang-up make any of them leave. The `starter`
  * passes other signals on. An `owner` has come back to a named run, and never types Ctrl-D on the user's behalf.
  */
-export type Role = "starter" | "owner" | "visitor";
+export type Role = "starter" | "owner" | "other";
 
 export interface Foreground extends OutputOptions {
   /** Takes stdin and controls. Absent for a request that has ended. */
@@ -38,8 +38,7 @@ export interface Foreground extends OutputOptions {
   stdin: boolean;
   terminal: boolean;
   /** For a command that goes on without this process: Ctrl-], a signal or a closed stdout calls `leave`, and the command runs on. */
-  attachment?: { role: Role; leave(): void } | undefined;
-  visit?: Foreground["attachment"];
+  attachment?: { role: Role; leave(): void };
 }
 
 async function feed({ exchange, attachment, terminal }: Foreground, raw: RawTerminal | undefined): Promise<void> {
@@ -53,8 +52,7 @@ async function feed({ exchange, attachment, terminal }: Foreground, raw: RawTerm
 }
 
 /** Ties a request to this process's stdio, signals and terminal, as if it were the command. Returns the exit code. */
-export async function inForeground(given: Foreground): Promise<number> {
-  const foreground = { ...given, attachment: given.attachment ?? given.visit };
+export async function inForeground(foreground: Foreground): Promise<number> {
   const { exchange, attachment } = foreground;
   let ownFailure: string | undefined;
   const control = (message: Control) => {

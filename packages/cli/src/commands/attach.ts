@@ -18,7 +18,7 @@ export async function attach(
   const { terminal, keepBytes, durable } = target;
   const stdin = flags.stdin && target.stdin;
   const { clipboard } = flags;
-  const code = await attachTo(mailbox, { n, role: "visitor", stdin, terminal, keepBytes, durable, clipboard });
+  const code = await attachTo(mailbox, { n, role: "other", stdin, terminal, keepBytes, durable, clipboard });
   if (code === undefined) say(`left request ${n} running`);
   return code ?? 0;
 }
