@@ -151,7 +151,7 @@ async function assemble(host: Host, options: ServeOptions, undo: Undo): Promise<
   pipeline = new Pipeline({ folder, claimsFile, claims, sandboxes, terminal, ...policy });
   for (const one of resumption.resumed.values()) pipeline.resume(one);
   const serving = new Session({ folder, claimsFile, claims, pipeline, heartbeat, settings, limits, notice });
-  journal.tend();
+  journal.applyRetention();
   return {
     session,
     finished: serving.finished,
