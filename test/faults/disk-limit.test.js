@@ -63,7 +63,7 @@ describe.for(["local", "docker"])("the disk limit on %s", (platform) => {
     expect(stopped).toMatchObject({ ...STOPPED, message: expect.stringContaining(`diskBytes (${10 * MiB})`) });
     expect(freeMiB(disk)).toBeGreaterThan(100);
     const full = await site.ask({ ...endless(appendTo("big")), profile: "free" });
-    expect([full.error, full.err]).toEqual([undefined, expect.stringContaining("No space left")]);
+    expect([full.exit, full.error, freeMiB(disk)]).toEqual([1, undefined, 0]);
   });
 
   test("lets a sandbox work while something else fills the disk, and on a disk that is nearly full", async () => {
