@@ -47,6 +47,10 @@ describe("in a container", () => {
     ]) {
       expect(await site.ask({ argv: [program] })).toMatchObject({ exit, message: expect.stringMatching(cause) });
     }
+    expect(await site.ask({ argv: ["sh", "-c", "mine"] })).toMatchObject({
+      exit: 127,
+      notices: [expect.stringMatching(covered)],
+    });
   });
 
   test("a mount in the home is there, in folders of the sandbox's user, and is never made through a link", async () => {

@@ -73,6 +73,15 @@ function whyUnseen(paths: string[], hello: Hello): string | undefined {
   return reasons.length > 0 ? reasons.join("; and ") : undefined;
 }
 
+const onImagePath = (file: string, { imageEnv }: Hello): string[] =>
+  (imageEnv?.PATH ?? process.env.PATH ?? "").split(":").map((folder) => resolve("/", folder, file));
+
+/** For a command that ended as a shell does when it cannot find a program. */
+export function missingProgramHint(hello: Hello): string | undefined {
+  const unseen = whyUnseen(onImagePath("program", hello), hello);
+  return unseen && `exit 127 means that a program was not found; ${unseen}`;
+}
+
 function findProgram(file: string, searched: string, cwd: string, hello: Hello): string {
   const folders = file.includes("/") ? [""] : searched.split(":");
   let exists = false;
@@ -83,11 +92,7 @@ function findProgram(file: string, searched: string, cwd: string, hello: Hello):
     exists ||= kind === "forbidden" || kind === "folder";
   }
   if (exists) throw new PosternError("spawn_failed", `${quote(file)} is not executable: chmod +x it, or run a program`);
-  const imageFolders = file.includes("/") ? [""] : ((hello.imageEnv ?? process.env).PATH?.split(":") ?? []);
-  const unseen = whyUnseen(
-    imageFolders.map((folder) => resolve(cwd, folder, file)),
-    hello,
-  );
+  const unseen = whyUnseen(file.includes("/") ? [resolve(cwd, file)] : onImagePath(file, hello), hello);
   const advice = unseen ? `; ${unseen}` : ": check the name, PATH and image";
   throw new PosternError("not_found", `${quote(file)} was not found in the sandbox${advice}`);
 }

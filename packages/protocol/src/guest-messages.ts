@@ -135,6 +135,7 @@ export interface Started {
 export interface Ending {
   exit?: number | undefined;
   error?: string | undefined;
+  /** Without an `error`, a hint about the exit code. */
   message?: string | undefined;
   writes?: Writes | undefined;
 }

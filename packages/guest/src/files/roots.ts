@@ -33,17 +33,15 @@ function withoutLinks(path: string, budget = { links: MAX_LINKS }): string {
 /** The folders that file operations may touch, and the one way from a launcher's path to a place in them. */
 export class Roots {
   readonly work: string;
-  readonly #home: string;
-  readonly #workPath: string;
+  readonly #places: Places;
   /** As they were named, and as they really are. The first that holds a place is its root. */
   readonly #all: string[];
 
-  constructor({ work, home, workPath = work }: Places, others: string[]) {
-    this.#workPath = workPath;
-    this.work = realpathSync.native(work);
-    this.#home = realpathSync.native(home);
+  constructor(places: Places, others: string[]) {
+    this.work = realpathSync.native(places.work);
+    this.#places = { ...places, work: this.work, home: realpathSync.native(places.home) };
     const named = others.map((path) => this.#placeOf(path));
-    this.#all = [this.work, this.#home, ...named.flatMap((place) => [withoutLinks(place), place])];
+    this.#all = [this.work, this.#places.home, ...named.flatMap((place) => [withoutLinks(place), place])];
   }
 
   rootOf(place: string): string | undefined {
@@ -67,7 +65,7 @@ export class Roots {
   entry(path: string): string {
     const named = this.#named(path);
     const place = join(withoutLinks(dirname(named)), basename(named));
-    if ([this.work, this.#home].some((folder) => isWithin(place, folder))) {
+    if ([this.work, this.#places.home].some((folder) => isWithin(place, folder))) {
       throw pathFault("path_refused", path, "is, or holds, the work tree or the home itself: name something in it");
     }
     if (place !== named && !this.#unlimited) {
@@ -81,7 +79,7 @@ export class Roots {
   }
 
   #placeOf(path: string): string {
-    return realPlace(path, { work: this.work, home: this.#home, workPath: this.#workPath });
+    return realPlace(path, this.#places);
   }
 
   #named(path: string): string {

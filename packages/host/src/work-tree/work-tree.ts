@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { PosternError } from "@postern/protocol";
 import type { Owner, Places, Settings } from "@postern/settings";
-import { isWithin, limitsOf, type Profile, resolveWorkPath } from "@postern/settings";
+import { isWithin, limitsOf, type Profile } from "@postern/settings";
 import { type GitPlan, type GitSession, WorkTreeGit } from "@postern/work-tree";
 import type { Guard } from "../policy/host-facts.ts";
 import type { SandboxKind } from "../policy/specification.ts";
@@ -49,7 +49,7 @@ export class WorkTree {
     this.#guards = settings.runner === "local" ? undefined : new Guards(workspace, settings, profiles, notice);
     if (this.#guards && settings.protectGit) {
       const canMount = (path: string) => settings.runner !== "kubernetes" || isWithin(workspace, path);
-      const workPath = resolveWorkPath(settings.workPath, workspace);
+      const { workPath } = profiles[0] as Profile;
       const mostCheckouts = limitsOf(settings).homes;
       const watcher = JSON.stringify([mailbox, state]);
       const tell = (message: string) => {
