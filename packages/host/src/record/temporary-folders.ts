@@ -38,10 +38,6 @@ export class TemporaryFolders {
     this.removeIfEmpty();
   }
 
-  sweep(): Promise<void> {
-    return this.removeAll();
-  }
-
   removeIfEmpty(): void {
     try {
       rmdirSync(this.#path);
