@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
@@ -16,9 +16,9 @@ function deleteState({ state }) {
   rmSync(`${state}-deleted`, { recursive: true, maxRetries: 5 });
 }
 
-function processOfRun({ state }) {
+function recordOfRun({ state }) {
   const runs = join(state, "postern/runs");
-  return JSON.parse(readFileSync(join(runs, readdirSync(runs)[0], "run.json"), "utf8")).process.pid;
+  return join(runs, readdirSync(runs)[0], "run.json");
 }
 
 describe("when the state folder is deleted", () => {
@@ -57,8 +57,17 @@ test("SIGTERM ends a run whose command ignores it, and nothing is left", async (
   const running = user.sh(`trap '' TERM; ${sleeper(seconds)}`, LOCAL, { forceKillAfterDelay: false });
   await running.printed("started");
   running.kill("SIGTERM");
-  expect(await running).toMatchObject({ signal: "SIGTERM", stderr: expect.stringContaining("after SIGTERM") });
-  await expect.poll(() => [processesWith(seconds), user.leftovers()]).toEqual([[], []]);
+  expect(await running).toMatchObject({ exitCode: 143, stderr: expect.stringContaining("after SIGTERM") });
+  expect([processesWith(seconds), user.leftovers()]).toEqual([[], []]);
+});
+
+test("SIGTERM gives a failing code to a run that leaves its named command running", async () => {
+  const user = new User();
+  const flags = [...LOCAL, "--name", "fix"];
+  const running = user.sh(`trap '' TERM; ${sleeper(uniqueSeconds())}`, flags, { forceKillAfterDelay: false });
+  await running.printed("started");
+  running.kill("SIGTERM");
+  expect(await running).toMatchObject({ exitCode: 143, stderr: expect.stringContaining("left fix running") });
 });
 
 test("SIGTERM ends a run whose reader has stalled", async () => {
@@ -67,9 +76,9 @@ test("SIGTERM ends a run whose reader has stalled", async () => {
   const running = user.sh("head -c 5000000 /dev/zero; touch written", LOCAL, options);
   running.stdout.pause();
   await until(() => existsSync(join(user.work, "written")));
-  const exited = new Promise((resolve) => running.once("exit", (_, signal) => resolve(signal)));
+  const exited = new Promise((resolve) => running.once("exit", resolve));
   running.kill("SIGTERM");
-  expect(await exited).toBe("SIGTERM");
+  expect(await exited).toBe(143);
   running.stdout.resume();
   await expect.poll(() => user.leftovers()).toEqual([]);
 });
@@ -78,7 +87,7 @@ test("a named run whose process is stopped fails `port`, and `stop` still ends i
   const user = new User();
   const seconds = uniqueSeconds();
   await user.sh(sleeper(seconds), [...LOCAL, "-d", "--name", "fix"]);
-  process.kill(processOfRun(user), "SIGSTOP");
+  process.kill(JSON.parse(readFileSync(recordOfRun(user), "utf8")).process.pid, "SIGSTOP");
   const asked = await user.postern(["port", "fix"]);
   expect(asked).toMatchObject({ exitCode: 125, stderr: expect.stringContaining("does not answer") });
   expect(await user.postern(["stop", "fix"])).toMatchObject({ exitCode: 0 });
@@ -93,4 +102,16 @@ test("Ctrl-C while a named run starts leaves nothing", async () => {
   running.kill("SIGINT");
   expect((await running).exitCode).toBe(130);
   expect([processesWith(seconds), user.leftovers()]).toEqual([[], []]);
+});
+
+test("a command that waits for a run says so, and Ctrl-C ends the wait", async () => {
+  const user = new User();
+  await user.sh(sleeper(uniqueSeconds()), [...LOCAL, "-d", "--name", "fix"]);
+  const record = readFileSync(recordOfRun(user), "utf8");
+  writeFileSync(recordOfRun(user), JSON.stringify({ ...JSON.parse(record), adopted: true }));
+  const copying = user.terminal(["cp", "fix:file", "."]);
+  await copying.shows("waiting for fix to be cleaned up");
+  copying.type("\x03");
+  expect(await copying.ended).toBe(130);
+  writeFileSync(recordOfRun(user), record);
 });

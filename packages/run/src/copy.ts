@@ -52,10 +52,10 @@ async function copyOut(files: Files, path: string, local: string, options: CopyO
 
 async function reach(
   name: string,
-  { mailbox, notice }: CopyOptions,
+  { mailbox, notice, signal }: CopyOptions,
 ): Promise<{ launcher: Launcher; address?: object }> {
   if (mailbox === undefined) {
-    const run = await findRun(name, notice);
+    const run = await findRun(name, notice, signal);
     return { launcher: await Launcher.open(run.mailbox), address: run.address };
   }
   return { launcher: await Launcher.open(mailbox) };

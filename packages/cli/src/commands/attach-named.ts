@@ -59,7 +59,8 @@ async function followLive({ name, folder, mailbox }: RunInfo, how: Attachment, n
   }
 }
 
-export async function attachNamed(name: string, flags: AttachFlags, starter?: Starter): Promise<number> {
+/** Gives the run's exit code, or undefined if the user has left it running. */
+export async function followNamed(name: string, flags: AttachFlags, starter?: Starter): Promise<number | undefined> {
   const run = await startedRun(name, say);
   const how = await attachmentTo(run, flags, starter);
   const notices = new Notices(run.folder);
@@ -69,7 +70,7 @@ export async function attachNamed(name: string, flags: AttachFlags, starter?: St
     // The cursor is wherever the program had it.
     if (how.terminal && isatty(1)) await print("\x1b[J");
     say(`left ${name} running: \`postern attach ${name}\` comes back, and \`postern stop ${name}\` ends it`);
-    return 0;
+    return undefined;
   }
   const folder = await untilOver(run.folder, say);
   if (folder.replaced) return exit ?? EXIT_POSTERN;
@@ -78,3 +79,6 @@ export async function attachNamed(name: string, flags: AttachFlags, starter?: St
     say(`the process of ${name} was killed, or the machine restarted`);
   return exit ?? EXIT_POSTERN;
 }
+
+export const attachNamed = async (name: string, flags: AttachFlags): Promise<number> =>
+  (await followNamed(name, flags)) ?? 0;

@@ -12,8 +12,10 @@ export function runNamed(request: RunInput, plan: RunSettings, onStart: () => vo
     onStart();
     if (plan.detach) return print(started.name).then(() => 0);
     // It brings the screen emulator, which the run's own process should load only for a terminal.
-    const { attachNamed } = await import("./attach-named.ts");
-    return attachNamed(started.name, { stdin: true, clipboard: plan.clipboard }, started);
+    const { followNamed } = await import("./attach-named.ts");
+    const exit = await followNamed(started.name, { stdin: true, clipboard: plan.clipboard }, started);
+    // Leaving by Ctrl-] is a success. Leaving by a signal has that signal's code, since output is missing.
+    return exit ?? (signal.aborted ? undefined : 0);
   });
 }
 

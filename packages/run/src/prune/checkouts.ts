@@ -3,7 +3,7 @@ import { isWithin, realPath } from "@postern/system";
 import { listPrivateFolders, removePrivateFolder, type StoredFolder } from "@postern/work-tree";
 import { allRuns } from "../runs/find-runs.ts";
 import type { Kept } from "./homes.ts";
-import { diskUsage, makeRemovable, type Unsized } from "./leftover.ts";
+import { diskUsage, type Unsized } from "./leftover.ts";
 
 function workIn({ branch, unfinished }: StoredFolder): string {
   const usual = branch === undefined ? "any stash or git settings made inside" : "any changes that were not committed";
@@ -26,10 +26,7 @@ export function unusedGitFolders(kept: Kept[], mounted: string[]): Unsized[] {
         lastUsed: lastUsed.getTime(),
         holds: workIn(folder),
         size: () => diskUsage(path),
-        remove() {
-          makeRemovable(path);
-          return removePrivateFolder(path);
-        },
+        remove: () => removePrivateFolder(path),
       };
     });
 }

@@ -1,5 +1,4 @@
 import { basename, dirname } from "node:path";
-import { openUp } from "@postern/guest";
 import { runProgram, UntrustedFolder } from "@postern/system";
 
 /** Something that Postern keeps between runs, and that nothing is using now. */
@@ -18,12 +17,6 @@ export interface Leftover {
 
 /** Its size is only worked out if it is shown. */
 export type Unsized = Omit<Leftover, "bytes"> & { size(): number | Promise<number> };
-
-/** Lets an ordinary user delete a folder that has read-only ones in it, such as Go's module cache. */
-export function makeRemovable(path: string): void {
-  // Root needs no permissions, and must not change any in folders that another user can swap for links.
-  if (process.getuid?.() !== 0) openUp(path);
-}
 
 /** Removes a folder that a sandbox has written, with any read-only ones in it, such as Go's module cache. */
 export function removeFolder(path: string): void {

@@ -68,14 +68,14 @@ export function runNamed(name: string): RunInfo {
 }
 
 /** Like `runNamed`, but waits for one that is starting or being cleaned up. `notice` gets a line if that takes long. */
-export async function startedRun(name: string, notice?: Notice): Promise<RunInfo> {
-  await untilStarted(runNamed(name).folder, notice);
+export async function startedRun(name: string, notice?: Notice, signal?: AbortSignal): Promise<RunInfo> {
+  await untilStarted(runNamed(name).folder, notice, signal);
   return runNamed(name);
 }
 
 /** The live run of that name, once it has started. Rejects with `not_found`. */
-export async function findRun(name: string, notice?: Notice): Promise<LiveRun> {
-  const run = asLive(await startedRun(name, notice));
+export async function findRun(name: string, notice?: Notice, signal?: AbortSignal): Promise<LiveRun> {
+  const run = asLive(await startedRun(name, notice, signal));
   if (run) return run;
   throw new PosternError("not_found", `${name} has ended: \`postern attach ${name}\` shows how`);
 }

@@ -18,12 +18,13 @@ interface Wait {
   /** Ends the line that is given after `tellAfterMs`. */
   forWhat: string;
   tellAfterMs: number;
+  signal?: AbortSignal | undefined;
 }
 
 /** Whether the run's process took the request. Nobody does while that is only coming up, or once it is killed. */
-async function isHeard(folder: RunFolder, request: ControlRequest): Promise<boolean> {
+async function isHeard(folder: RunFolder, { request, signal }: Wait): Promise<boolean> {
   try {
-    await ask(folder.socket, request);
+    await ask(folder.socket, request, { signal });
     return true;
   } catch (error) {
     // A process that is only busy is worth waiting for, unless it is to be stopped.
@@ -37,17 +38,19 @@ const shouldListen = ({ state, record }: RunFolder): boolean =>
   state === "starting" || (state === "running" && fateOf(record?.process) === "alive");
 
 /** Gives the folder as it is at the end. Throws `timeout` when the run's process does not answer. */
-async function wait(folder: RunFolder, { request, isOver, forWhat, tellAfterMs }: Wait, notice?: Notice) {
+async function wait(folder: RunFolder, how: Wait, notice?: Notice) {
+  const { isOver, forWhat, tellAfterMs, signal } = how;
   const name = folder.record?.name ?? basename(folder.path);
   const reminder = setTimeout(() => notice?.(`waiting for ${name} to ${forWhat}`), tellAfterMs);
   let heardAt = steadyMs();
   try {
     for (let pauseMs = 0; ; pauseMs = REDIAL_MS) {
+      signal?.throwIfAborted();
       const now = folder.reread();
       if (folder.replaced) return folder;
       if (isOver(now.state)) return now;
       await sleep(pauseMs);
-      if (await isHeard(folder, request)) heardAt = steadyMs();
+      if (await isHeard(folder, how)) heardAt = steadyMs();
       else if (now.damaged) return now;
       else if (steadyMs() - heardAt > ACKNOWLEDGE_MS && shouldListen(now)) {
         const wayOut = `if it is gone, delete ${quote(folder.path)}`;
@@ -62,10 +65,10 @@ async function wait(folder: RunFolder, { request, isOver, forWhat, tellAfterMs }
 const hasEnded = (state: RunState | undefined): boolean => state === "ended" || state === "lost";
 
 /** Resolves once a run's command has been sent, or the run is over. */
-export function untilStarted(folder: RunFolder, notice?: Notice): Promise<RunFolder> {
+export function untilStarted(folder: RunFolder, notice?: Notice, signal?: AbortSignal): Promise<RunFolder> {
   const isOver = (state: RunState | undefined) => state === "running" || hasEnded(state);
   const forWhat = folder.state === "ending" ? "be cleaned up" : "start";
-  return wait(folder, { request: { op: "started" }, isOver, forWhat, tellAfterMs: TELL_AFTER_MS }, notice);
+  return wait(folder, { request: { op: "started" }, isOver, forWhat, tellAfterMs: TELL_AFTER_MS, signal }, notice);
 }
 
 /** Resolves once a run's process has cleaned up or died. With `graceMs`, it is first asked to stop its command. */
