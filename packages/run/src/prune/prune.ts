@@ -38,7 +38,7 @@ const unusedSnapshots = (): Unsized[] =>
 
 /** All that is not in use at this moment. */
 async function unused(notice: Notice): Promise<Unsized[]> {
-  const { images, mounted } = await surveyEngine().catch((error) => {
+  const { images, mounted } = await surveyEngine(notice).catch((error) => {
     notice(`images are left out, since ${messageOf(error)}`);
     return { images: [], mounted: [] };
   });
