@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, symlinkSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import {
@@ -68,6 +68,8 @@ test.for(["docker", "non-root"])(
     printf '#!/bin/sh\\necho hooked >>$1' >.git/hooks/commit-msg; chmod +x .git/hooks/commit-msg`,
       name,
     );
+    // To another user than root, this config folder is closed.
+    site.env.XDG_CONFIG_HOME = mkdtempSync(join(site.dir, "config-"));
     await site.start([], { warm: 0 });
     const { sandbox, sh } = await opened(site);
     const changes = `git remote add up /tmp/up; git branch -m trunk; echo x >x.log; ${COMMIT}; git status -s`;

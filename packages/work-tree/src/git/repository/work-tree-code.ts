@@ -1,5 +1,6 @@
 import { readlinkSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import { tolerate } from "@postern/protocol";
 import { isWithin } from "@postern/system";
 import { entriesOf, foldersIn, readSmall } from "../trusted-files.ts";
 import { configFiles, resolveSetting } from "./config-file.ts";
@@ -14,6 +15,15 @@ export interface Code {
   kind: "hooks" | "config" | "pointer" | "called";
 }
 
+/** What this user cannot reach, such as another's config folder, their git does not read either. */
+function isLink(path: string): boolean {
+  try {
+    return look(path)?.isSymbolicLink() ?? false;
+  } catch (error) {
+    return tolerate("EACCES")(error) ?? false;
+  }
+}
+
 /** Where a path leads, if that is somewhere a sandbox can write. A link that lies there is not followed. */
 export function placeInWorkTree(workspace: string, { gitDir, commonDir }: Location, path: string): string | undefined {
   const writable = (at: string) => isWithin(workspace, at) && !isWithin(gitDir, at) && !isWithin(commonDir, at);
@@ -21,7 +31,7 @@ export function placeInWorkTree(workspace: string, { gitDir, commonDir }: Locati
   function follow(at: string): string {
     if (at === "/") return at;
     const next = join(follow(dirname(at)), basename(at));
-    if (writable(next) || !look(next)?.isSymbolicLink() || links++ > MAX_LINKS) return next;
+    if (writable(next) || !isLink(next) || links++ > MAX_LINKS) return next;
     return follow(resolve(dirname(next), readlinkSync(next)));
   }
   return [follow(path)].find(writable);
