@@ -5,9 +5,9 @@ export { isDecision, type LogEntry, type Question, type RulesChanged } from "./l
 export { RefusalCollector, refusalPrinter } from "./log/refusals.ts";
 export type { Tally, TrafficReport } from "./log/traffic.ts";
 export { addHostAdvice } from "./policy/denial.ts";
-export { formatRule, splitList } from "./policy/rules.ts";
+export { formatRule } from "./policy/rules.ts";
 export { EgressProxy, type NetReport, type RulesChange } from "./proxy.ts";
 export { isUpstream, keyFileVariable, keyWanted, ROUTE_NAME } from "./settings/route-definitions.ts";
 export { expandRules } from "./settings/rule-sets.ts";
-export { type GitRemote, loadSettings, type Route, type Settings } from "./settings/settings.ts";
+export { type GitRemote, loadSettings, prepareProxy, type Route, type Settings } from "./settings/settings.ts";
 export { formatCount, totalOf } from "./usage/tokens.ts";

@@ -3,6 +3,7 @@ import { lchown, lstat, mkdir, rm, stat } from "node:fs/promises";
 import { connect, createServer, type Server, type Socket } from "node:net";
 import { dirname } from "node:path";
 import { codeOf, messageOf, PosternError, printable, quote, tolerate, userPath } from "@postern/protocol";
+import { sharedWith } from "@postern/system";
 
 // The kernel's field holds 108 bytes (104 on macOS) with the final zero, and a longer path would be cut silently.
 const MAX_PATH_BYTES = process.platform === "linux" ? 107 : 103;
@@ -11,6 +12,7 @@ const MAX_PATH_BYTES = process.platform === "linux" ? 107 : 103;
 export const BACKLOG = 4096;
 
 const STICKY = 0o1000;
+const MODES = { nobody: 0o600, group: 0o660, everyone: 0o666 };
 
 /** A server whose connections are as `EgressProxy.accept` wants them. */
 export const socketServer = (accept: (socket: Socket) => void): Server =>
@@ -18,7 +20,7 @@ export const socketServer = (accept: (socket: Socket) => void): Server =>
 
 /** As for a mailbox, the folder's mode asks for sharing. A sticky one, such as /tmp, is open with nobody asking. */
 const modeIn = (folderMode: number): number =>
-  folderMode & STICKY ? 0o600 : folderMode & 0o002 ? 0o666 : (folderMode & 0o027) === 0o020 ? 0o660 : 0o600;
+  MODES[(folderMode & STICKY ? undefined : sharedWith(folderMode)) ?? "nobody"];
 
 /** The socket has its mode from the start. With a chmod afterwards, someone could connect first. */
 function bind(server: Server, path: string, mode: number): Promise<unknown> {

@@ -11,7 +11,7 @@ import { createHttpServer, type HttpServer } from "./server.ts";
 import { expandRules } from "./settings/rule-sets.ts";
 import type { Settings } from "./settings/settings.ts";
 import { Dialer } from "./upstream/dialer.ts";
-import { type Resolver, systemResolver } from "./upstream/lookups.ts";
+import { Lookups, type Resolver, systemResolver } from "./upstream/lookups.ts";
 import { Budget } from "./usage/budget.ts";
 
 export interface ProxyOptions {
@@ -41,6 +41,8 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
   readonly #keys: string[];
   readonly #traffic = new Traffic();
   readonly #policy: Policy;
+  readonly #notice: ProxyOptions["notice"];
+  readonly #lookups: Lookups;
   readonly #dialer: Dialer;
   readonly #server: HttpServer;
   #closed = false;
@@ -53,7 +55,9 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
     this.#settings = settings;
     this.#keys = [...settings.routes, ...(settings.git?.remotes ?? [])].flatMap(({ key }) => key ?? []);
     this.#policy = new Policy(settings, report);
-    this.#dialer = new Dialer(settings, this.#policy, resolver);
+    this.#notice = notice;
+    this.#lookups = new Lookups(resolver, settings.limits.connections);
+    this.#dialer = new Dialer(settings, this.#policy, this.#lookups);
     const context = {
       asker: {},
       policy: this.#policy,
@@ -115,6 +119,9 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
     this.#dialer.close();
     this.#policy.questions.closeAll();
     await ended;
+    // No process can exit while the system still looks a name up for it.
+    const [name] = this.#lookups.overdue;
+    if (name) this.#notice(`waiting for this machine's DNS to give up on ${name}`);
   }
 
   #report(event: ProxyEvent): void {

@@ -67,3 +67,15 @@ test("a company's proxy that never answers is given up on", async () => {
   expect((await egress.connect("far.test:443")).status).toBe(502);
   expect(egress.decisions[0].message).toMatch(/upstream proxy.*no answer in 100 ms/);
 });
+
+test("a proxy that ends while a look-up gets no answer says what its process waits for", async () => {
+  const names = { "silent.test": new Promise(() => {}) };
+  const egress = await proxy({
+    allow: ["silent.test", "gone.test"],
+    names,
+    config: { limits: { connectTimeoutMs: 50 } },
+  });
+  for (const host of ["gone.test", "silent.test"]) expect((await egress.fetch(`http://${host}/`)).status).toBe(502);
+  await egress.proxy.close();
+  expect(egress.notices).toEqual(["waiting for this machine's DNS to give up on silent.test"]);
+});

@@ -8,10 +8,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import tls from "node:tls";
 import { expect, onTestFinished } from "vitest";
+import { resolvePlan } from "../../settings/src/plan.ts";
 import { listenOn, socketServer } from "../src/listen.ts";
 import { isDecision } from "../src/log/events.ts";
 import { EgressProxy } from "../src/proxy.ts";
-import { loadSettings } from "../src/settings/settings.ts";
+import { prepareProxy } from "../src/settings/settings.ts";
 
 export const KEY = "sk-dummy-0123456789/abcdef+ghij";
 
@@ -124,6 +125,10 @@ export function clientOf(socketPath) {
     },
   };
 }
+
+/** The settings that `postern egress` would have with these flags and variables. */
+export const loadSettings = async ({ only, ...flags }, env) =>
+  prepareProxy(resolvePlan("egress", flags, { env }), env, only);
 
 /** A proxy whose resolver knows only `names`, so that no test can leave the machine. */
 export async function proxy({

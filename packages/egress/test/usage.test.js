@@ -135,8 +135,8 @@ test("a budget is read as people write it, and refused where that is unclear", a
     2e6, 15e5, 5e5, 1e6, 1e3, 7, 7,
   ]);
   expect(["", "0", "-1", "1.000", "1,5M", "$5", "5G", 1.5].filter(parseCount)).toEqual([]);
-  await expect(proxy({ budget: "$5" })).rejects.toThrow('--budget "$5" is not valid');
-  await expect(proxy({ config: { dailyBudget: 0 } })).rejects.toThrow("proxy.dailyBudget must be a number of tokens");
+  await expect(proxy({ budget: "$5" })).rejects.toThrow('the budget "$5" is not valid');
+  await expect(proxy({ config: { dailyBudget: 0 } })).rejects.toThrow('proxy.dailyBudget "0" is not valid');
 });
 
 test.for([

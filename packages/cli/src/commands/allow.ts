@@ -8,11 +8,11 @@ export async function allow(
 ): Promise<number> {
   const { remove, save } = flags;
   if (save) {
-    const workspace = flags.name === undefined ? flags.workspace : (await findRun(flags.name)).workspace;
+    const workspace = flags.name === undefined ? flags.workspace : (await findRun(flags.name, say)).workspace;
     const saved = await saveRules(rules, workspace, remove);
     await print(printable(`saved for this project: ${saved.join(", ") || "no rules"}`));
   }
-  const changes = (await liveProxies(flags, { orNone: save })).map(async (proxy) => {
+  const changes = (await liveProxies(flags, say, { orNone: save })).map(async (proxy) => {
     try {
       if (proxy.suspended) {
         await proxy.changeLater({ rules, remove });

@@ -8,32 +8,27 @@ import {
   EgressProxy,
   listeningLine,
   listenOn,
-  loadSettings,
   openLog,
+  prepareProxy,
   RefusalCollector,
   refusalPrinter,
   socketServer,
 } from "@postern/egress";
 import { codeOf, debugFailure, EXIT_POSTERN, messageOf, PosternError, quote } from "@postern/protocol";
 import { checkAgentKey, openControlSocket } from "@postern/run";
+import { resolvePlan } from "@postern/settings";
 import { Folder, readHostFile, startUserCommand } from "@postern/system";
 import { say } from "../say.ts";
-import { ownsTerminal } from "../terminal/owns-terminal.ts";
+import { limitTimeAfter } from "../stop-signal.ts";
+import { ownsTerminal } from "../terminal/job-control.ts";
 
+/** The command's own flags. The others are settings, which its plan has. */
 export interface EgressFlags {
   socket: string;
-  allow: string[];
-  /** Each is NAME=URL. */
-  route: string[];
-  config?: string;
   /** A file to append the decision lines to. */
   log?: string;
   logFormat?: "json" | "text";
-  upstreamProxy?: string;
-  /** PEM files. */
-  ca: string[];
   agent?: string;
-  budget?: string;
   control?: string;
   untilStdinCloses?: boolean;
   done?: boolean;
@@ -55,6 +50,7 @@ function untilStopped(watchStdin: boolean, over: AbortSignal): Promise<number> {
   return new Promise((resolve) => {
     const stop = () => resolve(0);
     onSignals(STOPPING, stop, over);
+    onSignals(STOPPING, limitTimeAfter, over);
     if (!watchStdin) return;
     if (process.stdin.readableEnded) stop();
     process.stdin.on("end", stop).on("error", stop).resume();
@@ -109,7 +105,7 @@ async function serve(command: string[], flags: EgressFlags): Promise<number> {
     const message = "--until-stdin-closes cannot go with a command, which has stdin to itself: leave one of them out";
     throw new PosternError("invalid_config", message);
   }
-  const settings = await loadSettings(flags, process.env);
+  const settings = await prepareProxy(resolvePlan("egress", flags), process.env);
   if (flags.agent !== undefined) checkAgentKey(flags.agent, settings.routes);
   const stream = logStream(flags, hasCommand);
   // Whoever was reading may be gone before the last words, and that is no reason to lose the exit code.

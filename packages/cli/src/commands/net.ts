@@ -11,7 +11,7 @@ type NetFlags = ProxyChoice & { follow?: boolean; ask?: boolean; json?: boolean 
 export async function net(flags: NetFlags): Promise<number> {
   const { ask, json } = flags;
   const follow = flags.follow || ask;
-  const proxies = await liveProxies(flags);
+  const proxies = await liveProxies(flags, say);
   const over = new AbortController();
   process.stdout.on("error", () => over.abort());
   const prompter = ask ? new Prompter(() => over.abort()) : undefined;

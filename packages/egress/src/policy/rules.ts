@@ -43,9 +43,6 @@ export function parseRule(text: string): Rule {
   throw new PosternError("invalid_config", `the rule ${shown} is not valid: ${wayOut(text)}`);
 }
 
-/** The entries of a variable such as POSTERN_ALLOW, which commas or white space separate. */
-export const splitList = (text: string | undefined): string[] => text?.split(/[\s,]+/).filter(Boolean) ?? [];
-
 const covers = (rule: Rule, host: string): boolean =>
   rule.wildcard ? !isAddress(host) && host.endsWith(`.${rule.host}`) : host === rule.host;
 

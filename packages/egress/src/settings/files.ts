@@ -10,6 +10,7 @@ import {
   SYSTEM_CA_FILES,
   userPath,
 } from "@postern/protocol";
+import { openInputFile } from "@postern/system";
 
 // The files that the proxy's settings name. Each is read once, when the proxy is made.
 
@@ -18,17 +19,20 @@ const MAX_FILE_BYTES = 4 * 1024 * 1024;
 const READ_FAULTS: Record<string, string> = {
   EACCES: "cannot be read by this user: check its permissions",
   EISDIR: "is a folder: name a file",
+  ELOOP: "is reached through a link that a sandbox could have made: name the file itself",
+  ENOTDIR: "is reached through a file, or a link that a sandbox could have made: check the path",
   ENOENT: "does not exist: check the path",
+  not_a_file: "is no plain file, and a sandbox can write there: replace it",
 };
 
 /** Reads a file and interprets it. Any fault is reported as a sentence that starts with `subject`. */
 export async function load<T>(subject: string, path: string, interpret: (bytes: Buffer) => T): Promise<T> {
   try {
-    const bytes = Buffer.concat(await createReadStream(userPath(path), { end: MAX_FILE_BYTES }).toArray());
+    const file = createReadStream("", { fd: openInputFile(userPath(path)), end: MAX_FILE_BYTES });
+    const bytes = Buffer.concat(await file.toArray());
     if (bytes.length > MAX_FILE_BYTES) throw new Error("is larger than 4 MiB: check the path");
     return interpret(bytes);
   } catch (error) {
-    if (error instanceof PosternError) throw new PosternError(error.code, `in ${subject}: ${error.message}`);
     const code = codeOf(error);
     const fault = code ? (READ_FAULTS[code] ?? `cannot be read (${code}): check the path`) : messageOf(error);
     throw new PosternError("invalid_config", `${subject} ${fault}`);

@@ -28,7 +28,7 @@ export interface RouteDefinition {
 
 const BEARER = { header: "authorization", prefix: "Bearer " };
 
-export const BUILT_IN_ROUTES = [
+const BUILT_IN_ROUTES = [
   {
     name: "anthropic",
     upstream: "https://api.anthropic.com",
@@ -57,7 +57,7 @@ export const BUILT_IN_ROUTES = [
 
 export const ROUTE_NAME = /^[a-z0-9][a-z0-9_-]{0,62}$/;
 
-export const UPSTREAM_FORM = "an http:// or https:// URL with no credentials, query or fragment";
+const UPSTREAM_FORM = "an http:// or https:// URL with no credentials, query or fragment";
 
 export const isUpstream = (url: string): boolean => /^[!->@-~]+$/.test(parseUrl(url)?.path ?? "");
 
@@ -85,7 +85,7 @@ export function upstreamOf({ upstream, upstreamVariable = "" }: RouteDefinition,
 }
 
 /** Reads `NAME=URL`. Throws `invalid_config`, without repeating the parts of a URL that may hold a secret. */
-export function parseRouteFlag(text: string): { name: string; upstream: string } {
+function parseRouteFlag(text: string): { name: string; upstream: string } {
   const [, name = "", upstream = ""] = /^([^=]*)=(.*)$/s.exec(text) ?? [];
   if (ROUTE_NAME.test(name) && isUpstream(upstream)) return { name, upstream };
   const shown = quote(text.replace(/\/\/.*@/s, "//…@").replace(/([?#]).*/s, "$1…"));
@@ -93,7 +93,10 @@ export function parseRouteFlag(text: string): { name: string; upstream: string }
   throw new PosternError("invalid_config", `the route ${shown} is not valid: ${form}`);
 }
 
-/** The built-in routes, changed and added to by the config, then pointed elsewhere by `NAME=URL` flags. */
+/**
+ * The built-in routes, changed and added to by the config, then pointed elsewhere by `NAME=URL` flags. With `only`, just
+ * those that it, the config or a flag names.
+ */
 export function planRoutes(
   configured: Record<string, Partial<Omit<RouteDefinition, "name">>>,
   flags: readonly string[],
@@ -115,9 +118,16 @@ export function planRoutes(
     const message = `there is no route ${quote(name)}: use one of ${known}, or add it to proxy.routes in the config`;
     throw new PosternError("invalid_config", message);
   };
-  for (const { name, upstream } of flags.map(parseRouteFlag)) routes.set(name, { ...named(name), upstream });
+  const flagged = flags.map((flag) => {
+    const { name, upstream } = ROUTE_NAME.test(flag) ? named(flag) : parseRouteFlag(flag);
+    routes.set(name, { ...named(name), upstream });
+    return name;
+  });
   for (const { name, upstream } of routes.values()) {
     if (!upstream) throw new PosternError("invalid_config", `proxy.routes.${name}.upstream is required`);
+    if (!isUpstream(upstream)) {
+      throw new PosternError("invalid_config", `proxy.routes.${name}.upstream must be ${UPSTREAM_FORM}`);
+    }
   }
-  return [...new Set(only ?? routes.keys())].map(named);
+  return [...new Set(only ? [...flagged, ...Object.keys(configured), ...only] : routes.keys())].map(named);
 }

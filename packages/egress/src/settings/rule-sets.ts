@@ -3,8 +3,6 @@ import { runProgram, VARIABLES } from "@postern/system";
 import { parseRule, type Rule, ruleFor } from "../policy/rules.ts";
 import { parseUrl } from "../policy/target.ts";
 
-export const SET_NAME = /^[a-z0-9][a-z0-9_-]{0,62}$/;
-
 /** Named lists of rules. `@npm` is not among them unless the config has its own. */
 export type RuleSets = Record<string, string[]>;
 
@@ -56,7 +54,11 @@ async function npmRules(env: NodeJS.ProcessEnv): Promise<Rule[]> {
 }
 
 /** Reads rules, of which `@NAME` names a set. Throws `invalid_config`, naming the one at fault. */
-export async function expandRules(texts: string[], configured: RuleSets, env: NodeJS.ProcessEnv): Promise<Rule[]> {
+export async function expandRules(
+  texts: readonly string[],
+  configured: RuleSets,
+  env: NodeJS.ProcessEnv,
+): Promise<Rule[]> {
   const sets = new Map(Object.entries({ ...BUILT_IN, ...configured }));
   const rules: Rule[] = [];
   // A Set's loop also takes what is added during it, and each entry once, so sets may name each other.

@@ -1,13 +1,14 @@
-import { dirname } from "node:path";
-import { decodeText, PosternError, parseDocument, quote, userPath, validate } from "@postern/protocol";
-import { type Rule, splitList } from "../policy/rules.ts";
+import { decodeText, PosternError, quote } from "@postern/protocol";
+import { type ProxyPlan, resolvePlan } from "@postern/settings";
+import type { Rule } from "../policy/rules.ts";
 import type { BudgetSettings } from "../usage/budget.ts";
 import { COUNT_FORM, parseCount } from "../usage/tokens.ts";
-import { type Config, configSchema, type Limits } from "./config.ts";
 import { load, loadCertificates, systemRoots } from "./files.ts";
 import { keyFileVariable, planRoutes, type RouteDefinition, upstreamOf } from "./route-definitions.ts";
 import { expandRules, type RuleSets } from "./rule-sets.ts";
 import { type Chain, chainFrom, parseUpstreamProxy } from "./upstream-proxy.ts";
+
+export type Limits = ProxyPlan["proxyLimits"];
 
 export interface Route extends RouteDefinition {
   key?: string;
@@ -46,29 +47,6 @@ export interface Settings {
   limits: Limits;
 }
 
-export interface SettingFlags {
-  allow?: string[];
-  route?: string[];
-  /** Keep only the routes with these names, and read no other key. */
-  only?: string[];
-  /** Read only this profile's rules, as those of every sandbox. Empty for no profile's. */
-  soleProfile?: string;
-  budget?: string;
-  config?: string;
-  upstreamProxy?: string;
-  ca?: string[];
-}
-
-async function loadConfig(path: string | undefined): Promise<Config> {
-  const check = (document: unknown) => validate(configSchema, document, "invalid_config", "setting");
-  if (!path) return check({});
-  const config = await load(`the config ${quote(path)}`, path, (bytes) => check(parseDocument(bytes)));
-  const beside = (file: string) => userPath(file, dirname(userPath(path)));
-  for (const route of Object.values(config.proxy.routes)) route.keyFile &&= beside(route.keyFile);
-  config.proxy.ca = config.proxy.ca.map(beside);
-  return config;
-}
-
 async function loadKey({ keyFile, keyVariable }: RouteDefinition, env: NodeJS.ProcessEnv): Promise<string | undefined> {
   const checked = (text: string, source: string) => {
     const key = text.trim();
@@ -92,36 +70,37 @@ async function withKey(route: RouteDefinition, env: NodeJS.ProcessEnv): Promise<
   return route;
 }
 
-function budgetIn(flag: string): number {
-  const tokens = parseCount(flag);
+function tokensIn(given: string | number | undefined, name: string): number | undefined {
+  if (given === undefined) return undefined;
+  const tokens = parseCount(given);
   if (tokens) return tokens;
-  throw new PosternError("invalid_config", `--budget ${quote(flag)} is not valid: give ${COUNT_FORM}`);
+  throw new PosternError("invalid_config", `${name} ${quote(String(given))} is not valid: give ${COUNT_FORM}`);
 }
 
-/** Gathers settings from the config, the environment and flags. Lists add up; otherwise the later source wins. */
-export async function loadSettings(flags: SettingFlags, env: NodeJS.ProcessEnv): Promise<Settings> {
-  const { proxy: config, profiles: own } = await loadConfig(flags.config || env.POSTERN_CONFIG);
-  const { sets, limits } = config;
-  const sole = own[flags.soleProfile ?? ""]?.allow ?? [];
-  const rules = await expandRules(
-    [...config.allow, ...sole, ...splitList(env.POSTERN_ALLOW), ...(flags.allow ?? [])],
-    sets,
-    env,
-  );
+/**
+ * Checks a plan's rules and routes, and reads the keys and files that it names. With `only`, there are just the routes
+ * that it or the plan names, and no other key is read.
+ */
+export async function prepareProxy(plan: ProxyPlan, env: NodeJS.ProcessEnv, only?: string[]): Promise<Settings> {
+  const { sets, upstreamProxy } = plan;
+  const rules = await expandRules(plan.allow, sets, env);
   const profiles: Settings["profiles"] = {};
-  for (const [name, { allow }] of flags.soleProfile === undefined ? Object.entries(own) : []) {
-    if (allow.length > 0) profiles[name] = await expandRules(allow, sets, env);
+  for (const [name, { allow }] of Object.entries(plan.profiles)) {
+    if (allow?.length) profiles[name] = await expandRules(allow, sets, env);
   }
   const budget = {
-    tokens: flags.budget === undefined ? config.budget : budgetIn(flags.budget),
-    daily: config.dailyBudget,
+    tokens: tokensIn(plan.budget, "the budget"),
+    daily: tokensIn(plan.dailyBudget, "proxy.dailyBudget"),
   };
-  const planned = planRoutes(config.routes, [...splitList(env.POSTERN_ROUTE), ...(flags.route ?? [])], flags.only);
-  const proxyUrl = flags.upstreamProxy || config.upstreamProxy;
-  const proxySource = flags.upstreamProxy ? "--upstream-proxy" : "proxy.upstreamProxy";
-  const chain = chainFrom(env, proxyUrl ? parseUpstreamProxy(proxyUrl, proxySource) : undefined, config.noProxy);
-
-  const ca = await loadCertificates([...config.ca, ...(flags.ca ?? [])], env);
-  const routes = await Promise.all(planned.map((route) => withKey(route, env)));
-  return { rules, profiles, sets, budget, routes, chain, ca, systemRoots: systemRoots(env), limits };
+  const named = upstreamProxy
+    ? parseUpstreamProxy(upstreamProxy, "--upstream-proxy or proxy.upstreamProxy")
+    : undefined;
+  const chain = chainFrom(env, named, plan.noProxy);
+  const ca = await loadCertificates(plan.ca, env);
+  const routes = await Promise.all(planRoutes(plan.routes, plan.route, only).map((route) => withKey(route, env)));
+  return { rules, profiles, sets, budget, routes, chain, ca, systemRoots: systemRoots(env), limits: plan.proxyLimits };
 }
+
+/** Superseded by `prepareProxy`. */
+export const loadSettings = ({ only, ...flags }: { only: string[] }, env: NodeJS.ProcessEnv): Promise<Settings> =>
+  prepareProxy(resolvePlan("egress", flags, { env }), env, only);

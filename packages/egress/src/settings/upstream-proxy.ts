@@ -1,7 +1,6 @@
 import { PosternError } from "@postern/protocol";
 import ipaddr from "ipaddr.js";
 import { isLoopback } from "../policy/addresses.ts";
-import { splitList } from "../policy/rules.ts";
 import { isAddress, type Origin, parseAuthority, parseUrl, type Target } from "../policy/target.ts";
 
 /** A company's proxy. */
@@ -49,7 +48,7 @@ export function chainFrom(env: NodeJS.ProcessEnv, named: UpstreamProxy | undefin
   return {
     http: named ?? fromEnv("http_proxy"),
     https: named ?? fromEnv("https_proxy"),
-    bypass: [...bypass, ...splitList(env.no_proxy || env.NO_PROXY)],
+    bypass: [...bypass, ...(env.no_proxy || env.NO_PROXY || "").split(/[\s,]+/).filter(Boolean)],
   };
 }
 

@@ -4,7 +4,7 @@ import type { Subject } from "../policy/decision.ts";
 import type { Denial } from "../policy/denial.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { Target } from "../policy/target.ts";
-import type { Limits } from "../settings/config.ts";
+import type { Limits } from "../settings/settings.ts";
 import type { Budget } from "../usage/budget.ts";
 import type { Course, Dialer } from "./dialer.ts";
 

@@ -12,7 +12,7 @@ import { usableAddresses } from "../policy/verdict.ts";
 import type { Settings } from "../settings/settings.ts";
 import { proxyFor, type UpstreamProxy } from "../settings/upstream-proxy.ts";
 import { readBeforeFailing } from "./early-reply.ts";
-import { Lookups, type Resolver, within } from "./lookups.ts";
+import { type Lookups, within } from "./lookups.ts";
 
 /** How to reach an origin: through `proxy` if there is one, and otherwise at one of `addresses`. */
 export interface Course {
@@ -56,10 +56,10 @@ export class Dialer {
   #trust?: tls.SecureContext;
   #closed = false;
 
-  constructor(settings: Settings, policy: Policy, resolver: Resolver) {
+  constructor(settings: Settings, policy: Policy, lookups: Lookups) {
     this.#settings = settings;
     this.#policy = policy;
-    this.#lookups = new Lookups(resolver, settings.limits.connections);
+    this.#lookups = lookups;
   }
 
   /** The course to an origin that the sandbox asked for. Throws a Denial unless policy allows it. */

@@ -22,10 +22,16 @@ export class Lookups {
   readonly #resolver: Resolver;
   readonly #most: number;
   readonly #pending = new Map<string, Promise<string[]>>();
+  readonly #overdue = new Set<string>();
 
   constructor(resolver: Resolver, most: number) {
     this.#resolver = resolver;
     this.#most = most;
+  }
+
+  /** The names for which a caller has stopped waiting, and the system has not. */
+  get overdue(): string[] {
+    return [...this.#overdue];
   }
 
   /** At least one canonical address, or a Denial. */
@@ -38,6 +44,7 @@ export class Lookups {
       if (addresses.length === 0) throw new Error("it has no address");
       return [...new Set(addresses)];
     } catch (error) {
+      if (this.#pending.has(host)) this.#overdue.add(host);
       const message = `cannot resolve ${host}: ${codeOf(error) ?? causeOf(error)}`;
       throw new Denial("unresolved", message, undefined, isLocalName(host) ? host : undefined);
     }
@@ -47,7 +54,10 @@ export class Lookups {
     if (this.#pending.size >= this.#most) {
       throw new Denial("too_many_connections", `${this.#most} names are waiting to be resolved: check the proxy's DNS`);
     }
-    const pending = this.#resolver(name).finally(() => this.#pending.delete(name));
+    const pending = this.#resolver(name).finally(() => {
+      this.#pending.delete(name);
+      this.#overdue.delete(name);
+    });
     this.#pending.set(name, pending);
     return pending;
   }

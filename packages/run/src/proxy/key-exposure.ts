@@ -1,7 +1,8 @@
 import { relative, resolve } from "node:path";
 import { keyFileVariable, type Route } from "@postern/egress";
 import { PosternError, quote, type RunInput, shellLine, userPath } from "@postern/protocol";
-import { hiddenPaths, isWithin, realPath, type Settings } from "@postern/settings";
+import { hiddenPaths, type Settings } from "@postern/settings";
+import { isWithin, realPath } from "@postern/system";
 
 /** A shorter key is a dummy, as for a local model, and would be found in unrelated words. */
 const SHORTEST_REAL_KEY = 16;

@@ -1,9 +1,7 @@
 import { expandRules, type RulesChange, type RulesChanged } from "@postern/egress";
 import { PosternError, quote, userPath } from "@postern/protocol";
 import { ask, leave } from "../control/ask.ts";
-import { controlSocketIn } from "../control/control-server.ts";
-import { isSuspended } from "../run-process.ts";
-import { findRun, liveRuns } from "../runs.ts";
+import { findRun, isSuspended, liveRuns } from "../runs/find-runs.ts";
 import type { NetEvent, NetRequest } from "./proxy-requests.ts";
 
 export interface ProxyChoice {
@@ -54,12 +52,12 @@ export class LiveProxy {
 /** The proxy that was named, or else those of the runs on this work tree. Throws `not_found` for none, unless `orNone`. */
 export async function liveProxies(
   { name, control, workspace = "." }: ProxyChoice,
+  notice: (message: string) => void,
   { orNone = false } = {},
 ): Promise<LiveProxy[]> {
   if (control && name === undefined) return [new LiveProxy("egress", userPath(control))];
-  const runs = name === undefined ? liveRuns(userPath(workspace)) : [await findRun(name)];
-  if (runs.length > 0 || orNone)
-    return runs.map((run) => new LiveProxy(run.name, controlSocketIn(run.folder.path), isSuspended(run)));
+  const runs = name === undefined ? liveRuns(userPath(workspace)) : [await findRun(name, notice)];
+  if (runs.length > 0 || orNone) return runs.map((run) => new LiveProxy(run.name, run.folder.socket, isSuspended(run)));
   throw new PosternError(
     "not_found",
     `nothing is running on ${quote(userPath(workspace))}: name a run with --name, or see the last one with \`postern log last --summary\``,

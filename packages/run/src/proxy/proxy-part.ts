@@ -5,39 +5,34 @@ import type { Launcher } from "@postern/client";
 import { BACKLOG, type EgressProxy, socketServer } from "@postern/egress";
 import type { Host } from "@postern/host";
 import { codeOf, debugFailure, EGRESS_SOCKET, messageOf, PosternError, quote } from "@postern/protocol";
+import { SECTIONS } from "@postern/settings";
 import { socketAddress } from "@postern/system";
 import { registryForward } from "../ports/forwards.ts";
-import type { RunFolder } from "../run-folder.ts";
-import type { RunPart, RunPlan } from "../run-part.ts";
+import type { RunFolder } from "../runs/run-folder.ts";
+import type { RunContext, RunPart } from "../runs/run-part.ts";
 import { serveProxyRequests } from "./proxy-requests.ts";
 import type { RunProxy } from "./run-proxy.ts";
 
+/** A new setting of the network counts as the proxy's, unless it is named here. */
+const PROXY_SETTINGS = Object.keys(SECTIONS["The network"] ?? {}).filter(
+  (name) => !["publish", "forward", "sshAgent"].includes(name),
+);
+
 /** Whether anything that the user gave is for the proxy. If so it is read at once, before a sandbox could change it. */
-function mentionsProxy({ options, settings }: RunPlan, env: NodeJS.ProcessEnv): boolean {
-  const {
-    allow,
-    route,
-    agent,
-    provider,
-    budget,
-    gitAuth,
-    gitForce,
-    ca,
-    upstreamProxy,
-    egressLog,
-    profile = "",
-  } = options;
-  const flags = [allow, route, agent, provider, budget, gitAuth, gitForce, ca, upstreamProxy, egressLog];
-  const configured = settings.proxy || settings.profiles[profile]?.allow || env.POSTERN_ALLOW || env.POSTERN_ROUTE;
-  return Boolean(configured) || flags.some((flag) => flag !== undefined);
+function mentionsProxy({ given, profiles, profile = "" }: RunContext["plan"]): boolean {
+  return (
+    given.some(({ name }) => name === "agent" || PROXY_SETTINGS.includes(name)) ||
+    Boolean(profiles[profile]?.allow?.length)
+  );
 }
 
 /** The proxy's code is large, and most runs that allow nothing make no connection. */
-const loadProxy = async (plan: RunPlan): Promise<RunProxy> => (await import("./run-proxy.ts")).planRunProxy(plan);
+const loadProxy = async (context: RunContext): Promise<RunProxy> =>
+  (await import("./run-proxy.ts")).makeRunProxy(context);
 
 /** A run's way out: a socket in its folder, and the proxy that serves it in this process. */
 class ProxyPart implements RunPart {
-  readonly #plan: RunPlan;
+  readonly #context: RunContext;
   readonly #server = socketServer((socket) => this.#accept(socket));
   /** The proxy, if the user's settings made it be loaded before the run. */
   readonly #planned: RunProxy | undefined;
@@ -48,22 +43,20 @@ class ProxyPart implements RunPart {
   #began = Date.now();
   #tookMs = 0;
 
-  constructor(plan: RunPlan, planned: RunProxy | undefined) {
-    this.#plan = plan;
+  constructor(context: RunContext, planned: RunProxy | undefined) {
+    this.#context = context;
     this.#planned = planned;
     this.#loading = planned && Promise.resolve(planned);
-    serveProxyRequests(plan.control, () => this.#proxy());
+    serveProxyRequests(context.control, () => this.#proxy());
   }
 
   prepare({ egress }: RunFolder) {
     const registry = this.#planned?.variables.npm_config_registry;
-    if (registry) this.#registry = registryForward(this.#plan, registry);
-    // Into the run's own settings, which other parts add to as well.
-    const { env, profiles } = this.#plan.settings;
-    for (const [name, value] of Object.entries(this.#planned?.variables ?? {})) env[name] ??= value;
-    // This proxy serves one profile, and has its rules among the others, so no pass is needed.
-    for (const profile of Object.values(profiles)) profile.allow = undefined;
-    return { egress };
+    if (registry) this.#registry = registryForward(this.#context, registry);
+    const { env, profiles } = this.#context.plan;
+    // The proxy has the profile's rules among the others, so the sandbox needs no pass.
+    const withoutRules = Object.entries(profiles).map(([name, profile]) => [name, { ...profile, allow: undefined }]);
+    return { egress, env: { ...this.#planned?.variables, ...env }, profiles: Object.fromEntries(withoutRules) };
   }
 
   start(host: Host, label: string): Promise<unknown> {
@@ -108,15 +101,14 @@ class ProxyPart implements RunPart {
       (proxy) => proxy.accept(socket),
       (error) => {
         socket.destroy();
-        if (!this.#saidFailure) this.#plan.notice(`nothing gets out: ${messageOf(error)}`);
+        if (!this.#saidFailure) this.#context.notice(`nothing gets out: ${messageOf(error)}`);
         this.#saidFailure = true;
       },
     );
   }
 
   async #proxy(): Promise<EgressProxy> {
-    // The config said nothing of the proxy when the run began, and is not read again.
-    this.#loading ??= loadProxy({ ...this.#plan, settings: { ...this.#plan.settings, configFile: undefined } });
+    this.#loading ??= loadProxy(this.#context);
     return (await this.#loading).proxy;
   }
 
@@ -126,11 +118,11 @@ class ProxyPart implements RunPart {
   }
 }
 
-export async function proxyPart(plan: RunPlan): Promise<RunPart | undefined> {
-  const planned = mentionsProxy(plan, process.env) ? await loadProxy(plan) : undefined;
-  if (planned?.opensAnything || plan.settings.runner !== "local") return new ProxyPart(plan, planned);
+export async function proxyPart(context: RunContext): Promise<RunPart | undefined> {
+  const planned = mentionsProxy(context.plan) ? await loadProxy(context) : undefined;
+  if (planned?.opensAnything || context.plan.runner !== "local") return new ProxyPart(context, planned);
   await planned?.stop();
-  serveProxyRequests(plan.control, () => {
+  serveProxyRequests(context.control, () => {
     throw new PosternError("unsupported", "it has no proxy, since the local runner has this machine's whole network");
   });
   return undefined;

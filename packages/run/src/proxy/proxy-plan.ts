@@ -1,13 +1,12 @@
-import { keyWanted, loadSettings, ROUTE_NAME, type Route, type Settings, splitList } from "@postern/egress";
+import { keyWanted, prepareProxy, type Route, type Settings } from "@postern/egress";
 import { PosternError, quote } from "@postern/protocol";
-import { presetOf } from "../agents/own-presets.ts";
-import { PLACEHOLDER, routeUrl } from "../agents/presets.ts";
-import { checkAgentKey, routeOfAgent } from "../agents/requirements.ts";
+import { checkAgentKey } from "../agents/agent-request.ts";
+import { PLACEHOLDER, presetOf, routeOfAgent, routeUrl } from "../agents/presets.ts";
 import { planGitAuth } from "../git-auth/git-auth.ts";
-import type { RunPlan } from "../run-part.ts";
+import type { RunContext } from "../runs/run-part.ts";
 import { checkKeysUnexposed, checkPasswordsUnexposed } from "./key-exposure.ts";
 
-export interface ProxyPlan {
+export interface PreparedProxy {
   settings: Settings;
   /** What the sandbox needs to know. None holds a secret. */
   variables: Record<string, string>;
@@ -31,49 +30,44 @@ function withProvider(routes: Route[], name: string, role: string): Route[] {
 }
 
 /** A key that merely lies in the user's environment opens no route: the agent, a flag or the config must name it. */
-async function settingsOf({ options, settings: host }: RunPlan, env: NodeJS.ProcessEnv): Promise<Settings> {
-  const { allow, agent, provider, budget, upstreamProxy, ca, profile = "" } = options;
-  const given = [...splitList(env.POSTERN_ROUTE), ...(options.route ?? [])];
-  const role = agent === undefined ? undefined : routeOfAgent(agent, host.agents);
-  const only = [
-    ...given.map((route) => route.replace(/=.*/s, "")),
-    ...Object.keys((host.proxy as { routes?: object } | undefined)?.routes ?? {}),
-    ...(role && provider === undefined ? [role] : []),
-  ];
-  const route = given.filter((route) => !ROUTE_NAME.test(route));
-  const settings = await loadSettings(
-    { allow, route, only, budget, upstreamProxy, ca, soleProfile: profile, config: host.configFile },
-    { ...env, POSTERN_CONFIG: "", POSTERN_ROUTE: "" },
-  );
+async function settingsOf({ plan }: RunContext, env: NodeJS.ProcessEnv): Promise<Settings> {
+  const { agent, provider, profile = "" } = plan;
+  const role = agent === undefined ? undefined : routeOfAgent(agent, plan.agents);
+  // This proxy serves one profile, so that one's rules are those of every sandbox.
+  const allow = [...plan.allow, ...(plan.profiles[profile]?.allow ?? [])];
+  const ofAgent = role && provider === undefined ? [role] : [];
+  const settings = await prepareProxy({ ...plan, allow, profiles: {} }, env, ofAgent);
   if (provider !== undefined) settings.routes = withProvider(settings.routes, provider, role ?? "openai");
-  if (agent !== undefined) checkAgentKey(agent, settings.routes, host.agents);
+  if (agent !== undefined) checkAgentKey(agent, settings.routes, plan.agents);
   for (const route of settings.routes) {
-    const wayOut = given.some((flag) => flag.split("=")[0] === route.name) && keyWanted(route);
+    const wayOut = plan.route.some((flag) => flag.split("=")[0] === route.name) && keyWanted(route);
     if (wayOut) throw new PosternError("invalid_config", `the route ${route.name} has no key: ${wayOut}`);
   }
   return settings;
 }
 
 /** A run's proxy, with every key and file read. */
-export async function planProxy(plan: RunPlan, env: NodeJS.ProcessEnv): Promise<ProxyPlan> {
-  const { request, options, settings: host, notice } = plan;
-  const { agent, provider, gitForce: force = false, gitAuth = force } = options;
-  if (host.runner === "local" && (gitAuth || provider !== undefined)) {
+export async function prepareRunProxy(context: RunContext, env: NodeJS.ProcessEnv): Promise<PreparedProxy> {
+  const { request, plan, notice } = context;
+  const { agent, provider, gitForce: force = false } = plan;
+  const gitAuth = plan.gitAuth || force;
+  if (plan.runner === "local" && (gitAuth || provider !== undefined)) {
     const message = `${gitAuth ? "--git-auth" : "--provider"} keeps a secret from a sandbox, and the local runner has none: use --runner docker`;
     throw new PosternError("unsupported", message);
   }
-  const settings = await settingsOf(plan, env);
-  if (agent !== undefined && options.prompt === undefined)
-    settings.callsAtStart = presetOf(agent, host.agents).callsAtStart;
-  checkKeysUnexposed(settings.routes, host, request, env);
+  const settings = await settingsOf(context, env);
+  if (agent !== undefined && plan.prompt === undefined) {
+    settings.callsAtStart = presetOf(agent, plan.agents).callsAtStart;
+  }
+  checkKeysUnexposed(settings.routes, plan, request, env);
   const registry = settings.rules.find((rule) => rule.npmRegistry)?.npmRegistry;
   const variables = {
     ...(registry && { npm_config_registry: registry }),
     ...(provider !== undefined && agent === undefined && OPENAI_VARIABLES),
   };
   if (!gitAuth) return { settings, variables };
-  const git = await planGitAuth(host.workspace, env, notice);
-  checkPasswordsUnexposed(git.passwords, host, request);
+  const git = await planGitAuth(plan.workspace, env, notice);
+  checkPasswordsUnexposed(git.passwords, plan, request);
   return {
     settings: { ...settings, git: { remotes: git.remotes, force } },
     variables: { ...variables, ...git.variables },

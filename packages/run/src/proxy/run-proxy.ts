@@ -1,8 +1,8 @@
 import type { Writable } from "node:stream";
 import { DecisionLog, EgressProxy, keyWanted, listeningLine, openLog, RefusalCollector } from "@postern/egress";
-import type { RunPlan } from "../run-part.ts";
+import type { RunContext } from "../runs/run-part.ts";
 import { closingLines, saveSpending } from "../spending/spending.ts";
-import { type ProxyPlan, planProxy } from "./proxy-plan.ts";
+import { type PreparedProxy, prepareRunProxy } from "./proxy-plan.ts";
 
 /** The proxy of one run, with its log and the summary of what it did. */
 export class RunProxy {
@@ -11,21 +11,21 @@ export class RunProxy {
   readonly variables: Record<string, string>;
   readonly certificates: string[];
   readonly opensAnything: boolean;
-  readonly #plan: RunPlan;
-  readonly #settings: ProxyPlan["settings"];
+  readonly #context: RunContext;
+  readonly #settings: PreparedProxy["settings"];
   readonly #refusals = new RefusalCollector();
   readonly #logFile: Writable | undefined;
   readonly #log: DecisionLog | undefined;
 
-  constructor(plan: RunPlan, { settings, variables }: ProxyPlan) {
+  constructor(context: RunContext, { settings, variables }: PreparedProxy) {
     const { rules, routes, git } = settings;
-    const { options, notice } = plan;
-    this.#plan = plan;
+    const { plan, notice } = context;
+    this.#context = context;
     this.#settings = settings;
     this.variables = variables;
     this.certificates = settings.ca;
     this.opensAnything = rules.length > 0 || Boolean(git) || routes.some((route) => !keyWanted(route));
-    this.#logFile = options.egressLog === undefined ? undefined : openLog(options.egressLog);
+    this.#logFile = plan.egressLog === undefined ? undefined : openLog(plan.egressLog);
     this.#log = this.#logFile && new DecisionLog(this.#logFile, notice);
     this.proxy = new EgressProxy(settings, { notice }).on("entry", (entry) => {
       this.#log?.write(entry);
@@ -46,13 +46,13 @@ export class RunProxy {
   /** Stores the run's figures with its journal, and gives its closing lines. */
   summary(session: string, tookMs: number): string[] {
     const { report } = this.proxy;
-    const { settings, options, notice } = this.#plan;
-    if (report.destinations.length > 0) saveSpending(settings.state, session, report, notice);
+    const { plan, notice } = this.#context;
+    if (report.destinations.length > 0) saveSpending(plan.state, session, report, notice);
     // A plain command's stderr stays its own, for the scripts that read it.
-    const spent = options.agent !== undefined || report.tokens.calls > 0 ? closingLines(report, tookMs) : [];
+    const spent = plan.agent !== undefined || report.tokens.calls > 0 ? closingLines(report, tookMs) : [];
     return [...this.#refusals.summary(), ...spent];
   }
 }
 
-export const planRunProxy = async (plan: RunPlan): Promise<RunProxy> =>
-  new RunProxy(plan, await planProxy(plan, process.env));
+export const makeRunProxy = async (context: RunContext): Promise<RunProxy> =>
+  new RunProxy(context, await prepareRunProxy(context, process.env));
