@@ -78,10 +78,7 @@ export type Values = z.output<typeof valuesSchema>;
 /** What a watcher needs of a plan. */
 export type Settings = Pick<Values, NamesWith<{ config: "top" | "profile" }>> & {
   configFile?: string | undefined;
-  proxy?: unknown;
 };
 
 /** What a proxy needs of a plan. */
 export type ProxyPlan = Pick<Values, NamesWith<{ config: "proxy" }> | "route" | "profiles">;
-
-export { DEFAULT_LIMITS } from "./limits.ts";

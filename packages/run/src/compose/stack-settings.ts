@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { formatRule, loadSettings as loadProxySettings, ROUTE_NAME } from "@postern/egress";
+import { formatRule, prepareProxy } from "@postern/egress";
 import { type Plan, planFromOptions, SECTIONS } from "@postern/settings";
 import { routeOfAgent } from "../agents/presets.ts";
 import type { StackPlan } from "./stack-file.ts";
@@ -35,16 +35,13 @@ export const watcherConfig = (plan: Plan): object => configOf(plan, ["top", "pro
 export async function proxyPlan(
   plan: Plan,
 ): Promise<Pick<StackPlan, "proxyConfig" | "keyVariables" | "keyFiles" | "caFiles">> {
-  const { allow, route, agent, ca } = plan;
-  const only = [
-    ...route.map((flag) => flag.replace(/=.*/s, "")),
-    ...Object.keys(plan.routes),
-    ...(agent === undefined ? [] : [routeOfAgent(agent)]),
-  ];
-  const flags = { allow, route: route.filter((flag) => !ROUTE_NAME.test(flag)), only, config: plan.configFile };
+  const { agent, ca } = plan;
   // Sets are spelled out here, since @npm means this machine's npm. No key is read.
-  const forNpm = Object.entries(process.env).filter(([name]) => /^(PATH|HOME|npm_config_.*)$/i.test(name));
-  const { routes, rules, profiles } = await loadProxySettings(flags, Object.fromEntries(forNpm));
+  const forNpm = Object.entries(process.env).filter(([name]) =>
+    /^(PATH|HOME|XDG_STATE_HOME|npm_execpath|npm_config_.*)$/i.test(name),
+  );
+  const ofAgent = agent === undefined ? [] : [routeOfAgent(agent)];
+  const { routes, rules, profiles } = await prepareProxy(plan, Object.fromEntries(forNpm), ofAgent);
   const resolved = routes.map(({ name, upstream, keyFile }) => [name, { ...plan.routes[name], upstream, keyFile }]);
   const proxy = {
     ...configOf(plan, ["proxy"]),
