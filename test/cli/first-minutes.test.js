@@ -55,7 +55,7 @@ describe("on an engine", () => {
     mkdirSync(join(state, "postern"), { recursive: true });
     const ran = await postern(["doctor"], { cwd: home, env: { XDG_STATE_HOME: state } });
     expect(ran).toMatchObject({ exitCode: 0, stdout: expect.stringContaining("a writable work tree") });
-    expect(readdirSync(join(state, "postern"))).toEqual([]);
+    expect(readdirSync(join(state, "postern"))).toEqual(["writable-v1"]);
   });
 });
 
