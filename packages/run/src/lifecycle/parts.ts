@@ -7,24 +7,11 @@ import { forwardsPart, sshAgentPart } from "../ports/forwards.ts";
 import { parsePublication } from "../ports/mappings.ts";
 import { PortsPart } from "../ports/ports-part.ts";
 import { proxyPart } from "../proxy/proxy-part.ts";
-import type { RunContext, RunPart, RunPlan } from "../runs/run-part.ts";
+import type { RunContext, RunPart } from "../runs/run-part.ts";
 import type { Notice } from "../runs/waiting.ts";
 
-/** For the parts that do not read the frozen plan yet. */
-function asRunPlan(context: RunContext): RunPlan {
-  const { plan } = context;
-  const typed = plan.given.filter(({ source }) => source === "flag" || source === "saved");
-  const options = Object.fromEntries(typed.map(({ name }) => [name, plan[name]]));
-  const hasProxy = plan.given.some(({ name }) =>
-    /^(allow|ca|budget|upstreamProxy|noProxy|dailyBudget|sets|routes|proxyLimits)$/.test(name),
-  );
-  const settings = { ...structuredClone(plan), proxy: hasProxy ? { routes: plan.routes } : undefined };
-  return { ...context, options, settings };
-}
-
 /** Checks what the plan asks for, and makes nothing yet. The parts come in the order of their closing lines. */
-export async function planParts(given: RunContext): Promise<RunPart[]> {
-  const context = asRunPlan(given);
+export async function planParts(context: RunContext): Promise<RunPart[]> {
   const { agent, snapshot = agent !== undefined, forward, sshAgent, runner, workspace } = context.plan;
   if (agent !== undefined) checkIsolated(runner);
   markWritable(workspace);
@@ -32,7 +19,6 @@ export async function planParts(given: RunContext): Promise<RunPart[]> {
     new PortsPart(context),
     forward.length > 0 && forwardsPart(forward, runner),
     sshAgent && sshAgentPart(process.env),
-    { prepare: () => ({ env: context.settings.env, profiles: context.settings.profiles }) },
     proxyPart(context),
     // These two bring the parsers of agents' settings and the snapshot store, which a plain run should not load.
     agent !== undefined && import("../agents/agent-part.ts").then(({ agentPart }) => agentPart(agent, context)),

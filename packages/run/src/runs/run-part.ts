@@ -3,7 +3,6 @@ import type { Host } from "@postern/host";
 import type { RunInput } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
 import type { ControlServer } from "../control/control-server.ts";
-import type { RunOptions } from "../run-options.ts";
 import type { SandboxAddress } from "./find-runs.ts";
 import type { RunFolder } from "./run-folder.ts";
 import type { RunSettings } from "./run-plan.ts";
@@ -20,9 +19,6 @@ export interface RunContext {
   /** Asks a run that is still starting to give up. */
   signal: AbortSignal;
 }
-
-/** Superseded by `RunContext`. */
-export type RunPlan = RunContext & { options: RunOptions; settings: RunSettings };
 
 /** Something that lives as long as a run. The steps come in this order, and an error in the first three ends the run. */
 export interface RunPart {

@@ -5,7 +5,7 @@ import { isWithin, realPath } from "@postern/system";
 import { runsFolder } from "./run-folder.ts";
 
 /** The plan of one run. What the config says about a standing watcher does not apply. */
-export type RunSettings = Plan & { workspace: string; root: string; state: string; proxy?: unknown };
+export type RunSettings = Plan & { workspace: string; root: string; state: string };
 
 /** Whether a setting was chosen for this run or this project, and not for every one. */
 const isChosen = (plan: Plan, name: "image" | "temporaryHome"): boolean =>

@@ -1,1 +1,0 @@
-export { type RunFolder, runsFolder } from "./runs/run-folder.ts";

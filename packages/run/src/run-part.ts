@@ -1,1 +1,0 @@
-export type { RunContext, RunPart, RunPlan } from "./runs/run-part.ts";

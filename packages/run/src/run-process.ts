@@ -1,1 +1,0 @@
-export { isSuspended } from "./runs/find-runs.ts";

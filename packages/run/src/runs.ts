@@ -1,1 +1,0 @@
-export { findRun, liveRuns } from "./runs/find-runs.ts";
