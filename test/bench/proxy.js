@@ -1,4 +1,4 @@
-import { cpSync, mkdirSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, mkdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { lockedPackages, REGISTRY_SERVER } from "../compose/slow/locked-packages.js";
@@ -55,6 +55,7 @@ export async function connections(cleanup) {
   const [folder, holdings] = [scratch(cleanup), new Holdings(cleanup)];
   const [config, socket] = [join(folder, "config.json"), join(folder, "egress/egress.sock")];
   mkdirSync(join(folder, "egress"));
+  chmodSync(join(folder, "egress"), 0o777);
   writeFileSync(config, JSON.stringify({ proxy: { allow: [address], limits: { connections: 1000 } } }));
   const proxy = postern(["egress", "--config", config, "--socket", socket], {
     env: holdings.env,

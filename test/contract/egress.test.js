@@ -1,8 +1,10 @@
+import { chmodSync, chownSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { noDocker, unless } from "../rig/engines.js";
 import { postern } from "../rig/programs.js";
-import { Cleanup, scratch, until } from "../rig/scratch.js";
-import { onEveryPlatform, testCleanup } from "../rig/suites.js";
+import { Cleanup, isRoot, scratch, until } from "../rig/scratch.js";
+import { newSite, onEveryPlatform, testCleanup } from "../rig/suites.js";
 import { filesHolding, KEY, NO_KEYS_OR_PROXIES } from "../run/project.js";
 import { furnishedSite, SERVER_ADDRESS, SITE_SERVER, serveHere } from "../run/servers.js";
 
@@ -14,16 +16,18 @@ let server;
 
 beforeAll(async () => {
   folder = scratch(cleanup);
+  // The proxy is root's, and on one platform the watcher is another user.
+  chmodSync(folder, 0o777);
   flags.push("--egress", folder);
   server = await serveHere(cleanup, SITE_SERVER, await furnishedSite(cleanup));
 });
 afterAll(() => cleanup.run());
 
-async function startProxy() {
+async function startProxy(place = folder) {
   const args = [
     "egress",
     "--socket",
-    join(folder, "egress.sock"),
+    join(place, "egress.sock"),
     "--allow",
     server.at,
     "--allow",
@@ -44,6 +48,20 @@ async function startProxy() {
 
 // An image has one of the two.
 const GET = 'get() { if command -v curl >/dev/null; then curl -fsS "$1"; else wget -qO- "$1"; fi; }';
+
+test("a sandbox of another user than the proxy's gets through a socket that is shared with nobody", async ({
+  skip,
+}) => {
+  const reason = noDocker() ?? unless(isRoot, "only root can serve another user's work tree");
+  skip(Boolean(reason), reason);
+  const [site, place] = [await newSite("docker"), scratch(testCleanup())];
+  chownSync(site.workspace, 4321, 4321);
+  await startProxy(place);
+  await site.start(["--egress", place]);
+  expect(statSync(join(place, "egress.sock"))).toMatchObject({ uid: 0, mode: 0o140600 });
+  const ran = await site.sh(`${GET}; id -u; get $http_proxy/openai/hello.txt`);
+  expect(ran).toMatchObject({ exitCode: 0, stdout: "4321\nhello\n" });
+});
 
 onEveryPlatform(
   "the relay",

@@ -1,4 +1,4 @@
-import { existsSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { postern } from "../rig/programs.js";
@@ -17,6 +17,8 @@ let configFile;
 
 beforeAll(async () => {
   const [folder, files] = [scratch(cleanup), scratch(cleanup)];
+  // The proxy is root's, and on one platform the watcher is another user.
+  chmodSync(folder, 0o777);
   flags.push("--egress", folder);
   socket = join(folder, "egress.sock");
   writeFileSync(join(files, "hello.txt"), "hello\n");

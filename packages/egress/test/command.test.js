@@ -143,6 +143,20 @@ test.each(["SIGTERM", "SIGINT", "SIGHUP"])("%s is passed to the command", async 
   expect((await egress.ended).code).toBe(9);
 });
 
+test("a command that ignores SIGTERM is killed in the end", async () => {
+  const egress = start({}, [
+    process.execPath,
+    "-e",
+    'process.on("SIGTERM", () => {}).stdin.resume(); console.log("ready")',
+  ]);
+  await egress.prints("ready");
+  egress.child.kill();
+  expect(await egress.ended).toMatchObject({
+    code: 137,
+    stderr: expect.stringContaining("after SIGTERM, and is killed"),
+  });
+});
+
 test("at a terminal, decisions stay off the screen and Ctrl-C reaches the command once", async () => {
   const socket = join(folder(), "egress.sock");
   const script = `let n = 0;

@@ -15,7 +15,7 @@ import {
   socketServer,
 } from "@postern/egress";
 import { codeOf, debugFailure, EXIT_POSTERN, messageOf, PosternError, quote } from "@postern/protocol";
-import { checkAgentKey, openControlSocket } from "@postern/run";
+import { checkKeyOfAgent, openControlSocket } from "@postern/run";
 import { resolvePlan } from "@postern/settings";
 import { Folder, readHostFile, startUserCommand } from "@postern/system";
 import { say } from "../say.ts";
@@ -36,6 +36,7 @@ export interface EgressFlags {
 }
 
 const LEAVE_MS = 3000;
+const TERM_MS = 10_000;
 const STOPPING = ["SIGTERM", "SIGINT", "SIGHUP"] as const;
 const FORWARDED = [...STOPPING, "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
 
@@ -65,7 +66,12 @@ async function runCommand([file = "", ...args]: string[], over: AbortSignal): Pr
       // Many programs take a second Ctrl-C to mean "at once, without tidying up".
       if (!((name === "SIGINT" || name === "SIGQUIT") && ownsTerminal())) child.kill(name);
     };
+    const kill = () => {
+      if (child.kill("SIGKILL"))
+        say(`the command ${quote(file)} was still there ${TERM_MS / 1000} s after SIGTERM, and is killed`);
+    };
     onSignals(FORWARDED, forward, over);
+    onSignals(["SIGTERM"], () => setTimeout(kill, TERM_MS).unref(), over);
     await once(child, "spawn");
     child.on("error", (error) => say(`cannot signal ${quote(file)}: ${codeOf(error)}`));
     return await new Promise((resolve) => {
@@ -106,7 +112,7 @@ async function serve(command: string[], flags: EgressFlags): Promise<number> {
     throw new PosternError("invalid_config", message);
   }
   const settings = await prepareProxy(resolvePlan("egress", flags), process.env);
-  if (flags.agent !== undefined) checkAgentKey(flags.agent, settings.routes);
+  if (flags.agent !== undefined) checkKeyOfAgent(flags.agent, settings.routes);
   const stream = logStream(flags, hasCommand);
   // Whoever was reading may be gone before the last words, and that is no reason to lose the exit code.
   process.stderr.on("error", debugFailure("write to stderr"));

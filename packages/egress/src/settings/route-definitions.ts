@@ -55,7 +55,7 @@ const BUILT_IN_ROUTES = [
   },
 ] as const satisfies readonly RouteDefinition[];
 
-export const ROUTE_NAME = /^[a-z0-9][a-z0-9_-]{0,62}$/;
+const ROUTE_NAME = /^[a-z0-9][a-z0-9_-]{0,62}$/;
 
 const UPSTREAM_FORM = "an http:// or https:// URL with no credentials, query or fragment";
 

@@ -1,5 +1,5 @@
 import { decodeText, PosternError, quote } from "@postern/protocol";
-import { type ProxyPlan, resolvePlan } from "@postern/settings";
+import type { ProxyPlan } from "@postern/settings";
 import type { Rule } from "../policy/rules.ts";
 import type { BudgetSettings } from "../usage/budget.ts";
 import { COUNT_FORM, parseCount } from "../usage/tokens.ts";
@@ -100,7 +100,3 @@ export async function prepareProxy(plan: ProxyPlan, env: NodeJS.ProcessEnv, only
   const routes = await Promise.all(planRoutes(plan.routes, plan.route, only).map((route) => withKey(route, env)));
   return { rules, profiles, sets, budget, routes, chain, ca, systemRoots: systemRoots(env), limits: plan.proxyLimits };
 }
-
-/** Superseded by `prepareProxy`. */
-export const loadSettings = ({ only, ...flags }: { only: string[] }, env: NodeJS.ProcessEnv): Promise<Settings> =>
-  prepareProxy(resolvePlan("egress", flags, { env }), env, only);

@@ -1,6 +1,6 @@
 import { keyWanted, prepareProxy, type Route, type Settings } from "@postern/egress";
 import { PosternError, quote } from "@postern/protocol";
-import { checkAgentKey } from "../agents/agent-request.ts";
+import type { OwnAgents } from "@postern/settings";
 import { PLACEHOLDER, presetOf, routeOfAgent, routeUrl } from "../agents/presets.ts";
 import { planGitAuth } from "../git-auth/git-auth.ts";
 import type { RunContext } from "../runs/run-part.ts";
@@ -29,6 +29,12 @@ function withProvider(routes: Route[], name: string, role: string): Route[] {
   return [...routes.filter((route) => route.name !== role), { ...provider, name: role, versioned }];
 }
 
+export function checkKeyOfAgent(name: string, routes: readonly Route[], own?: OwnAgents): void {
+  const route = routes.find((one) => one.name === routeOfAgent(name, own));
+  const wayOut = route && keyWanted(route);
+  if (wayOut) throw new PosternError("invalid_config", `the agent ${name} has no key: ${wayOut}`);
+}
+
 /** A key that merely lies in the user's environment opens no route: the agent, a flag or the config must name it. */
 async function settingsOf({ plan }: RunContext, env: NodeJS.ProcessEnv): Promise<Settings> {
   const { agent, provider, profile = "" } = plan;
@@ -38,7 +44,7 @@ async function settingsOf({ plan }: RunContext, env: NodeJS.ProcessEnv): Promise
   const ofAgent = role && provider === undefined ? [role] : [];
   const settings = await prepareProxy({ ...plan, allow, profiles: {} }, env, ofAgent);
   if (provider !== undefined) settings.routes = withProvider(settings.routes, provider, role ?? "openai");
-  if (agent !== undefined) checkAgentKey(agent, settings.routes, plan.agents);
+  if (agent !== undefined) checkKeyOfAgent(agent, settings.routes, plan.agents);
   for (const route of settings.routes) {
     const wayOut = plan.route.some((flag) => flag.split("=")[0] === route.name) && keyWanted(route);
     if (wayOut) throw new PosternError("invalid_config", `the route ${route.name} has no key: ${wayOut}`);
