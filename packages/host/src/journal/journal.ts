@@ -47,10 +47,6 @@ export class Journal implements Observer {
     this.#retention?.apply();
   }
 
-  tend(): void {
-    this.applyRetention();
-  }
-
   begin(summary: Summary, { session, recovered }: Circumstances): Observation {
     const file = this.#file(session);
     if (recovered && file.had(summary.n, summary.time)) return { end() {} };

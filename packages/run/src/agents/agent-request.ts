@@ -1,9 +1,8 @@
 import { dirname } from "node:path/posix";
-import { keyWanted, type Route } from "@postern/egress";
 import { imageOfAgent, isBuiltInAgent } from "@postern/host";
 import { type HostInfo, homePath, PosternError, type RunInput } from "@postern/protocol";
 import { type OwnAgents, resolvePlan } from "@postern/settings";
-import { presetOf, routeOfAgent } from "./presets.ts";
+import { presetOf } from "./presets.ts";
 
 /** Where a run with `--import-settings` has the files that are to go into its home. */
 export const IMPORT_DIR = "/postern-import";
@@ -47,12 +46,6 @@ export function agentRequest(agent: string, request: RunInput, prompt?: string, 
     env: { ...preset.env, ...request.env, FIRST_RUN: firstRunScript(agent, own) },
     home: request.home ?? (request.temporaryHome || request.sandbox !== undefined ? undefined : homePath(agent)),
   };
-}
-
-export function checkAgentKey(name: string, routes: readonly Route[], own?: OwnAgents): void {
-  const route = routes.find((one) => one.name === routeOfAgent(name, own));
-  const wayOut = route && keyWanted(route);
-  if (wayOut) throw new PosternError("invalid_config", `the agent ${name} has no key: ${wayOut}`);
 }
 
 export function checkIsolated(runner: string | undefined): void {

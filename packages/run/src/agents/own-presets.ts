@@ -1,1 +1,0 @@
-export { presetOf } from "./presets.ts";

@@ -1,2 +1,0 @@
-export { checkAgentKey, checkIsolated } from "./agent-request.ts";
-export { routeOfAgent } from "./presets.ts";
