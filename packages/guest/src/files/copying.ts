@@ -10,7 +10,7 @@ import type { Roots } from "./roots.ts";
 import type { Writer } from "./writer.ts";
 
 /** Only a guest that copies a folder loads the tar library. */
-export const archives = () => require("@postern/system") as typeof import("@postern/system");
+export const archives = () => require("./archives.ts") as typeof import("./archives.ts");
 
 async function* untilStopped(chunks: AsyncIterable<Buffer>, stopped: AbortSignal): AsyncGenerator<Buffer> {
   for await (const chunk of chunks) {

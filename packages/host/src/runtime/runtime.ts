@@ -24,7 +24,7 @@ export const GUEST_COMMAND = runtimeCommand("start-guest.cjs", ["--v8-pool-size=
 
 const BRIDGE = `process.stdin.pipe(net.connect(${JSON.stringify(REJOIN_SOCKET)})).on("close", () => process.exit()).pipe(process.stdout)`;
 
-/** Run beside a durable guest, this makes its own stdin and stdout that guest's stream. */
+/** Run in a durable guest's sandbox, this makes its own stdin and stdout that guest's stream. */
 export const REJOIN_COMMAND = [...RUNTIME_NODE, "--v8-pool-size=1", "--eval", BRIDGE];
 
 /** The folder under `cache` with the runtime for this build and this `source` of Node. It is made on first need. */

@@ -1,3 +1,5 @@
+import { dirname } from "node:path";
+import { BUNDLE_DIR } from "../runtime/installation.ts";
 import { setMaxListeners } from "node:events";
 import { debugFailure, messageOf, type OpenRequest, PosternError, quote } from "@postern/protocol";
 import type { Limits, Settings } from "@postern/settings";
@@ -119,7 +121,8 @@ export class Host {
   /** Throws `invalid_config`. */
   get workTrees(): WorkTrees {
     const { settings, places, owner, notice } = this;
-    this.#workTrees ??= new WorkTrees({ settings, places, owner, notice, profiles: [...this.profiles.values()] });
+    const profiles = [...this.profiles.values()];
+    this.#workTrees ??= new WorkTrees({ settings, places, owner, notice, profiles, installation: dirname(BUNDLE_DIR) });
     return this.#workTrees;
   }
 

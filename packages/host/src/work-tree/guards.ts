@@ -5,7 +5,6 @@ import type { Profile, Settings } from "@postern/settings";
 import { hiddenPaths, isWithin, plainHidden, realPath, waypoints } from "@postern/settings";
 import type { Cover } from "@postern/work-tree";
 import type { Guard } from "../policy/host-facts.ts";
-import { BUNDLE_DIR } from "../runtime/installation.ts";
 import { ignoresCase, otherSpellings } from "./spellings.ts";
 
 /** Each spelling is a mount. */
@@ -48,6 +47,14 @@ function inEverySpelling(tree: string, guard: Guard): Guard {
   throw new PosternError("denied", `${fault}: give it a path of up to 8 letters, or move it out of the work tree`);
 }
 
+export interface GuardsParts {
+  settings: Settings;
+  profiles: Profile[];
+  /** The folder of Postern's own package. */
+  installation: string;
+  notice(message: string): void;
+}
+
 /** The mounts that keep parts of the work tree from a sandbox. */
 export class Guards {
   readonly #workspace: string;
@@ -55,14 +62,14 @@ export class Guards {
   readonly #readOnly: string[];
   readonly #profiles: Profile[];
 
-  constructor(workspace: string, settings: Settings, profiles: Profile[], notice: (message: string) => void) {
+  constructor(workspace: string, { settings, profiles, installation, notice }: GuardsParts) {
     this.#workspace = workspace;
     this.#profiles = profiles;
     const config = waypoints(settings.configFile ?? "/").filter((path) => isWithin(workspace, path));
     for (const path of config) refuseLinks(path, "give --config the file's real path");
     this.#readOnly = config.slice(-1).map((path) => relative(workspace, path));
     // The host loads its own code as it goes.
-    const own = realPath(dirname(BUNDLE_DIR));
+    const own = realPath(installation);
     if (isWithin(workspace, own) && relative(workspace, own).split("/").includes("node_modules")) {
       this.#readOnly.push(relative(workspace, own));
       const effect = `${quote(relative(workspace, own))} is read-only inside and \`npm ci\` fails there`;

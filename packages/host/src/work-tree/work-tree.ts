@@ -1,21 +1,18 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { PosternError } from "@postern/protocol";
-import type { Owner, Places, Settings } from "@postern/settings";
+import type { Owner, Places } from "@postern/settings";
 import { isWithin, limitsOf, type Profile } from "@postern/settings";
 import { type GitPlan, type GitSession, WorkTreeGit } from "@postern/work-tree";
 import type { Guard } from "../policy/host-facts.ts";
 import type { SandboxKind } from "../policy/specification.ts";
 import { GitNotices } from "./git-notices.ts";
 import { gitVariables } from "./git-variables.ts";
-import { Guards, replacedGuard } from "./guards.ts";
+import { Guards, type GuardsParts, replacedGuard } from "./guards.ts";
 
-export interface WorkTreeParts {
-  settings: Settings;
+export interface WorkTreeParts extends GuardsParts {
   places: Places;
   owner: Owner;
-  profiles: Profile[];
-  notice(message: string): void;
 }
 
 /** How one sandbox gets the work tree. Plain data. */
@@ -43,10 +40,12 @@ export class WorkTree {
   readonly #warmed = new Set<string | undefined>();
   #variables: Promise<Record<string, string>> | undefined;
 
-  constructor({ settings, places: { workspace, root, mailbox, state }, owner, profiles, notice }: WorkTreeParts) {
+  constructor(parts: WorkTreeParts) {
+    const { settings, owner, profiles, notice } = parts;
+    const { workspace, root, mailbox, state } = parts.places;
     this.#workspace = workspace;
     this.#orphanMs = limitsOf(settings).orphanMs;
-    this.#guards = settings.runner === "local" ? undefined : new Guards(workspace, settings, profiles, notice);
+    this.#guards = settings.runner === "local" ? undefined : new Guards(workspace, parts);
     if (this.#guards && settings.protectGit) {
       const canMount = (path: string) => settings.runner !== "kubernetes" || isWithin(workspace, path);
       const { workPath } = profiles[0] as Profile;
