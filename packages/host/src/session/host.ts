@@ -1,6 +1,5 @@
-import { dirname } from "node:path";
-import { BUNDLE_DIR } from "../runtime/installation.ts";
 import { setMaxListeners } from "node:events";
+import { dirname } from "node:path";
 import { debugFailure, messageOf, type OpenRequest, PosternError, quote } from "@postern/protocol";
 import type { Limits, Settings } from "@postern/settings";
 import {
@@ -19,6 +18,7 @@ import type { SandboxKind } from "../policy/specification.ts";
 import { DEFAULT_HOME, Homes } from "../record/homes.ts";
 import { TemporaryFolders } from "../record/temporary-folders.ts";
 import type { CreateRunner, Runner } from "../runners/runner.ts";
+import { BUNDLE_DIR } from "../runtime/installation.ts";
 import { userPreferences } from "../runtime/preferences.ts";
 import { provideSystemFiles } from "../runtime/system-files.ts";
 import { Passes, provideProxyLink } from "../sandboxes/passes.ts";

@@ -6,7 +6,6 @@ import { ATTACHED, OWNER_LABEL } from "../../engine/containers.ts";
 import { architectureOf } from "../../engine/engine.ts";
 import { withAdvice } from "../../engine/traits.ts";
 import { provideImage } from "../../images/images.ts";
-import { addLinuxAddons } from "../../images/linux-addons.ts";
 import { LastWords } from "../../link/guest.ts";
 import { placeRuntime } from "../../runtime/assemble-runtime.ts";
 import { BUNDLE_DIR, bundleFiles } from "../../runtime/installation.ts";
@@ -54,6 +53,8 @@ async function assembleFromImage(setup: DockerSetup, image: { name: string; id: 
   const arch = architectureOf((await engine.docker.getImage(image.id).inspect()).Architecture);
   if (arch !== architectureOf(info.Architecture)) throw refuse(`; this one is for ${arch}`);
   context.notice(`taking the sandboxes' Node from image ${image.name}`);
+  // It brings the tar library, which a run on Linux never needs.
+  const { addLinuxAddons } = await import("../../images/linux-addons.ts");
   await placeRuntime(folder, async (staging) => {
     for (const file of bundleFiles()) cpSync(file, join(staging, "dist", basename(file)));
     await addLinuxAddons(join(staging, "dist"), arch, engine.signal);
