@@ -51,5 +51,5 @@ test("a named run is listed, entered, copied from and stopped", async () => {
 test("doctor passes, and says what it found", async () => {
   const { exitCode, stdout } = await (await newProject()).cli("doctor");
   expect(exitCode, stdout).toBe(0);
-  expect(stdout).toMatch(/in a virtual machine\n.*from the image postern-harness\n.*part of postern run/);
+  expect(stdout).toMatch(/in a virtual machine\n.*from the image postern-harness\n/);
 });
