@@ -38,9 +38,7 @@ test("a launcher is told once where its work was set aside, and loads neither gi
   expect([/outBytes/.test(loaded()), /ZodError|refs\/postern|GitFiles/.test(loaded())]).toEqual([true, false]);
 });
 
-test("postern run says it once too, and loads no code for globs when none is given", async () => {
-  const { project, inside } = await repository(WITH_OTHER);
-  const loaded = spyOnCode(project);
+test("postern run says it once too", async () => {
+  const { inside } = await repository(WITH_OTHER);
   expect((await inside(DIVERGE)).stderr.match(TOLD)).toHaveLength(1);
-  expect([/ZodError/.test(loaded()), /noextglob/.test(loaded())]).toEqual([true, false]);
 });

@@ -11,6 +11,7 @@ export type ResultErrorCode =
   | "invalid_request"
   | "lease_expired"
   | "not_found"
+  | "not_home"
   | "out_of_memory"
   | "output_limit"
   | "sandbox_lost"

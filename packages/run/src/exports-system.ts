@@ -1,3 +1,11 @@
-export { type DiffLine, type DiffOptions, diffRun } from "./review/diff.ts";
-export { changesOfSession, listRuns, type RunListing } from "./review/recorded-runs.ts";
-export { type UndoOptions, undoRun } from "./review/undo.ts";
+export {
+  applyWaiting,
+  type DiffLine,
+  diffRun,
+  heldBy,
+  listRuns,
+  type Report,
+  type ReviewOptions,
+  type RunListing,
+  undoRun,
+} from "@postern/work-tree";

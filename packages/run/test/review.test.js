@@ -3,12 +3,12 @@ import { existsSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Cleanup, scratch } from "../../../test/rig/scratch.js";
-import { diffRun } from "../src/review/diff.ts";
+import { diffRun } from "../../work-tree/src/history/diff.ts";
+import { undoRun } from "../../work-tree/src/history/undo.ts";
 import { listRuns } from "../src/review/recorded-runs.ts";
 import { beginRun, endRun } from "../src/review/recording.ts";
 import { Store } from "../src/review/store.ts";
 import { expireSnapshots, listSnapshots, removeSnapshots } from "../src/review/stores.ts";
-import { undoRun } from "../src/review/undo.ts";
 
 const INIT = "git init -qb main; git config user.name A; git config user.email a@example.test";
 const REPOSITORY = `${INIT}; echo one >a; echo one >b; git add .; git commit -qm First`;

@@ -6,6 +6,7 @@ export { DEFAULT_LIMITS, type Limits, type SandboxLimits } from "./limits.ts";
 export {
   checkApart,
   defaultPlaces,
+  folderLabel,
   type Owner,
   overlap,
   ownerOf,

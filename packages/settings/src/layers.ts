@@ -48,9 +48,16 @@ function valuesLayer(source: string, values: object, prefix: string): Layer {
   return { source, values: withAbsolutePaths(values, ".") };
 }
 
+/** A config of format 1 may have `onGuardLoss`, which has nothing left to govern. */
+function withoutRetired(document: unknown): unknown {
+  if (typeof document !== "object" || document === null || !("onGuardLoss" in document)) return document;
+  const { onGuardLoss: _, ...rest } = document;
+  return rest;
+}
+
 /** The layer of a document in the config file's form, whose relative paths start at `base`. */
 export function documentLayer(source: string, document: unknown, base = ".", prefix = ""): Layer {
-  check(configSchema, document, prefix);
+  check(configSchema, withoutRetired(document), prefix);
   const top = document as Record<string, unknown>;
   const proxy = (top.proxy ?? {}) as Record<string, unknown>;
   const values = ROWS.map(([name, { config, key = name }]) => [

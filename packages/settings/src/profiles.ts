@@ -1,4 +1,5 @@
 import { existsSync, statSync } from "node:fs";
+import { isAbsolute, normalize } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { PosternError, quote } from "@postern/protocol";
 import { isWithin, realPath } from "@postern/system";
@@ -19,6 +20,8 @@ export interface Profile {
   limits: SandboxLimits;
   mounts: Mount[];
   hide: string[];
+  /** Folders of the work tree, from its top, that are mounted live. */
+  share: string[];
   /** Names that mean the sandbox itself, in lower case. */
   hosts: string[];
   env: Record<string, string>;
@@ -77,13 +80,23 @@ function checkWorkspace(profile: string, path: string, settings: Settings, place
   return real;
 }
 
+function checkShared(text: string): string {
+  const path = normalize(text).replace(/\/$/, "");
+  if (!isAbsolute(path) && !path.split("/").some((name) => /^(\.\.?|\.git|)$/i.test(name))) return path;
+  const wayOut = 'name a folder inside it, such as data, or set "workTree": "shared" for all of it';
+  throw new PosternError(
+    "invalid_config",
+    `share: ${quote(text)} is no folder beneath the work tree's top, or is git's: ${wayOut}`,
+  );
+}
+
 /** Without repeats. The last of each stays, since in `hide` a later entry outranks an earlier one. */
 const lastOfEach = <Entry>(entries: Entry[]): Entry[] =>
   entries.filter((entry, at) => !entries.slice(at + 1).some((later) => isDeepStrictEqual(entry, later)));
 
 /** The profiles by name, each laid over the top level, which is under "". */
 export function resolveProfiles(settings: Settings, places: Partial<Places>): Map<string, Profile> {
-  const nothing: Settings["profiles"][string] = { mounts: [], hide: [], hosts: [], env: {}, limits: {} };
+  const nothing: Settings["profiles"][string] = { mounts: [], hide: [], share: [], hosts: [], env: {}, limits: {} };
   const entries = [["", nothing] as const, ...Object.entries(settings.profiles)];
   return new Map(
     entries.map(([name, own]) => {
@@ -96,6 +109,7 @@ export function resolveProfiles(settings: Settings, places: Partial<Places>): Ma
         limits: { ...limitsOf(settings), ...own.limits },
         mounts: lastOfEach([...settings.mounts, ...own.mounts]).map((m) => checkMount(m, workPath, settings, places)),
         hide: lastOfEach([...settings.hide, ...own.hide].map(checkHidden)),
+        share: [...new Set([...settings.share, ...own.share].map(checkShared))],
         hosts: [...new Set([...settings.hosts, ...own.hosts].map((host) => host.toLowerCase()))],
         env: { ...settings.env, ...own.env },
         workspace,

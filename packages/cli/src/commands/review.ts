@@ -1,6 +1,16 @@
+import { createInterface } from "node:readline";
 import { clip, printable } from "@postern/protocol";
-import type { DiffLine, DiffOptions, RunListing, UndoOptions } from "@postern/run";
-import { diffRun, listRuns, undoRun } from "@postern/run";
+import {
+  applyWaiting,
+  type DiffLine,
+  diffRun,
+  heldBy,
+  listRuns,
+  type Report,
+  type ReviewOptions,
+  type RunListing,
+  undoRun,
+} from "@postern/run";
 import { Printer, paint, print, say } from "../say.ts";
 import { table } from "../table.ts";
 
@@ -19,9 +29,9 @@ function listing(runs: RunListing[]): string {
   return table([["RUN", "NAME", "BRANCH", "STARTED", "STATE", "COMMAND"], ...rows]);
 }
 
-export async function diff(flags: DiffOptions & { list?: boolean }): Promise<number> {
-  if (flags.list) return print(listing(await listRuns({ ...flags, notice: say }))).then(() => 0);
-  const { lines, notes } = await diffRun({ ...flags, notice: say });
+export async function diff(flags: ReviewOptions & { list?: boolean; stat?: boolean }): Promise<number> {
+  if (flags.list) return print(listing(await listRuns(flags, say))).then(() => 0);
+  const { lines, notes } = await diffRun(flags, say);
   const printer = new Printer(process.stdout);
   for (const { kind, text } of lines) {
     printer.add(`${STYLES[kind] ? paint(process.stdout, STYLES[kind], text) : text}\n`);
@@ -33,9 +43,28 @@ export async function diff(flags: DiffOptions & { list?: boolean }): Promise<num
   return 0;
 }
 
-export async function undo(flags: UndoOptions): Promise<number> {
-  const { lines, refusals } = await undoRun({ ...flags, notice: say });
+async function show({ lines, refusals }: Report): Promise<number> {
   if (lines.length > 0) await print(lines.join("\n"));
   refusals.forEach(say);
   return refusals.length > 0 ? EXIT_REFUSED : 0;
+}
+
+export const undo = async (flags: ReviewOptions & { redo?: boolean }): Promise<number> =>
+  show(await undoRun(flags, say));
+
+export const apply = async (flags: ReviewOptions & { drop?: boolean }): Promise<number> =>
+  show(await applyWaiting(flags, say));
+
+/** Asks at a run's end whether what it had held is to come home. Only a typed "y" says so. */
+export async function offerToApply(workspace: string, run: string): Promise<void> {
+  if (!heldBy(workspace, run)) return;
+  for (;;) {
+    const terminal = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
+    process.stderr.write("postern: bring the held changes home? [y]es, [d]iff first, or [N]o ");
+    const { value = "" } = await terminal[Symbol.asyncIterator]().next();
+    terminal.close();
+    if (/^y(es)?$/i.test(value.trim())) await apply({ workspace, run });
+    if (!/^d(iff)?$/i.test(value.trim())) return;
+    await diff({ workspace, run });
+  }
 }

@@ -1,24 +1,40 @@
 import { debugFailure, messageOf, type RunInput } from "@postern/protocol";
 import { checkRun, planRun, type RunSettings, run as runOnce } from "@postern/run";
 import { type LaunchFlags, launchRequest } from "../launch-request.ts";
+import { copyProgress } from "../progress-bar.ts";
 import { say } from "../say.ts";
 import { untilStopped } from "../stop-signal.ts";
 import { wantsTerminal } from "../terminal/job-control.ts";
 import { followInForeground } from "./launch.ts";
 
 const NOT_FOUND = 127;
+const FIRST_SIGNAL_EXIT = 129;
 
-function runHere(request: RunInput, plan: RunSettings, onStart: () => void): Promise<number> {
-  return untilStopped((signal) =>
+async function runHere(request: RunInput, plan: RunSettings, onStart: () => void): Promise<number> {
+  const records: string[] = [];
+  const exit = await untilStopped((signal) =>
     runOnce(request, plan, {
       notice: say,
       signal,
+      progress: copyProgress(process.stderr),
+      recorded: (ids) => records.push(...ids),
       follow(exchange) {
         onStart();
         return followInForeground(exchange, request, { ownWatcher: true, clipboard: plan.clipboard });
       },
     }),
   );
+  // Whoever stopped the run with a signal does not want a question.
+  if (
+    records.length > 0 &&
+    request.terminal &&
+    exit < FIRST_SIGNAL_EXIT &&
+    process.stdin.isTTY &&
+    process.stderr.isTTY
+  ) {
+    for (const id of records) await (await import("./review.ts")).offerToApply(plan.workspace, id);
+  }
+  return exit;
 }
 
 export async function run(typed: string[], given: LaunchFlags): Promise<number> {

@@ -40,13 +40,24 @@ export const PROJECT_COMMANDS: Declarations = {
   },
 
   diff: {
-    summary: "show what the last agent, or run with --snapshot, changed",
+    summary: "show what the last run changed, and what is held",
     declare: (command) =>
       withRunChoice(command)
         .option("--stat", "a line for each file, and the commits")
         .addOption(new Option("--list", "list the recorded runs").conflicts(["stat", "run"])),
     examples: ["postern diff --stat", "postern diff src | less", "postern diff --list"],
     work: async (paths, flags) => (await import("../commands/review.ts")).diff({ ...flags, paths }),
+  },
+
+  apply: {
+    summary: "bring held changes home",
+    declare: (command) =>
+      command
+        .argument("[path...]", "only these files and folders; a conflict is applied only when it is named")
+        .option("--run <id>", "only what this run left, by its id, name or branch")
+        .option("--drop", "give them up instead"),
+    examples: ["postern apply", "postern apply .envrc", "postern apply --drop node_modules"],
+    work: async (paths, flags) => (await import("../commands/review.ts")).apply({ ...flags, paths }),
   },
 
   undo: {

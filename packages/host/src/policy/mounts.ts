@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { EGRESS_DIR, HOME_DIR, WORK_DIR } from "@postern/protocol";
 import type { Mount, Profile } from "@postern/settings";
 import { isWithin, pathInTree } from "@postern/settings";
-import type { Guard, HostFacts } from "./host-facts.ts";
+import type { HostFacts } from "./host-facts.ts";
 
 const isCovered = (mounts: Mount[], path: string): boolean => mounts.some(({ target }) => isWithin(target, path));
 
@@ -12,20 +12,17 @@ export const scratchFolders = (mounts: Mount[]): string[] => [
   ...(isCovered(mounts, "/var/tmp") ? [] : ["/var/tmp"]),
 ];
 
-function workTreeMounts(profile: Profile, { workspace, git, guards, systemFiles }: HostFacts): Mount[] {
+function workTreeMounts(profile: Profile, { workspace, git }: HostFacts): Mount[] {
   const tree = git?.tree ?? workspace;
-  const masks = systemFiles?.folder ?? "";
-  const guardMounts = (top: string, { path, kind, folder, source = join(tree, path), spellings = [] }: Guard) =>
-    [path, ...spellings].map((spelling) => ({
-      source: kind === "hide" ? join(masks, folder ? "empty-folder" : "empty-file") : source,
-      target: join(top, spelling),
-      readOnly: kind === "hide" || kind === "readOnly",
-    }));
   // The root is read-only and can hold no link, so each name of the work tree is a mount, with all that lies on it.
   const tops = [...new Set([WORK_DIR, profile.workPath, git?.alias ?? WORK_DIR])];
   const trees = tops.flatMap((top) => [
     { source: tree, target: top, readOnly: false },
-    ...guards.flatMap((guard) => guardMounts(top, guard)),
+    ...(git?.covers ?? []).map(({ path, source = join(tree, path), writable }) => ({
+      source,
+      target: join(top, path),
+      readOnly: !writable,
+    })),
   ]);
   const own = profile.mounts.flatMap((mount) => {
     const path = pathInTree(mount.target);

@@ -13,6 +13,7 @@ import {
   type Spawn,
 } from "@postern/protocol";
 import type { Folder } from "@postern/system";
+import { maskCommand } from "@postern/system";
 import type { Claims } from "../claims/claims.ts";
 import type { ClaimsFile } from "../claims/claims-file.ts";
 import type { OwnTerminal } from "../console/own-terminal.ts";
@@ -95,27 +96,32 @@ export class Operations {
     return this.#performers[request.op](job, request);
   }
 
-  /** A command sees what the user has committed, and its own commits are home before its answer. */
-  async #run(job: Job, sandbox: Sandbox, request: RunRequest): Promise<Outcome> {
-    const { sandboxes } = this.#parts;
-    if (request.sandbox !== undefined) await sandboxes.settleGit(sandbox, "host");
-    let outcome: Outcome;
-    try {
-      const terminal = takesOwnTerminal(request) ? this.#parts.terminal : undefined;
-      outcome = await this.#work(job, request, spawnOf(request, terminal), terminal);
-    } finally {
-      if (job.ownsSandbox && job.shared) {
-        await windDown(job, sandbox, new PosternError("sandbox_lost", "its sandbox ended with its run"), this.#parts);
+  #run(job: Job, sandbox: Sandbox, request: RunRequest): Promise<Outcome> {
+    const terminal = takesOwnTerminal(request) ? this.#parts.terminal : undefined;
+    return this.#inWorkTree(job, request.argv[0] ?? "", async () => {
+      try {
+        return await this.#work(job, request, spawnOf(request, terminal), terminal);
+      } finally {
+        if (job.ownsSandbox && job.shared) {
+          await windDown(job, sandbox, new PosternError("sandbox_lost", "its sandbox ended with its run"), this.#parts);
+        }
       }
-      await sandboxes.settleGit(sandbox, "inside");
-    }
-    const notices = [...(outcome.notices ?? []), ...(await sandboxes.takeGitNotices(sandbox))];
-    return notices.length > 0 ? { ...outcome, notices } : outcome;
+    });
   }
 
   #file(job: Job, request: FileRequest): Promise<Outcome> {
     if ("base64" in request) job.claim.observation.fed?.(Buffer.byteLength(request.base64 ?? "", "base64"));
-    return this.#work(job, request, { kind: "file", request });
+    return this.#inWorkTree(job, `files.${request.action}`, () => this.#work(job, request, { kind: "file", request }));
+  }
+
+  #inWorkTree(job: Job, command: string, work: () => Promise<Outcome>): Promise<Outcome> {
+    const { sandboxes, claimsFile } = this.#parts;
+    const subject = {
+      kind: "request",
+      command: maskCommand([command]).join(""),
+      session: claimsFile.holder.session,
+    } as const;
+    return sandboxes.working(job.sandbox as Sandbox, subject, job.ownsSandbox, work);
   }
 
   /** Has the sandbox's guest do it. */

@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, mkdirSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { HOME_DIR, LENT_DIR, NAME_SERVER } from "@postern/protocol";
 import { type Mount, type Owner, type Profile, shortHash } from "@postern/settings";
@@ -47,9 +47,6 @@ export function provideSystemFiles(
     "/etc/ssh/ssh_config": SSH_CONFIG,
     "/etc/profile.d/postern.sh": PROFILE,
   };
-  mkdirSync(join(folder, "empty-folder"), { recursive: true });
-  chmodSync(join(folder, "empty-folder"), 0o755);
-  provideFile(join(folder, "empty-file"), "");
   const mount = (target: string, name: string, text: string | Buffer): Mount => ({
     source: provideFile(join(folder, name), text),
     target,

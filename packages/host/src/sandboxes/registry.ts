@@ -1,23 +1,22 @@
 import { randomBytes } from "node:crypto";
-import { asPosternError, messageOf, PosternError } from "@postern/protocol";
+import { asPosternError, messageOf, type Outcome, PosternError } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
 import { limitsOf } from "@postern/settings";
-import type { Side } from "@postern/work-tree";
+import type { Subject } from "@postern/work-tree";
 import { GuestLink } from "../link/guest-link.ts";
 import type { SandboxKind } from "../policy/specification.ts";
 import type { TemporaryFolders } from "../record/temporary-folders.ts";
 import type { Runner } from "../runners/runner.ts";
 import type { WorkTrees } from "../work-tree/work-trees.ts";
 import { DiskLimit } from "./disk-limit.ts";
-import { GuardCheck } from "./guard-check.ts";
 import type { Passes } from "./passes.ts";
 import { offerMailboxProxy } from "./passes.ts";
 import { Pool } from "./pool.ts";
 import type { Sandbox } from "./sandbox.ts";
 import { askToEndure, greet } from "./sandbox.ts";
-import { SandboxGit } from "./sandbox-git.ts";
 import type { SandboxRecord } from "./sandbox-record.ts";
 import type { Specifier } from "./specifier.ts";
+import { WorkSessions } from "./work-sessions.ts";
 
 export interface RegistryParts {
   runner: Runner;
@@ -36,9 +35,8 @@ export class SandboxRegistry {
   readonly #parts: RegistryParts;
   readonly #pool: Pool;
   readonly #live = new Map<string, Sandbox>();
-  readonly #guards: GuardCheck;
   readonly #disks = new DiskLimit((sandbox, reason) => void this.release(sandbox, reason));
-  readonly #git: SandboxGit;
+  readonly #work: WorkSessions;
   readonly #enduring = new Set<Sandbox>();
   readonly #starts = new Set<AbortController>();
   readonly #removals = new WeakMap<Sandbox, Promise<void>>();
@@ -48,8 +46,7 @@ export class SandboxRegistry {
 
   constructor(parts: RegistryParts) {
     this.#parts = parts;
-    this.#guards = new GuardCheck({ ...parts, stop: (sandbox, reason) => void this.release(sandbox, reason) });
-    this.#git = new SandboxGit(parts.workTrees);
+    this.#work = new WorkSessions(parts.workTrees);
     if (parts.proxyMailbox) this.equip(({ link }) => link.lend({ proxySocket: true }));
     this.#pool = new Pool(parts.settings, {
       start: (kind, stopper) => this.#start(kind, stopper),
@@ -84,18 +81,13 @@ export class SandboxRegistry {
     if (kind.durable && !this.#parts.runner.rejoin) {
       throw new PosternError("unsupported", "durable needs a container: use --runner docker, or leave it out");
     }
-    if (kind.branch !== undefined) await this.#track(this.#git.checkOut(kind));
+    if (kind.branch !== undefined) await this.#track(this.#work.checkOut(kind, kind.branch));
     return this.#putToWork(await this.#pool.take(kind, signal));
   }
 
-  /** Resolves once what git has done on one side, the user's or the sandbox's, is on the other. */
-  async settleGit(sandbox: Sandbox, side: Side): Promise<void> {
-    if (this.#live.has(sandbox.id)) await this.#git.settle(sandbox, side);
-  }
-
-  /** Git's messages for a sandbox's launcher, each given once. */
-  takeGitNotices(sandbox: Sandbox): Promise<string[]> {
-    return this.#git.takeNotices(sandbox);
+  /** Does a request's work so that it sees all that the user wrote before, and its changes are home before its answer. */
+  working(sandbox: Sandbox, subject: Subject, isFresh: boolean, work: () => Promise<Outcome>): Promise<Outcome> {
+    return this.#track(this.#work.around(sandbox, subject, isFresh, work));
   }
 
   /** Has a sandbox outlast its watcher. From then on `close` leaves it running, and only `release` ends it. */
@@ -129,7 +121,6 @@ export class SandboxRegistry {
     const removal = this.#removals.get(sandbox) ?? this.#leave(sandbox, sandbox.link.guest.kill(reason === undefined));
     this.#removals.set(sandbox, removal);
     this.#live.delete(sandbox.id);
-    this.#guards.delete(sandbox);
     this.#disks.delete(sandbox);
     sandbox.link.cut(reason ?? new PosternError("sandbox_lost", "the sandbox was closed"));
     return removal;
@@ -180,7 +171,7 @@ export class SandboxRegistry {
 
   /** `killed` is absent for a sandbox that goes on under the next watcher. One that may still run keeps its folders. */
   #leave(sandbox: Sandbox, killed?: Promise<boolean>): Promise<void> {
-    const left = this.#git.leave(
+    const left = this.#work.leave(
       sandbox,
       killed?.then(() => undefined),
     );
@@ -205,9 +196,8 @@ export class SandboxRegistry {
   async #putToWork(sandbox: Sandbox, since?: number): Promise<Sandbox> {
     if (!this.#live.has(sandbox.id)) return sandbox;
     try {
-      this.#guards.add(sandbox);
       this.#disks.add(sandbox, since);
-      await this.#git.enter(sandbox, since);
+      await this.#work.enter(sandbox, since !== undefined);
     } catch (error) {
       await this.release(sandbox);
       throw error;

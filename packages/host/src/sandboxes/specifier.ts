@@ -1,16 +1,16 @@
 import { statSync } from "node:fs";
 import { debugFailure } from "@postern/protocol";
 import type { Owner } from "@postern/settings";
+import type { WorkTreeView } from "@postern/work-tree";
 import type { HostFacts } from "../policy/host-facts.ts";
 import { type SandboxKind, type SandboxSpec, specify } from "../policy/specification.ts";
 import type { Homes } from "../record/homes.ts";
 import type { TemporaryFolders } from "../record/temporary-folders.ts";
 import { provideMountPoints } from "../work-tree/mount-points.ts";
-import type { WorkTreeView } from "../work-tree/work-tree.ts";
 import type { WorkTrees } from "../work-tree/work-trees.ts";
 
 export interface SpecifierParts {
-  facts: Omit<HostFacts, "homeFolder" | "guards" | "variables">;
+  facts: Omit<HostFacts, "homeFolder" | "variables">;
   owner: Owner;
   homes: Homes;
   temporary: TemporaryFolders;
@@ -18,7 +18,9 @@ export interface SpecifierParts {
 }
 
 /** A specification, and the state of the disk that it was made from. */
-export interface Blueprint extends WorkTreeView {
+export interface Blueprint {
+  /** How it gets the work tree. Absent when that is an empty one, and on the local runner. */
+  git?: WorkTreeView | undefined;
   spec: SandboxSpec;
   /** Differs as soon as a sandbox started now would mount other files. */
   fingerprint: string;
@@ -36,17 +38,23 @@ export class Specifier {
   async blueprint(kind: SandboxKind, id: string): Promise<Blueprint> {
     const { facts, owner, homes, temporary, workTrees } = this.#parts;
     const { profile, home } = kind;
-    const { guards, git } = (await workTrees.of(profile)?.viewFor(kind)) ?? { guards: [] };
-    const variables = git?.env ?? (await workTrees.main.variables());
+    const git = await workTrees.of(profile)?.viewFor(workTrees.needOf(kind, id));
+    const variables = git?.env ?? (await workTrees.variables());
     const homeFolder = home === null ? temporary.provide(id, "home") : await homes.provide(home);
     const workspace =
       profile.workspace === null ? temporary.provide(id, "work") : (profile.workspace ?? facts.workspace);
     const tree = git?.tree ?? workspace;
-    const points = facts.systemFiles && provideMountPoints({ tree, home: homeFolder }, profile.mounts, guards, owner);
-    const spec = specify(kind, { ...facts, guards, git, variables, homeFolder, workspace });
+    const mounts = [...(git ? workTrees.sharesOf(kind) : []), ...profile.mounts];
+    const place = (tree: string) => provideMountPoints({ tree, home: homeFolder }, mounts, git?.covers ?? [], owner);
+    // In the user's folder too, or the folders above a mount would be taken for deleted there.
+    const points = facts.systemFiles && [...(git?.copy ? [workspace] : []), tree].map(place);
+    const spec = specify(
+      { ...kind, profile: { ...profile, mounts } },
+      { ...facts, git, variables, homeFolder, workspace },
+    );
     const sources = [...spec.mounts.map(({ source }) => source), spec.egress ?? "/"];
     const inodes = sources.map((path) => statSync(path, { throwIfNoEntry: false })?.ino);
-    return { spec, guards, git, fingerprint: JSON.stringify([spec.mounts, guards, inodes, points]) };
+    return { spec, git, fingerprint: JSON.stringify([spec.mounts, inodes, points]) };
   }
 
   async isCurrent(kind: SandboxKind, { id, fingerprint }: Blueprint & { id: string }): Promise<boolean> {

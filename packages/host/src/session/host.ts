@@ -1,5 +1,4 @@
 import { setMaxListeners } from "node:events";
-import { dirname } from "node:path";
 import { debugFailure, messageOf, type OpenRequest, PosternError, quote } from "@postern/protocol";
 import type { Limits, Settings } from "@postern/settings";
 import {
@@ -25,7 +24,7 @@ import { Passes, provideProxyLink } from "../sandboxes/passes.ts";
 import { SandboxRegistry } from "../sandboxes/registry.ts";
 import type { SandboxRecord } from "../sandboxes/sandbox-record.ts";
 import { Specifier } from "../sandboxes/specifier.ts";
-import { WorkTrees } from "../work-tree/work-trees.ts";
+import { type WorkTreeOptions, WorkTrees } from "../work-tree/work-trees.ts";
 
 // Each runner's client library is loaded only when that runner is chosen.
 const LOADERS: Record<Settings["runner"], () => Promise<{ createRunner: CreateRunner }>> = {
@@ -64,7 +63,7 @@ class EngineHealth {
   }
 }
 
-export interface HostOptions {
+export interface HostOptions extends WorkTreeOptions {
   /** Gets progress and warnings, a line at a time. */
   notice(message: string): void;
   /** Ends a start that is still pulling, building or checking. */
@@ -92,13 +91,14 @@ export class Host {
   readonly engine = new EngineHealth();
   readonly #closing = new AbortController();
   readonly #signal: AbortSignal | undefined;
+  readonly #workTreeOptions: WorkTreeOptions;
   #started: Promise<SandboxRegistry> | undefined;
   #runner: Runner | undefined;
   #workTrees: WorkTrees | undefined;
   #temporary: TemporaryFolders | undefined;
   #closed: Promise<void> | undefined;
 
-  constructor(settings: Settings, { notice, signal }: HostOptions) {
+  constructor(settings: Settings, { notice, signal, ...workTree }: HostOptions) {
     if (process.platform === "win32") {
       throw new PosternError("unsupported", "a watcher does not run on Windows itself: install Postern inside WSL 2");
     }
@@ -110,20 +110,13 @@ export class Host {
     this.limits = limitsOf(settings);
     this.owner = ownerOf(this.places.workspace);
     this.#signal = signal;
+    this.#workTreeOptions = workTree;
     setMaxListeners(0, this.#closing.signal);
   }
 
   /** There once `start` has reached the engine. */
   get runner(): Runner | undefined {
     return this.#runner;
-  }
-
-  /** Throws `invalid_config`. */
-  get workTrees(): WorkTrees {
-    const { settings, places, owner, notice } = this;
-    const profiles = [...this.profiles.values()];
-    this.#workTrees ??= new WorkTrees({ settings, places, owner, notice, profiles, installation: dirname(BUNDLE_DIR) });
-    return this.#workTrees;
   }
 
   /** The kind of sandbox that a request asks for. Throws `denied` for what the host does not have. */
@@ -170,7 +163,8 @@ export class Host {
     if (this.#signal?.aborted) this.#abort();
     closing.throwIfAborted();
     const profiles = [...this.profiles.values()];
-    const { workTrees } = this;
+    const workTrees = new WorkTrees({ ...this.#workTreeOptions, settings, places, owner, notice, profiles, bundle: BUNDLE_DIR });
+    this.#workTrees = workTrees;
     await workTrees.open();
 
     const createRunner = await loadRunner(settings.runner);

@@ -4,7 +4,7 @@ import { codeOf, HOME_DIR, messageOf, PosternError, quote, WORK_DIR } from "@pos
 import type { Mount, Owner } from "@postern/settings";
 import { isWithin, overlap, pathInTree } from "@postern/settings";
 import { UntrustedFolder } from "@postern/system";
-import type { Guard } from "../policy/host-facts.ts";
+import type { Cover } from "@postern/work-tree";
 
 const refuse = (target: string, fault: string) => new PosternError("denied", `the mount at ${target} ${fault}`);
 
@@ -31,7 +31,7 @@ function provide(tree: UntrustedFolder, path: string, isFolder: boolean, target:
 export function provideMountPoints(
   own: { tree: string; home: string },
   mounts: Mount[],
-  guards: Guard[],
+  covers: Cover[],
   owner: Owner,
 ): unknown[] {
   const deepestFirst = [
@@ -42,8 +42,8 @@ export function provideMountPoints(
   return mounts.flatMap(({ source, target }) => {
     const inTree = pathInTree(target);
     const named = inTree === undefined ? quote(target) : `${quote(inTree)} in the work tree`;
-    const guard = guards.find(({ kind, path }) => inTree !== undefined && kind !== "pin" && overlap(inTree, path));
-    if (guard) throw refuse(named, `overlaps ${quote(guard.path)}, which is hidden or guarded: choose another target`);
+    const cover = covers.find(({ path }) => inTree !== undefined && overlap(inTree, path));
+    if (cover) throw refuse(named, `overlaps ${quote(cover.path)}, which is git's: choose another target`);
     const outer = deepestFirst.find((other) => other.target !== target && isWithin(other.target, target));
     if (!outer || outer.readOnly) return [];
     const path = relative(outer.target, target);

@@ -1,34 +1,186 @@
-import type { Profile } from "@postern/settings";
-import { WorkTree, type WorkTreeParts } from "./work-tree.ts";
+import { existsSync, statSync } from "node:fs";
+import { delimiter, dirname, isAbsolute, join, relative } from "node:path";
+import { PosternError, quote, WORK_DIR } from "@postern/protocol";
+import {
+  hiddenPaths,
+  limitsOf,
+  type Mount,
+  type Owner,
+  type Places,
+  type Profile,
+  pathInTree,
+  resolveWorkPath,
+  type Settings,
+  waypoints,
+} from "@postern/settings";
+import { isWithin, realPath } from "@postern/system";
+import {
+  type CopyPolicy,
+  expireRecords,
+  isInDependencies,
+  type Need,
+  WorkTree,
+  type WorkTreeContext,
+} from "@postern/work-tree";
+import type { SandboxKind } from "../policy/specification.ts";
+import { gitVariables } from "./git-variables.ts";
 
-/** The host's work tree, and those that profiles have of their own. */
+/** What the program around a host says about its work tree, and wants to hear. */
+export type WorkTreeOptions = Pick<WorkTreeContext, "subject" | "progress" | "recorded">;
+
+export interface WorkTreesParts extends WorkTreeOptions {
+  settings: Settings;
+  places: Places;
+  owner: Owner;
+  profiles: Profile[];
+  /** The folder of Postern's own code. */
+  bundle: string;
+  notice(message: string): void;
+}
+
+const invalid = (message: string) => new PosternError("invalid_config", message);
+
+/** The places on these paths' ways that lie in a work tree, from its top. */
+const placesIn = (workspace: string, paths: string[]): string[] =>
+  paths
+    .flatMap(waypoints)
+    .flatMap((path) => (path !== workspace && isWithin(workspace, path) ? relative(workspace, path) : []));
+
+/** The host's work tree, and those that profiles have of their own. A runner that can mount nothing has the folders as they are. */
 export class WorkTrees {
-  readonly #byPath = new Map<string | undefined, WorkTree>();
+  readonly #parts: WorkTreesParts;
+  readonly #trees = new Map<string, WorkTree>();
+  readonly #policies = new Map<Profile, CopyPolicy>();
+  #variables: Promise<Record<string, string>> | undefined;
 
   /** Throws `invalid_config`. */
-  constructor(parts: WorkTreeParts) {
-    for (const path of new Set(parts.profiles.map(({ workspace }) => workspace))) {
-      if (path === null) continue;
-      const places = { ...parts.places, workspace: path ?? parts.places.workspace };
-      const profiles = parts.profiles.filter(({ workspace }) => workspace === path);
-      this.#byPath.set(path, new WorkTree({ ...parts, places, profiles }));
+  constructor(parts: WorkTreesParts) {
+    const { settings, places, profiles } = parts;
+    const { runner, protectGit, review } = settings;
+    const shared = settings.workTree === "shared";
+    this.#parts = parts;
+    if (review && (shared || runner === "local")) {
+      throw invalid(`--review needs a private copy: ${shared ? 'remove "workTree": "shared"' : "use --runner docker"}`);
     }
+    for (const profile of runner === "local" ? [] : profiles) {
+      const workspace = this.#pathOf(profile);
+      if (workspace === undefined) continue;
+      this.#policies.set(profile, this.#policyOf(profile, workspace));
+      if (this.#trees.has(workspace)) continue;
+      const tree = new WorkTree({
+        ...parts,
+        workspace,
+        root: places.root,
+        workPath: resolveWorkPath(settings.workPath, workspace),
+        watcher: JSON.stringify([places.mailbox, places.state]),
+        shared,
+        protectGit,
+        orphanMs: limitsOf(settings).orphanMs,
+        mostCheckouts: limitsOf(settings).homes,
+        canMount: (path) => runner !== "kubernetes" || isWithin(workspace, path),
+      });
+      this.#trees.set(workspace, tree);
+    }
+    // Asked while the engine answers its first calls, where they are likely to be wanted.
+    if (!this.#hasPrivateGit || !existsSync(join(places.workspace, ".git"))) setTimeout(() => this.variables());
   }
 
-  get main(): WorkTree {
-    return this.#byPath.get(undefined) as WorkTree;
+  /** Undefined for a profile whose sandboxes each get an empty one, and on the local runner. */
+  of(profile: Profile): WorkTree | undefined {
+    return this.#trees.get(this.#pathOf(profile) ?? "");
   }
 
-  /** Undefined for a profile whose sandboxes each get an empty one. */
-  of({ workspace }: Profile): WorkTree | undefined {
-    return workspace === null ? undefined : this.#byPath.get(workspace);
+  /** What a sandbox asks of its work tree. A temporary home's git folder is that sandbox's own. */
+  needOf({ profile, home, branch }: SandboxKind, id: string): Need {
+    const group = JSON.stringify([profile.name, home ?? { id }]);
+    return {
+      policy: this.#policies.get(profile) as CopyPolicy,
+      group,
+      temporary: home === null && branch === undefined,
+      branch,
+    };
   }
 
+  /** The folders of the work tree that a sandbox has live. Throws `denied` when one has become a link. */
+  sharesOf({ profile }: SandboxKind): Mount[] {
+    const workspace = this.#pathOf(profile);
+    if (workspace === undefined || this.#parts.settings.workTree === "shared") return [];
+    return profile.share.map((path) => {
+      const source = join(workspace, path);
+      if (realPath(source) === source && statSync(source, { throwIfNoEntry: false })?.isDirectory()) {
+        return { source, target: join(WORK_DIR, path), readOnly: profile.readOnlyWorkspace };
+      }
+      throw new PosternError(
+        "denied",
+        `share: ${quote(path)} is no folder of the work tree, or is reached through a link: create it, or name the real one`,
+      );
+    });
+  }
+
+  /** Git's variables for a sandbox that has no private git folder. */
+  variables(): Promise<Record<string, string>> {
+    this.#variables ??= gitVariables(this.#hasPrivateGit ? "/" : this.#parts.places.workspace);
+    return this.#variables;
+  }
+
+  /** Throws what would keep any sandbox from starting, and brings home what a killed watcher had not. */
   async open(): Promise<void> {
-    for (const tree of this.#byPath.values()) await tree.open();
+    for (const tree of this.#trees.values()) await tree.open();
   }
 
+  /** After the last sandbox has ended. */
   async close(): Promise<void> {
-    await Promise.all([...this.#byPath.values()].map((tree) => tree.close()));
+    await Promise.all([...this.#trees.values()].map((tree) => tree.close()));
+    if (!this.#parts.subject && this.#trees.size > 0) expireRecords();
+  }
+
+  get #hasPrivateGit(): boolean {
+    return this.#trees.size > 0 && this.#parts.settings.protectGit;
+  }
+
+  #pathOf({ workspace }: Profile): string | undefined {
+    return workspace === null ? undefined : (workspace ?? this.#parts.places.workspace);
+  }
+
+  #policyOf(profile: Profile, workspace: string): CopyPolicy {
+    const { settings, subject, bundle } = this.#parts;
+    const { hide, share, mounts } = profile;
+    const config = placesIn(workspace, settings.configFile ? [settings.configFile] : []);
+    // The host loads its own code as it goes.
+    const own = placesIn(workspace, [bundle.includes("/node_modules/") ? dirname(bundle) : bundle]);
+    if (settings.workTree === "shared" && hide.length > 0) {
+      throw invalid(
+        'hide needs a private copy, since a shared work tree is mounted whole: remove one of hide and "workTree": "shared"',
+      );
+    }
+    const live =
+      settings.workTree === "shared" && !profile.readOnlyWorkspace
+        ? config
+        : config.filter((path) => share.some((folder) => isWithin(folder, path)));
+    if (live.length > 0)
+      throw invalid(
+        `a sandbox could change the config file ${quote(settings.configFile ?? "")}: move it out of what is shared`,
+      );
+    const exposed =
+      share.length > 0 &&
+      hiddenPaths(workspace, hide).find((path) =>
+        share.some((folder) => isWithin(folder, path) || isWithin(path, folder)),
+      );
+    if (exposed) throw invalid(`${quote(exposed)} is both hidden and shared: remove one of the two`);
+    const onPath = (process.env.PATH ?? "").split(delimiter).filter(isAbsolute);
+    // Only the last place of each way is the file or folder itself. A link on the way is a place of its own.
+    const ends = (paths: string[]) =>
+      paths.filter((path) => !paths.some((other) => other !== path && isWithin(path, other)));
+    return {
+      hide,
+      apart: [...share, ...mounts.flatMap(({ target }) => pathInTree(target) ?? [])],
+      guarded: [
+        ends(config),
+        ends(own),
+        ...onPath.map((folder) => ends(placesIn(workspace, [folder])).filter((path) => !isInDependencies(path))),
+      ].flat(),
+      holdsDependencies: subject?.kind !== "run",
+      review: settings.review ?? false,
+    };
   }
 }

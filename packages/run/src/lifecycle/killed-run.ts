@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { journalAbandoned, removeContainers, TemporaryFolders } from "@postern/host";
 import { EXIT_POSTERN } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
-import { finishKilledRuns } from "../review/recording.ts";
+import { finishKilledRuns } from "@postern/work-tree";
 import type { RunFolder } from "../runs/run-folder.ts";
 import type { Notice } from "../runs/waiting.ts";
 
@@ -21,7 +21,7 @@ export async function cleanUpKilled(folder: RunFolder, settings: Settings, notic
   try {
     if (record.root) await new TemporaryFolders(record.root, record.label).removeAll();
     await journalAbandoned({ state: record.state, mailbox }, settings, notice);
-    if (record.workspace) await finishKilledRuns(record.workspace);
+    if (record.workspace) await finishKilledRuns(record.workspace, notice);
   } finally {
     folder.close(EXIT_POSTERN);
   }

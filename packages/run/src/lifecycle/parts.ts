@@ -12,7 +12,7 @@ import type { Notice } from "../runs/waiting.ts";
 
 /** Checks what the plan asks for, and makes nothing yet. The parts come in the order of their closing lines. */
 export async function planParts(context: RunContext): Promise<RunPart[]> {
-  const { agent, snapshot = agent !== undefined, forward, sshAgent, runner, workspace } = context.plan;
+  const { agent, forward, sshAgent, runner, workspace } = context.plan;
   if (agent !== undefined) checkIsolated(runner);
   markWritable(workspace);
   const parts = await Promise.all([
@@ -20,9 +20,8 @@ export async function planParts(context: RunContext): Promise<RunPart[]> {
     forward.length > 0 && forwardsPart(forward, runner),
     sshAgent && sshAgentPart(process.env),
     proxyPart(context),
-    // These two bring the parsers of agents' settings and the snapshot store, which a plain run should not load.
+    // It brings the parsers of agents' settings, which a plain run should not load.
     agent !== undefined && import("../agents/agent-part.ts").then(({ agentPart }) => agentPart(agent, context)),
-    snapshot && import("../review/review-part.ts").then(({ ReviewPart }) => new ReviewPart(context)),
   ]);
   return parts.flatMap((part) => part || []);
 }

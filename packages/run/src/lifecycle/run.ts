@@ -1,6 +1,6 @@
 import { setImmediate, setTimeout } from "node:timers/promises";
 import type { Exchange, Launcher } from "@postern/client";
-import { findEndpoint, type Host, type Observer, openHost } from "@postern/host";
+import { findEndpoint, type Host, type HostOptions, type Observer, openHost } from "@postern/host";
 import { debugFailure, EXIT_POSTERN, home, type RunInput } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
 import { maskCommand, realPath } from "@postern/system";
@@ -10,6 +10,7 @@ import { RunFolder } from "../runs/run-folder.ts";
 import type { RunContext, RunPart } from "../runs/run-part.ts";
 import type { RunSettings } from "../runs/run-plan.ts";
 import type { RunRecord } from "../runs/run-record.ts";
+import { ChangesPart } from "./changes-part.ts";
 import { cleanUpAbandoned, cleanUpIfKilled } from "./clean-up.ts";
 import { endParts, planParts } from "./parts.ts";
 import { Steering } from "./steering.ts";
@@ -25,6 +26,10 @@ export interface RunCaller {
   follow(exchange: Exchange, launcher: Launcher): Promise<number>;
   /** Are told of every request in the run's mailbox. */
   observers?: Observer[];
+  /** Is told how far the work tree has been copied. */
+  progress?: HostOptions["progress"];
+  /** Gets the ids of the run's records, after its closing lines. */
+  recorded?(ids: string[]): void;
 }
 
 /** A run that has its folder, and its owner's socket there. */
@@ -39,6 +44,7 @@ export class Run {
   readonly #caller: RunCaller;
   readonly #steering: Steering;
   #parts: RunPart[] = [];
+  #changes: ChangesPart | undefined;
   #host: Host | undefined;
   #partsStopped: Promise<void> | undefined;
 
@@ -73,7 +79,8 @@ export class Run {
 
   async #planParts(): Promise<void> {
     const { plan, notice } = this.#context;
-    this.#parts = await planParts(this.#context);
+    this.#changes = new ChangesPart(this.#context);
+    this.#parts = [...(await planParts(this.#context)), this.#changes];
     if (plan.runner !== "local") return;
     notice("the local runner gives no isolation: the command runs as a plain process, with this machine's network");
   }
@@ -82,7 +89,7 @@ export class Run {
     const { plan, notice, signal } = this.#context;
     const settings: Settings = { ...plan, mailbox: this.#folder.mailbox, egress: undefined };
     for (const part of this.#parts) Object.assign(settings, await part.prepare?.(this.#folder));
-    this.#host = openHost(settings, { notice, signal });
+    this.#host = openHost(settings, { notice, signal, progress: this.#caller.progress, ...this.#changes?.hostOptions });
     return this.#host;
   }
 
@@ -142,6 +149,7 @@ export class Run {
     const { control, notice } = this.#context;
     await Promise.all([this.#host?.close(), this.#stopParts()]);
     await endParts(this.#parts, (part) => part.summary?.(), notice);
+    this.#caller.recorded?.(this.#changes?.records.map(({ id }) => id) ?? []);
     // Before the folder is free, when the socket's path could be another run's.
     control.stopListening();
     this.#folder.close(exit);

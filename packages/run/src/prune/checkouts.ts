@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { isWithin, realPath } from "@postern/system";
-import { listPrivateFolders, removePrivateFolder, type StoredFolder } from "@postern/work-tree";
+import { listCopies, listPrivateFolders, removeCopy, removePrivateFolder, type StoredFolder } from "@postern/work-tree";
 import { allRuns } from "../runs/find-runs.ts";
 import type { Kept } from "./homes.ts";
 import { diskUsage, type Unsized } from "./leftover.ts";
@@ -29,4 +29,20 @@ export function unusedGitFolders(kept: Kept[], mounted: string[]): Unsized[] {
         remove: () => removePrivateFolder(path),
       };
     });
+}
+
+/** The private copies of work trees. What one holds for the user is stored apart, and stays. */
+export function unusedCopies(kept: Kept[], mounted: string[]): Unsized[] {
+  return kept
+    .flatMap(({ root }) => listCopies(root))
+    .filter(({ path, inUse }) => !inUse && !mounted.some((source) => isWithin(path, source)))
+    .map(({ path, workspace, lastUsed, unfinished }) => ({
+      path,
+      kind: "copy",
+      name: `${workspace} (${basename(path)})`,
+      lastUsed: lastUsed.getTime(),
+      holds: unfinished ? "work that has not come home yet (the next run there brings it)" : undefined,
+      size: () => diskUsage(path),
+      remove: () => removeCopy(path),
+    }));
 }

@@ -3,7 +3,7 @@ import { runProgram, UntrustedFolder } from "@postern/system";
 
 /** Something that Postern keeps between runs, and that nothing is using now. */
 export interface Leftover {
-  kind: "home" | "checkout" | "git folder" | "snapshots" | "output" | "image";
+  kind: "home" | "copy" | "checkout" | "git folder" | "snapshots" | "output" | "image";
   name: string;
   /** Where two of a kind can have one name, this tells them apart. */
   path?: string;

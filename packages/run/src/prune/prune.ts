@@ -3,12 +3,12 @@ import { basename } from "node:path";
 import { debuglog } from "node:util";
 import { surveyEngine } from "@postern/host";
 import { messageOf } from "@postern/protocol";
+import { listRecords, removeRecords } from "@postern/work-tree";
 import { removeRun } from "../named/stop.ts";
-import { listSnapshots, removeSnapshots } from "../review/stores.ts";
 import { allRuns } from "../runs/find-runs.ts";
 import { DAY_MS } from "../runs/run-record.ts";
 import type { Notice } from "../runs/waiting.ts";
-import { unusedGitFolders } from "./checkouts.ts";
+import { unusedCopies, unusedGitFolders } from "./checkouts.ts";
 import { homesIn, keptFolders, lastUseOf, unusedHomes } from "./homes.ts";
 import { diskUsage, type Leftover, type Unsized } from "./leftover.ts";
 
@@ -25,15 +25,15 @@ const endedRuns = (): Unsized[] =>
     }));
 
 const unusedSnapshots = (): Unsized[] =>
-  listSnapshots()
-    .filter(({ inUse }) => !inUse)
+  listRecords()
+    .filter(({ inUse, runs }) => !inUse && runs > 0)
     .map(({ path, workspace = path, bytes, lastUsed }) => ({
       kind: "snapshots",
       name: workspace,
       lastUsed: lastUsed.getTime(),
       holds: "the files that `postern undo` would bring back",
       size: () => bytes,
-      remove: () => removeSnapshots(path),
+      remove: () => removeRecords(path),
     }));
 
 /** All that is not in use at this moment. */
@@ -52,6 +52,7 @@ async function unused(notice: Notice): Promise<Unsized[]> {
   return [
     ...unusedHomes(kept, mounted),
     ...unusedGitFolders(kept, mounted),
+    ...unusedCopies(kept, mounted),
     ...unusedSnapshots(),
     ...endedRuns(),
     ...unusedImages,

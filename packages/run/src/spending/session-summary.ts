@@ -1,5 +1,5 @@
 import { JournalReader } from "@postern/host";
-import { changesOfSession } from "../review/recorded-runs.ts";
+import { changesOfSession } from "@postern/work-tree";
 import { loadSpending } from "./spending.ts";
 
 interface Place {
@@ -11,5 +11,5 @@ interface Place {
 export async function summariseSession(place: Place, name: string | undefined, notice: (message: string) => void) {
   const described = new JournalReader(place.state, notice).describe(name);
   const network = loadSpending(place.state, described.session, notice);
-  return { ...described, network, changes: await changesOfSession(place.workspace, described.session) };
+  return { ...described, network, changes: changesOfSession(place.workspace, described.session) };
 }

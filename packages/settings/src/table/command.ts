@@ -122,9 +122,9 @@ export const COMMAND = {
   },
   snapshot: {
     kind: "switch",
-    help: "record the work tree first, for postern diff and undo (default: with --agent)",
+    help: "say at the end what the run changed (default: with --agent)",
     flag: "--snapshot",
-    opposite: ["--no-snapshot", "run an agent without that"],
+    opposite: ["--no-snapshot", "keep no record, so that the run cannot be undone"],
     commands: ["run"],
     saved: "run",
   },

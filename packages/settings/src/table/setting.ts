@@ -4,7 +4,7 @@ import type { Types } from "../types.ts";
 /** The commands that take a flag from the table. */
 export type CommandName =
   | ("run" | "launch" | "exec" | "attach" | "watch" | "compose" | "doctor" | "egress" | "mcp" | "socket")
-  | ("config" | "image" | "log" | "diff" | "undo" | "allow" | "net" | "ps" | "cancel" | "ping" | "done");
+  | ("config" | "image" | "log" | "diff" | "apply" | "undo" | "allow" | "net" | "ps" | "cancel" | "ping" | "done");
 
 /** What a value of each kind is. Every source adds to a `list` or a `map`; any other value replaces an earlier one. */
 export interface Kinds {

@@ -1,13 +1,11 @@
 import { existsSync, mkdirSync } from "node:fs";
-import { join } from "node:path";
-import { setImmediate } from "node:timers/promises";
+import { basename, join } from "node:path";
 import { debugFailure, PosternError, quote } from "@postern/protocol";
 import { Discovery } from "./folders/discovery.ts";
 import { type GitLayout, privateLayout, readOnlyLayout } from "./folders/layout.ts";
-import { type GitContext, Places, readAbout, storeOf, VERSION } from "./folders/places.ts";
+import { type GitContext, Places, type Purpose, readAbout, storeOf, VERSION } from "./folders/places.ts";
 import { PrivateFolder } from "./folders/private-folder.ts";
-import { listPrivateFolders } from "./folders/stored-folders.ts";
-import { SuspectWatch } from "./folders/suspect-watch.ts";
+import { listPrivateFolders, removePrivateFolder } from "./folders/stored-folders.ts";
 import { UsageMarks } from "./folders/usage-marks.ts";
 import { type Location, Unusable } from "./repository/locate.ts";
 import { Survey } from "./repository/survey.ts";
@@ -16,11 +14,9 @@ import { checkBranchName } from "./sync/checkout.ts";
 import { digest } from "./trusted-files.ts";
 
 /** Which private git folder a sandbox gets. */
-export interface GitChoice {
-  /** Sandboxes that trust each other name the same group, and share a folder. */
+export interface GitChoice extends Purpose {
+  /** Sandboxes that trust each other name the same group, and share a folder. A branch has one whatever the group. */
   group: string;
-  /** Work in a private checkout of this branch, whatever the group. */
-  branch?: string | undefined;
 }
 
 /** Git's part in one sandbox. Plain data. */
@@ -37,12 +33,12 @@ export interface GitSession {
   leave(ended?: Promise<unknown>): Promise<void>;
 }
 
-/** What a sandbox's mounts keep from it, as paths in the work tree. */
-export interface SandboxView {
+/** A sandbox that is about to work. */
+export interface Arrival {
+  /** The paths in the work tree that it cannot see. */
   hidden: string[];
-  covered: string[];
-  /** When it began, for one that has worked all along under another watcher. */
-  since?: number | undefined;
+  /** It has worked all along, under another watcher. */
+  rejoined: boolean;
   /** For a durable one: how long it goes on with no watcher. */
   orphanMs?: number | undefined;
 }
@@ -53,7 +49,6 @@ export class WorkTreeGit {
   readonly #store: string;
   readonly #survey: Survey;
   readonly #discovery: Discovery;
-  readonly #suspects: SuspectWatch;
   readonly #folders = new Map<string, PrivateFolder>();
   readonly #pending = new Set<Promise<unknown>>();
   readonly #said = new Set<string>();
@@ -63,29 +58,43 @@ export class WorkTreeGit {
     this.#store = storeOf(context.root, context.workspace);
     this.#survey = new Survey(context.workspace, this.#store, context.owner);
     this.#discovery = new Discovery(context.workspace, this.#store, this.#survey);
-    this.#suspects = new SuspectWatch(context, () => this.#discovery.locations());
     mkdirSync(this.#store, { recursive: true, mode: 0o700 });
   }
 
-  /** Brings home what the sandboxes of a watcher that was killed had done. Throws `invalid_config`. */
-  async open(): Promise<void> {
-    this.#discovery.refuseLink();
-    for (const { path, workspace, branch } of listPrivateFolders(this.#context.root)) {
-      if (workspace !== this.#context.workspace || !new UsageMarks(join(path, "at-work")).hasMarks) continue;
-      const main = await this.#findUsable();
-      if (!main || main.gitDir !== readAbout(path)?.gitDir) continue;
-      const folder = this.#folderAt(path, main, branch);
-      if (await folder.settle(!folder.usage.othersAtWork)) folder.usage.forgetTheDead();
+  /** Brings home what a killed watcher's sandboxes had done with this copy, or with none. Throws `invalid_config`. */
+  async recover(purpose: Pick<Purpose, "copy" | "note"> = {}): Promise<void> {
+    if (!purpose.copy) this.#discovery.refuseLink();
+    for (const { path, workspace, branch, inUse, unfinished } of listPrivateFolders(this.#context.root)) {
+      const about = readAbout(path);
+      const copy = about?.copy && existsSync(join(about.copy, "tree")) ? about.copy : undefined;
+      if (workspace !== this.#context.workspace || copy !== purpose.copy?.folder || this.#folders.has(path)) continue;
+      const main = unfinished ? await this.#findUsable() : undefined;
+      if (main && main.gitDir === about?.gitDir) {
+        const folder = this.#folderAt(path, main, { ...purpose, branch, temporary: about.temporary });
+        if (await folder.settle(!inUse)) folder.usage.forgetTheDead();
+        this.#folders.delete(path);
+      }
+      if (about?.temporary && about.copy) this.discard({ folder: path });
     }
   }
 
-  /** The user's git folder, unless there is none that can be trusted. */
-  async gitDir(): Promise<string | undefined> {
-    return (await this.#findUsable())?.gitDir;
+  /** The copies whose git folders have work that never came home, or were left by a killed sandbox of their own. */
+  unfinishedCopies(): string[] {
+    return listPrivateFolders(this.#context.root).flatMap(({ path, unfinished }) => {
+      const about = readAbout(path);
+      return ((unfinished || about?.temporary) && about?.copy) || [];
+    });
+  }
+
+  /** Removes a folder that was one sandbox's own, unless work waits there. */
+  discard({ folder }: Pick<GitPlan, "folder">): void {
+    if (!folder || !readAbout(folder)?.temporary || new UsageMarks(join(folder, "at-work")).hasMarks) return;
+    this.#folders.delete(folder);
+    removePrivateFolder(folder);
   }
 
   /** Makes the branch, if it is new, and brings its checkout up to date. Returns the checkout and the user's git folder. */
-  async checkOut(branch: string): Promise<{ tree: string; gitDir: string }> {
+  async checkOut(branch: string, note: Purpose["note"]): Promise<{ tree: string; gitDir: string }> {
     const { workspace, root, mostCheckouts } = this.#context;
     checkBranchName(branch);
     const main = await this.#find();
@@ -93,7 +102,7 @@ export class WorkTreeGit {
       const fault = `a branch was asked for, but ${quote(workspace)} is in no git repository`;
       throw new PosternError("unsupported", `${fault}: leave it out, or run \`git init\``);
     }
-    const folder = this.#folderFor({ group: "", branch }, main);
+    const folder = this.#folderFor({ group: "", branch, note }, main);
     const others = existsSync(folder.places.path) ? [] : listPrivateFolders(root).filter((one) => one.branch);
     if (others.length >= mostCheckouts) {
       const fault = `a checkout of ${quote(branch)} would pass limits.homes (${mostCheckouts})`;
@@ -106,11 +115,12 @@ export class WorkTreeGit {
   /** What a sandbox that started now would mount. */
   async plan(choice: GitChoice): Promise<GitPlan> {
     const { workspace, canMount } = this.#context;
+    const withoutGit = { tree: choice.copy?.tree ?? workspace, covers: [], mounts: [] };
     try {
       const main = await this.#find();
       const places = main && this.#folderFor(choice, main).places;
-      if (choice.branch && !places?.about.filled) await this.checkOut(choice.branch);
-      if (!main || !places) return { tree: workspace, covers: [], mounts: [] };
+      if (choice.branch && !places?.about.filled) await this.checkOut(choice.branch, choice.note);
+      if (!main || !places) return withoutGit;
       const repositories = await this.#survey.repositories(main);
       const outside = repositories.flatMap(({ objects }) => objects).find((path) => !canMount(path));
       if (outside) throw new Unusable(`a sandbox cannot mount ${quote(outside)}: work in a whole clone`);
@@ -121,32 +131,40 @@ export class WorkTreeGit {
       };
     } catch (error) {
       if (!(error instanceof Unusable) || choice.branch) throw error;
-      this.#sayOnce(`sandboxes cannot change this repository, because ${error.message}`);
-      return readOnlyLayout(this.#context);
+      this.#sayOnce(
+        `sandboxes ${choice.copy ? "do not get" : "cannot change"} this repository, because ${error.message}`,
+      );
+      return choice.copy ? withoutGit : readOnlyLayout(this.#context);
     }
   }
 
   /** Fills a plan's folder while its sandbox is still starting. */
-  warmUp({ folder }: GitPlan, hidden: string[]): void {
-    // The call that starts the sandbox goes out first.
-    const warming = setImmediate().then(() => this.#folders.get(folder ?? "")?.warmUp(hidden));
-    void this.#track(warming.catch(debugFailure("filling a private git folder early")));
+  warmUp({ folder }: GitPlan, hidden: string[]): Promise<void> {
+    const warming = this.#folders.get(folder ?? "")?.warmUp(hidden) ?? Promise.resolve();
+    return this.#track(warming.catch(debugFailure("filling a private git folder early")));
+  }
+
+  /** The folder of a plan, which another watcher may have made. */
+  async folderOf({ folder: path }: GitPlan, purpose: Purpose): Promise<PrivateFolder | undefined> {
+    if (path === undefined || this.#folders.has(path)) return this.#folders.get(path ?? "");
+    const [main, about] = [await this.#findUsable(), readAbout(path)];
+    return main && this.#folderAt(path, main, { ...purpose, branch: about?.branch, temporary: about?.temporary });
   }
 
   /** A sandbox with this plan is about to work. */
-  async enter(plan: GitPlan, { hidden, covered, since, orphanMs }: SandboxView): Promise<GitSession> {
-    const folder = plan.folder ? await this.#reopen(plan.folder) : undefined;
-    await folder?.arrive(hidden, since !== undefined, orphanMs);
-    const inUsersTree = plan.tree === this.#context.workspace;
-    const uncovered = inUsersTree && !plan.covers.some(({ path }) => path === ".git");
+  async enter(
+    plan: GitPlan,
+    folder: PrivateFolder | undefined,
+    { hidden, rejoined, orphanMs }: Arrival,
+  ): Promise<GitSession> {
+    await folder?.arrive(hidden, rejoined, orphanMs);
+    const uncovered = plan.tree === this.#context.workspace && !plan.covers.some(({ path }) => path === ".git");
     if (uncovered) this.#discovery.uncovered.arrive();
-    const report = inUsersTree && this.#suspects.begin(covered, since);
     const leave = async (ended?: Promise<unknown>) => {
       await ended?.catch(debugFailure("waiting for a sandbox to end"));
       if (uncovered) this.#discovery.uncovered.depart(!ended);
       if (ended && orphanMs !== undefined) folder?.usage.durable.remove();
       await folder?.depart(!ended);
-      if (report) report();
     };
     return {
       settle: async (...sides) => folder?.catchUp(...sides),
@@ -157,7 +175,6 @@ export class WorkTreeGit {
   /** After every sandbox has left. */
   async close(): Promise<void> {
     await Promise.all(this.#pending);
-    await this.#suspects.flush();
   }
 
   #find(): Promise<Location | undefined> {
@@ -168,23 +185,22 @@ export class WorkTreeGit {
     return this.#find().catch(debugFailure("finding the repository"));
   }
 
-  #folderFor({ group, branch }: GitChoice, main: Location): PrivateFolder {
-    const name = digest(JSON.stringify([VERSION, main.gitDir, branch ?? [group]]));
-    return this.#folderAt(join(this.#store, `${branch ? "checkout" : "folder"}-${name}`), main, branch);
+  #folderFor(choice: GitChoice, main: Location): PrivateFolder {
+    const { group, branch, copy } = choice;
+    // The first copy has the folders that a shared work tree has.
+    const groups = [group, ...(copy && basename(copy.folder) !== "0" ? [basename(copy.folder)] : [])];
+    const name = digest(JSON.stringify([VERSION, main.gitDir, branch ?? groups]));
+    return this.#folderAt(join(this.#store, `${branch ? "checkout" : "folder"}-${name}`), main, choice);
   }
 
-  #folderAt(path: string, main: Location, branch: string | undefined): PrivateFolder {
-    const folder =
-      this.#folders.get(path) ??
-      new PrivateFolder(new Places(this.#context, path, main, branch), () => this.#survey.repositories(main));
+  #folderAt(path: string, main: Location, purpose: Purpose): PrivateFolder {
+    const known = this.#folders.get(path);
+    if (known && known.places.copy === purpose.copy) return known;
+    const folder = new PrivateFolder(new Places(this.#context, path, main, purpose), () =>
+      this.#survey.repositories(main),
+    );
     this.#folders.set(path, folder);
     return folder;
-  }
-
-  async #reopen(path: string): Promise<PrivateFolder | undefined> {
-    if (this.#folders.has(path)) return this.#folders.get(path);
-    const main = await this.#findUsable();
-    return main && this.#folderAt(path, main, readAbout(path)?.branch);
   }
 
   #sayOnce(message: string): void {

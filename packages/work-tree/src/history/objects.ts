@@ -1,55 +1,73 @@
-import { createHash } from "node:crypto";
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { randomUUID } from "node:crypto";
+import * as fs from "node:fs";
 import { join } from "node:path";
-import { codeOf, PosternError, quote } from "@postern/protocol";
+import { tolerate } from "@postern/protocol";
+import { type Content, contentOf, pour, WHOLE_BYTES } from "../files/content.ts";
+import { type Entry, type Found, plainEntry } from "../files/entry.ts";
+import type { Side } from "../files/side.ts";
+import type { TreePath } from "../files/tree-path.ts";
+import { makeOwnFolder, shareOwner } from "./ownership.ts";
 
-export const idOf = (bytes: Buffer): string => createHash("sha256").update(bytes).digest("hex");
-
-/** Bytes by their SHA-256, each in a plain file that only the user can read. One process writes at a time. */
+/** Files' bytes and links' targets, each in a plain file that is named by its SHA-256. */
 export class Objects {
   readonly folder: string;
 
   constructor(folder: string) {
     this.folder = folder;
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
   }
 
   pathOf(id: string): string {
     return join(this.folder, id);
   }
 
-  put(bytes: Buffer): string {
-    const id = idOf(bytes);
-    const path = this.pathOf(id);
-    // A write that was cut short has another size.
-    if (statSync(path, { throwIfNoEntry: false })?.size === bytes.length) return id;
-    const draft = join(this.folder, "draft");
-    writeFileSync(draft, bytes, { mode: 0o600 });
-    renameSync(draft, path);
-    return id;
+  has({ id }: Entry): boolean {
+    return id !== undefined && fs.existsSync(this.pathOf(id));
   }
 
-  get(id: string): Buffer {
-    const path = this.pathOf(id);
-    let fault = "is damaged";
+  /** Stores what a side has at a path, whatever its size. A large file that is `leaving` is kept as it is, with no copy. */
+  async store(side: Side, path: TreePath, leaving = false): Promise<Entry & { found: Found }> {
+    makeOwnFolder(this.folder);
+    const draft = join(this.folder, `draft-${randomUUID()}`);
+    using content = side.read(path);
     try {
-      const bytes = readFileSync(path);
-      if (idOf(bytes) === id) return bytes;
-    } catch (error) {
-      fault = `cannot be read (${codeOf(error)})`;
+      const linked = leaving && content.size > WHOLE_BYTES && side.linkOut(path, draft);
+      const fd = linked ? undefined : fs.openSync(draft, "wx", 0o600);
+      await pour(content, fd).finally(() => fd === undefined || fs.closeSync(fd));
+      if (!linked) shareOwner(draft);
+      fs.renameSync(draft, this.pathOf(content.id as string));
+    } finally {
+      fs.rmSync(draft, { force: true });
     }
-    throw new PosternError("not_found", `the snapshot's copy ${quote(path)} ${fault}`);
+    return { ...plainEntry(content), found: content.found };
   }
 
-  putJson(value: unknown): string {
-    return this.put(Buffer.from(JSON.stringify(value)));
+  /** Undefined when it is not stored. Whoever reads it checks its id. */
+  open(entry: Entry): Content | undefined {
+    try {
+      const path = this.pathOf(entry.id ?? "none");
+      const { size } = fs.statSync(path);
+      if (size <= WHOLE_BYTES) return contentOf(entry, fs.readFileSync(path));
+      const fd = fs.openSync(path, "r");
+      return { ...plainEntry(entry), size, fd, [Symbol.dispose]: () => fs.closeSync(fd) };
+    } catch (error) {
+      return tolerate("ENOENT")(error);
+    }
   }
 
-  getJson<T>(id: string): T {
-    return JSON.parse(this.get(id).toString());
+  /** Shares another store's copy, which lies on the same disk. */
+  adopt(other: Objects, entry: Entry): void {
+    if (!other.has(entry) || this.has(entry)) return;
+    makeOwnFolder(this.folder);
+    fs.linkSync(other.pathOf(entry.id as string), this.pathOf(entry.id as string));
   }
 
-  keepOnly(ids: Set<string>): void {
-    for (const name of readdirSync(this.folder)) if (!ids.has(name)) rmSync(join(this.folder, name));
+  keepOnly(ids: (string | undefined)[]): void {
+    const needed = new Set(ids);
+    const names = fs.existsSync(this.folder) ? fs.readdirSync(this.folder) : [];
+    for (const name of names) if (!needed.has(name)) fs.rmSync(this.pathOf(name), { force: true });
+  }
+
+  remove({ id }: Entry): void {
+    if (id) fs.rmSync(this.pathOf(id), { force: true });
   }
 }

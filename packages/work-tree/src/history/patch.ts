@@ -1,8 +1,10 @@
 import { structuredPatch } from "diff";
-import type { Change } from "./compare.ts";
-import { textOf } from "./names.ts";
-import type { Objects } from "./objects.ts";
-import type { Entry } from "./snapshot.ts";
+import type { Entry } from "../files/entry.ts";
+import { type TreePath, textOf } from "../files/tree-path.ts";
+import type { Change } from "./change-log.ts";
+
+/** The bytes that a path had. Undefined when they are not kept. */
+export type ReadBytes = (path: TreePath, entry: Entry) => Buffer | undefined;
 
 const MOST_TEXT_BYTES = 4 * 1024 * 1024;
 /** Past this many differing lines, a file is shown as rewritten. The search grows with the square of it. */
@@ -43,14 +45,15 @@ function rewritten(before: string, after: string): Hunk {
 
 const range = (start: number, count: number): string => `${count === 0 ? start - 1 : start},${count}`;
 
-export function patchOf(objects: Objects, { before, after }: Change): Patch {
+export function patchOf(readBytes: ReadBytes, { path, before, after }: Change): Patch {
   const leftOut = before?.leftOut ?? after?.leftOut;
   if (leftOut) return withheld(`not recorded: ${leftOut}`);
   if (before?.id === after?.id) return { lines: [], added: 0, removed: 0 };
   if (Math.max(before?.size ?? 0, after?.size ?? 0) > MOST_TEXT_BYTES) return withheld("too large to show");
   // Compared as bytes, so that a change shows in any encoding.
-  const read = (entry: Entry | undefined) => (entry?.id ? objects.get(entry.id).toString("latin1") : "");
+  const read = (entry: Entry | undefined) => (entry?.id ? readBytes(path, entry)?.toString("latin1") : "");
   const [was, is] = [read(before), read(after)];
+  if (was === undefined || is === undefined) return withheld("no copy is kept");
   if (was.includes("\0") || is.includes("\0")) return withheld("binary");
   const hunks = (was && is && hunksOf(was, is)) || (was === is ? [] : [rewritten(was, is)]);
   const lines = hunks.flatMap((hunk) => [

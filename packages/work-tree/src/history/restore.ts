@@ -1,10 +1,16 @@
-import * as fs from "node:fs";
-import { codeOf, messageOf, PosternError } from "@postern/protocol";
-import type { UntrustedFolder } from "@postern/system";
-import { type Change, isSame } from "./compare.ts";
-import { contentOf, isGone, openInTree, type TreePath } from "./names.ts";
-import { idOf, type Objects } from "./objects.ts";
-import { type Entry, kindOf, permissionsOf, stampOf } from "./snapshot.ts";
+import { rmSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { codeOf, messageOf, PosternError, quote } from "@postern/protocol";
+import type { Entry, Found } from "../files/entry.ts";
+import { type Intent, isGone, Side } from "../files/side.ts";
+import type { TreePath } from "../files/tree-path.ts";
+import { type Change, isSame } from "./change-log.ts";
+import { LineLog } from "./line-log.ts";
+import type { Objects } from "./objects.ts";
+import type { Records } from "./records.ts";
+
+const JOURNAL = { what: "the journal of an undo", version: 1 };
+const CHANGED = "it was changed again since";
 
 export interface Restored {
   done: Change[];
@@ -12,130 +18,124 @@ export interface Restored {
   refused: [TreePath, string][];
 }
 
-const CHANGED = "it was changed again since";
+export interface RestoreParts {
+  tree: string;
+  /** The caller holds its lock. */
+  records: Records;
+  /** Has the contents that are wanted, and gets those that are displaced. */
+  objects: Objects;
+  /** Is told of each change just before its path is touched. */
+  before?(change: Change): void;
+}
+
 const refusal = (reason: string) => new PosternError("denied", reason);
 const isFolder = (entry: Entry | undefined) => entry?.kind === "folder";
-const asRoot = () => process.getuid?.() === 0;
-
-function split(path: TreePath): [parent: TreePath, name: string] {
-  const slash = path.lastIndexOf("/");
-  return [path.slice(0, Math.max(0, slash)), path.slice(slash + 1)];
-}
 
 /** What is at the path now. A file is read only if it could be one of the change's sides. */
-function current(tree: string, { path, before, after }: Change): Entry | undefined {
-  const [parent, name] = split(path);
-  try {
-    using folder = openInTree(tree, parent);
-    const stats = folder.stat(name);
-    const kind = stats && kindOf(stats);
-    if (!stats || !kind) return undefined;
-    const entry: Entry = { kind, size: stats.size, stamp: stampOf(stats), ...permissionsOf(stats) };
-    const comparable = [before, after].some((side) => side?.id && side.kind === kind && side.size === stats.size);
-    return comparable ? { ...entry, id: idOf(contentOf(folder, name, stats)) } : entry;
-  } catch (error) {
-    if (isGone(error)) return undefined;
-    throw error;
-  }
+async function current(side: Side, { path, before, after }: Change): Promise<Found | undefined> {
+  const found = side.findExactly(path);
+  const isComparable = [before, after].some((one) => one?.id && one.kind === found?.kind && one.size === found.size);
+  return isComparable ? side.identify(path) : found;
 }
 
-/** Works on a name in its folder, which is opened up meanwhile if it is read-only. */
-function inFolder(tree: string, path: TreePath, work: (folder: UntrustedFolder, name: string) => void): void {
-  const [parent, name] = split(path);
-  using folder = openInTree(tree, parent);
-  const { mode } = fs.fstatSync(folder.fd);
-  const readOnly = !(mode & 0o200);
-  if (readOnly) fs.fchmodSync(folder.fd, mode | 0o200);
-  try {
-    work(folder, name);
-  } finally {
-    if (readOnly) fs.fchmodSync(folder.fd, mode);
-  }
-}
-
-/** The owner goes first, since setting it clears the set-id bits. */
-function setPermissions(fd: number, { mode, uid, gid }: Entry): void {
-  if (asRoot()) fs.fchownSync(fd, uid, gid);
-  fs.fchmodSync(fd, mode);
-}
-
-/** Makes a file or link under another name and renames it, which replaces a link and never follows one. */
-function place(folder: UntrustedFolder, name: string, entry: Entry, bytes: Buffer): void {
-  folder.replace(name, (draft) => {
-    if (entry.kind === "link") {
-      folder.symlink(bytes, draft);
-      if (asRoot()) folder.at(draft, (at) => fs.lchownSync(at, entry.uid, entry.gid));
-      return;
-    }
-    const fd = folder.create(draft);
-    try {
-      fs.writeFileSync(fd, bytes);
-      setPermissions(fd, entry);
-    } finally {
-      fs.closeSync(fd);
-    }
-  });
-}
-
-/** Whether there is work to do. Throws if doing it would destroy something that no snapshot holds. */
+/** Whether there is work to do. Throws if doing it would destroy something that no record holds. */
 function isDue(now: Entry | undefined, { before, after }: Change): boolean {
   if (isSame(before, now)) return false;
   if (before?.leftOut) throw refusal(`the snapshot has no copy of it (${before.leftOut})`);
-  // An undo that was cut short may have removed the one kind, and not yet made the other.
+  // An undo that was cut short may have removed the one kind, and not yet made the other, or not yet set its mode.
   if (!now && (after?.leftOut || isFolder(before) !== isFolder(after))) return true;
   if (after?.leftOut) throw refusal(`what is there now has no copy (${after.leftOut}), so move it away first`);
-  if (isSame(after, now)) return true;
+  if (isSame(after, now) || (isFolder(now) && isFolder(after) && !isFolder(before))) return true;
+  if (isFolder(now) && isFolder(before) && !isFolder(after)) return false;
   throw refusal(CHANGED);
-}
-
-function clear(tree: string, change: Change): void {
-  const now = current(tree, change);
-  if (!now || !isDue(now, change)) return;
-  inFolder(tree, change.path, (folder, name) => (isFolder(now) ? folder.rmdir(name) : folder.unlink(name)));
-}
-
-function bringBack(tree: string, objects: Objects, change: Change, entry: Entry): void {
-  const now = current(tree, change);
-  if (!isDue(now, change)) return;
-  const { id } = entry;
-  inFolder(tree, change.path, (folder, name) => {
-    if (id) place(folder, name, entry, objects.get(id));
-    else if (!now) folder.mkdir(name, 0o700);
-  });
-  if (id) return;
-  using made = openInTree(tree, change.path);
-  setPermissions(made.fd, entry);
 }
 
 function reasonOf(error: unknown): string {
   if (error instanceof PosternError) return messageOf(error);
+  if (codeOf(error) === "changed" || codeOf(error) === "EEXIST") return CHANGED;
   if (codeOf(error) === "ENOTEMPTY") return "it is a folder that still holds something";
+  if (codeOf(error) === "ENOSPC") return "the disk is full: free some space, and run this again";
   if (isGone(error)) return "its folder has gone, or has become a link or a file";
   return `it cannot be read or written (${codeOf(error)})`;
+}
+
+/** Takes one path back, in the two halves that a change of kind needs. */
+class Step {
+  readonly #side: Side;
+  readonly #parts: RestoreParts;
+
+  constructor(side: Side, parts: RestoreParts) {
+    this.#side = side;
+    this.#parts = parts;
+  }
+
+  async clear(change: Change, now: Found): Promise<void> {
+    if (!isFolder(now)) return this.#replace(change, now, undefined);
+    this.#parts.before?.(change);
+    await this.#side.removeFolder(change.path);
+  }
+
+  async bringBack(change: Change, now: Found | undefined, wanted: Entry): Promise<void> {
+    if (!isFolder(wanted)) return this.#replace(change, now, wanted);
+    this.#parts.before?.(change);
+    if (!now) await this.#side.makeFolder(change.path, wanted.mode);
+  }
+
+  async #replace(change: Change, expected: Found | undefined, wanted: Entry | undefined): Promise<void> {
+    const { objects, before } = this.#parts;
+    using content = wanted && objects.open(wanted);
+    const damaged = () => refusal(`its stored copy ${quote(objects.pathOf(wanted?.id ?? ""))} is missing or damaged`);
+    if (wanted && !content) throw damaged();
+    await this.#side.replace(change.path, {
+      expected,
+      content,
+      before: async () => {
+        if (content?.id !== wanted?.id) throw damaged();
+        if (expected && !objects.has(expected)) await objects.store(this.#side, change.path);
+        before?.(change);
+      },
+    });
+  }
 }
 
 /**
  * Takes each path from its `after` back to its `before`, unless it is by now neither. So nothing is lost, the same call
  * finishes one that was cut short, and the call with the sides swapped takes it back.
  */
-export function restore(tree: string, objects: Objects, changes: Change[]): Restored {
-  const refused = new Map<TreePath, string>();
-  const attempt = (change: Change, step: () => unknown) => {
-    try {
-      return !refused.has(change.path) && step();
-    } catch (error) {
-      refused.set(change.path, reasonOf(error));
-      return false;
+export async function restore(changes: Change[], parts: RestoreParts): Promise<Restored> {
+  const path = join(parts.records.path, "restoring.jsonl");
+  const journal = new LineLog<{ tree?: string; intent?: Intent | undefined }>(JOURNAL, path);
+  const { tree: earlierTree, intent: unfinished } = [...journal.read()].at(-1) ?? {};
+  using earlier = earlierTree && unfinished ? new Side(earlierTree) : undefined;
+  earlier?.recover(unfinished as Intent);
+  const { tree } = parts;
+  using side = new Side(tree, {
+    owner: statSync(tree),
+    journal: (intent) => intent && journal.append({ tree, intent }),
+  });
+  const step = new Step(side, parts);
+  const [due, refused] = [new Map<Change, Found | undefined>(), new Map<TreePath, string>()];
+  async function each(chosen: Change[], act: (change: Change, now: Found | undefined) => Promise<unknown>) {
+    for (const change of chosen) {
+      if (!refused.has(change.path))
+        await act(change, due.get(change)).catch((error) => refused.set(change.path, reasonOf(error)));
     }
-  };
-  const due = changes.filter((change) => attempt(change, () => isDue(current(tree, change), change)));
-  for (const change of due.toReversed()) {
-    const { before, after } = change;
-    if (!before || isFolder(before) !== isFolder(after)) attempt(change, () => clear(tree, change));
   }
-  for (const change of due) {
-    const { before } = change;
-    if (before) attempt(change, () => bringBack(tree, objects, change, before));
-  }
-  return { done: due.filter(({ path }) => !refused.has(path)), refused: [...refused] };
+  await each(changes, async (change) => {
+    const now = await current(side, change);
+    if (isDue(now, change)) due.set(change, now);
+  });
+  await each([...due.keys()].reverse(), async (change, now) => {
+    if (!now || (change.before && isFolder(change.before) === isFolder(now))) return;
+    await step.clear(change, now);
+    due.set(change, undefined);
+  });
+  await each([...due.keys()], async (change, now) => change.before && step.bringBack(change, now, change.before));
+  await each(
+    [...due.keys()].reverse(),
+    async ({ path, before }) => before?.kind === "folder" && side.setMode(path, before.mode),
+  );
+  journal.close();
+  rmSync(path, { force: true });
+  return { done: [...due.keys()].filter(({ path }) => !refused.has(path)), refused: [...refused] };
 }

@@ -1,8 +1,8 @@
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { debugFailure, PosternError, quote } from "@postern/protocol";
+import { PosternError, quote } from "@postern/protocol";
 import { findTop } from "@postern/system";
-import { type Location, locate, look, submodulesOf, Unusable } from "../repository/locate.ts";
+import { type Location, locate, look, Unusable } from "../repository/locate.ts";
 import type { Survey } from "../repository/survey.ts";
 import { wayOutOf } from "../repository/vet.ts";
 import { UsageMarks } from "./usage-marks.ts";
@@ -48,16 +48,5 @@ export class Discovery {
     }
     rmSync(this.#marks, { recursive: true, force: true });
     return main;
-  }
-
-  /** The repository and its submodules as they lie on disk, vetted or not. */
-  locations(): Location[] {
-    const top = findTop(this.#workspace);
-    try {
-      const main = top === undefined ? undefined : locate(top);
-      return main ? [main, ...submodulesOf(main)] : [];
-    } catch (error) {
-      return debugFailure("locating the repository")(error) ?? [];
-    }
   }
 }

@@ -80,6 +80,8 @@ export async function exchange(
   let pairs = await look();
   const settled = pairs.every((pair) => isSettled(pair, stampsOf(pair), last));
   if (settled && newSubmodules(pairs, places.seenGitDir).length === 0) return undefined;
+  // The files first, so that neither side has a commit whose changes its folder lacks.
+  if (places.copy && !(await places.copy.flush())) return "a git command holds a lock";
   return places.locked(async () => {
     for (; ; pairs = await look()) {
       const fault = await runRounds(places, pairs, last);

@@ -8,7 +8,7 @@ import { look, pointerTarget, submodulesOf } from "../repository/locate.ts";
 import { NO_ONE } from "../sync/lent-files.ts";
 import type { Pair, Pairs } from "../sync/pair.ts";
 import { digest } from "../trusted-files.ts";
-import { type Cover, codeCovers, configCover, embeddedSubmodules, provide } from "./covers.ts";
+import { type Cover, configCover, embeddedSubmodules, provide } from "./covers.ts";
 import type { GitContext, Places } from "./places.ts";
 
 /** What a sandbox must mount for git. Plain data. */
@@ -54,7 +54,7 @@ function systemConfig({ repository: { config } }: Pair): string {
 }
 
 export function privateLayout(places: Places, pairs: Pairs, notice: (message: string) => void): GitLayout {
-  const { context, path, files, prefix, branch, seenTop, seenGitDir, tree } = places;
+  const { context, path, files, prefix, seenTop, seenGitDir, tree } = places;
   const [main] = pairs;
   const { gitDir, commonDir } = main.repository;
   for (const name of ["git", "empty", "borrowed/git", "top/.git", join("top", prefix)]) files.makeFolder(name);
@@ -62,28 +62,21 @@ export function privateLayout(places: Places, pairs: Pairs, notice: (message: st
   const pointerTo = ({ repository: { id, top } }: Pair): Cover => {
     const name = join("pointers", digest(id));
     provide(files, name, `gitdir: ${join(seenGitDir, id)}\n`);
-    return { path: relative(context.workspace, join(top, ".git")), source: join(path, name), vital: id === "." };
+    return { path: relative(context.workspace, join(top, ".git")), source: join(path, name) };
   };
 
   const own = { source: join(path, "git"), target: seenGitDir, readOnly: false };
   const inTree = seenGitDir === join(context.workPath, ".git");
-  const covers: Cover[] = inTree ? [{ path: ".git", source: own.source, writable: true, vital: true }] : [];
-  if (!branch) {
+  const covers: Cover[] = inTree ? [{ path: ".git", source: own.source, writable: true }] : [];
+  if (tree === context.workspace) {
     const pointers = pairs.filter(
       ({ repository: { top } }) => isWithin(tree, top) && look(join(top, ".git"))?.isFile(),
     );
     const strays = [commonDir, gitDir].filter((folder) => isWithin(tree, folder) && folder !== join(tree, ".git"));
     covers.push(
       ...pointers.map(pointerTo),
-      ...strays
-        .slice(0, 1)
-        .map((folder) => ({ path: relative(tree, folder), source: join(path, "empty"), vital: true })),
+      ...strays.slice(0, 1).map((folder) => ({ path: relative(tree, folder), source: join(path, "empty") })),
       ...pairs.flatMap((pair) => embeddedSubmodules(pair, { ...context, notice })),
-      ...codeCovers(
-        context,
-        pairs.map(({ repository }) => repository),
-        places,
-      ),
     );
   }
   const mounts = [
@@ -96,7 +89,7 @@ export function privateLayout(places: Places, pairs: Pairs, notice: (message: st
   return { tree, covers, mounts, alias, env: { GIT_CONFIG_SYSTEM: join(BORROWED_DIR, "gitconfig") } };
 }
 
-/** For a repository that can have no private git folder: the user's own, read-only, and with a config that says little. */
+/** For a shared work tree whose repository can have no private git folder: the user's own, read-only, and with a config that says little. */
 export function readOnlyLayout(context: GitContext): GitLayout {
   const top = context.workspace;
   const tree = new GitFiles(top);
@@ -106,10 +99,9 @@ export function readOnlyLayout(context: GitContext): GitLayout {
   const main = { top, gitDir, commonDir: gitDir };
   const modules = submodulesOf(main).filter((module) => isWithin(top, module.top));
   const covers = [
-    ...[".git", relative(top, gitDir)].map((path) => ({ path, vital: true })),
+    ...[".git", relative(top, gitDir)].map((path) => ({ path })),
     ...[main, ...modules].flatMap((place) => configCover(context, place.gitDir)),
     ...modules.map((module) => ({ path: relative(top, join(module.top, ".git")) })),
-    ...codeCovers(context, [main, ...modules]),
   ];
   return { tree: top, covers, mounts: [] };
 }

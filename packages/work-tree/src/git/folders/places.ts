@@ -25,7 +25,27 @@ export interface GitContext {
   mostCheckouts: number;
   /** Whether the runner can mount this folder of the host's. */
   canMount(path: string): boolean;
-  notice(message: string): void;
+  /** `fails`: work of a sandbox's is not where the user expects it. */
+  notice(message: string, fails?: boolean): void;
+}
+
+/** The copy of the work tree that a private git folder goes with. */
+export interface CopyLink {
+  /** Its own folder. */
+  folder: string;
+  tree: string;
+  /** Carries the files that go with git's work. Resolves with false while they must wait. */
+  flush(): Promise<boolean>;
+  hidden(): string[];
+}
+
+/** What a private git folder serves. With neither a branch nor a copy, sandboxes have the user's own folder. */
+export interface Purpose {
+  branch?: string | undefined;
+  copy?: CopyLink | undefined;
+  /** It lasts as long as one sandbox. */
+  temporary?: boolean | undefined;
+  note?: Pair["note"];
 }
 
 /** What is stored about one private git folder. */
@@ -33,6 +53,9 @@ const About = z.object({
   workspace: z.string(),
   gitDir: z.string(),
   branch: z.string().optional(),
+  /** The folder of the copy that it was last used with. */
+  copy: z.string().optional(),
+  temporary: z.boolean().optional(),
   /** The checkout has its files. */
   filled: z.boolean().optional(),
   /** From the work tree's top: what the sandboxes at work there cannot see. */
@@ -48,11 +71,13 @@ export const readAbout = (folder: string): About | undefined => readStoredIfWhol
 /** Holds all that belongs to one work tree. */
 export const storeOf = (root: string, workspace: string): string => join(root, "git", digest(workspace));
 
-/** The parts of one private git folder, here and as a sandbox sees them. Only `git`, `top` and `hooks` are a sandbox's. */
+/** The parts of one private git folder, here and as a sandbox sees them. Only `git` and `top` are a sandbox's. */
 export class Places {
   readonly context: GitContext;
   readonly path: string;
   readonly branch: string | undefined;
+  readonly copy: CopyLink | undefined;
+  readonly purpose: Purpose;
   /** The work tree's path from the top of the repository. */
   readonly prefix: string;
   /** The repository's top, and its git folder, inside. */
@@ -62,7 +87,10 @@ export class Places {
   readonly files: GitFiles;
   readonly #gitDir: string;
 
-  constructor(context: GitContext, path: string, main: Location, branch: string | undefined) {
+  constructor(context: GitContext, path: string, main: Location, purpose: Purpose) {
+    const { branch, copy } = purpose;
+    this.purpose = purpose;
+    this.copy = copy;
     this.context = context;
     this.path = path;
     this.branch = branch;
@@ -70,7 +98,7 @@ export class Places {
     const asOnHost = context.workPath === context.workspace && main.top !== "/";
     const aboveSubfolder = asOnHost ? main.top : REPOSITORY_DIR;
     this.seenTop = this.prefix ? aboveSubfolder : context.workPath;
-    const overPointer = !this.prefix && !branch && !look(join(main.top, ".git"))?.isDirectory();
+    const overPointer = !this.prefix && !branch && !copy && !look(join(main.top, ".git"))?.isDirectory();
     this.seenGitDir = overPointer ? join(BORROWED_DIR, "git") : join(this.seenTop, ".git");
     this.files = new GitFiles(path, context.owner);
     this.#gitDir = main.gitDir;
@@ -78,7 +106,7 @@ export class Places {
 
   /** What a sandbox has as its work tree. */
   get tree(): string {
-    return this.branch ? join(this.path, "top", this.prefix) : this.context.workspace;
+    return this.branch ? join(this.path, "top", this.prefix) : (this.copy?.tree ?? this.context.workspace);
   }
 
   get about(): About {
@@ -88,7 +116,8 @@ export class Places {
 
   /** Creates the folder, if it is missing. */
   record(change: Partial<About> = {}): void {
-    writeStored(ABOUT, join(this.path, "about.json"), { ...this.about, ...change }, { fsync: false });
+    const use = { copy: this.copy?.folder, temporary: this.purpose.temporary };
+    writeStored(ABOUT, join(this.path, "about.json"), { ...this.about, ...use, ...change }, { fsync: false });
   }
 
   /** Keeps other processes out of the exchange. Throws ENOENT when the folder has been deleted. */
@@ -128,8 +157,10 @@ export class Places {
       checkout: this.branch !== undefined,
       idle,
       workspace,
+      tree: this.tree,
       owner,
       notice,
+      note: this.purpose.note,
     });
     return [pairOf(main), ...modules.map(pairOf)];
   }

@@ -6,9 +6,11 @@ import { realPath } from "@postern/system";
 import type { Repository } from "../repository/survey.ts";
 import { type Baseline, baselineOf, type Side } from "../sync/baseline.ts";
 import { alignCheckout, provideBranch } from "../sync/checkout.ts";
-import { mendPointer } from "../sync/new-submodules.ts";
+import { InsideRefs } from "../sync/inside-refs.ts";
+import { mendPointer, providePointer } from "../sync/new-submodules.ts";
 import { underWayIn } from "../sync/operation.ts";
 import { type Pair, type Pairs, readAgreed } from "../sync/pair.ts";
+import { isBranchOrTag } from "../sync/ref-plan.ts";
 import { runRound } from "../sync/round.ts";
 import { exchange } from "./exchange.ts";
 import type { Places } from "./places.ts";
@@ -97,7 +99,7 @@ export class PrivateFolder {
     const agreed = await this.settle(!stays);
     if (!stays) {
       await this.#whenAlone((pair) => {
-        if (!pair.checkout) mendPointer(pair, join(places.seenGitDir, pair.repository.id));
+        if (pair.tree === pair.workspace) mendPointer(pair, join(places.seenGitDir, pair.repository.id));
         reportHalfDone(pair);
       });
     }
@@ -118,7 +120,7 @@ export class PrivateFolder {
       fault = await this.#attempt(last);
     }
     const message = `git's work is not exchanged with the sandbox yet (${fault}): it is kept for the next run`;
-    if (fault && fault !== this.#reported) this.places.context.notice(message);
+    if (fault && fault !== this.#reported) this.places.context.notice(message, this.#hasUnsentWork());
     this.#reported = fault;
     return !fault;
   }
@@ -129,9 +131,44 @@ export class PrivateFolder {
     await this.#attempt(false);
   }
 
+  /** When the sandbox's git took a lock that it still holds. */
+  lockedAt(): number | undefined {
+    const locks = this.#latest?.flatMap(({ inside }) => inside.stats(["index.lock", "HEAD.lock"])) ?? [];
+    const times = locks.flatMap((stats) => stats?.mtimeMs ?? []);
+    return times.length > 0 ? Math.max(...times) : undefined;
+  }
+
+  /** Whether the sandbox's git may have done something that has not crossed. */
+  hasNews(): boolean {
+    return this.#baseline?.inside() === false;
+  }
+
+  /** Files have crossed, so git's part may be due. */
+  follow(): void {
+    void this.#isCalm(["host", "inside"]).then((calm) =>
+      calm || this.usage.own === 0 ? undefined : this.#attempt(false),
+    );
+  }
+
+  /** Whether a branch, a tag or HEAD of the sandbox's has moved since the sides last agreed. */
+  #hasUnsentWork(): boolean {
+    try {
+      return (this.#latest ?? []).some((pair) => {
+        const agreed = new Map(Object.entries(readAgreed(pair)?.refs ?? {}));
+        const refs = agreed.size > 0 ? [...new InsideRefs(pair.inside).all(agreed)] : [];
+        return refs.some(
+          ([name, value]) => (isBranchOrTag(name) || (name === "HEAD" && !pair.checkout)) && agreed.get(name) !== value,
+        );
+      });
+    } catch (error) {
+      return debugFailure("reading a sandbox's refs")(error) ?? true;
+    }
+  }
+
   #hide(paths: string[]): void {
     const hidden = [...new Set(paths)].sort();
-    if (isDeepStrictEqual(hidden, this.places.about.hidden) && this.places.markUsed()) return;
+    const { about, copy } = this.places;
+    if (isDeepStrictEqual(hidden, about.hidden) && about.copy === copy?.folder && this.places.markUsed()) return;
     this.#baseline = undefined;
     this.places.record({ hidden });
   }
@@ -154,7 +191,9 @@ export class PrivateFolder {
   /** Returns what stood in the way, if anything. */
   #attempt(last: boolean): Promise<string | undefined> {
     return this.#inTurn(async () => {
+      const { copy, seenGitDir } = this.places;
       let baseline: Baseline | undefined;
+      if (copy?.hidden().some((path) => !this.places.about.hidden.includes(path))) this.#hide(copy.hidden());
       this.#baseline = undefined;
       const look = async () => {
         const began = Date.now();
@@ -163,6 +202,7 @@ export class PrivateFolder {
         return pairs;
       };
       const fault = await exchange(this.places, look, last);
+      for (const pair of copy ? (this.#latest ?? []) : []) providePointer(pair, join(seenGitDir, pair.repository.id));
       if (!fault) [this.#baseline, this.#reported] = [baseline, undefined];
       return fault;
     }).catch(messageOf);

@@ -99,6 +99,11 @@ export class UsageMarks {
     return entriesOf(this.#folder).some(({ name }) => !own.includes(name) && isLive(this.#folder, name));
   }
 
+  /** Whether some watcher's durable sandboxes may be there, watched or not. */
+  get hasDurable(): boolean {
+    return entriesOf(this.#folder).some(({ name }) => isDurableMark(name) && isLive(this.#folder, name));
+  }
+
   get anyAtWork(): boolean {
     return this.#own > 0 || this.othersAtWork || isLive(this.#folder, this.durable.name);
   }
@@ -111,6 +116,18 @@ export class UsageMarks {
       renew(mark);
       this.durable.renew();
     }, RENEW_MS).unref();
+  }
+
+  /** For a sandbox that goes on for `orphanMs` when its watcher has gone. */
+  arriveDurably(orphanMs: number): void {
+    this.arrive();
+    this.durable.add(orphanMs);
+  }
+
+  /** With `stays`, that sandbox goes on. */
+  departDurably(stays: boolean): void {
+    if (!stays) this.durable.remove();
+    this.depart(stays);
   }
 
   /** With `unfinished` the mark stays, so that the next watcher looks here. */

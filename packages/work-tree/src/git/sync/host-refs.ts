@@ -14,7 +14,7 @@ export type Keep = { kind: "diverged" | "replaced" | "stash"; name: string; id: 
 export const keptName = ({ kind, name, id }: Keep): string =>
   `refs/postern/${kind}/${name && `${shortName(name)}-`}${id.slice(0, 10)}`;
 
-async function readHead({ git, gitDir }: Repository): Promise<string> {
+export async function readHead({ git, gitDir }: Pick<Repository, "git" | "gitDir">): Promise<string> {
   const text = readSmall(join(gitDir, "HEAD")).trim();
   if (text && text !== "ref: refs/heads/.invalid") return text;
   // In a reftable repository the file is only a placeholder.

@@ -1,3 +1,4 @@
+import type { History } from "../../history/git-history.ts";
 import { GitRefusal } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import { isOn, valueIn } from "../repository/config-file.ts";
@@ -21,6 +22,8 @@ const digestOf = (index: IndexBytes | undefined): string => (index ? digest(inde
 
 /** One round of making the two indexes agree. Entries that the sandbox changed come home, unless the user changed them too. */
 export class IndexSync {
+  /** What `merged` changes in the user's index: each path's lines, as `update-index --index-info -z` takes them. */
+  changes: History["index"] = [];
   readonly #pair: Pair;
   readonly #staging: Staging;
   readonly #agreed: Agreed;
@@ -88,6 +91,12 @@ export class IndexSync {
     const { config } = this.#pair.repository;
     const next = this.#copyOfHost();
     const before = await next.entries();
+    const linesOf = (entries: Entries, path: string) =>
+      entries
+        .get(path)
+        ?.stages.map((stage) => `${stage}\t${path}\0`)
+        .join("") ?? "";
+    this.changes = this.#coming.map((path) => [path, linesOf(before, path), linesOf(inside, path)]);
     await next.take(this.#coming, inside, valueIn(config, "extensions.objectformat") === "sha256" ? 64 : 40);
     const wasAbsent = (path: string) =>
       (before.get(path) ?? (isOn(config, "core.sparsecheckout") ? inside.get(path) : undefined))?.absent;

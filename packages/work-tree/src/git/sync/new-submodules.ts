@@ -38,7 +38,7 @@ const liesInAGitDir = (gitDir: string, path: string): boolean =>
 export function newSubmodules(pairs: Pair[], seenGitDir: string): NewSubmodule[] {
   const known = pairs.map(({ repository }) => repository);
   function examine(parent: Pair, path: string): NewSubmodule | [] {
-    const { repository, workspace, seen, inside } = parent;
+    const { repository, workspace, tree, seen, inside } = parent;
     const id = join(repository.id, path);
     if (!PLAIN_NAME.test(path) || known.some((other) => other.id === id)) return [];
     const config = parseConfig(inside.text(join(path, "config")) ?? "");
@@ -46,7 +46,7 @@ export function newSubmodules(pairs: Pair[], seenGitDir: string): NewSubmodule[]
     const top = join(repository.top, relative(seen.top, seenTop));
     const isFree = isWithin(workspace, top) && !known.some((other) => other.top === top);
     // With no pointer there, this is what is left of one that the user has removed.
-    if (!isFree || !new GitFiles(workspace).stat(relative(workspace, join(top, ".git")))?.isFile()) return [];
+    if (!isFree || !new GitFiles(tree).stat(relative(workspace, join(top, ".git")))?.isFile()) return [];
     return { parent, path, top, format: valueIn(config, "extensions.objectformat") === "sha256" ? "sha256" : "sha1" };
   }
   const parents = pairs.length < MOST_SUBMODULES ? pairs.filter(({ checkout }) => !checkout) : [];
@@ -82,6 +82,11 @@ export async function adoptSubmodule({ parent, path, top, format }: NewSubmodule
   await git.text(["config", "core.bare", "false"]);
   await git.text(["config", "core.worktree", relative(gitDir, top)]);
   for (const name of [ALTERNATES, "packed-refs"]) if (!inside.stat(name)) inside.write(name, { bytes: "" });
+  const { workspace, tree } = parent;
+  if (tree !== workspace) {
+    const place = new GitFiles(workspace, owner, relative(workspace, top));
+    if (!place.stat(".git")) place.write(".git", { bytes: `gitdir: ${relative(top, gitDir)}\n` });
+  }
   const head = userFolder.text(join(path, "HEAD"))?.trim() ?? "";
   userFolder.remove(join(path, "index"));
   return { ...nothingAgreed(), refs: { HEAD: head }, hostIndex: "none", insideIndex: digest("") };
@@ -96,4 +101,11 @@ export function mendPointer(
   const text = id === "." ? "" : (tree.text(".git") ?? "");
   if (pointerTarget(text, top) === gitDir || pointerTarget(text, seen.top) !== seenGitDir) return;
   tree.write(".git", { bytes: `gitdir: ${relative(top, gitDir)}\n` });
+}
+
+/** Gives a submodule's folder in a copy the `.git` file that leads to its private git folder. */
+export function providePointer({ repository: { top, id }, workspace, tree, owner }: Pair, seenGitDir: string): void {
+  const [copy, path] = [new GitFiles(tree, owner), relative(workspace, top)];
+  if (id === "." || !copy.stat(path)?.isDirectory() || copy.stat(join(path, ".git"))) return;
+  copy.write(join(path, ".git"), { bytes: `gitdir: ${seenGitDir}\n` });
 }

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { readStoredIfWhole, writeStored } from "@postern/system";
 import * as z from "zod";
+import type { History } from "../../history/git-history.ts";
 import type { Owner } from "../git.ts";
 import type { GitFiles } from "../git-files.ts";
 import { Settings } from "../repository/config-file.ts";
@@ -13,8 +14,10 @@ export interface Pair {
   /** Postern's own folder for this pair, which no sandbox sees. */
   store: string;
   owner: Owner;
-  /** The user's folder that sandboxes can write. */
+  /** The user's folder. */
   workspace: string;
+  /** What sandboxes have in its place: a copy, a checkout, or that very folder. */
+  tree: string;
   /** As a sandbox sees them: the top of the work tree, and the borrowed folders of objects. */
   seen: { top: string; objects: string[] };
   /** The part of the repository that a sandbox has, from its top. Empty for all of it. */
@@ -26,6 +29,8 @@ export interface Pair {
   /** No sandbox is at work there. */
   idle: boolean;
   notice(message: string): void;
+  /** Is told what is about to come home, with HEAD's new value if that moves. Returns what to call if it does not. */
+  note?: ((history: History, head?: string) => () => void) | undefined;
 }
 
 /** The main repository, and then its submodules. */

@@ -88,7 +88,11 @@ class Round {
     const keeps = [...aside, ...this.#operation.keeps, ...(await orphanedBy(moves, this.#host, this.#staging))];
     const merged = await this.#index.merged();
     const write = async () => {
-      await writeHostRefs(pair.repository, keeps, moves);
+      const takeBack = this.#note(moves);
+      await writeHostRefs(pair.repository, keeps, moves).catch((error) => {
+        takeBack?.();
+        throw error;
+      });
       this.#index.bringHome(merged);
       for (const { name, inside } of moves) this.#agreeOn(name, inside);
       return true;
@@ -96,6 +100,32 @@ class Round {
     clearOwnIndexLock(pair);
     if (!merged && !moves.some((move) => movesHead(move, this.#host))) return write();
     return withIndexLock(pair, async () => this.#index.hostIsAsRead && write());
+  }
+
+  /** Puts what is about to come home on the run's record. */
+  #note(moves: Move[]): (() => void) | undefined {
+    const { repository, note } = this.#pair;
+    const { changes: index } = this.#index;
+    if (moves.length + index.length === 0) return undefined;
+    const headMove = moves.find(({ name }) => name === "HEAD");
+    const placeOf = (value = "") => targetOf(value) ?? value;
+    const [before, after] = [placeOf(this.#host.get("HEAD")), placeOf(headMove?.inside ?? this.#host.get("HEAD"))];
+    const moved = moves.flatMap(({ name, host, inside }) => {
+      if (name === "HEAD" && !isId(inside)) return [];
+      return {
+        ref: name,
+        before: name === "HEAD" ? undefined : host,
+        after: inside,
+        made: 0,
+        dropped: 0,
+        subjects: [],
+      };
+    });
+    const head = this.#pair.checkout ? undefined : { before, after };
+    return note?.(
+      { gitDir: repository.gitDir, moves: moved, head, index },
+      repository.id === "." ? headMove?.inside : undefined,
+    );
   }
 
   async #lend(): Promise<boolean> {

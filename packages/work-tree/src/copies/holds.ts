@@ -1,0 +1,58 @@
+import { join, posix, relative } from "node:path";
+import { isWithin, realPath } from "@postern/system";
+import type { SideName } from "../files/agreed.ts";
+import type { Found } from "../files/entry.ts";
+import { isGitName } from "../files/names.ts";
+import type { Side } from "../files/side.ts";
+import { childOf, folded, isUnder, nameOf, parentOf, type TreePath, textOf, toTreePath } from "../files/tree-path.ts";
+
+/** What a shell, an editor, a git hook or an agent on the host acts on without being asked, by its name in any folder. */
+const RUN_UNASKED = [
+  /^(\.envrc(\..+)?|\.direnv|\.?mise(\.[\w.-]+)?\.toml|\.mise|\.rtx\.toml|\.autoenv(_leave)?\.zsh|\.rvmrc|\.gdbinit|\.lldbinit)$/,
+  /^(\.vscode|\.idea|\.zed|\.fleet|\.helix|.+\.code-workspace|\.devcontainer(\.json)?)$/,
+  /^(\.exrc|\.l?vimrc|\.nvimrc|\.nvim\.lua|\.lazy\.lua|\.dir-locals(-2)?\.el)$/,
+  /^(\.husky|\.githooks|\.pre-commit-config\.ya?ml|\.?lefthook(-local)?(\.(ya?ml|toml|json))?|\.lintstagedrc.*|lint-staged\.config\.\w+)$/,
+  /^(\.mcp\.json|\.(claude|codex|gemini|qwen|cursor|opencode|windsurf|continue)|opencode\.jsonc?|\.aider\.conf\.yml)$/,
+  // Other version control, whose folders name commands as git's does.
+  /^\.(hg|jj|sl|svn)$/,
+];
+/** Through these a git folder runs a program, or leads to another. */
+const GIT_SETTINGS = ["config", "config.worktree", "commondir", "hooks"];
+
+export const RUNS = "your machine would run or obey it";
+export const LEADS_OUT = "it is a link that leads out of what a sandbox may change";
+
+export const isRunUnaskedName = (name: string): boolean => RUN_UNASKED.some((pattern) => pattern.test(name));
+
+export const hasRunUnaskedName = (path: TreePath): boolean => folded(path).split("/").some(isRunUnaskedName);
+
+/** `guarded` are folded paths. A link in place of a folder above one could lead it elsewhere. */
+export function isGuarded(path: TreePath, after: Found | undefined, guarded: string[]): boolean {
+  const plain = folded(path);
+  return guarded.some((place) => isUnder(place, plain) || (after?.kind === "link" && isUnder(plain, place)));
+}
+
+/** Whether the change gives a git folder of any name a config or a hook, or makes a git folder of one that has them. */
+export function armsGitFolder(path: TreePath, { user, copy }: Record<SideName, Side>): boolean {
+  const has = (side: Side, folder: TreePath, name: string) => side.find(childOf(folder, name)) !== undefined;
+  for (let inner = path; inner; inner = parentOf(inner)) {
+    const [folder, name] = [parentOf(inner), folded(nameOf(inner))];
+    if (GIT_SETTINGS.includes(name) && (has(user, folder, "HEAD") || has(copy, folder, "HEAD"))) return true;
+    if (name === "head" && !has(user, folder, "HEAD") && GIT_SETTINGS.some((one) => has(user, folder, one)))
+      return true;
+  }
+  return false;
+}
+
+/**
+ * Where a link would lead in the user's folder, or undefined if that is outside it or cannot be told. A `..` after a
+ * name is not trusted, since that name may become a link itself.
+ */
+export function placeOfTarget(workspace: string, path: TreePath, target: TreePath): TreePath | undefined {
+  if (target.startsWith("/") || /(^|\/)(?!\.\.?\/)[^/]+\/(.*\/)?\.\.(\/|$)/.test(target)) return undefined;
+  const place = posix.join(parentOf(path), target);
+  if (place.split("/").some((name) => name === ".." || isGitName(name))) return undefined;
+  const real = realPath(join(workspace, textOf(place)));
+  const inner = isWithin(workspace, real) ? toTreePath(relative(workspace, real)) : undefined;
+  return inner?.split("/").some(isGitName) ? undefined : inner;
+}

@@ -1,0 +1,127 @@
+import { readlinkSync } from "node:fs";
+import { dirname, join, relative, resolve } from "node:path";
+import { debugFailure } from "@postern/protocol";
+import { findTop, isWithin, realPath } from "@postern/system";
+import { type TreePath, textOf } from "../files/tree-path.ts";
+import { Git, type Owner } from "../git/git.ts";
+import { GitFiles } from "../git/git-files.ts";
+import { configFiles, isOn } from "../git/repository/config-file.ts";
+import { type Location, locate, submodulesOf } from "../git/repository/locate.ts";
+import { codeInWorkTree } from "../git/repository/work-tree-code.ts";
+import { readHead } from "../git/sync/host-refs.ts";
+import { entriesOf, statOf } from "../git/trusted-files.ts";
+import { isRunUnaskedName } from "./holds.ts";
+
+/** What a copy needs to know about the repository around the user's folder. It answers as for none when there is none. */
+export class UserRepository {
+  readonly #workspace: string;
+  readonly #owner: Owner;
+  #place: Location | undefined;
+
+  constructor(workspace: string, owner: Owner) {
+    this.#workspace = workspace;
+    this.#owner = owner;
+  }
+
+  get #main(): Location | undefined {
+    try {
+      const top = this.#place ? undefined : findTop(this.#workspace);
+      if (top !== undefined) this.#place = locate(top);
+    } catch (error) {
+      debugFailure("finding the repository")(error);
+    }
+    return this.#place;
+  }
+
+  /** Its git folders that lie in the work tree under another name than `.git`. */
+  gitFolders(): string[] {
+    const { gitDir, commonDir } = this.#main ?? {};
+    return this.#inWorkTree([commonDir, gitDir].flatMap((folder) => folder ?? [])).filter(
+      (path) => !isWithin(".git", path),
+    );
+  }
+
+  /** Whether git takes a name that is decomposed on this disk for the composed one, as on a Mac. */
+  composes(): boolean {
+    const main = this.#main;
+    return (
+      main !== undefined &&
+      isOn([...configFiles(main.commonDir, main.gitDir).values()].flat(), "core.precomposeunicode")
+    );
+  }
+
+  /** What git runs or obeys in the work tree, and what the links among the files that are run unasked lead to. */
+  guarded(): string[] {
+    const [workspace, main] = [this.#workspace, this.#main];
+    const code = (main ? [main, ...submodulesOf(main)] : []).flatMap((place) => codeInWorkTree(workspace, place));
+    const known = entriesOf(workspace).filter(({ name }) => isRunUnaskedName(name.toLowerCase()));
+    const links = known.flatMap((entry) => {
+      const path = join(workspace, entry.name);
+      if (!entry.isDirectory()) return entry.isSymbolicLink() ? path : [];
+      return entriesOf(path).flatMap((inner) => (inner.isSymbolicLink() ? join(path, inner.name) : []));
+    });
+    return this.#inWorkTree([
+      ...code,
+      ...links.flatMap((link) => [realPath(link), resolve(dirname(link), readlinkSync(link))]),
+    ]);
+  }
+
+  /** With no repository nothing says that a folder matters, so every one counts. */
+  async ignores(path: TreePath): Promise<boolean> {
+    const main = this.#main;
+    if (!main) return true;
+    const input = `${join(relative(main.top, this.#workspace), textOf(path))}\0`;
+    const listed = await this.#git(main, main.top)
+      .text(["check-ignore", "-z", "--stdin"], { input, accept: [1] })
+      .catch(debugFailure("asking git what it ignores"));
+    return Boolean(listed);
+  }
+
+  async head(): Promise<string | undefined> {
+    const main = this.#main;
+    return main && readHead({ gitDir: main.gitDir, git: this.#git(main) }).catch(debugFailure("reading HEAD"));
+  }
+
+  /** When the user's git took a lock that it still holds. */
+  lockedAt(): number | undefined {
+    const main = this.#main;
+    const times = main
+      ? ["index.lock", "HEAD.lock"].flatMap((name) => statOf(join(main.gitDir, name))?.mtimeMs ?? [])
+      : [];
+    return times.length > 0 ? Math.max(...times) : undefined;
+  }
+
+  /** Takes git's lock on the index for a copy, if it can be had. */
+  lock(copy: string): Disposable | undefined {
+    const folder = this.#main && new GitFiles(this.#main.gitDir, this.#owner);
+    try {
+      return folder?.lock("index", holderOf(copy))
+        ? { [Symbol.dispose]: () => folder.remove("index.lock") }
+        : undefined;
+    } catch (error) {
+      return debugFailure("locking the index")(error);
+    }
+  }
+
+  /** Removes the lock that a copy's killed process left. */
+  clearLock(copy: string): void {
+    const folder = this.#main && new GitFiles(this.#main.gitDir);
+    const isOwn =
+      folder?.stat("index.lock")?.size === Buffer.byteLength(holderOf(copy)) &&
+      folder.text("index.lock") === holderOf(copy);
+    if (isOwn) folder.remove("index.lock");
+  }
+
+  #git({ gitDir }: Location, workTree?: string): Git {
+    return new Git({ gitDir, workTree, userConfig: true, owner: this.#owner });
+  }
+
+  #inWorkTree(paths: string[]): string[] {
+    const workspace = this.#workspace;
+    return [...new Set(paths)].flatMap((path) =>
+      path !== workspace && isWithin(workspace, path) ? relative(workspace, path) : [],
+    );
+  }
+}
+
+const holderOf = (copy: string): string => `postern ${copy}\n`;

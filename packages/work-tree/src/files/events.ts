@@ -1,0 +1,110 @@
+import { type FSWatcher, statfsSync, utimesSync, watch, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { debugFailure } from "@postern/protocol";
+import { HAS_PROC } from "@postern/system";
+import type { SideName } from "./agreed.ts";
+import { isGone, type Side } from "./side.ts";
+import { childOf, type TreePath } from "./tree-path.ts";
+
+/** The disks that another kernel or a program may write unseen, by the numbers that `statfs` gives them. */
+const SHARES = new Set([
+  0x65735546, 0x01021997, 0x6969, 0xff534d42, 0xfe534d42, 0x517b, 0x786f4256, 0x00c36400, 0x7c7c6673, 0x6a656a63,
+]);
+const MARKER = "barrier";
+const BARRIER_MS = 1000;
+
+/** File events from both sides. They are hints: only where `isComplete` holds does silence mean that nothing changed. */
+export class Events {
+  readonly #sides: Record<SideName, Side>;
+  readonly #folder: string;
+  readonly #onChange: (path: TreePath | undefined) => void;
+  readonly #watchers = { user: new Map<TreePath, FSWatcher>(), copy: new Map<TreePath, FSWatcher>() };
+  readonly #complete: Record<SideName, boolean>;
+  #marker: FSWatcher | undefined;
+  #onMarker = () => {};
+
+  /** `folder` is Postern's own, on the copy's disk. `onChange` gets no path when events may have been lost. */
+  constructor(sides: Record<SideName, Side>, folder: string, onChange: (path: TreePath | undefined) => void) {
+    this.#sides = sides;
+    this.#folder = folder;
+    this.#onChange = onChange;
+    const isLocal = ({ root }: Side) => HAS_PROC && !SHARES.has(statfsSync(root).type >>> 0);
+    this.#complete = { user: isLocal(sides.user), copy: isLocal(sides.copy) };
+  }
+
+  isComplete(side: SideName): boolean {
+    return this.#complete[side];
+  }
+
+  watches(side: SideName, folder: TreePath): boolean {
+    return this.#watchers[side].has(folder);
+  }
+
+  /** Watches what is at the path now, in place of what was. */
+  watch(side: SideName, folder: TreePath): void {
+    // macOS watches a whole tree at once, and is slow to watch many folders.
+    const recursive = process.platform === "darwin";
+    const watchers = this.#watchers[side];
+    const old = watchers.get(folder);
+    if (recursive && (folder || old)) return;
+    try {
+      const options = { persistent: false, recursive, encoding: "latin1" } as const;
+      const watcher = watch(this.#sides[side].placeOf(folder), options, (_, name) =>
+        this.#onChange(name ? childOf(folder, name) : undefined),
+      );
+      watchers.set(
+        folder,
+        watcher.on("error", (error) => this.#giveUp(side, error)),
+      );
+      old?.close();
+    } catch (error) {
+      if (!isGone(error) && (error as NodeJS.ErrnoException).code !== "EACCES") this.#giveUp(side, error);
+    }
+  }
+
+  /** Stops watching a folder that has gone. */
+  forget(folder: TreePath): void {
+    for (const [side, watchers] of Object.entries(this.#watchers)) {
+      if (!watchers.has(folder) || this.#sides[side as SideName].find(folder)) continue;
+      watchers.get(folder)?.close();
+      watchers.delete(folder);
+    }
+  }
+
+  /** Resolves once every earlier event has been delivered, since this process has one queue for all of them. */
+  async drain(): Promise<void> {
+    if (!this.#complete.user && !this.#complete.copy) return;
+    const marker = join(this.#folder, MARKER);
+    let timer: NodeJS.Timeout | undefined;
+    try {
+      if (!this.#marker) writeFileSync(marker, "");
+      this.#marker ??= watch(marker, { persistent: false }, () => this.#onMarker()).on(
+        "error",
+        debugFailure("the barrier"),
+      );
+      await new Promise<void>((resolve, reject) => {
+        this.#onMarker = resolve;
+        timer = setTimeout(() => reject(new Error("its event was lost")), BARRIER_MS);
+        utimesSync(marker, new Date(), new Date());
+      });
+    } catch (error) {
+      debugFailure("the barrier")(error);
+      this.#marker?.close();
+      this.#marker = undefined;
+      this.#onChange(undefined);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  close(): void {
+    this.#marker?.close();
+    for (const watchers of Object.values(this.#watchers)) for (const watcher of watchers.values()) watcher.close();
+  }
+
+  /** As when the system's limit on watches is reached. Scans take over. */
+  #giveUp(side: SideName, error: unknown): void {
+    debugFailure("watching the work tree")(error);
+    this.#complete[side] = false;
+  }
+}

@@ -1,0 +1,363 @@
+import { setImmediate } from "node:timers/promises";
+import { debugFailure } from "@postern/protocol";
+import { type Change, type ChangeLog, isSame } from "../history/change-log.ts";
+import type { Agreed, AgreedTree, SideName } from "./agreed.ts";
+import { entryOf, type Found, lastingStamp, UNKNOWN_STAMP, versionOf } from "./entry.ts";
+import { isGitName, isInCache, isInDependencies } from "./names.ts";
+import type { Rules } from "./rules.ts";
+import { isRace, OWN_NAME, type Side } from "./side.ts";
+import { childOf, nameOf, parentOf, type TreePath } from "./tree-path.ts";
+import {
+  type Contents,
+  type Facts,
+  isFolder,
+  NOTHING,
+  type Verdict,
+  verdictBeneath,
+  verdictOn,
+  verdictOnFolder,
+} from "./verdict.ts";
+
+/** The longest that a survey keeps the thread from requests and heartbeats. */
+const TURN_MS = 20;
+const SIDES = ["user", "copy"] as const;
+const NEVER_AGREED = { user: NOTHING, copy: NOTHING };
+const LINKED_WORKTREE = /^gitdir: .*\/worktrees\/[^/]+\/?\s*$/;
+/** The stamp of a name that a side lacks. */
+export const ABSENT = -1;
+
+/** The two sides, and all that decides between them. */
+export interface SyncParts extends Record<SideName, Side> {
+  agreed: AgreedTree;
+  rules: Rules;
+  /** The changes that have not come home. */
+  waiting: ChangeLog;
+  /** An ignored folder with more than this stays out. */
+  most: { bytes: number; names: number };
+  /** Called before a folder is listed, and after one is made. */
+  watch(side: SideName, folder: TreePath): void;
+}
+
+export interface SurveyOptions {
+  /** The sides on which something may have changed. The other is looked at only where one has. */
+  sides: readonly SideName[];
+  /** A sandbox may have worked in the copy since the two last agreed on everything. */
+  worked: boolean;
+  /** Among dependencies, a folder whose own stamp is unchanged is taken at its word. */
+  quick?: boolean | undefined;
+  /** The rules have changed. */
+  stale?: boolean | undefined;
+}
+
+/** A path on which the sides must be brought to agree. */
+export interface Difference extends Record<SideName, Found | undefined> {
+  path: TreePath;
+  verdict: Verdict;
+  agreed: Agreed | undefined;
+  /** Why it is held, or would be if it had no conflict. */
+  held: string | undefined;
+}
+
+type Listings = Record<SideName, () => Set<string>>;
+
+/** Finds where the sides differ from what they agreed on, and gives each such path its verdict. It changes neither. */
+export class Survey {
+  /** Each folder comes before what is in it. */
+  readonly differences: Difference[] = [];
+  /** What could not be looked at. */
+  readonly failures = new Map<TreePath, { side: SideName; error: unknown }>();
+  readonly hidden: TreePath[] = [];
+  /** Ignored folders that are too large. */
+  readonly omitted: TreePath[] = [];
+  /** The folders that hold a `.git`. */
+  readonly repositories = new Set<TreePath>();
+  readonly #parts: SyncParts;
+  readonly #options: SurveyOptions;
+  #turnBegan = performance.now();
+  /** The side that is being read, for an error's message. */
+  #reading: SideName = "user";
+
+  constructor(parts: SyncParts, options: SurveyOptions) {
+    this.#parts = parts;
+    this.#options = options;
+  }
+
+  /** Throws when the top of a side cannot be listed. */
+  async everything(): Promise<this> {
+    await this.#visit("", this.#parts.agreed.top, { user: true, copy: true });
+    return this;
+  }
+
+  /** These paths, and all that lies beneath them. */
+  async only(paths: Iterable<TreePath>): Promise<this> {
+    const shared = new Map<TreePath, boolean>([["", true]]);
+    const isShared = (folder: TreePath): boolean => {
+      if (!shared.has(folder)) {
+        const isThere = (side: SideName) => this.#parts[side].find(folder)?.kind === "folder";
+        shared.set(
+          folder,
+          isShared(parentOf(folder)) && this.#parts.agreed.get(folder)?.children !== undefined && SIDES.every(isThere),
+        );
+      }
+      return shared.get(folder) as boolean;
+    };
+    const lift = (path: TreePath): TreePath => (isShared(parentOf(path)) ? path : lift(parentOf(path)));
+    const tops = new Set([...paths].map(lift));
+    const isCovered = (path: TreePath): boolean =>
+      path !== "" && (tops.has(parentOf(path)) || isCovered(parentOf(path)));
+    const folders = new Map<TreePath, string[]>();
+    for (const path of tops) {
+      if (!isCovered(path) && !folders.get(parentOf(path))?.push(nameOf(path)))
+        folders.set(parentOf(path), [nameOf(path)]);
+    }
+    for (const [folder, names] of folders) {
+      const listings = this.#listings(folder, { user: true, copy: true }, false);
+      for (const name of names)
+        await this.#examine(folder, name, this.#parts.agreed.get(folder), listings, newContents());
+    }
+    return this;
+  }
+
+  /** Lists a side when it is first needed. A name counts only as it is spelt there, whatever else the disk answers to. */
+  #listings(folder: TreePath, has: Record<SideName, boolean>, watching: boolean): Listings {
+    const listing = (side: SideName) => {
+      let names = has[side] ? undefined : new Set<string>();
+      if (has[side] && watching && this.#options.sides.includes(side)) this.#parts.watch(side, folder);
+      return () => {
+        this.#reading = side;
+        names ??= new Set(this.#parts[side].list(folder));
+        return names;
+      };
+    };
+    return { user: listing("user"), copy: listing("copy") };
+  }
+
+  async #visit(
+    folder: TreePath,
+    node: Agreed | undefined,
+    has: Record<SideName, boolean>,
+    measured = false,
+  ): Promise<Contents> {
+    const { sides, stale, quick } = this.#options;
+    const [contents, listings] = [newContents(), this.#listings(folder, has, true)];
+    const children = node?.children ?? new Map<string, Agreed>();
+    const isShared = has.user && has.copy;
+    const stamps = node && isShared && isInDependencies(folder) ? this.#folderStamps(folder, node) : undefined;
+    if (stamps?.unchanged && quick && !stale) {
+      for (const [name, child] of children) {
+        if (child.children) await this.#visit(childOf(folder, name), child, has);
+      }
+      return contents;
+    }
+    const looked = isShared ? sides : SIDES;
+    const names = new Set(children.keys());
+    for (const side of looked) for (const name of listings[side]()) names.add(name);
+    const found = this.differences.length + this.failures.size;
+    for (const name of names) {
+      const agreed = children.get(name);
+      if (agreed && isShared && !stale && this.#isUnchanged(folder, name, agreed, listings)) continue;
+      await this.#examine(folder, name, node, listings, contents, measured);
+    }
+    if (node && stamps && !stamps.unchanged && found === this.differences.length + this.failures.size) {
+      this.#parts.agreed.set(folder, { ...node, ...stamps.now });
+    }
+    return contents;
+  }
+
+  #folderStamps(folder: TreePath, node: Agreed) {
+    const now = { userStamp: node.userStamp, copyStamp: node.copyStamp };
+    for (const side of this.#options.sides) now[`${side}Stamp`] = lastingStamp(this.#parts[side].find(folder));
+    const isKnown = (side: SideName) =>
+      now[`${side}Stamp`] !== UNKNOWN_STAMP && now[`${side}Stamp`] === node[`${side}Stamp`];
+    return { now, unchanged: this.#options.sides.every(isKnown) };
+  }
+
+  /** All the work of a scan that finds nothing. */
+  #isUnchanged(folder: TreePath, name: string, agreed: Agreed, listings: Listings): boolean {
+    if (agreed.children || agreed.note) return false;
+    const path = childOf(folder, name);
+    for (const side of this.#options.sides) {
+      const stamp = side === "user" ? agreed.userStamp : agreed.copyStamp;
+      if (!listings[side]().has(name) || this.#parts[side].find(path)?.stamp !== stamp) return false;
+    }
+    return this.#parts.waiting.of(path).length === 0;
+  }
+
+  async #examine(
+    folder: TreePath,
+    name: string,
+    parent: Agreed | undefined,
+    listings: Listings,
+    contents: Contents,
+    measured = false,
+  ): Promise<void> {
+    if (performance.now() - this.#turnBegan > TURN_MS) {
+      await setImmediate();
+      this.#turnBegan = performance.now();
+    }
+    const path = childOf(folder, name);
+    const count = this.differences.length;
+    try {
+      if (isGitName(name)) this.repositories.add(folder);
+      const isApart = OWN_NAME.test(name) || isGitName(name) || this.#parts.rules.isApart(path);
+      const verdict = isApart ? undefined : await this.#judge(path, parent?.children?.get(name), listings, measured);
+      if (verdict) contents.verdicts.add(verdict);
+      if (!verdict || verdict === "withhold" || verdict === "agree") contents.fixed ||= listings.user().has(name);
+    } catch (error) {
+      this.differences.length = count;
+      this.failures.set(path, { side: this.#reading, error });
+      contents.fixed = true;
+      contents.verdicts.add(isRace(error) || this.#reading === "user" ? "agree" : "hold");
+    }
+  }
+
+  /** Undefined for a path that is no business of the sync's. */
+  async #judge(
+    path: TreePath,
+    agreed: Agreed | undefined,
+    listings: Listings,
+    measured: boolean,
+  ): Promise<Verdict | undefined> {
+    const { rules, waiting } = this.#parts;
+    const { sides, stale, worked } = this.#options;
+    const find = (side: SideName) => (listings[side]().has(nameOf(path)) ? this.#parts[side].find(path) : undefined);
+    // Most folders are as they were, and then a side that has not changed is not even listed.
+    const isAsAgreed = (side: SideName) => versionOf(find(side)) === agreed?.[side];
+    if (agreed?.children && isFolder(agreed.copy) && !stale && sides.length === 1 && sides.every(isAsAgreed)) {
+      await this.#visit(path, agreed, { user: true, copy: true });
+      return "agree";
+    }
+    const [user, copy] = [find("user"), find("copy")];
+    if (agreed?.note === "omitted" && user?.kind === "folder" && !stale) return void this.omitted.push(path);
+    const hidden = (!agreed || agreed.note || stale) && rules.isHidden(path, listings.user);
+    if (hidden && user) this.hidden.push(path);
+    if (!agreed?.children?.size && !hidden && this.#isLinkedWorktree(path, user, copy)) {
+      // Its folder may have crossed a moment before it became one.
+      if (agreed?.children) this.#parts.agreed.set(path, undefined);
+      return undefined;
+    }
+    const difference: Difference = { path, verdict: "agree", agreed, user, copy, held: undefined };
+    const known = agreed?.note === "omitted" ? undefined : agreed;
+    const waits = waiting.of(path).findLast((change) => change.waits?.state !== "conflict");
+    const isWaiting = waits !== undefined && (await this.#isStill(difference, waits));
+    const facts: Facts = {
+      ...(await this.#versions(difference, known)),
+      agreed: known ?? NEVER_AGREED,
+      hidden: Boolean(hidden),
+      stale: Boolean(stale) && user?.kind !== "folder",
+      worked: isWaiting ? waits.waits?.state === "held" : worked,
+    };
+    if (facts.copy !== facts.agreed.copy && facts.worked) {
+      const isSecret = hidden || known?.note === "masked";
+      difference.held = isWaiting
+        ? waits.waits?.reason
+        : isSecret
+          ? "yours is kept from sandboxes"
+          : rules.reasonToHold(path, difference.copy);
+      Object.assign(facts, { held: difference.held !== undefined, disposable: isInCache(path) });
+    }
+    const place = this.differences.push(difference);
+    const has = { user: isFolder(facts.user), copy: isFolder(facts.copy) };
+    difference.verdict = verdictOn(facts);
+    if (!hidden && (has.user || has.copy)) {
+      const isNew = has.user && !known && !measured && !isInDependencies(path);
+      const isLarge = isNew && (await this.#isLarge(path));
+      if (isLarge && (await rules.isIgnored(path))) {
+        this.differences.pop();
+        this.omitted.push(path);
+        this.#parts.agreed.set(path, { user: facts.user, copy: NOTHING, userStamp: 0, copyStamp: 0, note: "omitted" });
+        return undefined;
+      }
+      const contents = await this.#visit(path, known, has, measured || (isNew && !isLarge));
+      if (has.user !== has.copy) difference.verdict = verdictOnFolder(facts, contents);
+      const inner = has.user && difference.verdict !== "hold" ? [] : this.differences.slice(place);
+      if (difference.verdict === "hold") difference.held ??= inner.find(({ held }) => held)?.held;
+      for (const one of has.user ? [] : inner) {
+        one.verdict = verdictBeneath(one.verdict, difference.verdict);
+        if (one.verdict === "hold") one.held ??= difference.held;
+      }
+    }
+    if (isSettled(difference, facts) && !waits && this.differences.length === place) this.differences.pop();
+    return difference.verdict;
+  }
+
+  /** Whether the copy has what was held there. */
+  async #isStill(difference: Difference, { after, waits }: Change): Promise<boolean> {
+    const { path, copy } = difference;
+    if (copy && after?.id && copy.kind === after.kind && copy.size === after.size) {
+      this.#reading = "copy";
+      difference.copy = copy.stamp === waits?.stamp ? { ...copy, id: after.id } : await this.#parts.copy.identify(path);
+    }
+    return isSame(difference.copy, after);
+  }
+
+  /** Reads a file only when its stamp is new, and its size leaves room for doubt. */
+  async #versions(difference: Difference, agreed: Agreed | undefined): Promise<Record<SideName, string>> {
+    const versions = { ...NEVER_AGREED };
+    for (const side of SIDES) {
+      let found = difference[side];
+      const [before, other] = [entryOf(agreed?.[side] ?? NOTHING), difference[side === "user" ? "copy" : "user"]];
+      if (found && found.kind !== "folder" && agreed && found.stamp === agreed[`${side}Stamp`]) {
+        found.id = before?.id;
+        versions[side] = agreed[side];
+        continue;
+      }
+      const mayEqual = [before, other].some((entry) => entry?.kind === found?.kind && entry?.size === found?.size);
+      this.#reading = side;
+      if (found && found.kind !== "folder" && !found.id && mayEqual)
+        found = await this.#parts[side].identify(difference.path);
+      difference[side] = found;
+      versions[side] = versionOf(found);
+    }
+    return versions;
+  }
+
+  /** Its `.git` file leads into a git folder that the other side does not have. */
+  #isLinkedWorktree(path: TreePath, user: Found | undefined, copy: Found | undefined): boolean {
+    const pointer = childOf(path, ".git");
+    return SIDES.some((side) => {
+      if ({ user, copy }[side]?.kind !== "folder" || this.#parts[side].find(pointer)?.kind !== "file") return false;
+      this.#reading = side;
+      using content = this.#parts[side].read(pointer);
+      return LINKED_WORKTREE.test(content.bytes?.toString() ?? "");
+    });
+  }
+
+  async #isLarge(top: TreePath): Promise<boolean> {
+    const { user, most } = this.#parts;
+    let [bytes, names] = [0, 0];
+    const folders = [top];
+    for (const folder of folders) {
+      if (isInDependencies(folder)) continue;
+      if (folders.length % 100 === 0) await setImmediate();
+      for (const name of listOrNothing(user, folder)) {
+        const found = user.find(childOf(folder, name));
+        if (found?.kind === "folder") folders.push(childOf(folder, name));
+        bytes += found?.size ?? 0;
+        if (++names > most.names || bytes > most.bytes) return true;
+      }
+    }
+    return false;
+  }
+}
+
+const newContents = (): Contents => ({ verdicts: new Set(), fixed: false });
+
+/** The survey that follows reports a folder that cannot be listed. */
+function listOrNothing(side: Side, folder: TreePath): string[] {
+  try {
+    return side.list(folder);
+  } catch (error) {
+    return debugFailure("measuring a folder")(error) ?? [];
+  }
+}
+
+/** Whether there is nothing to carry, and nothing new to remember. */
+function isSettled({ path, verdict, agreed, user, copy }: Difference, facts: Facts): boolean {
+  if (verdict === "withhold") return !agreed && !copy;
+  if (verdict !== "agree" || facts.user !== facts.agreed.user || facts.copy !== facts.agreed.copy) return false;
+  if (agreed && isFolder(agreed.user)) {
+    return isInDependencies(path) || (agreed.userStamp === user?.ino && agreed.copyStamp === (copy?.ino ?? ABSENT));
+  }
+  return !agreed || (agreed.userStamp === (user?.stamp ?? ABSENT) && agreed.copyStamp === (copy?.stamp ?? ABSENT));
+}
