@@ -1,5 +1,43 @@
-export * from "./exports-install.ts";
-export * from "./exports-proxy.ts";
-export * from "./exports-run.ts";
-export * from "./exports-settings.ts";
-export * from "./exports-system.ts";
+export {
+  applyWaiting,
+  type DiffLine,
+  diffRun,
+  heldBy,
+  listRuns,
+  type Report,
+  type ReviewOptions,
+  type RunListing,
+  undoRun,
+} from "@postern/work-tree";
+export { agentRequest, checkWatcher, shownCommand } from "./agents/agent-request.ts";
+export { agentHint, builtInAgents } from "./agents/presets.ts";
+export { type StackOptions, writeStack } from "./compose/write-stack.ts";
+export { type CopyOptions, copy } from "./copy.ts";
+export type { Check } from "./doctor/checks.ts";
+export { diagnose } from "./doctor/doctor.ts";
+export { checkRun } from "./lifecycle/parts.ts";
+export { run } from "./lifecycle/run.ts";
+export { Notices } from "./named/notices.ts";
+export { currentPicture } from "./named/pictures.ts";
+export { startNamed } from "./named/start.ts";
+export { folderToStop, stopRun } from "./named/stop.ts";
+export { supervise } from "./named/supervisor.ts";
+export { changePorts } from "./ports/ports-part.ts";
+export { type LiveProxy, liveProxies, type ProxyChoice } from "./proxy/live-proxies.ts";
+export { checkKeyOfAgent } from "./proxy/proxy-plan.ts";
+export { type NetEvent, openControlSocket } from "./proxy/proxy-requests.ts";
+export type { Leftover } from "./prune/leftover.ts";
+export { findLeftovers, removeLeftovers } from "./prune/prune.ts";
+export {
+  allRuns,
+  findRun,
+  inSandboxOf,
+  type RunInfo,
+  requestOf,
+  startedRun,
+} from "./runs/find-runs.ts";
+export { forOneRun, planRun, type RunSettings } from "./runs/run-plan.ts";
+export { untilOver } from "./runs/waiting.ts";
+export { saveRules } from "./saved/rules.ts";
+export { summariseSession } from "./spending/session-summary.ts";
+export { hostsLine, tokensLine } from "./spending/spending.ts";

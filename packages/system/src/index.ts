@@ -1,4 +1,53 @@
-export * from "./exports-install.ts";
-export * from "./exports-mailbox.ts";
-export * from "./exports-system.ts";
-export * from "./exports-terminal.ts";
+export { entryOf, type Location } from "./archive/location.ts";
+export { openFile, packFolder } from "./archive/pack.ts";
+export { saveFile, type UnpackLimits, unpackInto } from "./archive/unpack.ts";
+export { isShareFault } from "./folder-handle.ts";
+export { isLocked, tryLock, withLock } from "./lock.ts";
+export { Backlog } from "./mailbox/backlog.ts";
+export { Folder, IrregularFile, isPlain, readHostFile, writeAll } from "./mailbox/folder.ts";
+export { Notifier, type Subscribe } from "./mailbox/notifier.ts";
+export { sharedWith } from "./mailbox/sharing.ts";
+export { Tail } from "./mailbox/tail.ts";
+export { findTop, HAS_PROC, isWithin, realPath, userFolder } from "./paths.ts";
+export {
+  fateOf,
+  ownIdentity,
+  type ProcessFacts,
+  type ProcessIdentity,
+  processFacts,
+  processWorld,
+} from "./processes.ts";
+export {
+  findProgram,
+  type ProgramOptions,
+  type ProgramResult,
+  runProgram,
+  runSystemTool,
+  startProgram,
+  startUserCommand,
+  VARIABLES,
+} from "./programs.ts";
+export { findSecrets, MASK, Masker, mask, maskCommand, maskValue } from "./secret-masker.ts";
+export {
+  commandLooksSecret,
+  holdsCredential,
+  holdsPrivateKey,
+  isLoginFile,
+  isSecretFile,
+  isSecretName,
+  looksSecret,
+  mayBeKeyFile,
+} from "./secrets.ts";
+export { connectForBulk, dialWithoutLinks, socketAddress } from "./sockets.ts";
+export {
+  DamagedFile,
+  parseStored,
+  readStored,
+  readStoredIfWhole,
+  type StoredFormat,
+  setAside,
+  writeStored,
+  writeWhole,
+} from "./stored-file.ts";
+export { GONE, UntrustedFolder } from "./untrusted-folder.ts";
+export { markWritable, openInputFile, openOutputFile } from "./writable-folders.ts";

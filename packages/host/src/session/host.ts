@@ -163,7 +163,15 @@ export class Host {
     if (this.#signal?.aborted) this.#abort();
     closing.throwIfAborted();
     const profiles = [...this.profiles.values()];
-    const workTrees = new WorkTrees({ ...this.#workTreeOptions, settings, places, owner, notice, profiles, bundle: BUNDLE_DIR });
+    const workTrees = new WorkTrees({
+      ...this.#workTreeOptions,
+      settings,
+      places,
+      owner,
+      notice,
+      profiles,
+      bundle: BUNDLE_DIR,
+    });
     this.#workTrees = workTrees;
     await workTrees.open();
 

@@ -1,1 +1,0 @@
-export { ownsTerminal, wantsTerminal } from "./job-control.ts";
