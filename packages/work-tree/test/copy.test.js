@@ -157,6 +157,15 @@ describe("in step", () => {
     expect([workspace, tree].map((top) => fs.readdirSync(join(top, "data")))).toEqual([["a", "big"], ["own"]]);
   });
 
+  test("a file that is larger than the user's disk is not read, and its run fails", async () => {
+    const { workspace, run, said } = newFolders();
+    await run("truncate -s 15T holes; echo 1 >a");
+    expect([fs.readdirSync(workspace), said()]).toEqual([
+      ["a"],
+      [expect.stringMatching(/^FAILS holes .*disk is full/)],
+    ]);
+  });
+
   test("dependencies come home between commands only, and an install on the host goes in", async () => {
     const { workspace, tree, begin, user, sandbox, run } = newFolders({ "node_modules/a/lib/index.js": "1" });
     const { copy, end } = await begin();
@@ -409,6 +418,16 @@ describe("what the user's machine would run", () => {
     await undo();
     await run("true", policy);
     expect([isIn(workspace), isIn(tree)]).toEqual([false, false]);
+  });
+
+  test("an agent's caches among the dependencies stay in its copy, and are not worth a word", async () => {
+    const { workspace, user, run, said } = newFolders({ "node_modules/a": "0" });
+    const policy = { holdsDependencies: true };
+    await run("mkdir -p node_modules/.vite/deps; printf 1 >node_modules/.vite/deps/a", policy);
+    expect(await run("cat node_modules/.vite/deps/a", policy)).toBe("1");
+    expect([fs.readdirSync(join(workspace, "node_modules")), said()]).toEqual([["a"], []]);
+    user("rm -r node_modules");
+    expect(await run("ls", policy)).toBe("");
   });
 
   test("a plain command's install comes home, unless an agent's change to that folder is held", async () => {

@@ -1,40 +1,33 @@
 import { chmodSync, existsSync, lchownSync, mkdirSync, rmSync, statSync } from "node:fs";
-import { uptime } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, debugFailure, PosternError, quote } from "@postern/protocol";
 import type { SideName } from "../files/agreed.ts";
 import { WHOLE_BYTES } from "../files/content.ts";
 import { isInDependencies } from "../files/names.ts";
-import { isRace } from "../files/side.ts";
 import type { Difference } from "../files/survey.ts";
 import { FileSync, type Passed, type PassOptions } from "../files/sync.ts";
-import { childOf, type TreePath, textOf, toTreePath } from "../files/tree-path.ts";
+import { childOf, type TreePath, textOf } from "../files/tree-path.ts";
 import { digest } from "../git/trusted-files.ts";
 import type { ChangeLog } from "../history/change-log.ts";
 import type { History } from "../history/git-history.ts";
 import { shareOwner } from "../history/ownership.ts";
 import { type RecordedRun, Records } from "../history/records.ts";
 import { type About, makeTree, readAbout, writeAbout } from "./about.ts";
-import { causeOf, keptNotices, type Notice, obstacleNotices, omittedNotice } from "./messages.ts";
+import { GitGate, type GitPartner } from "./git-gate.ts";
+import { causeOf, type Notice } from "./messages.ts";
 import { Pacer } from "./pacer.ts";
 import { admissionOf, PolicyRules } from "./policy-rules.ts";
 import { Recorder } from "./recorder.ts";
+import { type Occasion, Reporter } from "./reporter.ts";
+import { bootTime, scanByTimes, scanRecord } from "./scan-times.ts";
 import type { UserRepository } from "./user-repository.ts";
 
 const BOTH = ["user", "copy"] as const;
 /** An ignored folder with more than this stays out of a copy. */
 const MOST_IGNORED = { bytes: 2 * 1024 ** 3, names: 200_000 };
-/** Git holds a lock for moments, unless it is checking many files out, or waits for an editor, or was killed. */
-const LOCK_MS = { usual: 2000, checkout: 60_000 };
-const CHECKOUT_FILES = 50;
 const LOCK_RETRY_MS = 20;
-/** A file's time lags the clock by a tick, and the machine's uptime is rounded. */
-const CLOCK_SLACK_MS = 100;
-const SWITCHED = "you changed branch while it was on its way";
 const DISK_FAULTS = ["ENOSPC", "EDQUOT", "EIO", "EROFS"];
-
-const bootTime = (): number => Date.now() - uptime() * 1000;
 
 export interface CopyParts {
   /** Its own folder. The caller holds that folder's lock until `close` has resolved. */
@@ -45,16 +38,6 @@ export interface CopyParts {
   /** How far the first filling is. */
   progress?: ((done: number, total: number) => void) | undefined;
   recorded?: ((run: RecordedRun) => void) | undefined;
-}
-
-/** The private git folder that a sandbox works with, as its copy needs it. */
-export interface GitPartner {
-  /** When its git took a lock that it still holds. */
-  lockedAt(): number | undefined;
-  /** Whether its git has done something that has not crossed yet. */
-  hasNews(): boolean;
-  /** Files have crossed, so git's part may be due. */
-  follow(): void;
 }
 
 /** One private copy of the work tree, which this process owns and keeps in step with the user's folder. */
@@ -74,7 +57,8 @@ export class Copy {
   /** One entry for each sandbox at work. */
   readonly #stays = new Set<{ git: GitPartner | undefined }>();
   readonly #hidden = new Set<TreePath>();
-  readonly #told = new Set<string>();
+  readonly #gate: GitGate;
+  readonly #reporter: Reporter;
   readonly #boot = bootTime();
   #queue: Promise<unknown> = Promise.resolve();
   #filled: Promise<void> | undefined;
@@ -129,7 +113,14 @@ export class Copy {
       notice: (text) => notice({ text }),
     });
     this.recorder.resume(this.#about.record);
-    repository.clearLock(folder);
+    this.#reporter = new Reporter(this.tree, notice);
+    this.#gate = new GitGate({
+      folder,
+      repository,
+      partners: () => [...this.#stays].flatMap(({ git }) => git ?? []),
+      head: () => this.#about.head,
+      saveHead: (head) => this.#save({ head }),
+    });
   }
 
   /** False once something outside has begun to delete it. */
@@ -161,14 +152,16 @@ export class Copy {
       const { admitted, worked, policy } = this.#about;
       const stale = admitted !== undefined && admitted !== admissionOf(policy);
       const began = Date.now();
-      const scan = stale ? BOTH : await this.#stillToScan(BOTH);
+      const scan = stale ? BOTH : await scanByTimes(this.#sync, this.#about, BOTH);
       const passed = await this.#settle({ scan, quick: !worked, stale }, this.#parts.progress);
       this.#rules.checkLinks(passed.hidden);
-      const fault = [...this.#sync.obstacles.values()].find(
-        ({ way, error }) => way === "in" && (DISK_FAULTS.includes(codeOf(error) ?? "") || (stale && isRace(error))),
-      );
-      if (fault) throw fault.error;
-      this.#report(passed, false);
+      for (const [path, { way, error }] of this.#sync.obstacles) {
+        const code = codeOf(error) ?? "";
+        // Under stricter rules, whatever could not be judged afresh may be what they keep out.
+        const isUnjudged = stale && !code.startsWith("database_open") && this.#sync.sides.copy.find(path);
+        if (isUnjudged || (way === "in" && DISK_FAULTS.includes(code))) throw error;
+      }
+      this.#report(passed, "start");
       // Where no sandbox can have been writing, what this pass wrote in the copy needs no second look.
       this.#save({ admitted: admissionOf(policy), scanned: this.#scannedAt(began, worked ? began : Date.now()) });
       this.#wasFilled = true;
@@ -209,8 +202,8 @@ export class Copy {
       await this.#sync.events.drain();
       this.#hearOfDropped();
       if (scan.length > 0 || !this.#sync.isCalm || !this.isIntact)
-        this.#report(await this.#settle({ scan, quick: side === "user" }), true);
-    }).catch((error) => this.#tellFailure(error));
+        this.#report(await this.#settle({ scan, quick: side === "user" }), "between commands");
+    }).catch((error) => this.#reporter.failed(error));
   }
 
   /** Carries the files that go with git's work. Returns false while they wait for git's lock. */
@@ -220,7 +213,7 @@ export class Copy {
       const scan = BOTH.filter((side) => !this.#sync.events.isComplete(side));
       if (scan.length === 0 && !this.#sync.hasNews) return true;
       const passed = await this.#pass({ scan, quick: true, defers: isInDependencies });
-      if (passed) this.#report(passed, true);
+      if (passed) this.#report(passed, "live");
       return passed !== undefined;
     });
   }
@@ -249,36 +242,18 @@ export class Copy {
       if (this.#about.worked) {
         await this.#sync.events.drain();
         const began = Date.now();
-        const scan = await this.#stillToScan(["copy"]);
-        this.#report(await this.#settle({ scan, quick: this.#sync.events.isComplete("copy") }), true);
+        const scan = await scanByTimes(this.#sync, this.#about, ["copy"]);
+        this.#report(await this.#settle({ scan, quick: this.#sync.events.isComplete("copy") }), "between commands");
         const worked = [...this.#sync.obstacles.values()].some(({ way }) => way === "home");
         this.#save({ worked, scanned: this.#scannedAt(this.#about.scanned?.user ?? 0, began) });
       }
       await this.recorder.endIfIdle();
-    }).catch((error) => this.#tellFailure(error));
-  }
-
-  /** Scans sides by their change times where that can be done, and gives those on which it cannot. */
-  async #stillToScan(sides: readonly SideName[]): Promise<SideName[]> {
-    const { scanned, policy } = this.#about;
-    // A clock that has been set since could make a new change look old.
-    if (!scanned || Math.abs(scanned.boot - bootTime()) > CLOCK_SLACK_MS / 2) return [...sides];
-    for (const path of scanned.left) this.#sync.reconsider(path);
-    const apart = policy.apart.map(toTreePath);
-    const scan = (side: SideName) =>
-      this.#sync.scanSince(side, scanned[side] - CLOCK_SLACK_MS, apart).catch(debugFailure("scanning by change times"));
-    return (await Promise.all(sides.map(scan))).every(Boolean) ? [] : [...sides];
+    }).catch((error) => this.#reporter.failed(error));
   }
 
   #scannedAt(user: number, copy: number): About["scanned"] {
     const gitFolders = [...this.repositories].map((folder) => childOf(folder, ".git"));
-    const left = [...this.#hidden, ...gitFolders, ...this.#sync.obstacles.keys()].filter((path) =>
-      BOTH.some((side) => this.#sync.sides[side].find(path)),
-    );
-    const isSteady = Math.abs(bootTime() - this.#boot) <= CLOCK_SLACK_MS / 2;
-    return isSteady
-      ? { boot: this.#boot, user, copy, left: [...new Set([...left, ...this.#sync.obstacles.keys()])] }
-      : undefined;
+    return scanRecord(this.#sync, { boot: this.#boot, user, copy }, [...this.#hidden, ...gitFolders]);
   }
 
   /** Returns whether there is more to do soon. */
@@ -291,7 +266,7 @@ export class Copy {
       if (!scan && !this.#sync.hasNews) return this.#sync.obstacles.size > 0;
       const quick = !BOTH.every((side) => this.#sync.events.isComplete(side));
       const passed = await this.#pass({ scan: scan ? BOTH : [], quick, defers: (path) => this.#pacer.defers(path) });
-      if (passed) this.#report(passed, true, true);
+      if (passed) this.#report(passed, "live");
       return this.#sync.hasNews || this.#sync.obstacles.size > 0;
     }).catch((error) => debugFailure("carrying files")(error) ?? false);
   }
@@ -302,8 +277,9 @@ export class Copy {
     progress?: CopyParts["progress"],
   ): Promise<Passed> {
     for (const since = Date.now(); ; await sleep(LOCK_RETRY_MS)) {
-      const passed =
-        this.#lockAge(since) < LOCK_MS.usual ? undefined : await this.#pass({ ...options, since }, progress);
+      const passed = this.#gate.isShut(this.#gate.lockAge(since))
+        ? undefined
+        : await this.#pass({ ...options, since }, progress);
       if (passed) return passed;
     }
   }
@@ -313,31 +289,18 @@ export class Copy {
     options: Pick<PassOptions, "scan" | "quick" | "stale" | "defers"> & { since?: number },
     progress?: CopyParts["progress"],
   ): Promise<Passed | undefined> {
-    const { repository } = this.#parts;
     const [atWork, { worked }] = [this.#stays.size > 0 || this.#unwatched, this.#about];
     this.#checkIntact();
     if (!atWork) this.#sync.forgetIfEmptied();
     this.#rules.refresh();
-    const ageAtStart = this.#lockAge(options.since);
+    const ageAtStart = this.#gate.lockAge(options.since);
     let [waited, carried, total] = [false, 0, 0];
     const cross: PassOptions["cross"] = async (differences, carry) => {
-      const count = (verdict: string) => differences.filter((one) => one.verdict === verdict).length;
-      const [going, coming] = [count("in"), count("home")];
-      total = going + coming;
-      waited =
-        total > 0 &&
-        Math.min(ageAtStart, this.#lockAge(options.since)) <
-          (total < CHECKOUT_FILES ? LOCK_MS.usual : LOCK_MS.checkout);
+      total = differences.filter(({ verdict }) => verdict === "in" || verdict === "home").length;
+      waited = this.#gate.isShut(Math.min(ageAtStart, this.#gate.lockAge(options.since)), total);
       if (waited) return;
       this.#checkIntact();
-      const head = total > 0 || !this.#about.head ? await repository.head() : this.#about.head;
-      const switched =
-        head !== this.#about.head && this.#about.head !== undefined && going > 0 && head?.startsWith("ref:");
-      // The user's git must not see half of what the sandbox's git has done.
-      using _lock =
-        coming > 1 && [...this.#stays].some(({ git }) => git?.hasNews()) ? repository.lock(this.folder) : undefined;
-      await carry(switched ? SWITCHED : undefined);
-      if (head !== this.#about.head) this.#save({ head });
+      await this.#gate.cross(differences, carry);
     };
     const done = ({ path, user, copy }: Difference, ms: number) => {
       if (options.defers) this.#pacer.carried(path, Math.max(user?.size ?? 0, copy?.size ?? 0) > WHOLE_BYTES ? ms : 0);
@@ -358,14 +321,6 @@ export class Copy {
     return waited ? undefined : passed;
   }
 
-  /** How long the youngest of git's locks has been held on either side, or a wait has lasted since, if that is longer. */
-  #lockAge(since = Date.now()): number {
-    const times = [this.#parts.repository.lockedAt(), ...[...this.#stays].map(({ git }) => git?.lockedAt())];
-    // A sandbox can give its lock any time.
-    const taken = times.flatMap((time) => (time !== undefined && time < Date.now() + 1000 ? time : []));
-    return Date.now() - Math.min(since, Math.max(...taken));
-  }
-
   #checkIntact(): void {
     if (this.isIntact) return;
     const fault = `the sandbox's copy ${quote(this.tree)} was deleted from outside, so nothing more comes home from it`;
@@ -377,31 +332,10 @@ export class Copy {
     for (const { path, waits } of this.#waiting.all()) if (waits?.state === "dropped") this.#sync.reconsider(path);
   }
 
-  /** Each obstacle is told once. One from before this process is no failure of its runs. */
-  #report({ kept, hidden, omitted, repositories }: Passed, isOwn: boolean, isLive = false): void {
-    for (const path of hidden) if (this.#rules.hides(path)) this.#hidden.add(path);
-    for (const path of repositories) this.repositories.add(path);
-    const isNew = (key: string) => !this.#told.has(key) && this.#told.add(key);
-    if (this.#sync.obstacles.size === 0) for (const key of this.#told) if (key[0] === "!") this.#told.delete(key);
-    const obstacles = [...this.#sync.obstacles].filter(([path, { error }]) => {
-      // A sandbox's database closes with its command, as a rule, and a passing fault is tried again.
-      const mayPass = isLive && codeOf(error) !== "database_open";
-      return !mayPass && isNew(`!${path} ${codeOf(error)}`);
-    });
-    const large = omitted.filter((path) => isNew(`/${path}`));
-    const notices = [
-      ...keptNotices(kept),
-      ...obstacleNotices(obstacles, this.tree),
-      ...(large.length > 0 ? [omittedNotice(large)] : []),
-    ];
-    for (const { text, fails = false } of notices) this.#parts.notice({ text, fails: fails && isOwn });
-  }
-
-  #tellFailure(error: unknown): void {
-    const wayOut = `the sandbox's work waits in ${quote(this.tree)}, and comes home with the next run once that is mended`;
-    const text =
-      error instanceof PosternError ? error.message : `files could not cross, since ${causeOf(error)}: ${wayOut}`;
-    this.#parts.notice({ text, fails: true });
+  #report(passed: Passed, occasion: Occasion): void {
+    for (const path of passed.hidden) if (this.#rules.hides(path)) this.#hidden.add(path);
+    for (const path of passed.repositories) this.repositories.add(path);
+    this.#reporter.passed(passed, this.#sync.obstacles, occasion);
   }
 
   /** Whatever is left of an older copy says nothing about deletions, since nothing is agreed. */

@@ -4,7 +4,7 @@ import type { SideName } from "./agreed.ts";
 import type { Content } from "./content.ts";
 import { holdsDatabase, isDatabase, OpenDatabases, seesEveryProcess, withSidecars } from "./databases.ts";
 import { type Found, lastingStamp, plainEntry, UNKNOWN_STAMP, versionOf } from "./entry.ts";
-import { isInDependencies } from "./names.ts";
+import { disposableKind, isInDependencies } from "./names.ts";
 import { failure } from "./side.ts";
 import { ABSENT, type Difference, type SyncParts } from "./survey.ts";
 import { parentOf, type TreePath } from "./tree-path.ts";
@@ -121,6 +121,7 @@ export class Carrier {
         waiting.set(path, [...this.#conflictsAt(path), { ...last, waits: { ...last.waits, stamp } }]);
       return;
     }
+    this.#parts.copy.checkRoom(copy?.size ?? 0);
     const stored = copy && !isFolder(copy) ? await waiting.objects.store(this.#parts.copy, path) : undefined;
     if (stored) difference.copy = { ...stored.found, id: stored.id };
     const mine = user && !isFolder(user) && !user.id ? await this.#parts.user.identify(path) : user;
@@ -171,7 +172,11 @@ export class Carrier {
     return copy
       .list(folder)
       .every(
-        (name) => name === ".git" || !copy.find(`${folder}/${name}`) || rules.isHidden(`${folder}/${name}`, () => []),
+        (name) =>
+          name === ".git" ||
+          disposableKind(`${folder}/${name}`) === "cache" ||
+          !copy.find(`${folder}/${name}`) ||
+          rules.isHidden(`${folder}/${name}`, () => []),
       );
   }
 
@@ -241,6 +246,7 @@ export class Carrier {
   async #bringHome(difference: Difference): Promise<void> {
     const { path } = difference;
     using own = this.#parts.copy.read(path);
+    this.#parts.user.checkRoom(own.size);
     if (isDatabase(own)) this.#refuseIfOpen(path);
     const content = await this.#parts.rules.release(path, own);
     if (typeof content === "string") {

@@ -6,6 +6,9 @@ const DEPENDENCIES =
 /** Each side's tools write these at will, and can make them again. */
 const CACHES =
   /(^|\/)(__pycache__|\.(mypy|pytest|ruff)_cache|\.(parcel-)?cache|\.next|\.nuxt|\.svelte-kit|\.turbo|\.gradle|\.vite(-temp)?|\.ds_store|\.eslintcache|[^/]+\.tsbuildinfo)(\/|$)/;
+/** What package managers note about an install. */
+const BOOKKEEPING =
+  /(^|\/)node_modules\/\.(package-lock\.json|modules\.yaml|yarn-[\w.]+|pnpm-workspace-state[\w.-]*|pnpm\/lock\.yaml)$/;
 /** With the short name that a Windows disk also gives it. */
 const GIT_NAME = /^(\.git|git~1)$/;
 
@@ -33,7 +36,10 @@ export function dependencyFolderOf(path: TreePath): TreePath | undefined {
   return found ? path.slice(0, found.index + found[0].length) : undefined;
 }
 
-export const isInCache = (path: TreePath): boolean => CACHES.test(folded(path));
+export function disposableKind(path: TreePath): "cache" | "bookkeeping" | undefined {
+  if (CACHES.test(folded(path))) return "cache";
+  return BOOKKEEPING.test(path) ? "bookkeeping" : undefined;
+}
 
 export const isGitName = (name: string): boolean => name.length >= 4 && GIT_NAME.test(folded(name));
 

@@ -141,6 +141,12 @@ export class Side implements Disposable {
     }
   }
 
+  /** Throws ENOSPC before a file that cannot fit is read, which for one of holes could take days. */
+  checkRoom(bytes: number): void {
+    const space = bytes > WHOLE_BYTES ? fs.statfsSync(this.root) : undefined;
+    if (space && bytes > space.bavail * space.bsize) throw failure("ENOSPC");
+  }
+
   /** A file or a link with its id. */
   async identify(path: TreePath): Promise<Found> {
     using content = this.read(path);

@@ -3,7 +3,7 @@ import { debugFailure } from "@postern/protocol";
 import { type Change, type ChangeLog, isSame } from "../history/change-log.ts";
 import type { Agreed, AgreedTree, SideName } from "./agreed.ts";
 import { entryOf, type Found, lastingStamp, UNKNOWN_STAMP, versionOf } from "./entry.ts";
-import { isGitName, isInCache, isInDependencies } from "./names.ts";
+import { disposableKind, isGitName, isInDependencies } from "./names.ts";
 import type { Rules } from "./rules.ts";
 import { isRace, OWN_NAME, type Side } from "./side.ts";
 import { childOf, nameOf, parentOf, type TreePath } from "./tree-path.ts";
@@ -228,7 +228,7 @@ export class Survey {
       return "agree";
     }
     const [user, copy] = [find("user"), find("copy")];
-    if (agreed?.note === "omitted" && user?.kind === "folder" && !stale) return void this.omitted.push(path);
+    if (agreed?.note === "omitted" && user && !stale) return void this.omitted.push(path);
     const hidden = (!agreed || agreed.note || stale) && rules.isHidden(path, listings.user);
     if (hidden && user) this.hidden.push(path);
     if (!agreed?.children?.size && !hidden && this.#isLinkedWorktree(path, user, copy)) {
@@ -245,7 +245,8 @@ export class Survey {
       agreed: known ?? NEVER_AGREED,
       hidden: Boolean(hidden),
       stale: Boolean(stale) && user?.kind !== "folder",
-      worked: isWaiting ? waits.waits?.state === "held" : worked,
+      // What is held is stored too, so a stricter policy can take it out of the copy.
+      worked: isWaiting ? waits.waits?.state === "held" && !(hidden && stale) : worked,
     };
     if (facts.copy !== facts.agreed.copy && facts.worked) {
       const isSecret = hidden || known?.note === "masked";
@@ -254,31 +255,38 @@ export class Survey {
         : isSecret
           ? "yours is kept from sandboxes"
           : rules.reasonToHold(path, difference.copy);
-      Object.assign(facts, { held: difference.held !== undefined, disposable: isInCache(path) });
+      Object.assign(facts, { held: difference.held !== undefined, disposable: disposableKind(path) });
     }
     const place = this.differences.push(difference);
     const has = { user: isFolder(facts.user), copy: isFolder(facts.copy) };
     difference.verdict = verdictOn(facts);
-    if (!hidden && (has.user || has.copy)) {
-      const isNew = has.user && !known && !measured && !isInDependencies(path);
-      const isLarge = isNew && (await this.#isLarge(path));
+    if (!hidden && (user || (has.copy && difference.verdict !== "agree"))) {
+      const isNew = user !== undefined && !known && !measured && !isInDependencies(path);
+      const isLarge = isNew && (has.user ? await this.#isLarge(path) : user.size > this.#parts.most.bytes);
       if (isLarge && (await rules.isIgnored(path))) {
         this.differences.pop();
         this.omitted.push(path);
         this.#parts.agreed.set(path, { user: facts.user, copy: NOTHING, userStamp: 0, copyStamp: 0, note: "omitted" });
         return undefined;
       }
-      const contents = await this.#visit(path, known, has, measured || (isNew && !isLarge));
-      if (has.user !== has.copy) difference.verdict = verdictOnFolder(facts, contents);
-      const inner = has.user && difference.verdict !== "hold" ? [] : this.differences.slice(place);
-      if (difference.verdict === "hold") difference.held ??= inner.find(({ held }) => held)?.held;
-      for (const one of has.user ? [] : inner) {
-        one.verdict = verdictBeneath(one.verdict, difference.verdict);
-        if (one.verdict === "hold") one.held ??= difference.held;
-      }
+      if (has.user || has.copy) await this.#descend(difference, facts, known, measured || (isNew && !isLarge));
     }
     if (isSettled(difference, facts) && !waits && this.differences.length === place) this.differences.pop();
     return difference.verdict;
+  }
+
+  /** Decides what lies in a folder, and then the folder by that. Its own difference is the last so far. */
+  async #descend(difference: Difference, facts: Facts, known: Agreed | undefined, measured: boolean): Promise<void> {
+    const [{ path }, place] = [difference, this.differences.length];
+    const has = { user: isFolder(facts.user), copy: isFolder(facts.copy) };
+    const contents = await this.#visit(path, known, has, measured);
+    if (has.user !== has.copy) difference.verdict = verdictOnFolder(facts, contents);
+    const inner = has.user && difference.verdict !== "hold" ? [] : this.differences.slice(place);
+    if (difference.verdict === "hold") difference.held ??= inner.find(({ held }) => held)?.held;
+    for (const one of has.user ? [] : inner) {
+      one.verdict = verdictBeneath(one.verdict, difference.verdict);
+      if (one.verdict === "hold") one.held ??= difference.held;
+    }
   }
 
   /** Whether the copy has what was held there. */

@@ -26,8 +26,8 @@ export interface Facts {
   hidden?: boolean;
   /** The copy's version may not come home unasked. */
   held?: boolean;
-  /** The copy's version is not worth keeping: a cache, or work that the user has dropped. */
-  disposable?: boolean;
+  /** `cache`: the copy's version is never worth keeping for the user. `bookkeeping`: it is not, against one of theirs. */
+  disposable?: "cache" | "bookkeeping" | undefined;
   /** The rules have changed since they agreed, so the user's file must be let in afresh. */
   stale?: boolean;
   /** A sandbox may have worked in the copy since they agreed. Otherwise a change there is damage from outside. */
@@ -41,7 +41,8 @@ export function verdictOn({ user, copy, agreed, hidden, held, disposable, stale,
   if (hidden) return copy !== NOTHING && copyChanged && worked ? "hold" : "withhold";
   if (user === copy || (!userChanged && !copyChanged)) return stale && user !== NOTHING ? "in" : "agree";
   if (!copyChanged || !worked) return "in";
-  if (!userChanged) return held ? "hold" : "home";
+  if (!userChanged && !held) return "home";
+  if (!userChanged) return disposable === "cache" ? "agree" : "hold";
   return disposable || (isFolder(copy) && (isFolder(user) || user === NOTHING)) ? "in" : "conflict";
 }
 
