@@ -16,17 +16,25 @@ const searchInput = {
 };
 
 const cutShortBy = z.enum(["limit", "time"]).optional().describe("Why the search ended early, if it did");
+const unreadable = z.array(z.string()).optional().describe("What could not be read, and so was not searched");
 
-function found<T>({ matches, reason }: SearchResult<T>) {
-  const { rows, leftOut } = rowsThatFit(matches);
-  return { matches: rows, leftOut, cutShortBy: reason };
+interface Gaps {
+  leftOut: number;
+  cutShortBy?: keyof typeof WHY | undefined;
+  unreadable?: string[] | undefined;
 }
 
-const show = (rows: string[], more: { leftOut: number; cutShortBy?: keyof typeof WHY | undefined }): string =>
+function found<T>({ matches, reason, unreadable }: SearchResult<T>) {
+  const { rows, leftOut } = rowsThatFit(matches);
+  return { matches: rows, leftOut, cutShortBy: reason, unreadable };
+}
+
+const show = (rows: string[], more: Gaps): string =>
   lines(
     rows.join("\n") || "[no matches]",
     leftOutNote(more.leftOut),
     more.cutShortBy && `[cut short, as ${WHY[more.cutShortBy]}: narrow the search]`,
+    more.unreadable && `[not searched, since they cannot be read: ${more.unreadable.map(printable).join(", ")}]`,
   );
 
 export function addSearchTools(tool: AddTool): void {
@@ -34,7 +42,7 @@ export function addSearchTools(tool: AddTool): void {
     description: "Find files by glob, leaving out what .gitignore names.",
     effect: "reads",
     input: { glob: z.string().describe("Such as src/**/*.ts"), ...searchInput },
-    output: { matches: z.array(z.string()), leftOut, cutShortBy },
+    output: { matches: z.array(z.string()), leftOut, cutShortBy, unreadable },
     run: async ({ files }, { glob, ...options }, { signal }) =>
       found(await files.find(glob, { ...options, timeoutMs: SEARCH_MS, signal })),
     show: ({ matches, ...more }) => show(matches.map(printable), more),
@@ -48,7 +56,7 @@ export function addSearchTools(tool: AddTool): void {
       glob: z.string().optional().describe("Only these files, such as *.ts"),
       ...searchInput,
     },
-    output: { matches: z.array(z.object({ path: z.string(), line: z.int(), text: z.string() })), leftOut, cutShortBy },
+    output: { matches: z.array(z.object({ path: z.string(), line: z.int(), text: z.string() })), leftOut, cutShortBy, unreadable },
     run: async ({ files }, { pattern, ...options }, { signal }) =>
       found(await files.grep(pattern, { ...options, timeoutMs: SEARCH_MS, signal })),
     show: ({ matches, ...more }) =>

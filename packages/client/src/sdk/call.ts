@@ -27,7 +27,8 @@ export interface CallOptions {
 export const bytesOf = (value: string | Uint8Array): Uint8Array =>
   typeof value === "string" ? Buffer.from(value) : value;
 
-export const failureOf = ({ error = "interrupted", message = error }: Result): Error => errorFor(error, message);
+export const failureOf = ({ error = "interrupted", message = error, notices = [] }: Result): Error =>
+  errorFor(error, [message, ...notices].join("\n"));
 
 type Chunk = string | Uint8Array;
 

@@ -58,7 +58,7 @@ class Output {
   /** Throws when the command was lost rather than stopped, or its output was cut unasked. */
   async conclude(answer: Result, signal: AbortSignal | undefined): Promise<CommandResult<Data>> {
     const stoppedBy = STOPS.find((code) => code === answer.error);
-    if (answer.error && !stoppedBy) throw failureOf(answer);
+    if (answer.error && !stoppedBy && answer.error !== "not_home") throw failureOf(answer);
     const ending = { exitCode: answer.exit, timedOut: stoppedBy === "timeout" };
     const inTurn = (passing: unknown) =>
       signal?.aborted ? void Promise.resolve(passing).catch(debugFailure("onEvent after an abort")) : passing;
@@ -73,7 +73,10 @@ class Output {
       stderr: this.#decoders ? stderr.text() : stderr.bytes(),
       truncated: stdout.truncated || stderr.truncated || stoppedBy === "output_limit",
       ...(stoppedBy && { stoppedBy }),
+      ...(answer.notices && { notices: answer.notices }),
     };
+    // The command itself has run to its end, so its output must not be lost.
+    if (answer.error === "not_home") throw Object.assign(failureOf(answer), { result });
     if (signal?.aborted) throw Object.assign(abortedBy(signal), { result });
     if (this.#mayCut) return result;
     if (stoppedBy === "output_limit") throw outputLimit(failureOf(answer).message, result);

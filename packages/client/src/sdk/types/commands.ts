@@ -68,6 +68,8 @@ export interface CommandResult<T = string> {
   truncated: boolean;
   /** Why the command was stopped, if it did not end by itself. */
   stoppedBy?: "timeout" | "aborted" | "out_of_memory" | "output_limit";
+  /** What Postern has to say about the command, such as that a file it wrote is held or has a conflict. */
+  notices?: string[];
 }
 
 /** A command that has started. Disposing of it stops it. */

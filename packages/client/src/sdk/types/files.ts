@@ -90,6 +90,8 @@ export interface SearchResult<T> {
   /** The search was cut short by the caller's `limit` or `timeoutMs`, as `reason` says. */
   truncated: boolean;
   reason?: "limit" | "time";
+  /** The first 100 files and folders that could not be read, and so were not searched. Absent when there is none. */
+  unreadable?: string[];
 }
 
 /** Paths are relative to the work tree, or absolute within it, the home, a mount, a `tempDir` or `fileRoots`. */
