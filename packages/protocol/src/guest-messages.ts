@@ -105,6 +105,8 @@ export interface Lend {
   ssh?: { service: string; knownHosts: string };
   /** Authorities to trust beside the image's, as PEM. */
   certificates?: string[];
+  /** Beneath the variables of the greeting. They replace those that were lent before. */
+  variables?: Record<string, string>;
 }
 
 export type ChannelRequest = Connect | Lend | Hello | Ping | Spawn | FileOperation | StopBackground;

@@ -20,6 +20,8 @@ export const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/
 /** Where a sandbox finds the folder that holds the proxy's socket, and the port that the guest relays to it. */
 export const EGRESS_DIR = "/run/memory";
 export const EGRESS_SOCKET = "egress.sock";
+/** Beside the socket: the authorities and variables that the proxy has for its sandboxes. Nothing in it is secret. */
+export const EGRESS_OFFER = "egress.offer";
 /** A CONNECT to this is the watcher's word on whose connection follows. It gets no reply. */
 export const PASS_TARGET = "postern:0";
 export const PROXY_PORT = 4100;

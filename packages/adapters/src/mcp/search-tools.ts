@@ -56,7 +56,12 @@ export function addSearchTools(tool: AddTool): void {
       glob: z.string().optional().describe("Only these files, such as *.ts"),
       ...searchInput,
     },
-    output: { matches: z.array(z.object({ path: z.string(), line: z.int(), text: z.string() })), leftOut, cutShortBy, unreadable },
+    output: {
+      matches: z.array(z.object({ path: z.string(), line: z.int(), text: z.string() })),
+      leftOut,
+      cutShortBy,
+      unreadable,
+    },
     run: async ({ files }, { pattern, ...options }, { signal }) =>
       found(await files.grep(pattern, { ...options, timeoutMs: SEARCH_MS, signal })),
     show: ({ matches, ...more }) =>
