@@ -51,7 +51,7 @@ export class Copy {
   readonly #parts: CopyParts;
   readonly #about: About;
   readonly #waiting: ChangeLog;
-  readonly #rules: PolicyRules;
+  readonly rules: PolicyRules;
   readonly #sync: FileSync;
   readonly #pacer: Pacer;
   /** One entry for each sandbox at work. */
@@ -88,7 +88,7 @@ export class Copy {
       guarded: () => repository.guarded(),
       isIgnored: (path) => repository.ignores(path),
     });
-    this.#rules = rules;
+    this.rules = rules;
     this.#pacer = new Pacer({
       pass: (scan) => this.#live(scan),
       needsScans: () => !BOTH.every((side) => this.#sync.events.isComplete(side)),
@@ -129,6 +129,10 @@ export class Copy {
     return tripwires.length > 0 && [...tripwires, "tree"].every((name) => existsSync(join(this.folder, name)));
   }
 
+  get policy(): About["policy"] {
+    return this.#about.policy;
+  }
+
   /** The user's paths that `hide` keeps out, as far as passes have met them. */
   hidden(): string[] {
     return [...this.#hidden].map(textOf);
@@ -154,7 +158,7 @@ export class Copy {
       const began = Date.now();
       const scan = stale ? BOTH : await scanByTimes(this.#sync, this.#about, BOTH);
       const passed = await this.#settle({ scan, quick: !worked, stale }, this.#parts.progress);
-      this.#rules.checkLinks(passed.hidden);
+      this.rules.checkLinks(passed.hidden);
       for (const [path, { way, error }] of this.#sync.obstacles) {
         const code = codeOf(error) ?? "";
         // Under stricter rules, whatever could not be judged afresh may be what they keep out.
@@ -292,7 +296,7 @@ export class Copy {
     const [atWork, { worked }] = [this.#stays.size > 0 || this.#unwatched, this.#about];
     this.#checkIntact();
     if (!atWork) this.#sync.forgetIfEmptied();
-    this.#rules.refresh();
+    this.rules.refresh();
     const ageAtStart = this.#gate.lockAge(options.since);
     let [waited, carried, total] = [false, 0, 0];
     const cross: PassOptions["cross"] = async (differences, carry) => {
@@ -333,7 +337,7 @@ export class Copy {
   }
 
   #report(passed: Passed, occasion: Occasion): void {
-    for (const path of passed.hidden) if (this.#rules.hides(path)) this.#hidden.add(path);
+    for (const path of passed.hidden) if (this.rules.hides(path)) this.#hidden.add(path);
     for (const path of passed.repositories) this.repositories.add(path);
     this.#reporter.passed(passed, this.#sync.obstacles, occasion);
   }

@@ -6,10 +6,17 @@ import type { SideName } from "./agreed.ts";
 import { isGone, type Side } from "./side.ts";
 import { childOf, type TreePath } from "./tree-path.ts";
 
-/** The disks that another kernel or a program may write unseen, by the numbers that `statfs` gives them. */
-const SHARES = new Set([
-  0x65735546, 0x01021997, 0x6969, 0xff534d42, 0xfe534d42, 0x517b, 0x786f4256, 0x00c36400, 0x7c7c6673, 0x6a656a63,
-]);
+/** The disks that only this kernel writes, by the numbers that `statfs` gives them. Any other may be a share. */
+const LOCAL_DISKS = Object.values({
+  ext: 0xef53,
+  xfs: 0x58465342,
+  btrfs: 0x9123683e,
+  tmpfs: 0x01021994,
+  overlay: 0x794c7630,
+  zfs: 0x2fc12fc1,
+  f2fs: 0xf2f52010,
+  bcachefs: 0xca451a4e,
+});
 const MARKER = "barrier";
 const BARRIER_MS = 1000;
 
@@ -28,7 +35,7 @@ export class Events {
     this.#sides = sides;
     this.#folder = folder;
     this.#onChange = onChange;
-    const isLocal = ({ root }: Side) => HAS_PROC && !SHARES.has(statfsSync(root).type >>> 0);
+    const isLocal = ({ root }: Side) => HAS_PROC && LOCAL_DISKS.includes(statfsSync(root).type >>> 0);
     this.#complete = { user: isLocal(sides.user), copy: isLocal(sides.copy) };
   }
 
