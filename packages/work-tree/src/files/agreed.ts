@@ -87,10 +87,12 @@ export class AgreedTree {
   }
 
   /** The folders beneath one, and then that one. */
-  *folders(path = "", node = this.top): Generator<TreePath> {
-    for (const [name, child] of node.children ?? [])
-      if (child.children) yield* this.folders(childOf(path, name), child);
-    yield path;
+  folders(path = "", node = this.top, found: TreePath[] = []): TreePath[] {
+    node.children?.forEach((child, name) => {
+      if (child.children) this.folders(childOf(path, name), child, found);
+    });
+    found.push(path);
+    return found;
   }
 
   journal(side: SideName, intent: Intent | undefined): void {

@@ -26,7 +26,11 @@ export async function changedSince(root: string, since: number, skipped: TreePat
     `@${(since / 1000).toFixed(3)}`,
     "-print0",
   ];
-  const { failure, bytes } = await runProgram("find", args, { env: { LC_ALL: "C" }, maxBytes: MOST_OUTPUT_BYTES });
+  // It starts nothing, so no folders need vetting for its PATH.
+  const { failure, bytes } = await runProgram("find", args, {
+    env: { LC_ALL: "C", PATH: "/dev/null" },
+    maxBytes: MOST_OUTPUT_BYTES,
+  });
   if (failure) return debugFailure("finding what has changed")(failure);
   const start = toTreePath(root).length + 1;
   return bytes
