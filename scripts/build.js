@@ -5,28 +5,26 @@ import { isBuiltin } from "node:module";
 import { fileURLToPath } from "node:url";
 import { build } from "rolldown";
 import { writeCodeCache } from "./code-cache.js";
+import { LIBRARY_CHUNKS, trimmedLibraries } from "./libraries.js";
 import { writeLicences } from "./licences.js";
 import { writeTypes } from "./types.js";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const { version, exports, dependencies } = JSON.parse(readFileSync("package.json", "utf8"));
 
-// dockerode loads gRPC and SSH at once, for features that Postern does not use. They are most of its start-up time.
-const withoutUnusedTransports = {
-  name: "without-unused-transports",
-  load: {
-    filter: { id: /(dockerode[\\/]lib[\\/](session|buildkit)|docker-modem[\\/]lib[\\/]ssh)\.js$/ },
-    handler: () => 'module.exports = () => { throw new Error("BuildKit sessions and SSH are not in this build"); };',
-  },
-};
-
-// commander loads this for subcommands that are other programs. Postern has none, and it is a tenth of a launch.
-const withoutSubprograms = {
-  name: "without-subprograms",
-  transform: {
-    filter: { id: /node_modules[\\/]commander[\\/]/ },
-    handler: (code) => code.replace("require('node:child_process')", "{}"),
-  },
+// A chunk would load all the built-in modules that it imports. These are large, so each is asked for where it is used.
+const LARGE_BUILTIN =
+  /^(?:let|const) (\w+) = (require\("node:(?:https?|tls|net|dgram|tty|zlib|child_process|readline|stream)[\w/]*"\));/gm;
+const builtinsWhereUsed = {
+  name: "builtins-where-used",
+  renderChunk: (code) =>
+    [...code.matchAll(LARGE_BUILTIN)]
+      .filter(([, name]) => !code.includes(`\n${name} = `))
+      .reduce(
+        (text, [line, name, call]) =>
+          text.replace(line, "").replace(new RegExp(`\\b${name}(?![\\w$])`, "g"), `(${call})`),
+        code,
+      ),
 };
 
 // An application that is bundled as ESM has no `require`. Its bundler resolves the calls between chunks, but not these.
@@ -59,7 +57,7 @@ const bundle = (input, output, plugins = []) =>
     external: ["bufferutil", "utf-8-validate"],
     // write-file-atomic salts its drafts' names with `__filename`, which an ESM bundle lacks.
     transform: { target: "node20.19", define: { VERSION: JSON.stringify(version), __filename: '"postern"' } },
-    plugins: [...plugins, withoutUnusedTransports, withoutSubprograms, builtinsWithoutRequire],
+    plugins: [...plugins, trimmedLibraries, builtinsWithoutRequire],
     output: { dir: "dist", format: "cjs", dynamicImportInCjs: false, minify: { mangle: false }, ...output },
   });
 
@@ -73,7 +71,7 @@ const ENTRIES = {
 
 rmSync("dist", { recursive: true, force: true });
 const builds = await Promise.all([
-  bundle(ENTRIES),
+  bundle(ENTRIES, { codeSplitting: { groups: LIBRARY_CHUNKS } }, [builtinsWhereUsed]),
   bundle({ guest: "packages/guest/src/main.ts" }, { entryFileNames: "[name].cjs" }, [deferredBuiltins]),
   bundle({ "ssh-proxy": "packages/guest/src/ssh-proxy.ts" }, { entryFileNames: "[name].cjs" }),
   bundle({ probe: "packages/guest/src/probe.ts" }, { entryFileNames: "[name].cjs" }),
