@@ -57,7 +57,11 @@ export const SANDBOX_COMMANDS: Declarations = {
     summary: "let running sandboxes reach a host, at once",
     declare: (command) =>
       withProxyChoice(command)
-        .argument("<host[:port]...>", "such as example.com, *.example.com, db.example.com:5432, @npm or @github")
+        .argument(
+          "<rule...>",
+          "such as example.com, *.example.com, db.example.com:5432, 'GET example.com/v1/*' or @npm",
+        )
+        .addOption(new Option("--all", "change every run on this work tree").conflicts(["name", "control"]))
         .option("--remove", "take the rule back, and close its connections")
         .addOption(new Option("--save", "do the same for this project's later runs").conflicts("control")),
     examples: ["postern allow --save example.org", "postern allow --remove --name fix @github"],
