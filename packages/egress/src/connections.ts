@@ -24,11 +24,7 @@ export class Connections {
       socket.destroy();
       return false;
     }
-    this.#open.add(socket);
-    socket.once("close", () => {
-      this.#open.delete(socket);
-      this.dismiss(socket);
-    });
+    this.#track(socket);
     if (this.#work.size >= this.#most) {
       const [loser = socket] = this.#idle;
       this.dismiss(loser);
@@ -38,6 +34,14 @@ export class Connections {
     this.#work.set(socket, 0);
     this.#idle.add(socket);
     return true;
+  }
+
+  /** Counts `inner`, which runs over a connection, in that one's place. */
+  replace(socket: Socket, inner: Socket): void {
+    this.#track(inner);
+    this.#work.set(inner, this.#work.get(socket) ?? 1);
+    this.#open.delete(socket);
+    this.dismiss(socket);
   }
 
   /** Stops counting a connection that is on its way out. */
@@ -61,6 +65,14 @@ export class Connections {
 
   async destroy(): Promise<void> {
     await Promise.all([...this.#open].map((socket) => new Promise((closed) => socket.destroy().once("close", closed))));
+  }
+
+  #track(socket: Socket): void {
+    this.#open.add(socket);
+    socket.once("close", () => {
+      this.#open.delete(socket);
+      this.dismiss(socket);
+    });
   }
 
   #change(socket: Socket, by: number): void {

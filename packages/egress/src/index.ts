@@ -7,7 +7,7 @@ export type { Tally, TrafficReport } from "./log/traffic.ts";
 export { addHostAdvice } from "./policy/denial.ts";
 export { formatRule } from "./policy/rules.ts";
 export { EgressProxy, type NetReport, type RulesChange } from "./proxy.ts";
-export { isUpstream, keyFileVariable, keyWanted } from "./settings/route-definitions.ts";
+export { isUpstream, keyFileVariable, keyWanted, planRoutes } from "./settings/route-definitions.ts";
 export { expandRules } from "./settings/rule-sets.ts";
 export { type GitRemote, prepareProxy, type Route, type Settings } from "./settings/settings.ts";
 export { formatCount, totalOf } from "./usage/tokens.ts";

@@ -6,7 +6,10 @@ import { Traffic, type TrafficReport } from "./log/traffic.ts";
 import type { Subject } from "./policy/decision.ts";
 import { Denial } from "./policy/denial.ts";
 import { Policy } from "./policy/policy.ts";
+import { isNarrow } from "./policy/rules.ts";
 import { redactText } from "./routes/redactor.ts";
+import { Authorities } from "./secrets/authorities.ts";
+import { keysOf } from "./secrets/credential.ts";
 import { createHttpServer, type HttpServer } from "./server.ts";
 import { expandRules } from "./settings/rule-sets.ts";
 import type { Settings } from "./settings/settings.ts";
@@ -39,6 +42,7 @@ export type NetReport = TrafficReport & { allow: string[] };
 export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
   readonly #settings: Settings;
   readonly #keys: string[];
+  readonly #authorities = new Authorities();
   readonly #traffic = new Traffic();
   readonly #policy: Policy;
   readonly #notice: ProxyOptions["notice"];
@@ -55,6 +59,7 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
     this.#settings = settings;
     this.#keys = [...settings.routes, ...(settings.git?.remotes ?? [])].flatMap(({ key }) => key ?? []);
     this.#policy = new Policy(settings, report);
+    this.#cover();
     this.#notice = notice;
     this.#lookups = new Lookups(resolver, settings.limits.connections);
     this.#dialer = new Dialer(settings, this.#policy, this.#lookups);
@@ -62,6 +67,7 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
       asker: {},
       policy: this.#policy,
       budget: new Budget(settings.budget, notice),
+      authorities: this.#authorities,
       dialer: this.#dialer,
       limits: settings.limits,
       report,
@@ -77,6 +83,12 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
   /** Those that wait for an answer. */
   get questions(): Question[] {
     return this.#policy.questions.open;
+  }
+
+  /** What its sandboxes need: the authorities to trust, and their variables. None of it is secret. */
+  async offer(): Promise<{ certificates: string[]; variables: Record<string, string> }> {
+    const certificates = [...this.#settings.ca, ...(await this.#authorities.certificates())];
+    return { certificates, variables: this.#policy.variables };
   }
 
   /** Serves a connection, which must be half-open and not yet read. */
@@ -97,10 +109,11 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
     const removed = remove ? this.#policy.remove(rules) : [];
     if (remove) this.#dialer.closeRefused();
     else this.#policy.add(rules);
+    const opened = this.#cover();
     const allow = this.#policy.shared;
     const change = { event: "rules", added: allow.filter((rule) => !before.includes(rule)), removed, allow } as const;
     this.#report(change);
-    return change;
+    return opened.length > 0 ? { ...change, opened } : change;
   }
 
   /** Until `signal` aborts, a connection to a new host is held for an answer: `change` or `decline`. */
@@ -124,6 +137,11 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
     if (name) this.#notice(`waiting for this machine's DNS to give up on ${name}`);
   }
 
+  /** Gives the names that needed a new authority. */
+  #cover(): string[] {
+    return this.#authorities.cover(this.#policy.all.filter((rule) => isNarrow(rule) || rule.credential));
+  }
+
   #report(event: ProxyEvent): void {
     this.#emit(Object.assign({ event: event.event, time: new Date().toISOString() }, event));
   }
@@ -131,7 +149,11 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
   #record(subject: Subject, denial?: Denial): void {
     // What closing cuts short has not failed.
     if (this.#closed) return;
-    const clean = (text: string | undefined, most: number) => text && clip(this.#keys.reduce(redactText, text), most);
+    const keys = [
+      ...this.#keys,
+      ...keysOf([...new Set(this.#policy.all.flatMap(({ credential }) => credential ?? []))]),
+    ];
+    const clean = (text: string | undefined, most: number) => text && clip(redactText(text, keys), most);
     this.#emit({
       event: denial?.event ?? "allowed",
       time: new Date().toISOString(),
@@ -139,7 +161,7 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
       path: clean(subject.path, 200),
       reason: denial?.code,
       message: clean(denial?.message, 600),
-      allow: denial?.allow,
+      allow: denial?.allow?.replace(/\/.*/, (path) => redactText(path, keys)),
       addHost: denial?.addHost,
       background: denial?.background || undefined,
     });

@@ -151,9 +151,12 @@ export function createHttpServer(context: Context, settings: Settings, passHash:
     connections.begin(socket);
     const tunnel = await serveConnect(contextOf(socket), socket, request.url ?? "");
     if (!tunnel || socket.destroyed) return;
-    tunnels.set(socket, tunnel);
-    connections.finish(socket);
-    speakHttp(socket);
+    const { opened: inner = socket } = tunnel;
+    if (inner !== socket) connections.replace(socket, inner);
+    identified.set(inner, contextOf(socket));
+    tunnels.set(inner, tunnel);
+    connections.finish(inner);
+    speakHttp(inner);
   }
 
   function onUpgrade(request: IncomingMessage, socket: Socket, head: Buffer): void {

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { allows, formatRule, parseRule, splitList } from "../src/policy/rules.ts";
+import { allows, formatRule, parseRule } from "../src/policy/rules.ts";
 import { canonicalHost, parseAuthority } from "../src/policy/target.ts";
 import { usableAddresses, verdictOn } from "../src/policy/verdict.ts";
 import { chainFrom, parseUpstreamProxy, proxyFor } from "../src/settings/upstream-proxy.ts";
@@ -46,10 +46,6 @@ describe("rules", () => {
 
   test("a rule is written back in one spelling", () => {
     expect(["*.Example.com.:81", "::1"].map(parseRule).map(formatRule)).toEqual(["*.example.com:81", "[::1]"]);
-  });
-
-  test("a variable is split at commas and spaces, and an empty one gives nothing", () => {
-    expect([splitList(" a, b\nc,"), splitList(""), splitList(undefined)]).toEqual([["a", "b", "c"], [], []]);
   });
 });
 

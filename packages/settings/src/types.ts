@@ -98,6 +98,10 @@ const route = z.strictObject({
     .optional()
     .describe("The variable that holds the key"),
   keyFile: filled.optional().describe("The file that holds the key"),
+  calls: z
+    .array(z.string().regex(/^([A-Z,]+ )?\/[!-~]*$/, 'must be a method and a path, such as "POST /v1/messages"'))
+    .optional()
+    .describe("The calls that get the key"),
 });
 
 const upToAnHour = between(1, 3_600_000);

@@ -23,6 +23,8 @@ export interface RulesChanged {
   removed: string[];
   /** The rules of every sandbox, after the change. */
   allow: string[];
+  /** In the answer to a change: the names whose TLS is now opened under a new authority. */
+  opened?: string[];
 }
 
 /** What one call to a model cost. */

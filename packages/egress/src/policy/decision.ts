@@ -13,7 +13,8 @@ export type RefusalReason =
   | "too_many_connections"
   | "too_slow"
   | "unknown_protocol"
-  | "unknown_route";
+  | "unknown_route"
+  | "untrusted_proxy";
 
 export type FailureReason = "bad_reply" | "unreachable" | "unresolved" | "upstream_proxy";
 
@@ -33,6 +34,8 @@ export interface Decision {
   method?: string;
   path?: string;
   route?: string;
+  /** NAME@HOST for `--secret`: the call held that placeholder, which is not bound there. */
+  unbound?: string;
   /** The address that was dialled. */
   address?: string;
   /** The upstream proxy that carried it, as HOST:PORT. */

@@ -20,6 +20,7 @@ const STATUS: Record<RefusalReason | FailureReason, number> = {
   unknown_route: 404,
   unreachable: 502,
   unresolved: 502,
+  untrusted_proxy: 403,
   upstream_proxy: 502,
 };
 

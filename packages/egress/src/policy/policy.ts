@@ -1,8 +1,9 @@
 import type { Asker, ProxyEvent } from "../log/events.ts";
+import type { Credential } from "../secrets/credential.ts";
 import type { Settings } from "../settings/settings.ts";
 import type { Denial } from "./denial.ts";
 import { Questions } from "./questions.ts";
-import { formatRule, type Rule } from "./rules.ts";
+import { allows, formatRule, isNarrow, type Reach, type Rule } from "./rules.ts";
 import { type Destination, verdictOn } from "./verdict.ts";
 
 /**
@@ -23,10 +24,12 @@ export class Policy {
   readonly questions: Questions;
   #shared: Rule[];
   readonly #ofProfiles: Map<string | undefined, Rule[]>;
+  readonly #secrets: Rule[];
   readonly #callsAtStart: Set<string>;
 
-  constructor({ rules, profiles, limits, callsAtStart }: Settings, report: (event: ProxyEvent) => void) {
+  constructor({ rules, secrets, profiles, limits, callsAtStart }: Settings, report: (event: ProxyEvent) => void) {
     this.#shared = rules;
+    this.#secrets = secrets;
     this.#ofProfiles = new Map(Object.entries(profiles));
     this.#callsAtStart = new Set(callsAtStart);
     this.questions = new Questions(limits.askTimeoutMs, report);
@@ -35,6 +38,24 @@ export class Policy {
   /** Those that hold for every sandbox, as a user would write them. */
   get shared(): string[] {
     return [...new Set(this.#shared.map(formatRule))];
+  }
+
+  /** The rules of any sandbox, and those that bind secrets. */
+  get all(): Rule[] {
+    return [this.#secrets, this.#shared, ...this.#ofProfiles.values()].flat();
+  }
+
+  /** What every sandbox is to have among its variables. */
+  get variables(): Record<string, string> {
+    return Object.assign({}, ...[...this.#shared, ...this.#secrets].map(({ variables }) => variables));
+  }
+
+  /** Those for a call, the most specific last, or for any call to a target. Few may travel unencrypted. */
+  credentialsFor(asker: Asker, reach: Reach, secure = true): Credential[] {
+    return [...this.#secrets, ...this.rulesOf(asker)]
+      .filter((rule) => rule.credential && (secure || rule.plain) && allows([rule], reach))
+      .sort((a, b) => (a.path ?? "").length - (b.path ?? "").length)
+      .flatMap(({ credential }) => credential ?? []);
   }
 
   rulesOf({ profile }: Asker): Rule[] {
@@ -46,8 +67,8 @@ export class Policy {
    * Resolves if the sandbox may go there, and otherwise rejects with the Denial. While the user is there to be asked,
    * it waits for them. It comes before any look-up, since a DNS query is itself a way out.
    */
-  async decide(asker: Asker, destination: Destination): Promise<void> {
-    const verdict = () => this.verdict(asker, destination);
+  async decide(asker: Asker, destination: Destination, ofRoute?: Rule[]): Promise<void> {
+    const verdict = () => this.verdict(asker, destination, ofRoute);
     const denial = verdict();
     if (!denial) return;
     denial.background = BACKGROUND_HOSTS.includes(destination.host) || this.#callsAtStart.delete(destination.host);
@@ -57,9 +78,10 @@ export class Policy {
     if (final) throw final;
   }
 
-  /** What the rules say now, with nobody asked. */
-  verdict(asker: Asker, destination: Destination): Denial | undefined {
-    return verdictOn(this.rulesOf(asker), destination);
+  /** What the rules say now, with nobody asked. Only a rule with a method or a path adds to a route's own. */
+  verdict(asker: Asker, destination: Destination, ofRoute?: Rule[]): Denial | undefined {
+    const rules = this.rulesOf(asker);
+    return verdictOn(ofRoute ? [...ofRoute, ...rules.filter(isNarrow)] : rules, destination);
   }
 
   add(rules: Rule[]): void {

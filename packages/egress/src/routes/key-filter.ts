@@ -15,23 +15,33 @@ const DECODERS = new Map<string, () => Transform>([
 
 const unreadable = () => new Denial("bad_reply", "the reply is encoded in a way that cannot be checked for the key");
 
-/** Keeps a key out of every part of a reply, and refuses a reply that it cannot see into. */
-export const keyFilter = (key: string): ReplyFilter => ({
-  text: (text) => redactText(text, key),
+// Ranges could fetch an echoed key a piece at a time, and the others would hide it.
+const CONCEALING = /^(accept-encoding|accept-charset|range|if-range|sec-websocket-extensions)$/;
+
+/** A request's headers, changed to ask for a reply that the filter can see into. */
+export function readableReply(headers: Header[]): Header[] {
+  const asked = without(headers, (name) => name !== "accept-encoding").flatMap(([, value]) => tokensOf(value));
+  const codings = asked.filter((coding) => DECODERS.has(coding)).join(", ") || "identity";
+  return [...without(headers, (name) => CONCEALING.test(name.replaceAll("_", "-"))), ["Accept-Encoding", codings]];
+}
+
+/** Keeps keys out of every part of a reply, and refuses a reply that it cannot see into. */
+export const keyFilter = (keys: string[]): ReplyFilter => ({
+  text: (text) => redactText(text, keys),
   headers: (headers) =>
-    without(headers, (name) => name.includes(key.toLowerCase())).map(
-      ([name, value]): Header => [name, /^content-length$/i.test(name) ? value : redactText(value, key)],
+    without(headers, (name) => keys.some((key) => name.includes(key.toLowerCase()))).map(
+      ([name, value]): Header => [name, /^content-length$/i.test(name) ? value : redactText(value, keys)],
     ),
   body(reply) {
     if (/charset="?(utf-?(16|32)|ucs)/i.test(reply.headers["content-type"] ?? "")) throw unreadable();
     const [coding, ...more] = tokensOf(reply.headers["content-encoding"]).filter((name) => name !== "identity");
-    if (coding === undefined) return [redactingStream(key)];
+    if (coding === undefined) return [redactingStream(keys)];
     const decoder = DECODERS.get(coding);
     if (!decoder || more.length > 0) throw unreadable();
-    return [decoder(), redactingStream(key)];
+    return [decoder(), redactingStream(keys)];
   },
   frames(reply) {
     if (reply.headers["sec-websocket-extensions"]) throw unreadable();
-    return new WebSocketRedactor(key);
+    return new WebSocketRedactor(keys);
   },
 });

@@ -2,23 +2,37 @@ import { Transform } from "node:stream";
 
 const REDACTED = "[redacted]";
 
-/** A key as a server might echo it: as it is, in a URL, and in a JSON string. Longest first. */
-function spellingsOf(key: string): string[] {
-  const json = JSON.stringify(key).slice(1, -1);
-  const spellings = new Set([key, encodeURIComponent(key), json, json.replaceAll("/", "\\/")]);
-  return [...spellings].sort((a, b) => b.length - a.length);
+/** A shorter run of base64 could be anything's. */
+const SHORTEST_IN_BASE64 = 16;
+
+export type Keys = string | readonly string[];
+
+/** The characters that a key gives within longer base64, for each of the three places where it can start. */
+const inBase64 = (key: string): string[] =>
+  [0, 1, 2]
+    .map((skipped) => Buffer.from(key.slice(skipped)))
+    .map((bytes) => bytes.toString("base64", 0, bytes.length - (bytes.length % 3)))
+    .filter(({ length }) => length >= SHORTEST_IN_BASE64);
+
+/** Keys as a server might echo them: as they are, in a URL, in a JSON string and in base64. Longest first. */
+function spellingsOf(keys: Keys): string[] {
+  const spellings = [keys].flat().flatMap((key) => {
+    const json = JSON.stringify(key).slice(1, -1);
+    return [key, encodeURIComponent(key), json, json.replaceAll("/", "\\/"), ...inBase64(key)];
+  });
+  return [...new Set(spellings)].sort((a, b) => b.length - a.length);
 }
 
-export const redactText = (text: string, key: string): string =>
-  spellingsOf(key).reduce((redacted, spelling) => redacted.replaceAll(spelling, REDACTED), text);
+export const redactText = (text: string, keys: Keys): string =>
+  spellingsOf(keys).reduce((redacted, spelling) => redacted.replaceAll(spelling, REDACTED), text);
 
 /** Removes a key from a stream of chunks. It holds back only a tail that the next chunk could turn into the key. */
 export class Redactor {
   readonly #spellings: Buffer[];
   #held: Buffer = Buffer.alloc(0);
 
-  constructor(key: string) {
-    this.#spellings = spellingsOf(key).map((spelling) => Buffer.from(spelling));
+  constructor(keys: Keys) {
+    this.#spellings = spellingsOf(keys).map((spelling) => Buffer.from(spelling));
   }
 
   /** The bytes that are now safe to pass on. */
@@ -63,8 +77,8 @@ export class Redactor {
   }
 }
 
-export function redactingStream(key: string): Transform {
-  const redactor = new Redactor(key);
+export function redactingStream(keys: Keys): Transform {
+  const redactor = new Redactor(keys);
   return new Transform({
     transform: (chunk, _encoding, done) => done(null, redactor.push(chunk)),
     flush: (done) => done(null, redactor.end()),

@@ -1,39 +1,37 @@
-import { Agent } from "node:http";
-import type { Duplex } from "node:stream";
+import { callOf, normalPath } from "../policy/calls.ts";
 import type { Subject } from "../policy/decision.ts";
-import { parseUrl } from "../policy/target.ts";
+import { parseRule, type Rule } from "../policy/rules.ts";
+import { authorityOf, parseUrl } from "../policy/target.ts";
+import type { Credential } from "../secrets/credential.ts";
 import type { Route } from "../settings/settings.ts";
+import { carry, type Hook, onwardOf, type Passage, type Served } from "../upstream/call.ts";
 import { wayOf } from "../upstream/destination.ts";
 import type { Course, Dialer } from "../upstream/dialer.ts";
-import type { Header } from "../upstream/headers.ts";
+import { endToEnd, type Header } from "../upstream/headers.ts";
 import type { Onward } from "../upstream/relay.ts";
-import { keyFilter } from "./key-filter.ts";
 import { upstreamHeaders, upstreamPath } from "./route-request.ts";
 
-// Shorter than servers keep an idle connection, so that a request is not sent on one that is being closed.
-const IDLE_MS = 4000;
-
-function poolFor(dialer: Dialer, course: Course): Agent {
-  const createConnection = (_options: unknown, made: (error: Error | null, socket?: Duplex) => void) => {
-    dialer.http(course).then((socket) => made(null, socket), made);
-  };
-  return Object.assign(new Agent({ keepAlive: true, timeout: IDLE_MS, maxFreeSockets: 16 }), { createConnection });
-}
-
-/** A server that the user chose, and the key that goes to it alone. */
+/** A preset: a server that the user chose, under a path of the proxy, with rules and a credential of its own. */
 export class RouteUpstream {
   readonly route: Route;
+  readonly #dialer: Dialer;
   readonly #base: string;
   readonly #course: Course;
-  readonly #agent: Agent;
+  readonly #credentials: Credential[];
+  readonly #rules: Rule[] | undefined;
 
   constructor(dialer: Dialer, route: Route) {
     const url = parseUrl(route.upstream);
     if (!url) throw new TypeError(`the route ${route.name} has an upstream that was never checked`);
+    const { name, key, header, prefix, calls } = route;
     this.route = route;
+    this.#dialer = dialer;
     this.#base = url.path;
     this.#course = dialer.trusted(url.origin);
-    this.#agent = poolFor(dialer, this.#course);
+    this.#credentials = key ? [{ name, value: key, header, prefix }] : [];
+    this.#rules = calls?.map((call) =>
+      parseRule(call.replace(/\/.*/s, (path) => authorityOf(url.origin) + this.#pathOf(path))),
+    );
   }
 
   /** What the log says of a request to it. */
@@ -42,17 +40,35 @@ export class RouteUpstream {
     return { route: this.route.name, host, port, ...wayOf(this.#course, undefined) };
   }
 
-  /** A request for `rest` beneath it. Throws a Denial for a path that would leave it. */
+  /** Serves a sandbox's request for `rest` beneath it. */
+  async serve(served: Served, rest: string, hook?: Hook): Promise<void> {
+    const { context, exchange, subject } = served;
+    Object.assign(subject, this.subject);
+    const passage = this.#passage(rest, endToEnd(exchange.request));
+    if (this.#rules) {
+      const call = callOf(exchange.request, passage.path);
+      await context.policy.decide(context.asker, { ...this.#course.origin, call }, this.#rules);
+    }
+    await carry(served, passage, hook);
+  }
+
+  /** A request of the proxy's own for `rest` beneath it. */
   onward(rest: string, headers: Header[]): Onward {
-    const { route } = this;
-    const { origin, proxy } = this.#course;
+    return onwardOf(this.#dialer, this.#passage(rest, headers));
+  }
+
+  /** Throws a Denial for a path that would leave it. */
+  #pathOf(rest: string): string {
+    return upstreamPath(this.#base, this.route.versioned ? rest.replace(/^\/v1(?=[/?]|$)/, "") : rest);
+  }
+
+  #passage(rest: string, headers: Header[]): Passage {
     return {
-      origin,
-      path: upstreamPath(this.#base, route.versioned ? rest.replace(/^\/v1(?=[/?]|$)/, "") : rest),
-      headers: upstreamHeaders(headers, route),
-      connection: { agent: this.#agent },
-      proxy: origin.secure ? undefined : proxy,
-      filter: route.key ? keyFilter(route.key) : undefined,
+      course: this.#course,
+      path: this.#rules ? this.#pathOf(rest).replace(/^[^?]*/, normalPath) : this.#pathOf(rest),
+      headers: upstreamHeaders(headers, this.route),
+      credentials: this.#credentials,
+      known: this.#credentials,
     };
   }
 }

@@ -12,6 +12,8 @@ export type Limits = ProxyPlan["proxyLimits"];
 
 export interface Route extends RouteDefinition {
   key?: string;
+  /** The calls that get the key, as in "POST /v1/messages". Absent for all. */
+  calls?: readonly string[] | undefined;
 }
 
 /** A repository that a sandbox may use with the user's credential. */
@@ -26,11 +28,17 @@ export interface GitAccess {
   remotes: GitRemote[];
   /** Let forced pushes and deletions through. */
   force: boolean;
+  /** The branches on the server that may be pushed to. `*` is a wildcard. */
+  branches?: string[];
+  /** The folder of the user's own objects. */
+  objects?: string;
 }
 
 /** All that a proxy needs, checked, with every file already read. */
 export interface Settings {
   rules: Rule[];
+  /** Each binds a secret to a host. By themselves they allow nothing. */
+  secrets: Rule[];
   /** What each profile's sandboxes may also reach. */
   profiles: Record<string, Rule[]>;
   sets: RuleSets;
@@ -98,5 +106,16 @@ export async function prepareProxy(plan: ProxyPlan, env: NodeJS.ProcessEnv, only
   const chain = chainFrom(env, named, plan.noProxy);
   const ca = await loadCertificates(plan.ca, env);
   const routes = await Promise.all(planRoutes(plan.routes, plan.route, only).map((route) => withKey(route, env)));
-  return { rules, profiles, sets, budget, routes, chain, ca, systemRoots: systemRoots(env), limits: plan.proxyLimits };
+  return {
+    rules,
+    secrets: [],
+    profiles,
+    sets,
+    budget,
+    routes,
+    chain,
+    ca,
+    systemRoots: systemRoots(env),
+    limits: plan.proxyLimits,
+  };
 }

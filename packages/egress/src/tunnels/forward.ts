@@ -1,14 +1,17 @@
 import type { Socket } from "node:net";
 import { GIT_PATH, type GitRouter } from "../git/git-router.ts";
+import { callOf } from "../policy/calls.ts";
 import type { Subject } from "../policy/decision.ts";
 import { asDenial, Denial, denyRequest } from "../policy/denial.ts";
-import { portsOf } from "../policy/rules.ts";
+import { allows, portsOf } from "../policy/rules.ts";
 import { canonicalHost, type Origin } from "../policy/target.ts";
 import type { Router } from "../routes/router.ts";
+import { carry, type Hook, type Served } from "../upstream/call.ts";
 import type { Context, HttpTunnel } from "../upstream/context.ts";
 import { destinationOf, wayOf } from "../upstream/destination.ts";
-import { endToEnd, hasForeignCoding } from "../upstream/headers.ts";
-import { type Exchange, relay } from "../upstream/relay.ts";
+import type { Course } from "../upstream/dialer.ts";
+import { endToEnd, hasForeignCoding, withoutDetours } from "../upstream/headers.ts";
+import type { Exchange } from "../upstream/relay.ts";
 
 const NAMES_PATH = "/.postern/names/";
 
@@ -30,29 +33,44 @@ function takeSpare(tunnel: HttpTunnel | undefined): Socket | undefined {
   return undefined;
 }
 
-async function forward(
-  context: Context,
-  exchange: Exchange,
-  { origin, path, tunnel }: { origin: Origin; path: string; tunnel?: HttpTunnel },
-  subject: Subject,
-): Promise<void> {
-  const course = tunnel?.course ?? (await context.dialer.admit(context.asker, origin));
-  const spare = takeSpare(tunnel);
-  const socket = spare ?? (await context.dialer.http(course, exchange.signal));
-  context.record(Object.assign(subject, wayOf(course, socket)));
-  const onward = {
-    origin,
-    path,
-    headers: endToEnd(exchange.request),
-    connection: { createConnection: () => socket },
-    proxy: spare || origin.secure ? undefined : course.proxy,
+/** Outside an opened tunnel, a call has a connection to itself, which ends with it. */
+const overOwnConnection =
+  (course: Course, tunnel: HttpTunnel | undefined): Hook =>
+  async ({ context, exchange, subject }, send) => {
+    const spare = takeSpare(tunnel);
+    const socket = spare ?? (await context.dialer.http(course, exchange.signal));
+    Object.assign(subject, wayOf(course, socket));
+    await send({ connection: { createConnection: () => socket }, ...(spare && { proxy: undefined }) }).catch(
+      (error) => {
+        socket.destroy();
+        throw error;
+      },
+    );
   };
-  try {
-    await relay(exchange, onward, context.limits.halfCloseTimeoutMs);
-  } catch (error) {
-    socket.destroy();
-    throw error;
-  }
+
+async function forward(served: Served, origin: Origin, path: string, tunnel: HttpTunnel | undefined): Promise<void> {
+  const { context, exchange, subject } = served;
+  const { asker, dialer, policy } = context;
+  const call = callOf(exchange.request, path);
+  const sent = endToEnd(exchange.request);
+  const course = await (tunnel?.course
+    ? dialer.admitCall(asker, tunnel.course, call)
+    : dialer.admit(asker, origin, call));
+  dialer.guard(exchange.request.socket, course, exchange.websocket ? undefined : exchange.signal);
+  Object.assign(subject, wayOf(course, undefined));
+
+  const credentials = policy.credentialsFor(asker, { ...origin, call }, origin.secure);
+  // Where the path has counted, the server gets the one that was judged, and no other reading of it.
+  const ofPaths = policy.all.filter((rule) => rule.path);
+  const judged = [origin.host, ...(course.addresses ?? [])].some((host) => allows(ofPaths, { ...origin, host, call }));
+  const passage = {
+    course,
+    path: judged ? path.replace(/^[^?]*/, () => call.path) : path,
+    headers: judged || credentials.length > 0 || tunnel?.opened ? withoutDetours(sent) : sent,
+    credentials,
+    known: policy.credentialsFor(asker, origin),
+  };
+  await carry(served, passage, tunnel?.opened ? undefined : overOwnConnection(course, tunnel));
 }
 
 /** Answers one HTTP request, for an allowed host or for the proxy itself. It never rejects. */
@@ -65,11 +83,11 @@ export async function serveRequest(
   const { request, response, signal } = exchange;
   const subject: Subject = { kind: "http", ...context.asker, ...tunnel?.target, method: request.method };
   try {
-    const { origin, path } = destinationOf(request, tunnel?.target);
+    const { origin, path } = destinationOf(request, tunnel);
     Object.assign(subject, { kind: origin ? "http" : "route", host: origin?.host, port: origin?.port });
     subject.path = path.split(/[?#]/, 1)[0];
     if (hasForeignCoding(request)) throw new Denial("bad_request", "only the chunked transfer coding is supported");
-    if (origin) await forward(context, exchange, { origin, path, tunnel }, subject);
+    if (origin) await forward({ context, exchange, subject }, origin, path, tunnel);
     else if (path.startsWith(NAMES_PATH)) await serveLookup(context, exchange, subject);
     else await (path.startsWith(GIT_PATH) ? git : keys).serve(context, exchange, path, subject);
   } catch (error) {

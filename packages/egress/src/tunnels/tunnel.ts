@@ -8,12 +8,13 @@ import type { Context, HttpTunnel } from "../upstream/context.ts";
 import { isProxyItself, wayOf } from "../upstream/destination.ts";
 import { splice } from "../upstream/splice.ts";
 import { type FirstBytes, readFirstMessage } from "./first-message.ts";
+import { openTls } from "./open-tls.ts";
 
 const ESTABLISHED = "HTTP/1.1 200 Connection established\r\n\r\n";
 const TLS_ACCESS_DENIED = Buffer.from([21, 3, 3, 0, 2, 2, 49]);
 
 /** Throws unless these first bytes may go to the target as they are. */
-function checkFirstMessage({ message, taken }: FirstBytes, { host, port }: Target): void {
+function checkFirstMessage({ message, taken }: FirstBytes, { host, port }: Target, webOnly: boolean): void {
   if (message.kind === "tls") {
     const { name } = message;
     if (name === undefined ? isAddress(host) : /^[!-~]+$/.test(name) && canonicalHost(name) === host) return;
@@ -22,12 +23,12 @@ function checkFirstMessage({ message, taken }: FirstBytes, { host, port }: Targe
   }
   if (message.kind === "malformed")
     throw new Denial("bad_request", `a TLS hello in the tunnel to ${host} is malformed`);
-  if (isWebPort(port) && (message.kind === "other" || taken.length > 0)) {
+  if (webOnly && (message.kind === "other" || taken.length > 0)) {
     throw new Denial("unknown_protocol", `a tunnel to port ${port} must start with TLS or HTTP/1`);
   }
 }
 
-/** Answers a CONNECT. Resolves with a tunnel when the client goes on in plain HTTP, which the caller must then serve. */
+/** Answers a CONNECT. Resolves with a tunnel when the client goes on in HTTP that the caller must then serve. */
 export async function serveConnect(
   context: Context,
   client: Socket,
@@ -58,15 +59,18 @@ export async function serveConnect(
       return { target };
     }
     Object.assign(subject, target);
-    const course = await dialer.admit(context.asker, { ...target, secure: port !== 80 });
+    const admitted = await dialer.admit(context.asker, { ...target, secure: port !== 80 });
+    const course = { ...admitted, call: "unseen" as const };
+    const mustRead = dialer.objection(course) || context.policy.credentialsFor(context.asker, target).length > 0;
+    const identity = mustRead ? await context.authorities.identityOf(host) : undefined;
     // What follows is nearly always plain HTTP, which an upstream proxy would rather have without a tunnel.
-    if (!(course.proxy && port === 80)) upstream = await dialer.tunnel(course, gone.signal);
+    if (!identity && !(course.proxy && port === 80)) upstream = await dialer.tunnel(course, gone.signal);
     Object.assign(subject, wayOf(course, upstream));
     client.write(ESTABLISHED);
     established = true;
 
     // Away from the web's ports the server may speak first. Nothing goes the other way before it is checked.
-    const serverMayStart = !isWebPort(port);
+    const serverMayStart = !identity && !isWebPort(port);
     const letGo = () => client.destroySoon();
     if (upstream && serverMayStart) {
       upstream.allowHalfOpen = true;
@@ -78,7 +82,12 @@ export async function serveConnect(
     if (first.message.kind === "http") {
       return { target, course: { ...course, origin: { ...target, secure: false } }, spare: upstream };
     }
-    checkFirstMessage(first, target);
+    checkFirstMessage(first, target, Boolean(identity) || isWebPort(port));
+    if (identity) {
+      if (first.message.kind !== "tls" || client.destroyed) return void client.destroy();
+      const opened = await openTls(client, host, identity, limits.headerTimeoutMs);
+      return { target, course: { ...course, origin: { ...target, secure: true } }, opened };
+    }
     upstream ??= await dialer.tunnel(course, gone.signal);
     logAllowed();
     client.off("close", abandon);

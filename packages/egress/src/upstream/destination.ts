@@ -4,6 +4,7 @@ import { PROXY_PORT, quote } from "@postern/protocol";
 import type { Subject } from "../policy/decision.ts";
 import { Denial } from "../policy/denial.ts";
 import { authorityOf, type Origin, parseAuthority, parseUrl, type Target } from "../policy/target.ts";
+import type { HttpTunnel } from "./context.ts";
 import type { Course } from "./dialer.ts";
 
 /** Whether this is the address at which a sandbox sees the proxy. */
@@ -15,7 +16,9 @@ export const wayOf = ({ proxy }: Course, socket: Socket | undefined): Pick<Subje
   proxy ? { via: authorityOf(proxy) } : { address: socket?.remoteAddress };
 
 /** Where a request is meant for. There is no `origin` when that is one of the proxy's routes. */
-export function destinationOf(request: IncomingMessage, tunnel?: Target): { origin?: Origin; path: string } {
+export function destinationOf(request: IncomingMessage, through?: HttpTunnel): { origin?: Origin; path: string } {
+  const tunnel = through?.target;
+  const secure = Boolean(through?.opened);
   const written = request.url ?? "";
   const url = written.startsWith("/") ? { origin: undefined, path: written } : parseUrl(written);
   if (!url) throw new Denial("bad_request", "the request needs an http:// or https:// URL with no credentials in it");
@@ -24,9 +27,9 @@ export function destinationOf(request: IncomingMessage, tunnel?: Target): { orig
   }
   const header = request.headers.host;
   const named = url.origin ?? (header === undefined ? tunnel : parseAuthority(header));
-  if (named?.host !== tunnel.host || (named.port ?? tunnel.port) !== tunnel.port || url.origin?.secure) {
+  if (named?.host !== tunnel.host || (named.port ?? tunnel.port) !== tunnel.port || url.origin?.secure === !secure) {
     const shown = quote(url.origin ? authorityOf(url.origin) : (header ?? ""));
     throw new Denial("name_mismatch", `a request in the tunnel to ${authorityOf(tunnel)} is for ${shown}`);
   }
-  return { origin: isProxyItself(tunnel) ? undefined : { ...tunnel, secure: false }, path: url.path };
+  return { origin: isProxyItself(tunnel) ? undefined : { ...tunnel, secure }, path: url.path };
 }

@@ -1,14 +1,16 @@
 import { once } from "node:events";
-import { type IncomingMessage, request } from "node:http";
+import { Agent, type IncomingMessage, type RequestOptions, request } from "node:http";
 import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
 import tls from "node:tls";
 import { codeOf, debugFailure } from "@postern/protocol";
 import { connectForBulk } from "@postern/system";
 import type { Asker } from "../log/events.ts";
 import { causeOf, Denial } from "../policy/denial.ts";
 import type { Policy } from "../policy/policy.ts";
+import type { Reach } from "../policy/rules.ts";
 import { authorityOf, isAddress, type Origin, type Target } from "../policy/target.ts";
-import { usableAddresses } from "../policy/verdict.ts";
+import { type Destination, usableAddresses } from "../policy/verdict.ts";
 import type { Settings } from "../settings/settings.ts";
 import { proxyFor, type UpstreamProxy } from "../settings/upstream-proxy.ts";
 import { readBeforeFailing } from "./early-reply.ts";
@@ -22,6 +24,8 @@ export interface Course {
   addresses?: string[];
   /** Whose rules allowed it. Absent when the operator chose the origin. */
   asker?: Asker;
+  /** What it carries, where the rules have to go on allowing that. */
+  call?: Reach["call"];
 }
 
 // Behind a company's proxy, a query for an outside name often gets no answer at all.
@@ -29,11 +33,19 @@ const CHAINED_LOOKUP_MS = 2000;
 // Node gives up on one address for the next after 250 ms, which is less than a slow link's round trip.
 const ATTEMPT_MS = 2000;
 const KEEP_ALIVE_MS = 30_000;
+// Shorter than servers keep an idle connection, so that a request is not sent on one that is being closed.
+const IDLE_MS = 4000;
+
+type PoolOptions = RequestOptions & { course: Course };
 
 function noneIfUnresolved(error: unknown): string[] {
   if (codeOf(error) === "unresolved") return [];
   throw error;
 }
+
+/** Any of a course's addresses may be dialled, so each has to pass alone. */
+const destinationsOf = ({ origin, call, addresses = [] }: Course): Destination[] =>
+  [[], ...addresses.map((address) => [address])].map((addresses) => ({ ...origin, call, addresses }));
 
 export const proxyCredentials = (proxy: UpstreamProxy): Record<string, string> =>
   proxy.authorization ? { "Proxy-Authorization": proxy.authorization } : {};
@@ -53,6 +65,15 @@ export class Dialer {
   readonly #proxyAddresses = new Map<UpstreamProxy, string[]>();
   /** Each with the course that it serves, once it does. */
   readonly #sockets = new Map<Socket, Course | undefined>();
+  /** The calls under way, each with the sandbox's connection. */
+  readonly #calls = new Set<[Socket, Course]>();
+  readonly #pool = Object.assign(new Agent({ keepAlive: true, timeout: IDLE_MS, maxFreeSockets: 64 }), {
+    getName: ({ course: { origin, addresses, asker } }: PoolOptions) =>
+      JSON.stringify([authorityOf(origin), origin.secure, addresses, asker?.profile]),
+    createConnection: ({ course }: PoolOptions, made: (error: Error | null, socket?: Duplex) => void) => {
+      this.http({ ...course, call: undefined }).then((socket) => made(null, socket), made);
+    },
+  });
   #trust?: tls.SecureContext;
   #closed = false;
 
@@ -63,8 +84,9 @@ export class Dialer {
   }
 
   /** The course to an origin that the sandbox asked for. Throws a Denial unless policy allows it. */
-  async admit(asker: Asker, origin: Origin): Promise<Course> {
-    await this.#policy.decide(asker, origin);
+  async admit(asker: Asker, origin: Origin, call?: Reach["call"]): Promise<Course> {
+    const reach = { ...origin, call };
+    await this.#policy.decide(asker, reach);
     const proxy = proxyFor(this.#settings.chain, origin);
     if (proxy) await this.#locate(proxy);
     const found = proxy
@@ -72,9 +94,16 @@ export class Dialer {
       : await this.#resolve(origin.host);
     // An upstream proxy picks among a name's addresses by itself, so each one has to pass.
     for (const addresses of proxy ? found.map((address) => [address]) : [found]) {
-      await this.#policy.decide(asker, { ...origin, addresses });
+      await this.#policy.decide(asker, { ...reach, addresses });
     }
-    return { origin, proxy, asker, addresses: usableAddresses(this.#policy.rulesOf(asker), origin, found) };
+    return { origin, proxy, asker, call, addresses: usableAddresses(this.#policy.rulesOf(asker), reach, found) };
+  }
+
+  /** The course of a tunnel, for one call in it. Throws a Denial unless policy allows that. */
+  async admitCall(asker: Asker, tunnel: Course, call: Reach["call"]): Promise<Course> {
+    const course = { ...tunnel, call };
+    for (const destination of destinationsOf(course)) await this.#policy.decide(asker, destination);
+    return course;
   }
 
   /** The course to an origin that the operator chose. */
@@ -96,9 +125,26 @@ export class Dialer {
     });
   }
 
+  /** For `http.request`: a connection that an earlier call has left, or a new one. */
+  pooled(course: Course): Pick<PoolOptions, "agent" | "course"> {
+    return { agent: this.#pool, course };
+  }
+
+  /** Has a sandbox's connection ended if the rules stop allowing its call before that is `over`. */
+  guard(client: Socket, course: Course, over?: AbortSignal): void {
+    if (over?.aborted || client.destroyed) return;
+    const call: [Socket, Course] = [client, course];
+    const forget = () => this.#calls.delete(call);
+    this.#calls.add(call);
+    if (over) over.addEventListener("abort", forget);
+    else client.once("close", forget);
+  }
+
   /** Ends the connections that the rules no longer allow. */
   closeRefused(): void {
-    for (const [socket, course] of this.#sockets) if (course && this.#objection(course)) socket.destroy();
+    for (const [socket, course] of [...this.#sockets, ...this.#calls]) {
+      if (course && this.objection(course)) socket.destroy();
+    }
   }
 
   close(): void {
@@ -106,18 +152,21 @@ export class Dialer {
     for (const socket of this.#sockets.keys()) socket.destroy();
   }
 
-  #objection({ asker, origin, addresses = [] }: Course): Denial | undefined {
-    if (!asker) return undefined;
-    const verdicts = [[], ...addresses.map((address) => [address])].map((addresses) =>
-      this.#policy.verdict(asker, { ...origin, addresses }),
+  /** Why the rules, as they are now, refuse a course. */
+  objection(course: Course): Denial | undefined {
+    const { asker } = course;
+    return (
+      asker &&
+      destinationsOf(course)
+        .map((destination) => this.#policy.verdict(asker, destination))
+        .find(Boolean)
     );
-    return verdicts.find(Boolean);
   }
 
   /** A rule may be taken back between admission and dialling, or during it. */
   async #follow(course: Course, dial: () => Promise<Socket>): Promise<Socket> {
-    const socket = this.#objection(course) ? undefined : await dial();
-    const objection = this.#objection(course);
+    const socket = this.objection(course) ? undefined : await dial();
+    const objection = this.objection(course);
     if (objection || !socket) {
       socket?.destroy();
       throw objection;

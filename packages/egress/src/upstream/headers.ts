@@ -33,6 +33,12 @@ export function endToEnd(message: IncomingMessage): Header[] {
   return without(headersOf(message), (name) => HOP_BY_HOP.has(name) || listed.has(name));
 }
 
+const DETOURS = /^(forwarded|x-forwarded-.*|x-host|x-original-.*|x-rewrite-url|x-http-host-override)$/;
+
+/** Without the headers that can talk a front end into another host or path. Some servers read `_` as a hyphen. */
+export const withoutDetours = (headers: Header[]): Header[] =>
+  without(headers, (name) => DETOURS.test(name.replaceAll("_", "-")));
+
 /** After a Content-Length, Node decodes a Content-Disposition as UTF-8, and then refuses or alters its file name. */
 export const lengthLast = (headers: Header[]): Header[] => [
   ...without(headers, (name) => name === "content-length"),

@@ -58,6 +58,8 @@ export interface Onward {
   filter?: ReplyFilter;
   /** Sees a reply before any of it is passed on, and may throw a Denial, or give a stage that leaves the body as it is. */
   tap?(reply: IncomingMessage): Transform | undefined;
+  /** Sees a reply's status first. With true the reply is dropped, and the exchange is still to be answered. */
+  replaces?(status: number | undefined): Promise<boolean>;
   /** The request's body, when some of it has been read already. */
   body?: Readable;
 }
@@ -87,7 +89,8 @@ export function requestOptions(method: string | undefined, onward: Onward, frami
 }
 
 async function passReply({ request, response }: Exchange, onward: Onward, reply: IncomingMessage): Promise<void> {
-  const { filter, proxy, origin } = onward;
+  const { filter, proxy, origin, replaces } = onward;
+  if (replaces && (await replaces(reply.statusCode))) return void reply.destroy();
   const status = reply.statusCode ?? 0;
   if (proxy && status === 407) throw upstreamProxyDenial(proxy, origin, status);
   if (status < 200) throw new Denial("bad_reply", `the server answered with the status ${status}`);

@@ -58,6 +58,12 @@ export const NETWORK = {
     ...OF_RUN,
   },
   gitForce: { kind: "switch", help: "the same, with forced pushes and deletions", flag: "--git-force", ...OF_RUN },
+  gitPush: {
+    kind: "list",
+    help: "the same, and let it push to these branches too, such as main or 'release/*'",
+    flag: "--git-push <branch>",
+    ...OF_RUN,
+  },
   sshAgent: { kind: "switch", help: "lend it your SSH agent and known hosts", flag: "--ssh-agent", ...OF_RUN },
   upstreamProxy: {
     kind: "text",

@@ -1,0 +1,59 @@
+import { type Header, without } from "../upstream/headers.ts";
+
+/** A value that goes to some servers, and that no sandbox sees. */
+export interface Credential {
+  name: string;
+  value: string;
+  /** What it takes the place of, in any header. */
+  placeholder?: string;
+  /** The header, in lower case, that is set to it. */
+  header?: string;
+  /** Written before it in that header, as in "Bearer ". */
+  prefix?: string;
+  /** Its earlier values, which a server may still echo. */
+  formerly?: string[];
+  /** Asks its source again, and changes `value`. It never rejects. */
+  renew?(): Promise<void>;
+}
+
+const BASIC = /^(basic\s+)([\w+/=-]+)$/i;
+
+const fromBase64 = (text: string): string => Buffer.from(text, "base64").toString("latin1");
+
+/** Changes a header's value, or the login that it holds in base64. */
+function rewritten(value: string, change: (text: string) => string): string {
+  const [, scheme, encoded = ""] = BASIC.exec(value) ?? [];
+  const login = fromBase64(encoded);
+  if (!scheme || change(login) === login) return change(value);
+  return scheme + Buffer.from(change(login), "latin1").toString("base64");
+}
+
+/** The text of these headers, with their logins decoded. */
+export const textOf = (headers: Header[]): string =>
+  headers.flatMap(([, value]) => [value, fromBase64(BASIC.exec(value)?.[2] ?? "")]).join("\n");
+
+/** The headers with the real values in them. Of two credentials for one header, the later wins. */
+export function withCredentials(headers: Header[], credentials: Credential[]): Header[] {
+  const fill = (text: string) =>
+    credentials.reduce(
+      (filled, { placeholder, value }) => (placeholder ? filled.split(placeholder).join(value) : filled),
+      text,
+    );
+  const set = new Map(
+    credentials.flatMap(({ header, prefix = "", value }) => (header ? [[header, prefix + value]] : [])),
+  );
+  const kept = without(headers, (name) => set.has(name));
+  return [...kept.map(([name, value]): Header => [name, rewritten(value, fill)]), ...set];
+}
+
+/** The logins in base64 that `withCredentials` has made. */
+export const loginsMade = (before: Header[], after: Header[]): string[] =>
+  after.flatMap(([, value]) => (before.some(([, sent]) => sent === value) ? [] : (BASIC.exec(value)?.[2] ?? [])));
+
+/** All that must not reach a sandbox or the log. */
+export const keysOf = (credentials: Credential[]): string[] =>
+  credentials.flatMap(({ value, prefix, formerly = [] }) => {
+    // A short password, such as GitHub's "x", would be found all over unrelated text.
+    const password = prefix === "Basic " ? /:(.{16,})/s.exec(fromBase64(value))?.[1] : undefined;
+    return [value, ...formerly, password ?? ""].filter(Boolean);
+  });
