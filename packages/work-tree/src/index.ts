@@ -7,6 +7,7 @@ export type { Cover } from "./git/folders/covers.ts";
 export { listPrivateFolders, removePrivateFolder, type StoredFolder } from "./git/folders/stored-folders.ts";
 export { Git, type GitCall, type GitPlace, GitRefusal } from "./git/git.ts";
 export type { DiffLine } from "./history/diff.ts";
+export { makeOwnFolder, shareOwner } from "./history/ownership.ts";
 export {
   expireRecords,
   listRecords,

@@ -13,6 +13,7 @@ import { orphanedBy } from "./send-objects.ts";
 import { Staging } from "./staging.ts";
 
 const MOST_REMEMBERED = 1000;
+const LENT = /^(HEAD$|refs\/(heads|tags|remotes|notes)\/)/;
 
 /** `locked`: git was at work on one side, so some is left for the next round. `stashed`: only a last round keeps those. */
 export type RoundEnd = "agreed" | "locked" | "stashed";
@@ -33,7 +34,7 @@ class Round {
   readonly #elsewhere: Set<string>;
   readonly #moves: Move[];
 
-  constructor(pair: Pair, { refs, checkedOut }: Awaited<ReturnType<typeof readHostRefs>>) {
+  constructor(pair: Pair, { refs, checkedOut }: Awaited<ReturnType<typeof readHostRefs>>, lent: Refs) {
     const { repository, checkout } = pair;
     this.#pair = pair;
     this.#agreed = agreedOrAfresh(pair);
@@ -41,7 +42,7 @@ class Round {
     this.#operation = new Operation(pair, this.#agreed);
     this.#insideRefs = new InsideRefs(pair.inside);
     const base = new Map(Object.entries(this.#agreed.refs));
-    if (this.#insideRefs.all(base).size === 0) this.#insideRefs.seed(refs);
+    if (this.#insideRefs.all(base).size === 0) this.#insideRefs.seed(lent);
     this.#host = refs;
     this.#inside = this.#insideRefs.all(base);
     this.#index = new IndexSync(pair, this.#staging, this.#agreed);
@@ -49,10 +50,10 @@ class Round {
       [...checkedOut].flatMap(([name, path]) => (checkout || path !== repository.top ? name : [])),
     );
     const ignoreCase = isOn(repository.config, "core.ignorecase");
-    const moves = planRefs({ base, host: refs, inside: this.#inside, elsewhere: this.#elsewhere, ignoreCase });
+    const moves = planRefs({ base, host: lent, inside: this.#inside, elsewhere: this.#elsewhere, ignoreCase });
     this.#moves = moves.filter(({ name, inside }) => !(checkout && name === "HEAD" && inside));
-    for (const name of new Set([...base.keys(), ...refs.keys()])) {
-      if (refs.get(name) === this.#inside.get(name)) this.#agreeOn(name, refs.get(name));
+    for (const name of new Set([...base.keys(), ...lent.keys()])) {
+      if (lent.get(name) === this.#inside.get(name)) this.#agreeOn(name, lent.get(name));
     }
   }
 
@@ -157,9 +158,13 @@ class Round {
   }
 }
 
-/** `last`: a sandbox has ended, so what it left in its stash is kept too. */
-export const runRound = async (pair: Pair, last: boolean): Promise<RoundEnd> =>
-  new Round(pair, await readHostRefs(pair.repository)).run(last);
+/** `last`: a sandbox has ended, so what it left in its stash is kept too. `prepare` gets the refs that are to go in. */
+export async function runRound(pair: Pair, last: boolean, prepare?: (lent: Refs) => Promise<void>): Promise<RoundEnd> {
+  const host = await readHostRefs(pair.repository);
+  const lent = new Map([...host.refs].filter(([name]) => LENT.test(name)));
+  await prepare?.(lent);
+  return new Round(pair, host, lent).run(last);
+}
 
 const FOLDERS = [".", "objects", "objects/info", "refs", "refs/heads", "refs/tags", "info", "hooks"];
 const MADE_ANEW = ["HEAD", "index", "config", "config.lock", "commondir", "reftable"];
