@@ -9,9 +9,11 @@ Output is shown as it comes, a piped stdin is passed on, and Ctrl-C cancels. As 
 """
 
 import argparse
+import codecs
 import contextlib
 import json
 import os
+import re
 import signal
 import stat
 import sys
@@ -30,6 +32,29 @@ AHEAD_BYTES = 32 * 1024 * 1024
 
 class PosternError(Exception):
     """No answer will come."""
+
+
+class Screen:
+    """A terminal that gets only text and colours, since other sequences can set the clipboard or read files."""
+
+    UNFINISHED = re.compile(r"\x1b(\[[0-9;:]{0,64})?\Z")
+    COLOUR_OR_CONTROL = re.compile(r"(\x1b\[[0-9;:]*m)|[\x00-\x06\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+
+    def __init__(self, terminal):
+        self.terminal, self.held = terminal, ""
+        self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self.flush = terminal.flush
+
+    def write(self, chunk):
+        text = self.held + self.decoder.decode(chunk)
+        unfinished = self.UNFINISHED.search(text)
+        end = unfinished.start() if unfinished else len(text)
+        self.held = text[end:]
+        self.terminal.write(self.COLOUR_OR_CONTROL.sub(r"\1", text[:end]).encode())
+
+
+def own_sink(stream):
+    return Screen(stream.buffer) if stream.isatty() else stream.buffer
 
 
 def read_json(path):
@@ -182,7 +207,7 @@ def run(argv, *, mailbox=None, stdin=None, stdout=None, stderr=None, cancel=None
             threading.Thread(target=request.feed, args=(stdin, request.create("in")), daemon=True).start()
             fields.update(stdin=True, progress=True)
         request.publish({"argv": argv, "inherit": True, "leaseMs": LEASE_S * 1000, **fields})
-        sinks = {"out": stdout or sys.stdout.buffer, "err": stderr or sys.stderr.buffer}
+        sinks = {"out": stdout or own_sink(sys.stdout), "err": stderr or own_sink(sys.stderr)}
         result = follow(request, watcher, host["session"], sinks, cancel)
     except BaseException:
         request.control("abort")
