@@ -5,14 +5,15 @@ import { StdioClientTransport as CurrentTransport } from "@modelcontextprotocol/
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { expect, test } from "vitest";
+import { noDocker } from "../rig/engines.js";
 import { uniqueSeconds } from "../rig/processes.js";
 import { CLI, cleanEnv, REPOSITORY } from "../rig/programs.js";
 import { until } from "../rig/scratch.js";
 import { failureOf, gone, sleeping } from "../rig/sdk.js";
 import { newSite, testCleanup } from "../rig/suites.js";
 
-async function newClient({ watching = true } = {}) {
-  const site = await newSite();
+async function newClient({ watching = true, platform = "local" } = {}) {
+  const site = await newSite(platform);
   if (watching) await site.start([], { warm: 0 });
   const client = new Client({ name: "test-agent", version: "1" });
   const args = [CLI, "mcp", "--mailbox", site.mailbox];
@@ -37,6 +38,11 @@ test("the tools are those on the page, and are offered before there is a watcher
   await site.start([], { warm: 0 });
   expect(await call("run", { command: "true" })).toBe("[exit 0]");
   expect(JSON.parse((await site.cli(["ps", "--json"])).stdout)).toMatchObject([{ op: "open", whoami: "test-agent" }]);
+});
+
+test.skipIf(noDocker())("a command's answer says that a file which it wrote is held", async () => {
+  const { call } = await newClient({ platform: "docker" });
+  expect(await call("run", { command: "echo true >.envrc; echo written" })).toMatch(/^written\n\[exit 0\]\n.*\.envrc/s);
 });
 
 test("commands give plain, bounded output, and a failure to run is an error", async () => {

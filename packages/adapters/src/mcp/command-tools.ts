@@ -1,7 +1,7 @@
 import { bounded, type CommandOptions, type CommandResult, type JobReport } from "@postern/client";
-import { plainText } from "@postern/protocol";
+import { milliseconds, plainText } from "@postern/protocol";
 import * as z from "zod";
-import { type AddTool, CONTENT_BYTES, lines, milliseconds, type ToolCall, UNREAD_BYTES } from "./tools.ts";
+import { type AddTool, CONTENT_BYTES, lines, type ToolCall, UNREAD_BYTES } from "./tools.ts";
 
 export const command = z
   .union([z.string(), z.array(z.string())])
@@ -33,13 +33,14 @@ const ending = streams.extend({
   exitCode: z.int(),
   timedOut: z.boolean(),
   stoppedBy: z.string().optional().describe("Why it was stopped, if it did not end by itself"),
+  notices: z.array(z.string()).optional().describe("What Postern says about it, such as that a file is held"),
 });
 
 const endsACommand = {
   effect: "runs",
   output: ending.shape,
-  show: ({ exitCode, stoppedBy, ...output }: z.output<typeof ending>) =>
-    lines(showStreams(output), `[exit ${exitCode}${stoppedBy ? `, stopped by ${stoppedBy}` : ""}]`),
+  show: ({ exitCode, stoppedBy, notices = [], ...output }: z.output<typeof ending>) =>
+    lines(showStreams(output), `[exit ${exitCode}${stoppedBy ? `, stopped by ${stoppedBy}` : ""}]`, ...notices),
 } as const;
 
 const report = streams.extend({

@@ -1,6 +1,6 @@
 import { CLIENT_INFO_META_KEY, type McpServer, type ServerContext } from "@modelcontextprotocol/server";
 import { bounded, type Sandbox } from "@postern/client";
-import { codeOf, messageOf } from "@postern/protocol";
+import { codeOf, messageOf, plainText } from "@postern/protocol";
 import * as z from "zod";
 import { Progress } from "./progress.ts";
 import type { SandboxSource } from "./sandbox-source.ts";
@@ -43,11 +43,6 @@ export type AddTool = <Input extends z.ZodRawShape, Output extends z.ZodRawShape
   definition: Definition<Input, Output>,
 ) => void;
 
-export const milliseconds = z
-  .int()
-  .min(1)
-  .max(2 ** 31 - 1);
-
 /** Joins the parts that are there, each starting on its own line. */
 export const lines = (...parts: (string | false | undefined)[]): string =>
   parts.reduce<string>((text, part) => (part ? `${text}${text && !text.endsWith("\n") ? "\n" : ""}${part}` : text), "");
@@ -80,7 +75,10 @@ export function toolsOf(server: McpServer, source: SandboxSource): AddTool {
         const result = await run(sandbox, given as never, { signal, progress });
         return { content: answer(show(result)), structuredContent: { ...result, notice } };
       } catch (error) {
-        return { content: answer(`${codeOf(error) ?? "error"}: ${messageOf(error)}`), isError: true };
+        // A command that ran, but whose work did not come home, has output too.
+        const { stdout, stderr } = Object(Object(error).result);
+        const failure = `${codeOf(error) ?? "error"}: ${messageOf(error)}`;
+        return { content: answer(lines(failure, plainText(lines(stdout, stderr)))), isError: true };
       } finally {
         progress.end();
       }

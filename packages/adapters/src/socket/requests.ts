@@ -75,9 +75,9 @@ function responseTo(error: PosternError): Response {
     const { exitCode = failure(error).exit, stdout = "" } = error.result ?? {};
     return { exit: exitCode, output: String(stdout), error: error.code };
   }
-  if (error instanceof OutputLimit) {
-    const { stdout = "", stoppedBy } = (error.result ?? {}) as Partial<CommandResult>;
-    const message = stoppedBy === error.code || !stdout ? error.message : TOO_MUCH;
+  if (error instanceof OutputLimit || error.code === "not_home") {
+    const { stdout = "", stoppedBy }: Partial<CommandResult> = Object(error).result ?? {};
+    const message = error instanceof OutputLimit && stoppedBy !== error.code && stdout ? TOO_MUCH : error.message;
     return { exit: failure(error).exit, output: stdout + (stdout && "\n") + refusalLine(message), error: error.code };
   }
   if (error.code === "invalid_request") return malformed(error.message);
