@@ -1,4 +1,5 @@
 import { basename, dirname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { PosternError, plainText, quote } from "@postern/protocol";
 import { Wording } from "../console/wording.ts";
 import { type Entry, hasFailed, isRun, jsonLine } from "../journal/entry.ts";
@@ -7,6 +8,8 @@ import { ArrivalOrder } from "./arrival-order.ts";
 import { LineReader } from "./line-reader.ts";
 import { parseEntry, parseJson } from "./parse-entry.ts";
 import { TranscriptReader } from "./transcript-reader.ts";
+
+const FOLLOW_EVERY_MS = 100;
 
 /** Where `postern log` puts its text. It gathers what is added, until `flush`. */
 export interface TextOutput {
@@ -80,12 +83,7 @@ export async function show(
 
   try {
     await printNew();
-    if (!flags.follow || printer.gone) return;
-    // The library that watches files is large, and only following needs it.
-    for await (const _ of (await import("./changes.ts")).changes(file)) {
-      await printNew();
-      if (printer.gone) return;
-    }
+    while (flags.follow && !printer.gone) await sleep(FOLLOW_EVERY_MS).then(printNew);
   } finally {
     reader.close();
   }
