@@ -78,10 +78,21 @@ function checkSyntax(text: string, maxDepth: number, dialect: ParseOptions): voi
   visit(text, visitor, dialect);
 }
 
+/** As JSON.stringify writes it, so with no name twice, and with too few brackets to nest too deep. */
+function isPlain(text: string, maxDepth: number): boolean {
+  if (text.split(/[[{]/, maxDepth + 2).length > maxDepth + 1) return false;
+  try {
+    return JSON.stringify(JSON.parse(text)) === text.trimEnd();
+  } catch (error) {
+    if (error instanceof SyntaxError) return false;
+    throw error;
+  }
+}
+
 /** Reads a JSON file as people write them. An error's message completes a sentence that starts with the file's name. */
 export function parseDocument(bytes: Uint8Array, maxDepth = MAX_DEPTH): unknown {
   const text = decodeText(bytes);
-  checkSyntax(text, maxDepth, { disallowComments: true });
+  if (!isPlain(text, maxDepth)) checkSyntax(text, maxDepth, { disallowComments: true });
   return JSON.parse(text);
 }
 

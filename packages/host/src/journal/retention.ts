@@ -1,6 +1,6 @@
-import { rmSync, writeFileSync } from "node:fs";
-import { lstat, readdir, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { lstatSync, rmSync, writeFileSync } from "node:fs";
+import { readdir, rm } from "node:fs/promises";
+import { basename, join } from "node:path";
 import { tolerate } from "@postern/protocol";
 import type { JournalSettings } from "@postern/settings";
 import { liveFile, recordingFolder, sessionOf, stampOf, transcriptFile } from "./layout.ts";
@@ -38,8 +38,8 @@ export function expired(items: Item[], { keepDays, keepBytes }: Rules, nowMs: nu
 const namesIn = (folder: string): Promise<string[]> =>
   readdir(folder).catch((error) => tolerate("ENOENT", "ENOTDIR")(error) ?? []);
 
-async function fileItem(path: string): Promise<Item> {
-  const stats = await lstat(path).catch(tolerate("ENOENT", "ENOTDIR"));
+function fileItem(path: string): Item {
+  const stats = lstatSync(path, { throwIfNoEntry: false });
   return { paths: [path], bytes: stats?.size ?? 0, modifiedMs: stats?.mtimeMs ?? 0 };
 }
 
@@ -49,13 +49,13 @@ async function fileItem(path: string): Promise<Item> {
  */
 async function itemsOf(folder: string, session: string, names: Set<string>, nowMs: number): Promise<Item[]> {
   const [live, recorded] = [liveFile(folder, session), recordingFolder(folder, session)];
-  const transcript = await fileItem(transcriptFile(folder, session));
+  const transcript = fileItem(transcriptFile(folder, session));
   const parts: Item[] = [];
   const recordings: Item[] = [];
   for (const name of names.has(session) ? (await namesIn(recorded)).sort() : []) {
-    (stampOf(name) === undefined ? recordings : parts).push(await fileItem(join(recorded, name)));
+    (stampOf(name) === undefined ? recordings : parts).push(fileItem(join(recorded, name)));
   }
-  const isLive = nowMs - (await fileItem(live)).modifiedMs < LIVE_FOR_MS;
+  const isLive = names.has(basename(live)) && nowMs - fileItem(live).modifiedMs < LIVE_FOR_MS;
   if (isLive) return [...parts, { ...transcript, inUse: true }, ...recordings];
   const bytes = recordings.reduce((sum, recording) => sum + recording.bytes, transcript.bytes);
   // A crash just after a split leaves parts and no transcript.
