@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join, relative } from "node:path";
 import { messageOf, PosternError, parseConfig, quote, text, userPath, validate } from "@postern/protocol";
 import { isWithin, realPath, userFolder, writeWhole } from "@postern/system";
@@ -27,9 +27,7 @@ export function savedPlace(workspace = ".", env = process.env): SavedPlace {
 /** What to hide in a work tree such as ~/.config, whose sandbox could otherwise write every project's settings. */
 export function savedFolderIn(workspace: string, env: NodeJS.ProcessEnv): string[] {
   const [tree, folder] = [realPath(workspace), realPath(savedFolder(env))];
-  if (!isWithin(tree, folder)) return [];
-  mkdirSync(folder, { recursive: true, mode: 0o700 });
-  return [literalEntry(relative(tree, folder))];
+  return isWithin(tree, folder) ? [literalEntry(relative(tree, folder))] : [];
 }
 
 /** Saved `hide` entries, which start at the project's top, as they are in the place's work tree. */
