@@ -18,7 +18,7 @@ const ABSENCE_MS = 4000;
 
 export const mailboxPath = (given?: string): string => given || process.env.POSTERN_MAILBOX || DEFAULT_MAILBOX;
 
-export const noWatcher = (path: string, why: string): PosternError =>
+const noWatcher = (path: string, why: string): PosternError =>
   new PosternError(
     "no_watcher",
     `no watcher is serving ${quote(path)} (${why}): on the host, run \`postern watch --mailbox DIR --workspace DIR\`, and name that mailbox here with --mailbox or POSTERN_MAILBOX`,

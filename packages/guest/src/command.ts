@@ -10,6 +10,7 @@ import {
   type Spawn,
   WORK_DIR,
 } from "@postern/protocol";
+import { isWithin } from "@postern/system";
 import { environmentFor } from "./environment/environment.ts";
 
 export interface Command {
@@ -24,8 +25,7 @@ export interface Command {
 
 export type Places = Pick<Hello, "work" | "home" | "workPath">;
 
-export const isWithin = (folder: string, path: string): boolean =>
-  folder === "/" || path === folder || path.startsWith(`${folder}/`);
+export { isWithin };
 
 /** Where a path that a launcher wrote is for this guest. A relative one starts at the work tree. */
 export function realPlace(path: string, { work, home, workPath = WORK_DIR }: Places): string {

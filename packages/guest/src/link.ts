@@ -1,6 +1,13 @@
 import type { Socket } from "node:net";
-import { type Channel, Multiplexer, type Order } from "@postern/protocol";
+import { type Channel, type Ending, Multiplexer, messageOf, type Order } from "@postern/protocol";
 import type { Wire } from "./wire.ts";
+
+export function closeAfter(channel: Channel, work: Promise<void> | undefined): void {
+  work?.then(
+    () => channel.close({ exit: 0 } satisfies Ending),
+    (error) => channel.close({ error: "sandbox_lost", message: messageOf(error) } satisfies Ending),
+  );
+}
 
 export interface LinkParts {
   input: Socket;

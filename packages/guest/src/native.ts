@@ -34,7 +34,7 @@ const FD_CLOEXEC = 1;
 const LOCAL_FLAGS = 3;
 const COOKED = 0b11;
 
-function loadAddon<T>(path: string): T {
+export function loadAddon<T>(path: string): T {
   const addon = { exports: {} };
   process.dlopen(addon, path);
   return addon.exports as T;

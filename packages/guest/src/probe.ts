@@ -5,7 +5,7 @@ import { createSocket } from "node:dgram";
 import { connect, isIPv6 } from "node:net";
 import { join } from "node:path";
 import { debugFailure, NODE_PORT, PROBE_EXIT } from "@postern/protocol";
-import type { Koffi } from "./native.ts";
+import { type Koffi, loadAddon } from "./native.ts";
 
 const AF_VSOCK = 40;
 const SOCK_STREAM = 1;
@@ -15,9 +15,7 @@ const [, script = "", token = "", duration, port, ...addresses] = process.argv;
 
 /** Such a socket leads to the hypervisor past every network rule. It is only created, never connected. */
 function canCreateVsock(): boolean {
-  const addon = { exports: {} };
-  process.dlopen(addon, join(script, "../native/koffi.node"));
-  const libc = (addon.exports as Koffi).load(null);
+  const libc = loadAddon<Koffi>(join(script, "../native/koffi.node")).load(null);
   return libc.func<(...args: number[]) => number>("int socket(int, int, int)")(AF_VSOCK, SOCK_STREAM, 0) >= 0;
 }
 

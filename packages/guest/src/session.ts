@@ -1,18 +1,12 @@
 import { existsSync } from "node:fs";
-import { type Channel, type ChannelRequest, type Ending, type Hello, messageOf } from "@postern/protocol";
+import type { Channel, ChannelRequest, Ending, Hello } from "@postern/protocol";
 import { Files, searchIfWorker } from "./files/files.ts";
+import { closeAfter } from "./link.ts";
 import type { Native } from "./native.ts";
 import { Network } from "./network/network.ts";
 import { Processes } from "./processes.ts";
 
 searchIfWorker();
-
-function closeAfter(channel: Channel, work: Promise<void> | undefined): void {
-  work?.then(
-    () => channel.close({ exit: 0 } satisfies Ending),
-    (error) => channel.close({ error: "sandbox_lost", message: messageOf(error) } satisfies Ending),
-  );
-}
 
 /** Hands each channel that the watcher opens to whatever serves its kind. */
 export class Session {

@@ -1,6 +1,6 @@
 import type { Cipher } from "node:crypto";
 import type { Socket } from "node:net";
-import { awakeTimeout, beatFrame, CIPHER, IV, KEY_BYTES, Pulse } from "@postern/protocol";
+import { awakeTimeout, beatFrame, CIPHER, frameWriter, IV, KEY_BYTES, Pulse } from "@postern/protocol";
 
 type Write = (header: Buffer, payload: Buffer) => void;
 type Receive = (chunk: Buffer) => void;
@@ -11,31 +11,20 @@ export type Wire = (input: Socket, output: Socket, receive: Receive, onSilence: 
 const MOST_MISSED_BEATS = 12;
 const FIRST_WORD_MS = 60_000;
 
-const batched =
-  (output: Socket): Write =>
-  (header, payload) => {
-    if (!output.writableCorked) {
-      output.cork();
-      process.nextTick(() => output.uncork());
-    }
-    output.write(header);
-    output.write(payload);
-  };
-
 /** Frames as they are. Returns the way to send one. */
 export function plainWire(input: Socket, output: Socket, receive: Receive, onSilence: () => void): Write {
   // An engine may never close stdin when the watcher dies while the container starts.
   const callOff = awakeTimeout(FIRST_WORD_MS, onSilence);
   input.once("data", callOff).once("close", callOff);
   input.on("data", receive);
-  return batched(output);
+  return frameWriter(output);
 }
 
 /** The guest's end of a sealed stream. It writes nothing before it has the key. */
 export function sealedWire(input: Socket, output: Socket, receive: Receive, onSilence: () => void): Write {
   // Loaded here, so that other guests start without it.
   const { createCipheriv } = process.getBuiltinModule("node:crypto");
-  const send = batched(output);
+  const send = frameWriter(output);
   let opening = Buffer.alloc(0);
   let cipher: Cipher | undefined;
   const write: Write = (header, payload) => cipher && send(cipher.update(header), cipher.update(payload));

@@ -1,6 +1,9 @@
 /** Steady milliseconds. The `performance` global loads a dozen modules, which a short-lived process would notice. */
 export const steadyMs = (): number => process.uptime() * 1000;
 
+/** The longest delay that a timer can hold, in milliseconds (24 days). */
+export const MAX_DELAY_MS = 2 ** 31 - 1;
+
 const STEP_MS = 1000;
 /** A step that is later than this was not merely slow. */
 const MOST_LATE_MS = 250;

@@ -1,23 +1,8 @@
 import * as z from "zod";
 import { PosternError } from "./errors.ts";
 import { terminalSide } from "./fields.ts";
+import { SIGNALS } from "./job-control.ts";
 import { validate } from "./validate.ts";
-
-const SIGNALS = [
-  "SIGHUP",
-  "SIGINT",
-  "SIGQUIT",
-  "SIGKILL",
-  "SIGUSR1",
-  "SIGUSR2",
-  "SIGPIPE",
-  "SIGALRM",
-  "SIGTERM",
-  "SIGCONT",
-  "SIGSTOP",
-  "SIGTSTP",
-  "SIGWINCH",
-] as const;
 
 export const controlSchema = z.discriminatedUnion(
   "action",
@@ -38,8 +23,6 @@ export const controlSchema = z.discriminatedUnion(
 
 /** One line of `req-N.ctl`. */
 export type Control = z.output<typeof controlSchema>;
-/** The signals that a launcher can send. */
-export type Signal = (typeof SIGNALS)[number];
 
 const MAX_LINE_BYTES = 1024;
 

@@ -1,9 +1,7 @@
 import * as z from "zod";
+import { MAX_DELAY_MS } from "./awake-timeout.ts";
 import { HOME_PREFIX, MAX_NUMBER } from "./names.ts";
 import { quote } from "./printable.ts";
-
-/** The longest delay that a timer can hold, in milliseconds (24 days). */
-export const MAX_DELAY_MS = 2 ** 31 - 1;
 
 const NO_NUL = /^[^\0]*$/;
 const HAS_NUL = "must not contain a NUL byte";

@@ -1,3 +1,4 @@
+import type { Writable } from "node:stream";
 import { PosternError } from "./errors.ts";
 
 /** A frame is its type (1 byte), its channel (4), its payload's length (4), and the payload. */
@@ -18,6 +19,20 @@ export function frameHeader(type: number, channel: number, length: number): Buff
   header.writeUInt32BE(length, 5);
   return header;
 }
+
+/** Writes frames so that those of one tick leave in one system call. Returns the bytes that wait. */
+export const frameWriter =
+  (stream: Writable) =>
+  (header: Buffer, payload: Buffer): number => {
+    if (!stream.writable) return 0;
+    if (!stream.writableCorked) {
+      stream.cork();
+      process.nextTick(() => stream.uncork());
+    }
+    stream.write(header);
+    stream.write(payload);
+    return stream.writableLength;
+  };
 
 export const garbled = (what: string): PosternError =>
   new PosternError("sandbox_lost", `the sandbox's stream is garbled (${what}), so the sandbox was removed`);

@@ -1,7 +1,7 @@
 export { type HostInfo, type Progress, type Result, resultSchema } from "./answers.ts";
-export { awakeTimeout, steadyMs } from "./awake-timeout.ts";
+export { awakeTimeout, MAX_DELAY_MS, steadyMs } from "./awake-timeout.ts";
 export { carry } from "./connection.ts";
-export { type Control, ControlParser, type Signal } from "./control.ts";
+export { type Control, ControlParser } from "./control.ts";
 export { DocumentError, decodeText, parseConfig, parseDocument } from "./document.ts";
 export {
   type Endure,
@@ -22,9 +22,9 @@ export {
   PosternError,
   tolerate,
 } from "./errors.ts";
-export { environment, home, MAX_DELAY_MS, milliseconds, text } from "./fields.ts";
+export { environment, home, milliseconds, text } from "./fields.ts";
 export type { FileAction, FileRequest } from "./file-request.ts";
-export { garbled } from "./frames.ts";
+export { frameWriter, garbled } from "./frames.ts";
 export type {
   ChannelRequest,
   Connect,
@@ -40,7 +40,7 @@ export type {
   Writes,
 } from "./guest-messages.ts";
 export { NODE_PORT, PROBE_EXIT, SEARCH_ARGUMENT } from "./guest-messages.ts";
-export { controlKey, SUSPENDED_MARK } from "./job-control.ts";
+export { controlKey, SIGNALS, type Signal, SUSPENDED_MARK } from "./job-control.ts";
 export { Channel, MAX_DATA_BYTES, Multiplexer, type Stream, WINDOW_BYTES } from "./multiplexer.ts";
 export {
   BORROWED_DIR,

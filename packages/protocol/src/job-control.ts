@@ -1,3 +1,22 @@
+export const SIGNALS = [
+  "SIGHUP",
+  "SIGINT",
+  "SIGQUIT",
+  "SIGKILL",
+  "SIGUSR1",
+  "SIGUSR2",
+  "SIGPIPE",
+  "SIGALRM",
+  "SIGTERM",
+  "SIGCONT",
+  "SIGSTOP",
+  "SIGTSTP",
+  "SIGWINCH",
+] as const;
+
+/** The signals that a launcher can send. */
+export type Signal = (typeof SIGNALS)[number];
+
 /** Finds Ctrl and a key in typed bytes, read as Latin-1: plain, as the kitty protocol sends it, or as xterm's does. */
 export function controlKey(key: string): RegExp {
   const code = key.charCodeAt(0);

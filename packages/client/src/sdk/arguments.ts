@@ -1,4 +1,4 @@
-import { quote } from "@postern/protocol";
+import { MAX_DELAY_MS, quote } from "@postern/protocol";
 import { errorFor } from "./errors.ts";
 import type { Command } from "./types/commands.ts";
 
@@ -56,7 +56,6 @@ export const absolutePaths = must(
   (value) => Array.isArray(value) && value.length <= 64 && value.every((path) => /^\/[^\0]*$/.test(path)),
 );
 
-const MAX_DELAY_MS = 2 ** 31 - 1;
 export const duration = integer(1, MAX_DELAY_MS);
 export const wait = integer(0, MAX_DELAY_MS);
 /** Node's longest string is just under 512 MiB. */

@@ -1,5 +1,5 @@
 import { StringDecoder } from "node:string_decoder";
-import { debugFailure, type Result, type Stream } from "@postern/protocol";
+import { debugFailure, type Result, SIGNALS, type Stream } from "@postern/protocol";
 import * as check from "./arguments.ts";
 import { bytesOf, type Call, failureOf } from "./call.ts";
 import { Capture, tooMuch } from "./capture.ts";
@@ -19,8 +19,7 @@ import type {
 
 const STREAMS = ["stdout", "stderr"] as const;
 const STOPS = ["timeout", "aborted", "out_of_memory", "output_limit"] as const;
-const SIGNALS = "HUP INT QUIT KILL USR1 USR2 PIPE ALRM TERM CONT STOP TSTP WINCH".split(" ");
-const signalName = check.oneOf(...SIGNALS.map((name) => `SIG${name}`));
+const signalName = check.oneOf(...SIGNALS);
 
 export const commandChecks = {
   ...check.processChecks,

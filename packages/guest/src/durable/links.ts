@@ -8,10 +8,9 @@ import {
   type Ending,
   type Endure,
   type Forget,
-  messageOf,
   REJOIN_SOCKET,
 } from "@postern/protocol";
-import { Link } from "../link.ts";
+import { closeAfter, Link } from "../link.ts";
 import type { Wire } from "../wire.ts";
 import { KeptChannel } from "./kept-channel.ts";
 
@@ -59,10 +58,7 @@ export class Links {
 
   #accept(channel: Channel, request: ChannelRequest | Endure | Forget): void {
     if (request.kind === "endure") {
-      this.#endure(request).then(
-        () => channel.close({ exit: 0 } satisfies Ending),
-        (error) => channel.close({ error: "sandbox_lost", message: messageOf(error) } satisfies Ending),
-      );
+      closeAfter(channel, this.#endure(request));
     } else if (request.kind === "forget") {
       this.#forget(new Set(request.except));
       channel.close({ exit: 0 } satisfies Ending);

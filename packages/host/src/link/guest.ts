@@ -1,6 +1,6 @@
-import type { Writable } from "node:stream";
-import type { Hello, PosternError } from "@postern/protocol";
-import { printable } from "@postern/protocol";
+import { type Hello, type PosternError, printable } from "@postern/protocol";
+
+export { frameWriter } from "@postern/protocol";
 
 /** A started guest: a byte stream, a way to kill it, and how it ended. */
 export interface Guest {
@@ -25,20 +25,6 @@ export interface Guest {
   /** For a runner with no container to kill: a process group began or ended. */
   track?(group: number, alive: boolean): void;
 }
-
-/** Writes frames so that those of one tick leave in one system call. Returns the bytes that wait. */
-export const frameWriter =
-  (stream: Writable) =>
-  (header: Buffer, payload: Buffer): number => {
-    if (!stream.writable) return 0;
-    if (!stream.writableCorked) {
-      stream.cork();
-      process.nextTick(() => stream.uncork());
-    }
-    stream.write(header);
-    stream.write(payload);
-    return stream.writableLength;
-  };
 
 const KEPT_CHARACTERS = 600;
 

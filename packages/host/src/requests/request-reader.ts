@@ -28,7 +28,7 @@ function salvage(document: unknown): NonNullable<Refusal["known"]> {
 }
 
 /** What `req-N.json` holds now; undefined when it is not there. Throws only a fault of the share. */
-export function readRequest(folder: Folder, n: number, limits: Limits): Request | Refusal | undefined {
+function readRequest(folder: Folder, n: number, limits: Limits): Request | Refusal | undefined {
   const name = requestFile(n, "json");
   let size = 0;
   let document: unknown;
