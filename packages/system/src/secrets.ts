@@ -132,9 +132,25 @@ function* urlPasswords(text: string): Generator<LabelledValue> {
   }
 }
 
+const KEY_LABEL = /-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----/g;
+/** Base64, the headers of an encrypted key, and line ends, also as JSON escapes them. */
+const KEY_BODY = /(?:(?!-----)[\w+/=\s\\:,.-]){0,16384}/y;
+
+/** The lines of a private key. Until its end all of it is open, since only the first line has the label before it. */
+function* keyLines(text: string): Generator<LabelledValue> {
+  for (const { value, start, end, open } of valuesAfter(text, KEY_LABEL, () => KEY_BODY)) {
+    yield { start, end, open, secret: false };
+    // Prose and code name the label too.
+    if (!/[\w+/]{40}/.test(value)) continue;
+    for (const { 0: line, index } of value.matchAll(/\S+/g)) {
+      yield { start: start + index, end: start + index + line.length, open, secret: true };
+    }
+  }
+}
+
 /** The values in a text that its own words call secret. They may overlap, and none spans lines. */
 export const labelledValues = (text: string): LabelledValue[] =>
-  [namedValues, flagValues, knownTokens, urlPasswords].flatMap((find) => [...find(text)]);
+  [namedValues, flagValues, knownTokens, urlPasswords, keyLines].flatMap((find) => [...find(text)]);
 
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY|^PuTTY-User-Key-File/;
 
