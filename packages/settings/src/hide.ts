@@ -47,6 +47,30 @@ export function checkHidden(text: string): string {
   );
 }
 
+/** An entry of `show` in its plain form. Throws `invalid_config`. */
+export function checkShown(text: string): string {
+  const plain = plainForm(parse(text));
+  // What follows `=` may be the secret itself.
+  if (plain && !/^\w+=/.test(plain)) return withPattern(parse(text), plain);
+  throw new PosternError(
+    "invalid_config",
+    `show: ${quote(text.replace(/=.*/s, "=…"))} must be a path or a glob inside the work tree, or a variable's name alone, such as .env or STRIPE_KEY`,
+  );
+}
+
+const isVariableName = (entry: string): boolean => /^[A-Z_][A-Z\d_]*$/.test(entry);
+
+/** An entry of `show` that was typed in a work tree at `subfolder`, as it is from the project's top. */
+export const shownFromTop = (text: string, subfolder: string): string =>
+  isVariableName(text) ? text : hiddenFromTop(text, subfolder);
+
+/** The entries that do, in a work tree at `subfolder`, what `show` does from the project's top. */
+export function shownFromSubfolder(show: string[], subfolder: string): string[] {
+  const paths = show.filter((entry) => !isVariableName(entry));
+  const isAllShown = subfolder !== "" && hidePredicate(paths.map(checkShown))(subfolder);
+  return [...show.filter(isVariableName), ...(isAllShown ? ["*"] : hiddenFromSubfolder(paths, subfolder))];
+}
+
 /** The paths that the entries name outright, and that stay hidden. */
 export function plainHidden(hide: readonly string[]): string[] {
   const named = hide.map(parse).filter(({ pattern, isException }) => !isException && !isGlob(pattern));

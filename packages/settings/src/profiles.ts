@@ -3,7 +3,7 @@ import { isAbsolute, normalize } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { PosternError, quote } from "@postern/protocol";
 import { isWithin, realPath } from "@postern/system";
-import { checkHidden } from "./hide.ts";
+import { checkHidden, checkShown } from "./hide.ts";
 import { DEFAULT_LIMITS, type Limits, type SandboxLimits } from "./limits.ts";
 import { checkApart, ownerOf, type Places } from "./places.ts";
 import { checkTarget, resolveWorkPath } from "./sandbox-paths.ts";
@@ -20,6 +20,8 @@ export interface Profile {
   limits: SandboxLimits;
   mounts: Mount[];
   hide: string[];
+  /** What is let in although it holds secrets: paths and globs as in `hide`, and the names of variables. */
+  show: string[];
   /** Folders of the work tree, from its top, that are mounted live. */
   share: string[];
   /** Names that mean the sandbox itself, in lower case. */
@@ -96,7 +98,15 @@ const lastOfEach = <Entry>(entries: Entry[]): Entry[] =>
 
 /** The profiles by name, each laid over the top level, which is under "". */
 export function resolveProfiles(settings: Settings, places: Partial<Places>): Map<string, Profile> {
-  const nothing: Settings["profiles"][string] = { mounts: [], hide: [], share: [], hosts: [], env: {}, limits: {} };
+  const nothing: Settings["profiles"][string] = {
+    mounts: [],
+    hide: [],
+    show: [],
+    share: [],
+    hosts: [],
+    env: {},
+    limits: {},
+  };
   const entries = [["", nothing] as const, ...Object.entries(settings.profiles)];
   return new Map(
     entries.map(([name, own]) => {
@@ -109,6 +119,7 @@ export function resolveProfiles(settings: Settings, places: Partial<Places>): Ma
         limits: { ...limitsOf(settings), ...own.limits },
         mounts: lastOfEach([...settings.mounts, ...own.mounts]).map((m) => checkMount(m, workPath, settings, places)),
         hide: lastOfEach([...settings.hide, ...own.hide].map(checkHidden)),
+        show: lastOfEach([...settings.show, ...own.show].map(checkShown)),
         share: [...new Set([...settings.share, ...own.share].map(checkShared))],
         hosts: [...new Set([...settings.hosts, ...own.hosts].map((host) => host.toLowerCase()))],
         env: { ...settings.env, ...own.env },

@@ -29,14 +29,27 @@ export {
 } from "./programs.ts";
 export { findSecrets, MASK, Masker, mask, maskCommand, maskValue } from "./secret-masker.ts";
 export {
+  dotenvValues,
+  placeholderFor,
+  placeholdersIn,
+  readDotenvFiles,
+  type Slot,
+  slotsIn,
+  withPlaceholdersAt,
+} from "./secret-placeholders.ts";
+export {
   commandLooksSecret,
+  credentialsIn,
   holdsCredential,
   holdsPrivateKey,
+  isCredentialsFile,
+  isDotenvFile,
+  isExampleFile,
   isLoginFile,
   isSecretFile,
   isSecretName,
+  looksRandom,
   looksSecret,
-  mayBeKeyFile,
 } from "./secrets.ts";
 export { connectForBulk, dialWithoutLinks, socketAddress } from "./sockets.ts";
 export {
@@ -50,4 +63,4 @@ export {
   writeWhole,
 } from "./stored-file.ts";
 export { GONE, UntrustedFolder } from "./untrusted-folder.ts";
-export { markWritable, openInputFile, openOutputFile } from "./writable-folders.ts";
+export { markWritable, openInputFile, openOutputFile, PathChecker } from "./writable-folders.ts";

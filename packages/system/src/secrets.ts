@@ -98,6 +98,7 @@ const NOT_A_VALUE = /^($|[-$[\s]|\/\/|string$)/;
 
 /** The values of flags such as `--password` in a command line. */
 export function* flagValues(text: string): Generator<LabelledValue> {
+  if (!text.includes("-")) return;
   for (const labels of FLAG_LABELS) {
     for (const { value, start, end, open } of valuesAfter(text, labels, ([, quote = ""]) => SHELL_WORD[quote])) {
       yield { start, end, open, secret: !NOT_A_VALUE.test(value) };
@@ -126,6 +127,7 @@ const URL_USER = /(?<=\w):\/\/[^\s/?#:@'"]{0,128}:/g;
 const URL_REST = /[^\s/?#'"]*/y;
 
 function* urlPasswords(text: string): Generator<LabelledValue> {
+  if (!text.includes("://")) return;
   for (const { value, start, open } of valuesAfter(text, URL_USER, () => URL_REST)) {
     const length = Math.max(0, value.lastIndexOf("@"));
     yield { start, end: start + length, open, secret: length > 0 };
@@ -193,15 +195,71 @@ export const looksSecret = (text: string, env: NodeJS.ProcessEnv): boolean =>
 export const commandLooksSecret = (words: string[], env: NodeJS.ProcessEnv): boolean =>
   [...words, words.join(" ")].some((text) => looksSecret(text, env));
 
+/** What examples have, and a generated secret all but never does. */
+const EXAMPLE =
+  /example|sample|dummy|fake|your|placeholder|change.?me|redacted|postern-withheld|xxxx|(.)\1{5}|123456|abcdef/i;
+
+/** Whether a word reads as generated: it is long, and keeps changing between letters and digits, or between cases. */
+export function looksRandom(word: string): boolean {
+  if (!/^[\w+/=.-]{20,}$/.test(word) || !/\d/.test(word) || new Set(word).size < 10) return false;
+  const changes = word.match(/\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z])/g)?.length ?? 0;
+  return changes >= Math.min(word.length / 4, 12);
+}
+
+/** A key with its body, which a parser of keys does not have. Its lines may be escaped, as in JSON. */
+const WHOLE_PRIVATE_KEY =
+  /(?:-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----|PuTTY-User-Key-File-\d)[\s\S]{0,200}?([A-Za-z\d+/]{40,})/g;
+const LABELLED_SECRET =
+  /(?:(?:api|access|secret|private|auth|client|account|master|signing|encryption)[_-]?key(?:-data)?|token|secret|passw(?:or)?d|"auth"|bearer)["']?(?: ?[:=] {0,4}| )(["']?)([\w+/=.-]{8,})/gi;
+const URL_LOGIN = /:\/\/[^\s/:@"']{0,99}:([^\s/@"'$<{%*][^\s/@"']{3,999})@([\w-]+\.[\w.-]+)/g;
+const EXAMPLE_HOST = /^127\.|^0\.0\.0\.0$|(^|\.)(example(\.\w+)?|test|invalid|localhost)$/i;
+const PRIVATE_KEY_HINT = /PRIVATE KEY|PuTTY-User/;
+
+/**
+ * The credentials in a file's text. In `code`, which is full of examples and of names, only what reads as generated
+ * counts. This is a best effort.
+ */
+export function credentialsIn(text: string, code: boolean): string[] {
+  const found = PRIVATE_KEY_HINT.test(text) ? [...text.matchAll(WHOLE_PRIVATE_KEY)].map(([, body = ""]) => body) : [];
+  const isReal = (value: string) => !EXAMPLE.test(value) && (looksRandom(value) || !code);
+  for (const { label, value } of valuesAfter(text, TOKEN_PREFIX, () => TOKEN_BODY)) {
+    // Web tokens in code are fixtures, and short prefixes turn up in any long stretch of base64.
+    const isToken = label[1] ? !code && value.includes(".eyJ") : isRandom(value);
+    const token = label[0] + value;
+    const isInData =
+      /[+/]/.test(`${text[label.index - 1]}${text[label.index + token.length]}`) && !/[_.-]/.test(label[0]);
+    const isAws = /^A[KS]IA/.test(token);
+    if (
+      isAws ? /^[A-Z\d]{20}$/.test(token) && !isInData && !EXAMPLE.test(token) : isToken && !isInData && isReal(token)
+    )
+      found.push(token);
+  }
+  for (const [, quote, value = ""] of text.matchAll(LABELLED_SECRET)) {
+    if (looksRandom(value) && !EXAMPLE.test(value) && (!code || (quote && !value.startsWith("eyJ")))) found.push(value);
+  }
+  for (const [, password = "", host = ""] of text.includes("@") ? text.matchAll(URL_LOGIN) : []) {
+    if (!EXAMPLE_HOST.test(host) && !/^(pass(word)?|secret)$/i.test(password) && isReal(password)) found.push(password);
+  }
+  return found;
+}
+
+const EXAMPLE_FILE =
+  /[._-](example|sample|template|tmpl|tpl|dist|defaults|schema)(\.\w+)?$|^(example|sample|template)\./i;
+/** Not code such as `.env.js`, nor what is encrypted. */
+const DOTENV_FILE =
+  /^(\.env([._-].+)?|.+\.env|\.envrc(\..+)?|\.flaskenv|\.dev\.vars(\..+)?|\.secrets)$(?<!\.([cm]?[jt]s|py|md|gpg|age|enc|vault))/i;
 const SECRET_FILE =
-  /^\.env(?!.*\.(example|sample|template|dist|defaults|schema)$)(\..+)?$|^\.(netrc|git-credentials)$|\.(p12|pfx)$/i;
-const KEY_FILE =
-  /^id_[\w-]+$|[_-](rsa|ed25519|ecdsa|key)$|\.(pem|key|p8|ppk)$|(credentials|service.?account).*\.json$/i;
+  /^([._]netrc|\.(git-credentials|pgpass|htpasswd|vault[_-](token|pass\w*)|s3cfg)|master\.key)$|\.(p12|pfx|jks|keystore|kdbx)$/i;
+const CREDENTIALS_FILE =
+  /^(\.pypirc|kubeconfig|id_(rsa|dsa|ecdsa|ed25519)|\.?(secrets?|credentials)(\.\w+)??(\.(json|ya?ml|toml|txt|ini|tfvars))|\.?credentials)$|\.tfstate(\.backup)?$/i;
 const LOGIN_FILE = /^\.(npmrc|pypirc)$|^\.?(auth|tokens?|secrets?|.*cred(ential)?s)(\.(json|ya?ml|toml|txt))?$/i;
 
+/** A file of this name shows the form of another, as `.env.example` does. */
+export const isExampleFile = (name: string): boolean => EXAMPLE_FILE.test(name);
+export const isDotenvFile = (name: string): boolean => DOTENV_FILE.test(name) && !isExampleFile(name);
 /** A file of this name holds secrets, whatever its text. */
-export const isSecretFile = (name: string): boolean => SECRET_FILE.test(name);
-/** A file of this name is as often a certificate or a public key, so `holdsPrivateKey` decides. */
-export const mayBeKeyFile = (name: string): boolean => KEY_FILE.test(name);
+export const isSecretFile = (name: string): boolean => isDotenvFile(name) || SECRET_FILE.test(name);
+/** So does one of this name, unless a project tracks it. */
+export const isCredentialsFile = (name: string): boolean => CREDENTIALS_FILE.test(name) && !isExampleFile(name);
 /** Among a user's own settings, a file of this name is where a program keeps its login. */
 export const isLoginFile = (name: string): boolean => isSecretFile(name) || LOGIN_FILE.test(name);

@@ -3,12 +3,14 @@ import { delimiter, dirname, isAbsolute, join, relative } from "node:path";
 import { PosternError, quote, WORK_DIR } from "@postern/protocol";
 import {
   hiddenPaths,
+  hidePredicate,
   limitsOf,
   type Mount,
   type Owner,
   type Places,
   type Profile,
   pathInTree,
+  plainHidden,
   resolveWorkPath,
   type Settings,
   waypoints,
@@ -24,6 +26,7 @@ import {
 } from "@postern/work-tree";
 import type { SandboxKind } from "../policy/specification.ts";
 import { gitVariables } from "./git-variables.ts";
+import { keySources } from "./key-sources.ts";
 
 /** What the program around a host says about its work tree, and wants to hear. */
 export type WorkTreeOptions = Pick<WorkTreeContext, "subject" | "progress" | "recorded">;
@@ -167,12 +170,22 @@ export class WorkTrees {
         share.some((folder) => isWithin(folder, path) || isWithin(path, folder)),
       );
     if (exposed) throw invalid(`${quote(exposed)} is both hidden and shared: remove one of the two`);
+    const isHidden = hidePredicate(hide);
+    for (const path of mounts.flatMap(({ target }) => pathInTree(target) ?? [])) {
+      const steps = path.split("/").map((_, at, names) => names.slice(0, at + 1).join("/"));
+      const hidden = steps.find(isHidden) ?? plainHidden(hide).find((one) => isWithin(path, one));
+      if (hidden === undefined) continue;
+      const fault = `the mount at ${quote(path)} in the work tree overlaps ${quote(hidden)}, which is hidden`;
+      throw new PosternError("denied", `${fault}: choose another target`);
+    }
     const onPath = (process.env.PATH ?? "").split(delimiter).filter(isAbsolute);
     // Only the last place of each way is the file or folder itself. A link on the way is a place of its own.
     const ends = (paths: string[]) =>
       paths.filter((path) => !paths.some((other) => other !== path && isWithin(path, other)));
     return {
       hide,
+      show: profile.show,
+      keys: keySources(settings),
       apart: [...share, ...mounts.flatMap(({ target }) => pathInTree(target) ?? [])],
       guarded: [
         ends(config),

@@ -1,13 +1,13 @@
-import { relative, resolve } from "node:path";
+import { resolve } from "node:path";
 import { keyFileVariable, type Route } from "@postern/egress";
-import { PosternError, quote, type RunInput, shellLine, userPath } from "@postern/protocol";
-import { hiddenPaths, type Settings } from "@postern/settings";
+import { PosternError, quote, type RunInput, userPath } from "@postern/protocol";
+import type { Settings } from "@postern/settings";
 import { isWithin, realPath } from "@postern/system";
 
 /** A shorter key is a dummy, as for a local model, and would be found in unrelated words. */
 const SHORTEST_REAL_KEY = 16;
 
-type Profile = Pick<Settings, "env" | "hide" | "mounts">;
+type Profile = Pick<Settings, "env" | "share" | "mounts">;
 
 const fileOfKey = ({ keyFile, keyVariable }: Route, env: NodeJS.ProcessEnv): string | undefined =>
   keyFile ?? (keyVariable && !env[keyVariable]?.trim() ? env[keyFileVariable(keyVariable)] : undefined);
@@ -24,20 +24,23 @@ function carrierOf(key: string, request: RunInput, profiles: Profile[]): string 
   return request.argv.some(holds) ? "an argument" : undefined;
 }
 
-function checkKeyFile(file: string, workspace: string, profiles: Profile[]): void {
+const profilesOf = (settings: Settings): Profile[] => [settings, ...Object.values(settings.profiles)];
+
+/** A private copy of the work tree lacks the file. What is mounted has it. */
+function checkKeyFile(given: string, settings: Settings): void {
+  const [file, workspace] = [realPath(userPath(given)), realPath(resolve(settings.workspace ?? "."))];
   const refusal = (place: string, orElse: string) =>
     new PosternError(
       "invalid_config",
       `the key file ${quote(file)} is in ${place}, where the sandbox can read it: move it out, or ${orElse}`,
     );
+  const profiles = profilesOf(settings);
   const mount = profiles.flatMap(({ mounts }) => mounts).find(({ source }) => isWithin(realPath(source), file));
   if (mount) throw refusal(`the mount at ${quote(mount.target)}`, "remove the mount");
-  const hidden = profiles
-    .flatMap(({ hide }) => hiddenPaths(workspace, hide))
-    .some((path) => isWithin(resolve(workspace, path), file));
-  if (isWithin(workspace, file) && !hidden) {
-    throw refusal("the work tree", `pass ${shellLine(["--hide", relative(workspace, file)])}`);
-  }
+  const isLive = settings.workTree === "shared" || settings.runner === "local";
+  if (isLive && isWithin(workspace, file)) throw refusal("the work tree", "give the sandbox a private copy");
+  const shared = profiles.flatMap(({ share }) => share).find((folder) => isWithin(resolve(workspace, folder), file));
+  if (shared) throw refusal(`the shared folder ${quote(shared)}`, "do not share that");
 }
 
 /** Refuses the slips that would hand the sandbox a key that the proxy is there to keep from it. */
@@ -47,24 +50,37 @@ export function checkKeysUnexposed(
   request: RunInput,
   env: NodeJS.ProcessEnv,
 ): void {
-  const workspace = realPath(resolve(settings.workspace ?? "."));
-  const profiles = [settings, ...Object.values(settings.profiles)];
   for (const route of routes) {
     if (!route.key) continue;
-    const carrier = carrierOf(route.key, request, profiles);
+    const carrier = carrierOf(route.key, request, profilesOf(settings));
     if (carrier) {
       const message = `${carrier} would put the key of the route ${route.name} in the sandbox: leave it out, since the proxy adds it`;
       throw new PosternError("invalid_request", message);
     }
     const file = fileOfKey(route, env);
-    if (file) checkKeyFile(realPath(userPath(file)), workspace, profiles);
+    if (file) checkKeyFile(file, settings);
   }
 }
 
 export function checkPasswordsUnexposed(passwords: string[], settings: Settings, request: RunInput): void {
-  const profiles = [settings, ...Object.values(settings.profiles)];
+  const profiles = profilesOf(settings);
   const carrier = passwords.map((password) => carrierOf(password, request, profiles)).find(Boolean);
   if (!carrier) return;
   const message = `${carrier} would put git's credential in the sandbox: leave it out, since --git-auth adds it`;
   throw new PosternError("invalid_request", message);
+}
+
+export function checkSecretsUnexposed(
+  secrets: { name: string; value: string; file?: string | undefined }[],
+  settings: Settings,
+  request: RunInput,
+): void {
+  for (const { name, value, file } of secrets) {
+    const carrier = carrierOf(value, request, profilesOf(settings));
+    if (carrier) {
+      const message = `${carrier} would put the secret ${name} in the sandbox: leave it out, since --secret gives it a placeholder`;
+      throw new PosternError("invalid_request", message);
+    }
+    if (file) checkKeyFile(file, settings);
+  }
 }

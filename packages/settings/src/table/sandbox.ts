@@ -33,6 +33,16 @@ export const SANDBOX = {
     config: "profile",
     saved: "sandbox",
   },
+  show: {
+    kind: "list",
+    help: "let in a withheld file, by its path or a glob, or a dotenv value, by its name",
+    flag: "--show <path|name>",
+    commands: SERVING,
+    daily: true,
+    variable: true,
+    config: "profile",
+    saved: "sandbox",
+  },
   share: {
     kind: "list",
     help: "mount a folder of the work tree live, with no copy, record or protection",

@@ -11,6 +11,10 @@ const paths = z.array(z.string());
 const policySchema = z.object({
   /** The entries of the `hide` setting. */
   hide: paths,
+  /** The entries of the `show` setting: paths, globs and variables' names. */
+  show: z.optional(paths),
+  /** Where the proxy's keys are, never the keys. `bound` are the variables whose values it puts in for placeholders. */
+  keys: z.optional(z.object({ variables: paths, files: paths, bound: paths })),
   /** Where something else is mounted, from the work tree's top. */
   apart: paths,
   /** Paths of the user's own that their machine acts on: Postern's config, and the folders on their `PATH`. */

@@ -15,7 +15,7 @@ import { shareOwner } from "../history/ownership.ts";
 import { type RecordedRun, Records } from "../history/records.ts";
 import { type About, makeTree, readAbout, writeAbout } from "./about.ts";
 import { GitGate, type GitPartner } from "./git-gate.ts";
-import { causeOf, type Notice } from "./messages.ts";
+import { causeOf, type Notice, withheldNotice } from "./messages.ts";
 import { Pacer } from "./pacer.ts";
 import { admissionOf, PolicyRules } from "./policy-rules.ts";
 import { Recorder } from "./recorder.ts";
@@ -57,6 +57,7 @@ export class Copy {
   /** One entry for each sandbox at work. */
   readonly #stays = new Set<{ git: GitPartner | undefined }>();
   readonly #hidden = new Set<TreePath>();
+  readonly #toldWithheld = new Set<TreePath>();
   readonly #gate: GitGate;
   readonly #reporter: Reporter;
   readonly #boot = bootTime();
@@ -82,12 +83,7 @@ export class Copy {
     const records = Records.of(workspace);
     const waiting = records.waitingIn(digest(folder));
     this.#waiting = waiting;
-    const around = { workspace, waiting, sides: () => this.#sync.sides };
-    const rules = new PolicyRules(policy, {
-      ...around,
-      guarded: () => repository.guarded(),
-      isIgnored: (path) => repository.ignores(path),
-    });
+    const rules = new PolicyRules(policy, { workspace, repository, folder, waiting, sides: () => this.#sync.sides });
     this.rules = rules;
     this.#pacer = new Pacer({
       pass: (scan) => this.#live(scan),
@@ -133,9 +129,10 @@ export class Copy {
     return this.#about.policy;
   }
 
-  /** The user's paths that `hide` keeps out, as far as passes have met them. */
+  /** The user's paths that are hidden or withheld whole, as far as passes have met them. */
   hidden(): string[] {
-    return [...this.#hidden].map(textOf);
+    const withheld = this.#sync.masked().flatMap(({ path, whole }) => (whole ? path : []));
+    return [...new Set([...this.#hidden, ...withheld])].sort().map(textOf);
   }
 
   /** Git's work is about to come home. Returns what to call if it does not. */
@@ -156,6 +153,9 @@ export class Copy {
       const { admitted, worked, policy } = this.#about;
       const stale = admitted !== undefined && admitted !== admissionOf(policy);
       const began = Date.now();
+      for (const { path, whole } of this.#sync.masked()) {
+        if (whole && (await this.rules.secrets.isCommittedSince(path))) this.#sync.readmit(path);
+      }
       const scan = stale ? BOTH : await scanByTimes(this.#sync, this.#about, BOTH);
       const passed = await this.#settle({ scan, quick: !worked, stale }, this.#parts.progress);
       this.rules.checkLinks(passed.hidden);
@@ -183,6 +183,7 @@ export class Copy {
     this.#unwatched ||= rejoined;
     await this.fill();
     await this.settle("user");
+    this.#tellWithheld();
     const stay = { git };
     await this.#inTurn(async () => {
       if (!this.#about.worked) this.#save({ worked: true });
@@ -323,6 +324,14 @@ export class Copy {
     if (carried > 0) progress?.(total, total);
     if (total > 0 && !waited && options.defers) for (const { git } of this.#stays) git?.follow();
     return waited ? undefined : passed;
+  }
+
+  /** The first sandbox hears of all that is withheld, and later ones when there is more. */
+  #tellWithheld(): void {
+    const masked = this.#sync.masked();
+    if (masked.every(({ path }) => this.#toldWithheld.has(path))) return;
+    for (const { path } of masked) this.#toldWithheld.add(path);
+    this.#parts.notice(withheldNotice(masked));
   }
 
   #checkIntact(): void {

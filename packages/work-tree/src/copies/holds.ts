@@ -1,7 +1,7 @@
 import { join, posix, relative } from "node:path";
 import { isWithin, realPath } from "@postern/system";
 import type { SideName } from "../files/agreed.ts";
-import type { Found } from "../files/entry.ts";
+import type { Entry } from "../files/entry.ts";
 import { isGitName } from "../files/names.ts";
 import type { Side } from "../files/side.ts";
 import { childOf, folded, isUnder, nameOf, parentOf, type TreePath, textOf, toTreePath } from "../files/tree-path.ts";
@@ -27,7 +27,7 @@ export const isRunUnaskedName = (name: string): boolean => RUN_UNASKED.some((pat
 export const hasRunUnaskedName = (path: TreePath): boolean => folded(path).split("/").some(isRunUnaskedName);
 
 /** `guarded` are folded paths. A link in place of a folder above one could lead it elsewhere. */
-export function isGuarded(path: TreePath, after: Found | undefined, guarded: string[]): boolean {
+export function isGuarded(path: TreePath, after: Entry | undefined, guarded: string[]): boolean {
   const plain = folded(path);
   return guarded.some((place) => isUnder(place, plain) || (after?.kind === "link" && isUnder(plain, place)));
 }

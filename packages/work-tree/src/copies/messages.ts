@@ -74,3 +74,9 @@ export function obstacleNotices(obstacles: [TreePath, Obstacle][], tree: string)
 export const omittedNotice = (folders: TreePath[]): Notice => ({
   text: `too large to copy, so the sandbox lacks ${some(folders.map((path) => `${shown(path)}/`))}: pass ${printable(shellLine(["--share", textOf(folders[0] ?? "")]))} to mount it live, unprotected`,
 });
+
+export function withheldNotice(masked: { path: TreePath; whole: boolean }[]): Notice {
+  const named = (whole: boolean) => some(masked.flatMap((one) => (one.whole === whole ? shown(one.path) : [])).sort());
+  const parts = [named(true), named(false) && `the secret values in ${named(false)}`].filter(Boolean);
+  return { text: `withheld from the sandbox: ${parts.join("; ")} (--show PATH or --show NAME lets one in)` };
+}

@@ -2,35 +2,46 @@ import { createHash } from "node:crypto";
 import { join, relative } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
 import { hidePredicate } from "@postern/settings";
-import { isWithin, realPath } from "@postern/system";
+import { isWithin, placeholdersIn, realPath } from "@postern/system";
 import type { SideName } from "../files/agreed.ts";
 import type { Content } from "../files/content.ts";
-import type { Found } from "../files/entry.ts";
+import type { Entry, Found } from "../files/entry.ts";
 import { dependencyFolderOf, isNamelessDraft, originalsOf } from "../files/names.ts";
 import type { Rules } from "../files/rules.ts";
-import type { Side } from "../files/side.ts";
+import { Side } from "../files/side.ts";
 import { childOf, folded, nameOf, parentOf, type TreePath, textOf, toTreePath } from "../files/tree-path.ts";
 import type { ChangeLog } from "../history/change-log.ts";
 import type { CopyPolicy } from "./about.ts";
 import { armsGitFolder, hasRunUnaskedName, isGuarded, LEADS_OUT, placeOfTarget, RUNS } from "./holds.ts";
+import { checkedAsCopied, type Finder, search } from "./secrets/findings.ts";
+import { type Admitted, keysOf, Withholding } from "./secrets/withholding.ts";
+import type { UserRepository } from "./user-repository.ts";
 
 const IN_DEPENDENCIES = "it is among the dependencies, which your machine runs";
 const IN_REVIEW = "every change is held for review";
+const KEPT_OUT = "yours is kept from sandboxes";
+const HAS_PLACEHOLDER = "it has a placeholder in place of a secret";
+/** What the user's tools have built among the dependencies, perhaps with their secrets in it. */
+const BUILT_IN_DEPENDENCIES = /(^|\/)node_modules\/\.(?!pnpm\/|bin\/|store\/|bun\/)[^/]+\//;
+
+const findPlaceholders: Finder = (text) => placeholdersIn(text).map(({ placeholder }) => placeholder);
 
 /** What the rules ask about the user's side. */
 export interface Surroundings {
   workspace: string;
-  waiting: ChangeLog;
+  repository: UserRepository;
   sides(): Record<SideName, Side>;
-  /** The paths in the work tree that the user's git, shell or agents run or obey, beyond those known by name. */
-  guarded(): string[];
-  isIgnored(path: TreePath): Promise<boolean>;
+  /** The copy's own folder, and what waits there. A branch's checkout has neither. */
+  folder?: string;
+  waiting?: ChangeLog;
 }
 
 /** Differs whenever a file that one policy lets in might be kept out by the other. */
-export const admissionOf = ({ hide, apart }: CopyPolicy): string =>
+export const admissionOf = (policy: CopyPolicy): string =>
   createHash("sha256")
-    .update(JSON.stringify([hide, apart]))
+    .update(
+      JSON.stringify([policy.hide, policy.apart, policy.show, policy.keys?.files, policy.keys?.bound, keysOf(policy)]),
+    )
     .digest("hex");
 
 /** A policy, as the rules that the sync asks. */
@@ -40,6 +51,7 @@ export class PolicyRules implements Rules {
   readonly #apart: Set<string>;
   /** Whether the `hide` setting covers a path. */
   readonly hides: (path: TreePath) => boolean;
+  readonly secrets: Withholding;
   readonly #guarded: string[];
   /** These two are as they were when the pass began. */
   #code: string[] | undefined;
@@ -48,6 +60,12 @@ export class PolicyRules implements Rules {
   constructor(policy: CopyPolicy, around: Surroundings) {
     this.#policy = policy;
     this.#around = around;
+    this.secrets = new Withholding({
+      ...around,
+      policy,
+      owner: around.repository.owner,
+      user: () => around.sides().user,
+    });
     this.#guarded = policy.guarded.map((place) => folded(toTreePath(place)));
     this.#apart = new Set(policy.apart.map(toTreePath));
     // In every spelling too, since the user's disk may take them all for one.
@@ -59,6 +77,7 @@ export class PolicyRules implements Rules {
   refresh(): void {
     this.#code = undefined;
     this.#heldDependencies = undefined;
+    this.secrets.refresh();
   }
 
   /** Throws `denied` when a hidden link leads to something that a sandbox would see under its own name. */
@@ -90,21 +109,28 @@ export class PolicyRules implements Rules {
   }
 
   reasonToHold(path: TreePath, after: Found | undefined): string | undefined {
-    const { review, holdsDependencies } = this.#policy;
-    if (
-      review ||
-      this.#around.waiting.of(path).some(({ waits }) => waits?.state === "held" && waits.reason === IN_REVIEW)
-    )
-      return IN_REVIEW;
+    const isInReview = this.#around.waiting
+      ?.of(path)
+      .some(({ waits }) => waits?.state === "held" && waits.reason === IN_REVIEW);
+    return this.#policy.review || isInReview ? IN_REVIEW : this.#reasonByPath(path, after);
+  }
+
+  /** Why a commit or an index entry that gives a path this content, or deletes it, must wait. `review` is not considered. */
+  async reasonToHoldCommitted(path: TreePath, content: Content | undefined): Promise<string | undefined> {
+    using _user = this.#around.sides().user;
+    if (this.hides(path) || (await this.secrets.withholds(path))) return KEPT_OUT;
+    return this.#reasonByPath(path, content) ?? (content && (await this.#reasonByContent(path, content)));
+  }
+
+  #reasonByPath(path: TreePath, after: Entry | undefined): string | undefined {
+    const { holdsDependencies } = this.#policy;
     const dependencies = dependencyFolderOf(path);
     if (dependencies !== undefined) {
       // A plain command would otherwise bring home, by running it, what an agent's had left.
       this.#heldDependencies ??= new Set(
-        this.#around.waiting
-          .all()
-          .flatMap(({ path, waits }) =>
-            waits?.state === "held" && waits.reason === IN_DEPENDENCIES ? dependencyFolderOf(path) : [],
-          ),
+        (this.#around.waiting?.all() ?? []).flatMap(({ path, waits }) =>
+          waits?.state === "held" && waits.reason === IN_DEPENDENCIES ? dependencyFolderOf(path) : [],
+        ),
       );
       if (holdsDependencies || this.#heldDependencies.has(dependencies)) return IN_DEPENDENCIES;
     }
@@ -112,29 +138,53 @@ export class PolicyRules implements Rules {
     const isRun =
       dependencies === undefined ? hasRunUnaskedName(path) || isGuarded(path, after, this.#gitsCode()) : false;
     if (isRun || isGuarded(path, after, this.#guarded)) return RUNS;
+    if (folded(nameOf(path)) === ".gitattributes" && this.secrets.tracked.encrypts(path))
+      return "it says which files git encrypts";
     return after && armsGitFolder(path, this.#around.sides()) ? RUNS : undefined;
   }
 
   isIgnored(path: TreePath): Promise<boolean> {
-    return this.#around.isIgnored(path);
+    return this.#around.repository.ignores(path);
   }
 
-  inspects(): boolean {
-    return false;
+  inspects(path: TreePath): boolean {
+    return BUILT_IN_DEPENDENCIES.test(path);
   }
 
-  async admit(_path: TreePath, content: Content): Promise<{ content: Content }> {
-    return { content };
+  admit(path: TreePath, content: Content): Promise<Admitted> {
+    return this.secrets.admit(path, content);
   }
 
   async release(path: TreePath, content: Content): Promise<Content | string> {
-    if (content.kind !== "link") return content;
+    const reason = await this.#reasonByContent(path, content);
+    if (reason) return reason;
+    if (dependencyFolderOf(path) === undefined) this.secrets.noteOwn(path, content);
+    return checkedAsCopied(content, findPlaceholders);
+  }
+
+  async #reasonByContent(path: TreePath, content: Content): Promise<string | undefined> {
+    if (content.kind !== "link")
+      return (await search(content, findPlaceholders)).length > 0 ? HAS_PLACEHOLDER : undefined;
     const place = placeOfTarget(this.#around.workspace, path, content.bytes?.toString("latin1") ?? "/");
-    return place === undefined || (place !== "" && this.hides(place)) ? LEADS_OUT : content;
+    if (place === undefined || (place !== "" && this.hides(place))) return LEADS_OUT;
+    // A server on the user's machine would hand the real file out under the link's name.
+    const isToSecret = place !== "" && dependencyFolderOf(place) === undefined && (await this.secrets.withholds(place));
+    return isToSecret ? "it is a link to a file that is kept from sandboxes" : undefined;
   }
 
   #gitsCode(): string[] {
-    this.#code ??= this.#around.guarded().map((place) => folded(toTreePath(place)));
+    this.#code ??= this.#around.repository.guarded().map((place) => folded(toTreePath(place)));
     return this.#code;
   }
+}
+
+/** The rules for the commits of a branch's private checkout at `tree`. */
+export function rulesOfCheckout(
+  policy: CopyPolicy,
+  workspace: string,
+  tree: string,
+  repository: UserRepository,
+): PolicyRules {
+  const sides = { user: new Side(workspace, { owner: repository.owner }), copy: new Side(tree) };
+  return new PolicyRules(policy, { workspace, repository, sides: () => sides });
 }

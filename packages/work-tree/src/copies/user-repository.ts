@@ -15,12 +15,12 @@ import { isRunUnaskedName } from "./holds.ts";
 /** What a copy needs to know about the repository around the user's folder. It answers as for none when there is none. */
 export class UserRepository {
   readonly #workspace: string;
-  readonly #owner: Owner;
+  readonly owner: Owner;
   #place: Location | undefined;
 
   constructor(workspace: string, owner: Owner) {
     this.#workspace = workspace;
-    this.#owner = owner;
+    this.owner = owner;
   }
 
   get #main(): Location | undefined {
@@ -93,7 +93,7 @@ export class UserRepository {
 
   /** Takes git's lock on the index for a copy, if it can be had. */
   lock(copy: string): Disposable | undefined {
-    const folder = this.#main && new GitFiles(this.#main.gitDir, this.#owner);
+    const folder = this.#main && new GitFiles(this.#main.gitDir, this.owner);
     try {
       return folder?.lock("index", holderOf(copy))
         ? { [Symbol.dispose]: () => folder.remove("index.lock") }
@@ -113,7 +113,7 @@ export class UserRepository {
   }
 
   #git({ gitDir }: Location, workTree?: string): Git {
-    return new Git({ gitDir, workTree, userConfig: true, owner: this.#owner });
+    return new Git({ gitDir, workTree, userConfig: true, owner: this.owner });
   }
 
   #inWorkTree(paths: string[]): string[] {

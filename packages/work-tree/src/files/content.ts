@@ -14,6 +14,8 @@ export interface Content extends Entry, Disposable {
   bytes?: Buffer | undefined;
   fd?: number | undefined;
   mtimeMs?: number | undefined;
+  /** Gets each chunk that is read through the descriptor, and throws to keep it from being written. */
+  check?: ((chunk: Buffer) => void) | undefined;
 }
 
 export const contentOf = (entry: Entry & { mtimeMs?: number | undefined }, bytes: Buffer): Content => ({
@@ -47,6 +49,7 @@ export async function pour(content: Content, to?: number): Promise<void> {
   while (position < content.size) {
     const chunk = readAt(content.fd as number, buffer.subarray(0, content.size - position), position);
     if (chunk.length === 0) break;
+    content.check?.(chunk);
     hash.update(chunk);
     // A file with holes keeps them, or a sandbox could fill the disk with one that takes no room.
     for (let done = chunk.equals(zeros) ? chunk.length : 0; to !== undefined && done < chunk.length; ) {

@@ -105,6 +105,22 @@ export class FileSync {
     return !this.hasNews && this.#later.size + this.obstacles.size === 0;
   }
 
+  /** The user's files that the copy lacks `whole`, or has without their secrets. */
+  masked(): { path: TreePath; whole: boolean }[] {
+    const { agreed } = this.#parts;
+    return [...agreed.noted].flatMap((path) => {
+      const node = agreed.get(path);
+      return node?.note === "masked" ? { path, whole: !node.copy } : [];
+    });
+  }
+
+  /** Has the next pass take a file that the copy lacks for a new one of the user's. */
+  readmit(path: TreePath): void {
+    if (this.#parts.copy.find(path)) return;
+    this.#parts.agreed.set(path, undefined);
+    this.#changed.add(path);
+  }
+
   /** Has the next pass look at a path. */
   reconsider(path: TreePath): void {
     this.#changed.add(path);

@@ -1,0 +1,63 @@
+import { dotenvValues, placeholdersIn, type Slot, slotsIn } from "@postern/system";
+import { readAt } from "../../files/content.ts";
+import { Side } from "../../files/side.ts";
+import type { TreePath } from "../../files/tree-path.ts";
+import { hasSecretName, masked, secretsFinder, takesPlaceholders } from "./findings.ts";
+
+const MOST_BYTES = 256 * 1024 * 1024;
+
+function usersText(workspace: string, path: TreePath): string {
+  using side = new Side(workspace);
+  if (side.findExactly(path)?.kind !== "file") return "";
+  using content = side.read(path);
+  const { bytes, fd, size } = content;
+  return (bytes ?? readAt(fd as number, Buffer.allocUnsafe(Math.min(size, MOST_BYTES)), 0)).toString("latin1");
+}
+
+/** The user's file as a sandbox has it, as far as that is a matter of placeholders. */
+export const withPlaceholders = (path: TreePath, bytes: Buffer): Buffer =>
+  takesPlaceholders(path) ? Buffer.from(masked(bytes.toString("latin1")), "latin1") : bytes;
+
+/**
+ * What may be written at the user's path for a sandbox's bytes, or why nothing may. A value is put back only in the
+ * file that it came from, and only where the next sandbox would not see it.
+ */
+export function withUsersValues(workspace: string, path: TreePath, bytes: Buffer): Buffer | string {
+  const text = bytes.toString("latin1");
+  const all = placeholdersIn(text);
+  const mine = all.length > 0 ? usersText(workspace, path) : "";
+  const used = new Map(
+    all.flatMap(({ placeholder, name }) => (mine.includes(placeholder) ? [] : [[placeholder, name]])),
+  );
+  if (!mine || used.size === 0) return bytes;
+  if (!takesPlaceholders(path)) {
+    const values = [...used.values()].flatMap((name) => [
+      process.env[name],
+      ...dotenvValues(workspace, name).map(({ value }) => value),
+    ]);
+    const isReal =
+      hasSecretName(path) ||
+      secretsFinder(
+        path,
+        values.flatMap((value) => value || []),
+      )(mine).length > 0;
+    return isReal ? "it has a placeholder where yours has a secret: make it again on this machine" : bytes;
+  }
+  const slots = new Map(slotsIn(mine).map((slot) => [slot.placeholder, slot]));
+  let restored = text;
+  for (const [placeholder, name] of used) {
+    const value = slots.get(placeholder)?.text;
+    if (value === undefined)
+      return `it has a placeholder for ${name}, which your file has no value for: edit yours by hand`;
+    restored = restored.replaceAll(placeholder, () => value);
+  }
+  const staysOut = ({ secret, placeholder }: Slot) =>
+    secret || (used.has(placeholder) && !slots.get(placeholder)?.secret);
+  const seen = masked(restored, staysOut);
+  for (const [placeholder, name] of used) {
+    const value = slots.get(placeholder)?.text ?? "";
+    if (seen.split(value).length > text.split(value).length)
+      return `it moves your ${name} to where a sandbox would see it: edit yours by hand`;
+  }
+  return Buffer.from(restored, "latin1");
+}
