@@ -3,14 +3,14 @@ import { availableParallelism, cpus, release } from "node:os";
 import { parseArgs } from "node:util";
 import { docker } from "../rig/engines.js";
 import { Cleanup } from "../rig/scratch.js";
+import { copy, copyOfShare, largeCopy } from "./copy.js";
 import { launchers, sandboxes, waiting } from "./crowds.js";
 import { egress } from "./egress.js";
 import { trees, writes } from "./files.js";
 import { fresh, keystroke, open, polling, run, sustained } from "./latency.js";
 import { exec, terminal } from "./named.js";
 import { port } from "./ports.js";
-import { connections, install } from "./proxy.js";
-import { repository } from "./repository.js";
+import { connections, install, installOverTls } from "./proxy.js";
 import { medians, table } from "./rows.js";
 import { history, idle, log, memory, stdout } from "./volume.js";
 
@@ -32,11 +32,14 @@ const GROUPS = {
   port,
   log,
   install,
+  "install-tls": installOverTls,
   sandboxes,
   launchers,
   waiting,
   connections,
-  repository,
+  copy,
+  "copy-large": largeCopy,
+  "copy-share": copyOfShare,
   terminal,
 };
 
@@ -51,7 +54,10 @@ async function measure(name) {
   console.error(`measuring ${name}`);
   const cleanup = new Cleanup();
   try {
-    return await GROUPS[name](cleanup);
+    const rows = await GROUPS[name](cleanup);
+    // At once too, so that a bench that is stopped has shown what it has.
+    for (const { work, shown, unit } of rows) console.error(`  ${work}: ${shown}${unit}`);
+    return rows;
   } catch (error) {
     process.exitCode = 1;
     return [{ work: name, shown: `not measured: ${error.message.split("\n")[0]}` }];

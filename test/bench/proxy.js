@@ -5,8 +5,8 @@ import { lockedPackages, REGISTRY_SERVER } from "../compose/slow/locked-packages
 import { docker, NODE_IMAGE } from "../rig/engines.js";
 import { postern } from "../rig/programs.js";
 import { scratch, until } from "../rig/scratch.js";
-import { Project } from "../run/project.js";
-import { SERVER_ADDRESS, serveHere, serveOnEngine } from "../run/servers.js";
+import { KEY, Project } from "../run/project.js";
+import { furnishedSite, SERVER_ADDRESS, serveHere, serveOnEngine } from "../run/servers.js";
 import { Holdings, leftOver } from "./holdings.js";
 import { cloned, served, spread } from "./measure.js";
 import { timesAsLong, under } from "./rows.js";
@@ -14,17 +14,16 @@ import { timesAsLong, under } from "./rows.js";
 const INSTALLS = 2;
 const quicker = (times) => ({ median: Math.min(...times) });
 
-/** `npm ci` of this repository into an empty cache, timed from inside. */
-export async function install(cleanup) {
-  const packages = await lockedPackages(scratch(cleanup));
+/** `npm ci` of this repository into an empty cache, timed from inside. `route` says how a registry is reached. */
+async function installTimes(cleanup, route) {
+  const packages = await lockedPackages(await furnishedSite(cleanup));
   // The engine may have a network of its own, and a run's proxy is on this machine's.
   const [onEngine, here] = await Promise.all(
     [serveOnEngine, serveHere].map((serve) => serve(cleanup, REGISTRY_SERVER, packages)),
   );
-  const project = new Project(cleanup);
-  await cloned(project.work);
-  const script = ({ url }) => `rm -rf node_modules .cache; cat /proc/uptime
-    npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier --cache .cache --registry ${url} >/dev/null
+  const certificate = join(packages, "cert.pem");
+  const script = (server) => `cat /proc/uptime
+    npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier --registry ${route(server).url} >/dev/null
     cat /proc/uptime`;
   const between = (lines) =>
     lines
@@ -32,17 +31,33 @@ export async function install(cleanup) {
       .split("\n")
       .map(parseFloat)
       .reduce((began, ended) => (ended - began) * 1000);
-  const mount = ["--volume", `${project.work}:/work`, "--workdir", "/work", "--user", `${process.getuid()}`];
   const times = { peer: [], ours: [] };
   for (let round = 0; round < INSTALLS; round++) {
-    times.peer.push(
-      between(await docker(["run", "--rm", "--network", "host", ...mount, NODE_IMAGE, "sh", "-ec", script(onEngine)])),
-    );
-    times.ours.push(
-      between((await project.run(["--allow", here.at, "--", "sh", "-ec", script(here)], { reject: true })).stdout),
-    );
+    const [work, project] = [await cloned(scratch(cleanup)), new Project(cleanup)];
+    await cloned(project.work);
+    const mount = ["--volume", `${work}:/work`, "--workdir", "/work", "--user", `${process.getuid()}`];
+    const trust = ["--volume", `${certificate}:/cert.pem:ro`, "--env", "NODE_EXTRA_CA_CERTS=/cert.pem"];
+    const home = ["--volume", `${scratch(cleanup)}:/home/user`, "--env", "HOME=/home/user"];
+    const outside = ["run", "--rm", "--network", "host", ...mount, ...home, ...trust, NODE_IMAGE];
+    times.peer.push(between(await docker([...outside, "sh", "-ec", script(onEngine)])));
+    const inside = [...route(here, certificate).flags, "--", "sh", "-ec", script(here)];
+    times.ours.push(between((await project.run(inside, { reject: true, env: { TOKEN: KEY } })).stdout));
   }
-  return [timesAsLong("npm ci of this repository", quicker(times.ours), "no sandbox", quicker(times.peer), 1.1)];
+  return [quicker(times.ours), "no sandbox", quicker(times.peer)];
+}
+
+export async function install(cleanup) {
+  const plain = ({ url, at }) => ({ url, flags: ["--allow", at] });
+  return [timesAsLong("npm ci of this repository", ...(await installTimes(cleanup, plain)), 1.1)];
+}
+
+/** A secret is the dearest reason to open TLS, since every reply is searched for it. */
+export async function installOverTls(cleanup) {
+  const opened = ({ securePort }, certificate) => ({
+    url: `https://${SERVER_ADDRESS}:${securePort}`,
+    flags: ["--ca", certificate, "--secret", `TOKEN@${SERVER_ADDRESS}:${securePort}`],
+  });
+  return [timesAsLong("npm ci through opened TLS", ...(await installTimes(cleanup, opened)), 1.15)];
 }
 
 export async function connections(cleanup) {
