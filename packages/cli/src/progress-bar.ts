@@ -2,20 +2,34 @@
 const QUIET_MS = 500;
 const REDRAW_MS = 100;
 const WIDTH = 24;
+const WIPE = "\r\x1b[K";
 
-/** Draws on a terminal how far the work tree has been copied, and wipes that at the end. */
-export function copyProgress(stream: NodeJS.WriteStream): (done: number, total: number) => void {
-  let [dueAt, isShown] = [0, false];
-  return (done, total) => {
+/** Draws on a terminal how far the work tree has been copied. */
+export class CopyBar {
+  readonly #stream: NodeJS.WriteStream;
+  #dueAt = 0;
+  #isShown = false;
+
+  constructor(stream: NodeJS.WriteStream) {
+    this.#stream = stream;
+  }
+
+  readonly show = (done: number, total: number): void => {
     const now = performance.now();
-    dueAt ||= now + QUIET_MS;
-    if (done >= total) {
-      if (isShown) stream.write("\r\x1b[K");
-      [dueAt, isShown] = [0, false];
-    } else if (now >= dueAt && stream.isTTY) {
+    this.#dueAt ||= now + QUIET_MS;
+    if (done >= total) this.wipe();
+    else if (now >= this.#dueAt) {
       const bar = "#".repeat(Math.floor((WIDTH * done) / total)).padEnd(WIDTH, "-");
-      stream.write(`\r\x1b[Kpostern: copying the work tree [${bar}] ${done}/${total}`);
-      [dueAt, isShown] = [now + REDRAW_MS, true];
+      const line = `postern: copying the work tree [${bar}] ${done}/${total}`;
+      // A line that wraps could not be wiped.
+      this.#stream.write(WIPE + line.slice(1 - (this.#stream.columns || 80)));
+      [this.#dueAt, this.#isShown] = [now + REDRAW_MS, true];
     }
   };
+
+  /** Frees the line for something else. */
+  wipe(): void {
+    if (this.#isShown) this.#stream.write(WIPE);
+    this.#isShown = false;
+  }
 }

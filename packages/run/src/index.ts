@@ -37,7 +37,7 @@ export {
   startedRun,
 } from "./runs/find-runs.ts";
 export { forOneRun, planRun, type RunSettings } from "./runs/run-plan.ts";
-export { untilOver } from "./runs/waiting.ts";
+export { tellOfLongCopy, untilOver } from "./runs/waiting.ts";
 export { saveRules } from "./saved/rules.ts";
 export { summariseSession } from "./spending/session-summary.ts";
 export { hostsLine, tokensLine } from "./spending/spending.ts";

@@ -1,7 +1,7 @@
 import { debugFailure, messageOf, type RunInput } from "@postern/protocol";
 import { checkRun, planRun, type RunSettings, run as runOnce } from "@postern/run";
 import { type LaunchFlags, launchRequest } from "../launch-request.ts";
-import { copyProgress } from "../progress-bar.ts";
+import { CopyBar } from "../progress-bar.ts";
 import { say } from "../say.ts";
 import { untilStopped } from "../stop-signal.ts";
 import { wantsTerminal } from "../terminal/job-control.ts";
@@ -12,17 +12,21 @@ const FIRST_SIGNAL_EXIT = 129;
 
 async function runHere(request: RunInput, plan: RunSettings, onStart: () => void): Promise<number> {
   const records: string[] = [];
+  const bar = process.stderr.isTTY && process.env.TERM !== "dumb" ? new CopyBar(process.stderr) : undefined;
   const exit = await untilStopped((signal) =>
     runOnce(request, plan, {
-      notice: say,
+      notice(message) {
+        bar?.wipe();
+        say(message);
+      },
       signal,
-      progress: copyProgress(process.stderr),
+      progress: bar?.show,
       recorded: (ids) => records.push(...ids),
       follow(exchange) {
         onStart();
         return followInForeground(exchange, request, { ownWatcher: true, clipboard: plan.clipboard });
       },
-    }),
+    }).finally(() => bar?.wipe()),
   );
   // Whoever stopped the run with a signal does not want a question.
   if (

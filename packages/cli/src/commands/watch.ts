@@ -1,5 +1,6 @@
 import { openHost, SharedConsole, serveMailbox } from "@postern/host";
 import { EXIT_POSTERN, PosternError } from "@postern/protocol";
+import { tellOfLongCopy } from "@postern/run";
 import { type Plan, resolvePlan } from "@postern/settings";
 import { wantsColour } from "../say.ts";
 import { nextStopSignal, untilStopped } from "../stop-signal.ts";
@@ -14,7 +15,7 @@ async function serve(
   const { notice } = screen;
   if (settings.runner === "local") notice("the local runner gives no isolation: commands run as plain processes here");
   const terminal = ownTerminal({ clipboard: settings.clipboard });
-  const host = openHost(settings, { notice, signal });
+  const host = openHost(settings, { notice, signal, progress: tellOfLongCopy(notice) });
   const { finished, stop, drain } = await serveMailbox(host, {
     terminal: terminal && screen.yieldingTo(terminal),
     observers: [screen.observer(host.places.state)],

@@ -10,6 +10,7 @@ import { RunFolder } from "../runs/run-folder.ts";
 import type { RunContext, RunPart } from "../runs/run-part.ts";
 import type { RunSettings } from "../runs/run-plan.ts";
 import type { RunRecord } from "../runs/run-record.ts";
+import { tellOfLongCopy } from "../runs/waiting.ts";
 import { ChangesPart } from "./changes-part.ts";
 import { cleanUpAbandoned, cleanUpIfKilled } from "./clean-up.ts";
 import { endParts, planParts } from "./parts.ts";
@@ -26,7 +27,7 @@ export interface RunCaller {
   follow(exchange: Exchange, launcher: Launcher): Promise<number>;
   /** Are told of every request in the run's mailbox. */
   observers?: Observer[];
-  /** Is told how far the work tree has been copied. */
+  /** Is told how far the work tree has been copied. By default a long copy gets a notice. */
   progress?: HostOptions["progress"];
   /** Gets the ids of the run's records, after its closing lines. */
   recorded?(ids: string[]): void;
@@ -87,9 +88,10 @@ export class Run {
 
   async #openHost(): Promise<Host> {
     const { plan, notice, signal } = this.#context;
+    const { progress = tellOfLongCopy(notice) } = this.#caller;
     const settings: Settings = { ...plan, mailbox: this.#folder.mailbox, egress: undefined };
     for (const part of this.#parts) Object.assign(settings, await part.prepare?.(this.#folder));
-    this.#host = openHost(settings, { notice, signal, progress: this.#caller.progress, ...this.#changes?.hostOptions });
+    this.#host = openHost(settings, { notice, signal, progress, ...this.#changes?.hostOptions });
     return this.#host;
   }
 

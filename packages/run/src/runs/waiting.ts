@@ -11,6 +11,19 @@ const TELL_AFTER_MS = 3000;
 
 export type Notice = (message: string) => void;
 
+/** For where no bar can be drawn: gives a line, once for each copy of the work tree that takes long. */
+export function tellOfLongCopy(notice: Notice): (done: number, total: number) => void {
+  let dueAt: number | undefined;
+  return (done, total) => {
+    dueAt ??= steadyMs() + TELL_AFTER_MS;
+    if (done >= total) dueAt = undefined;
+    else if (steadyMs() >= dueAt) {
+      notice(`copying the work tree (${done} of ${total} files so far): later starts copy only what has changed`);
+      dueAt = Number.POSITIVE_INFINITY;
+    }
+  };
+}
+
 interface Wait {
   /** A request that the run's process holds until the wait is over, or until it ends. */
   request: ControlRequest;
