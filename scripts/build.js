@@ -47,6 +47,9 @@ const deferredBuiltins = {
   },
 };
 
+// One character beyond ASCII doubles the memory that V8 takes for a chunk's source.
+const MINIFY = { mangle: false, codegen: { asciiOnly: true } };
+
 /** CommonJS, which Node loads much sooner: an import of a built-in module also loads all that it would have left. */
 const bundle = (input, output, plugins = []) =>
   build({
@@ -58,7 +61,7 @@ const bundle = (input, output, plugins = []) =>
     // write-file-atomic salts its drafts' names with `__filename`, which an ESM bundle lacks.
     transform: { target: "node20.19", define: { VERSION: JSON.stringify(version), __filename: '"postern"' } },
     plugins: [...plugins, trimmedLibraries, builtinsWithoutRequire],
-    output: { dir: "dist", format: "cjs", dynamicImportInCjs: false, minify: { mangle: false }, ...output },
+    output: { dir: "dist", format: "cjs", dynamicImportInCjs: false, minify: MINIFY, ...output },
   });
 
 const ENTRIES = {

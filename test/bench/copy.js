@@ -1,5 +1,6 @@
 // What the private copy costs: beside a shared tree, on a tree ten times as large, and on a share with no events.
 import { cpSync, readFileSync, writeFileSync } from "node:fs";
+import { uptime } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
@@ -83,8 +84,8 @@ async function checkouts({ user }, { sh, nothing }) {
   await user("git checkout -q other");
   const inwards = await timed(nothing);
   await check(sh, "other");
-  const endedAt = Number(await sh("git checkout -q main; date +%s%3N"));
-  const home = Date.now() - endedAt;
+  const endedAt = parseFloat(await sh("git checkout -q main; cat /proc/uptime"));
+  const home = (uptime() - endedAt) * 1000;
   await check(user, "main");
   return { inwards: inwards.median, home };
 }

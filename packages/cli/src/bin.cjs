@@ -5,6 +5,8 @@ const { Script } = require("node:vm");
 
 /** A process that lasts loads the rest after this long, so that an upgrade cannot take a chunk from under it. */
 const LOAD_REST_MS = 5000;
+const OPENING = Buffer.from("(function (module, exports, require, __filename, __dirname) {");
+const CLOSING = Buffer.from("\n})");
 
 const codeFolder = `${__dirname}/code-${process.version}-${process.arch}`;
 const chunks = new Map();
@@ -12,8 +14,7 @@ const unloaded = new Set();
 
 function compile(name, cachedData) {
   const filename = `${__dirname}/${name}`;
-  const source = `(function (module, exports, require, __filename, __dirname) {${readFileSync(filename, "utf8")}\n})`;
-  return new Script(source, { filename, cachedData });
+  return new Script(Buffer.concat([OPENING, readFileSync(filename), CLOSING]).toString(), { filename, cachedData });
 }
 
 function load(name) {

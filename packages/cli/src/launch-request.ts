@@ -1,6 +1,7 @@
 import { fstatSync } from "node:fs";
 import { LEASE_MS } from "@postern/client";
 import { homePath, PosternError, quote, type RunInput } from "@postern/protocol";
+import { agentRequest } from "@postern/run";
 import { terminalSize } from "./terminal/output.ts";
 
 /** The flags that `launch` and `run` share. */
@@ -70,12 +71,9 @@ function plainRequest(argv: string[], flags: LaunchFlags): RunInput {
 }
 
 /** The request that the flags describe. With `--agent`, `argv` holds that agent's arguments. */
-export async function launchRequest(argv: string[], flags: LaunchFlags): Promise<RunInput> {
+export function launchRequest(argv: string[], flags: LaunchFlags): RunInput {
   const request = plainRequest(argv, flags);
-  if (flags.agent !== undefined) {
-    // The presets bring parsers that no other launch needs.
-    return (await import("./agents.ts")).agentRequest(flags.agent, request, flags.prompt, flags.config);
-  }
+  if (flags.agent !== undefined) return agentRequest(flags.agent, request, flags.prompt, flags.config);
   const forAgent = flags.prompt !== undefined ? "--prompt" : flags.importSettings && "--import-settings";
   if (forAgent) throw new PosternError("invalid_request", `${forAgent} is for an agent: add --agent NAME`);
   if (argv.length > 0) return request;

@@ -11,7 +11,7 @@ import { findEndpoint } from "../src/engine/endpoint.ts";
 import { demultiplexer } from "../src/engine/http-agents.ts";
 import { traitsOf, withAdvice } from "../src/engine/traits.ts";
 import { canMountSocket } from "../src/runners/docker/sandbox-container.ts";
-import { firstOfEachName } from "../src/runtime/shared-libraries.ts";
+import { firstOfEachName } from "../src/runtime/assemble-runtime.ts";
 
 const owner = { uid: 1000, gid: 1001 };
 const root = { uid: 0, gid: 0 };

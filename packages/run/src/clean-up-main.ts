@@ -2,7 +2,7 @@
 import { debuglog } from "node:util";
 import { debugFailure } from "@postern/protocol";
 import { planFromOptions } from "@postern/settings";
-import { cleanUpKilled, removeContainersOf } from "./lifecycle/killed-run.ts";
+import { cleanUpKilled, removeContainersOf } from "./lifecycle/clean-up.ts";
 import { RunFolder } from "./runs/run-folder.ts";
 
 const SETTLE_MS = 2000;

@@ -10,7 +10,7 @@ export {
   undoRun,
 } from "@postern/work-tree";
 export { agentRequest, checkWatcher, shownCommand } from "./agents/agent-request.ts";
-export { agentHint, builtInAgents } from "./agents/presets.ts";
+export { agentHint } from "./agents/presets.ts";
 export { type StackOptions, writeStack } from "./compose/write-stack.ts";
 export { type CopyOptions, copy } from "./copy.ts";
 export type { Check } from "./doctor/checks.ts";

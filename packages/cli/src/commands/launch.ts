@@ -1,5 +1,6 @@
 import { type Exchange, fieldsOf, holderOf, Launcher } from "@postern/client";
 import { PosternError, type RunInput } from "@postern/protocol";
+import { checkWatcher } from "@postern/run";
 import { inForeground } from "../foreground.ts";
 import { type LaunchFlags, launchRequest } from "../launch-request.ts";
 import { print, say } from "../say.ts";
@@ -77,9 +78,9 @@ export async function followInForeground(
 }
 
 export async function launch(argv: string[], flags: LaunchFlags & { mailbox?: string; in?: string }): Promise<number> {
-  const request = await launchRequest(argv, flags);
+  const request = launchRequest(argv, flags);
   const launcher = await Launcher.open(flags.mailbox);
-  if (flags.agent !== undefined) (await import("../agents.ts")).checkWatcher(launcher.host);
+  if (flags.agent !== undefined) checkWatcher(launcher.host);
   if (flags.in !== undefined) Object.assign(request, fieldsToEnter(launcher, flags.in));
   launcher.onWait = say;
   const exchange = await launcher.submit(request);

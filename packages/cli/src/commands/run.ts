@@ -1,11 +1,13 @@
 import { debugFailure, messageOf, type RunInput } from "@postern/protocol";
-import { checkRun, planRun, type RunSettings, run as runOnce } from "@postern/run";
+import { agentHint, checkRun, planRun, type RunSettings, run as runOnce } from "@postern/run";
 import { type LaunchFlags, launchRequest } from "../launch-request.ts";
 import { CopyBar } from "../progress-bar.ts";
 import { say } from "../say.ts";
 import { untilStopped } from "../stop-signal.ts";
 import { wantsTerminal } from "../terminal/job-control.ts";
 import { followInForeground } from "./launch.ts";
+import { offerToApply } from "./review.ts";
+import { runNamed } from "./run-named.ts";
 
 const NOT_FOUND = 127;
 const FIRST_SIGNAL_EXIT = 129;
@@ -36,7 +38,7 @@ async function runHere(request: RunInput, plan: RunSettings, onStart: () => void
     process.stdin.isTTY &&
     process.stderr.isTTY
   ) {
-    for (const id of records) await (await import("./review.ts")).offerToApply(plan.workspace, id);
+    for (const id of records) await offerToApply(plan.workspace, id);
   }
   return exit;
 }
@@ -58,11 +60,11 @@ export async function run(typed: string[], given: LaunchFlags): Promise<number> 
       say(messageOf(error));
     }
   };
-  const request = await launchRequest(plan.command, { ...flags, tty: wantsTerminal(flags) });
+  const request = launchRequest(plan.command, { ...flags, tty: wantsTerminal(flags) });
   const exit = await (plan.name !== undefined || plan.detach
-    ? (await import("./run-named.ts")).runNamed(request, plan, onStart)
+    ? runNamed(request, plan, onStart)
     : runHere(request, plan, onStart));
-  const hint = exit === NOT_FOUND && plan.agent === undefined && (await import("../agents.ts")).agentHint(plan.command);
+  const hint = exit === NOT_FOUND && plan.agent === undefined && agentHint(plan.command);
   if (hint) say(hint);
   return exit;
 }

@@ -32,28 +32,28 @@ export const LAUNCHER_COMMANDS: Declarations = {
     declare: (command) =>
       command.option("-a, --all", "also the ended ones whose files remain").option("--json", "print a JSON array"),
     examples: ["postern ps", "postern ps --all --json"],
-    work: async (flags) => (await import("../commands/ps.ts")).ps(flags),
+    work: async (flags) => (await import("../commands/mailbox.ts")).ps(flags),
   },
 
   cancel: {
     summary: "stop a request, and wait until it has",
     declare: (command) => command.argument("<n>", "the request's number", wholeNumber(MAX_NUMBER)),
     examples: ["postern cancel 3"],
-    work: async (n, flags) => (await import("../commands/cancel.ts")).cancel(n, flags),
+    work: async (n, flags) => (await import("../commands/mailbox.ts")).cancel(n, flags),
   },
 
   ping: {
     summary: "check that a watcher is alive and ready",
     declare: (command) => command.option("--json", "print host.json"),
     examples: ["postern ping --mailbox /tmp/mailbox"],
-    work: async (flags) => (await import("../commands/ping.ts")).ping(flags),
+    work: async (flags) => (await import("../commands/mailbox.ts")).ping(flags),
   },
 
   done: {
     summary: "end the session",
     declare: (command) => command.argument("[code]", "the watcher's exit code", wholeNumber(255), 0),
     examples: ["postern done", 'postern done "$?"'],
-    work: async (code, flags) => (await import("../commands/done.ts")).done(code, flags),
+    work: async (code, flags) => (await import("../commands/mailbox.ts")).done(code, flags),
   },
 
   egress: {

@@ -3,7 +3,7 @@ import { basename, dirname, join } from "node:path";
 import { DEFAULT_PATH, PosternError } from "@postern/protocol";
 import { runProgram } from "@postern/system";
 import type { Engine } from "../engine/engine.ts";
-import { sharedLibraries } from "../runtime/shared-libraries.ts";
+import { sharedLibraries } from "../runtime/assemble-runtime.ts";
 import { importFolder, withStaging } from "./build.ts";
 
 // A watcher in this image needs ldd, to put its runtime together.

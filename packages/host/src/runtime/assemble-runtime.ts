@@ -3,9 +3,19 @@ import { basename, dirname, join } from "node:path";
 import { clip, PosternError, printable, quote } from "@postern/protocol";
 import { runProgram } from "@postern/system";
 import { BUNDLE_DIR, nativeAddons } from "./installation.ts";
-import { firstOfEachName, sharedLibraries } from "./shared-libraries.ts";
 
 const TRIAL_MS = 120_000;
+
+/** The libraries that these programs load, the loader among them. Static programs and scripts have none. */
+export async function sharedLibraries(programs: string[]): Promise<string[]> {
+  const { stdout } = await runProgram("ldd", programs, { inherit: [/^LD_LIBRARY_PATH$/], timeout: 60_000 });
+  const paths = [...stdout.matchAll(/^\s+(?:\S+ => )?(\/.+) \(0x/gm)].map((match) => match[1] as string);
+  return [...new Set(paths)];
+}
+
+/** One library of each name, the earliest: a process loads a name once, and its addons get the program's copy. */
+export const firstOfEachName = (paths: string[]): string[] =>
+  paths.filter((path, at) => paths.findIndex((other) => basename(other) === basename(path)) === at);
 const UNUSED_FOR_MS = 30 * 24 * 60 * 60 * 1000;
 const GUEST_SCRIPTS = ["guest.cjs", "start-guest.cjs", "ssh-proxy.cjs", "probe.cjs"];
 

@@ -1,7 +1,10 @@
 import { join } from "node:path";
-import { debugFailure } from "@postern/protocol";
+import { setTimeout as sleep } from "node:timers/promises";
+import { journalAbandoned, removeContainers, TemporaryFolders } from "@postern/host";
+import { debugFailure, EXIT_POSTERN } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
 import { startProgram } from "@postern/system";
+import { finishKilledRuns } from "@postern/work-tree";
 import { RunFolder } from "../runs/run-folder.ts";
 import type { RunRecord } from "../runs/run-record.ts";
 import type { Notice } from "../runs/waiting.ts";
@@ -14,8 +17,6 @@ export async function cleanUpAbandoned(engine: string | undefined, settings: Set
       if (folder.stale) folder.remove();
       return;
     }
-    // It needs the journal and the snapshots, which would delay every run's first call to the engine.
-    const { cleanUpKilled } = await import("./killed-run.ts");
     await cleanUpKilled(folder, settings, notice);
   }
   await Promise.all(RunFolder.all().map((folder) => cleanUp(folder).catch(debugFailure("cleaning up a dead run"))));
@@ -36,4 +37,25 @@ export function cleanUpIfKilled({ path, record }: RunFolder, { configFile = "" }
   }).on("error", debugFailure("starting the clean-up process"));
   const pipe = shell.stdin?.on("error", debugFailure("calling off the clean-up process"));
   return () => new Promise((resolve) => (pipe ? pipe.write("\n", () => resolve()) : resolve()));
+}
+
+/** With `settleMs` it looks twice, since the engine may still be creating a container that the run asked for. */
+export async function removeContainersOf(label: string, settleMs = 0): Promise<void> {
+  await removeContainers(label);
+  if (settleMs > 0) await sleep(settleMs).then(() => removeContainers(label));
+}
+
+/** Removes what a dead run left, and journals its request. */
+export async function cleanUpKilled(folder: RunFolder, settings: Settings, notice: Notice, settleMs = 0) {
+  const { record, mailbox } = folder;
+  if (!folder.adopt()) return;
+  if (!record) return folder.remove();
+  if (record.engine) await removeContainersOf(record.label, settleMs);
+  try {
+    if (record.root) await new TemporaryFolders(record.root, record.label).removeAll();
+    await journalAbandoned({ state: record.state, mailbox }, settings, notice);
+    if (record.workspace) await finishKilledRuns(record.workspace, notice);
+  } finally {
+    folder.close(EXIT_POSTERN);
+  }
 }

@@ -2,7 +2,7 @@ import { debuglog } from "node:util";
 import { codeOf } from "@postern/protocol";
 import { planFromOptions } from "@postern/settings";
 import { ask } from "../control/ask.ts";
-import { cleanUpKilled } from "../lifecycle/killed-run.ts";
+import { cleanUpKilled } from "../lifecycle/clean-up.ts";
 import { isSuspended, pidOf, runNamed } from "../runs/find-runs.ts";
 import { RunFolder } from "../runs/run-folder.ts";
 import { type Notice, untilOver } from "../runs/waiting.ts";

@@ -1,0 +1,47 @@
+import { awaitWatcher, endSession, Launcher, listRequests, mailboxPath, openMailbox } from "@postern/client";
+import { clip, PosternError, printable, shellLine } from "@postern/protocol";
+import { print, say } from "../say.ts";
+import { table } from "../table.ts";
+
+export async function ps(flags: { mailbox?: string; all?: boolean; json?: boolean }): Promise<number> {
+  const requests = listRequests(await openMailbox(mailboxPath(flags.mailbox)), flags.all === true);
+  if (flags.json) {
+    await print(JSON.stringify(requests));
+    return 0;
+  }
+  const rows = [
+    ["N", "STATE", "WHO", "COMMAND"],
+    ...requests.map(({ n, state, exit, whoami, op, argv, id }) => [
+      String(n),
+      state === "ended" ? `exit ${exit ?? "?"}` : state,
+      printable(clip(whoami ?? "-", 30)),
+      clip(op === "run" ? shellLine(argv) : printable(id ? `(open, id ${id})` : `(${op})`), 200),
+    ]),
+  ];
+  await print(table(rows));
+  for (const what of new Set(requests.flatMap(({ waitsFor }) => waitsFor ?? []))) {
+    const [first, ...others] = requests.filter(({ waitsFor }) => waitsFor === what);
+    await print(`${first?.n} ${others.length > 0 ? `and ${others.length} more wait` : "waits"} for ${what}`);
+  }
+  return 0;
+}
+
+export async function cancel(target: number, flags: { mailbox?: string }): Promise<number> {
+  const launcher = await Launcher.open(flags.mailbox);
+  const { exit, message } = await (await launcher.submit({ op: "cancel", target })).finish();
+  if (message) say(message);
+  return exit;
+}
+
+export async function ping(flags: { mailbox?: string; json?: boolean }): Promise<number> {
+  const host = await awaitWatcher(await openMailbox(mailboxPath(flags.mailbox)), true);
+  if (host.fault) throw new PosternError("engine_unavailable", `the watcher is alive, but ${host.fault}`);
+  await print(flags.json ? JSON.stringify(host) : printable(`ready: ${host.runner} runner, session ${host.session}`));
+  return 0;
+}
+
+export async function done(code: number, flags: { mailbox?: string }): Promise<number> {
+  const wrote = await endSession(await openMailbox(mailboxPath(flags.mailbox)), code);
+  if (!wrote) say("the session had already ended, and keeps its first code");
+  return 0;
+}
