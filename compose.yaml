@@ -1,6 +1,7 @@
 # One session: the egress service asks for a run, the watcher runs it in a sandbox, and both exit.
 #   docker compose up --abort-on-container-exit    the command in POSTERN_COMMAND, or a greeting
 #   docker compose run --rm egress bash            a shell in the sandbox
+#   docker compose run --rm watcher diff           what the last run changed; also apply, undo and log
 # docs/compose.md lists the variables. For a project of your own, `postern compose` writes a file like this one.
 
 x-postern: &postern
@@ -53,6 +54,8 @@ services:
       timeout: 10s
       # The first start may pull or build the sandbox's image.
       start_period: 10m
+    # The last changes come home after the signal.
+    stop_grace_period: 75s
 
   # Has the network, the keys and the mailbox, and no engine socket.
   egress:
@@ -66,6 +69,7 @@ services:
       POSTERN_PROMPT: ${POSTERN_PROMPT:-}
       POSTERN_ALLOW: ${POSTERN_ALLOW:-}
       POSTERN_ROUTE: ${POSTERN_ROUTE:-}
+      POSTERN_SECRET: ${POSTERN_SECRET:-}
       POSTERN_CONTROL: /tmp/control.sock
       POSTERN_LOG_FORMAT: ${POSTERN_LOG_FORMAT:-}
       ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:-}

@@ -17,9 +17,18 @@ export async function newStack(cleanup) {
   const name = `postern-test-${crypto.randomUUID().slice(0, 8)}`;
   const base = { POSTERN_BASE: NODE_IMAGE, POSTERN_PREBUILT: "1", POSTERN_ENGINE_SOCKET: await engineSocket() };
   // A project folder without the developer's .env would also move the build's context, so each variable is emptied.
-  const unset = ["COMMAND", "AGENT", "PROMPT", "ALLOW", "ROUTE", "IMAGE", "HIDE", "WORKSPACE", "LOG_FORMAT"].map(
-    (part) => [`POSTERN_${part}`, ""],
-  );
+  const unset = [
+    "COMMAND",
+    "AGENT",
+    "PROMPT",
+    "ALLOW",
+    "ROUTE",
+    "SECRET",
+    "IMAGE",
+    "HIDE",
+    "WORKSPACE",
+    "LOG_FORMAT",
+  ].map((part) => [`POSTERN_${part}`, ""]);
   const env = { ...NO_KEYS_OR_PROXIES, ...Object.fromEntries(unset), ...base };
   const argv = [...PROGRAM, "--project-name", name, "--file", join(REPOSITORY, "compose.yaml")];
   const compose = (args, variables = {}) =>

@@ -1,14 +1,21 @@
-import { lchownSync, lstatSync, lutimesSync, mkdirSync, readdirSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, lchownSync, lstatSync, lutimesSync, mkdirSync, readdirSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { debugFailure, HOME_PREFIX, PosternError, quote } from "@postern/protocol";
 import type { Owner } from "@postern/settings";
 import { runProgram } from "@postern/system";
+import { shareOwner } from "@postern/work-tree";
 
 export const DEFAULT_HOME = `${HOME_PREFIX}default`;
 
 /** Hands something that the watcher just created to the work tree's owner. */
 export function giveTo(owner: Owner, path: string): void {
   if (process.getuid?.() === 0) lchownSync(path, owner.uid, owner.gid);
+}
+
+/** Makes a folder, and those above it, for the owner of the nearest existing one, who must be able to prune it. */
+export function makeSharedFolder(path: string): void {
+  if (!existsSync(dirname(path))) makeSharedFolder(dirname(path));
+  if (mkdirSync(path, { recursive: true })) shareOwner(path);
 }
 
 /** `postern prune` goes by a home's time, which work deeper in it would leave as it is. */
@@ -43,7 +50,7 @@ export class Homes {
       const stats = lstatSync(path, { throwIfNoEntry: false });
       if (stats?.isDirectory()) continue;
       if (stats) throw new PosternError("denied", `home ${quote(home)} passes through a link or file: use a folder`);
-      if (index < steps.length - 1) mkdirSync(path, { recursive: true });
+      if (index < steps.length - 1) makeSharedFolder(path);
       else this.#create(home, parent, path);
     }
     const { uid } = lstatSync(path);

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { openUp } from "@postern/guest";
 import { debugFailure } from "@postern/protocol";
 import type { Owner } from "@postern/settings";
-import { giveTo } from "./homes.ts";
+import { giveTo, makeSharedFolder } from "./homes.ts";
 
 /** The homes and work trees that last only as long as one sandbox. They are in the record root, by the host's label. */
 export class TemporaryFolders {
@@ -18,7 +18,7 @@ export class TemporaryFolders {
 
   provide(sandboxId: string, name: "home" | "work"): string {
     const path = join(this.#path, sandboxId, name);
-    mkdirSync(join(path, ".."), { recursive: true });
+    makeSharedFolder(join(path, ".."));
     if (mkdirSync(path, { recursive: true, mode: 0o700 }) && this.#owner) giveTo(this.#owner, path);
     return path;
   }

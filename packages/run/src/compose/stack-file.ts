@@ -10,6 +10,8 @@ export interface StackPlan {
   workspace: string;
   /** What the watcher must see, each at its own path: the work tree, its repository and the config's mounts. */
   folders: { path: string; readOnly: boolean }[];
+  /** In the user's state folder, so that their own commands find these and no volume holds work. */
+  kept: Record<"stack" | "records" | "journal", string>;
   keyFiles: string[];
   caFiles: string[];
   engineSocket: string;
@@ -65,6 +67,7 @@ const watcher = ({ service, author, ...plan }: StackPlan) => ({
     POSTERN_EGRESS: PROXY_DIR,
     POSTERN_WORKSPACE: plan.workspace,
     POSTERN_STATE: "/var/lib/postern/state",
+    STACK_KEPT: plan.kept.stack,
     STACK_CONFIG: JSON.stringify(plan.watcherConfig),
     STACK_OPEN_MAILBOX: service ? "1" : undefined,
     GIT_AUTHOR_NAME: author.name,
@@ -76,10 +79,16 @@ const watcher = ({ service, author, ...plan }: StackPlan) => ({
     MAILBOX,
     `proxy:${PROXY_DIR}:ro`,
     "records:/var/lib/postern",
+    // A record names its copy by this path.
+    bind(plan.kept.stack, false),
+    bind(plan.kept.records, false, "/var/lib/postern/user/postern/snapshots"),
+    bind(plan.kept.journal, false, "/var/lib/postern/journal"),
   ],
   // The first start may pull the sandbox's image.
   healthcheck: { test: ["CMD", "postern", "ping"], interval: "5s", timeout: "10s", start_period: "10m" },
-  ...(service && { restart: "unless-stopped", stop_grace_period: "75s" }),
+  // The last changes come home after the signal.
+  stop_grace_period: "75s",
+  ...(service && { restart: "unless-stopped" }),
 });
 
 function egress({ service, agent, prompt, command, ...plan }: StackPlan) {

@@ -1,9 +1,10 @@
 import { closeSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { codeOf, PosternError, quote } from "@postern/protocol";
-import { defaultPlaces } from "@postern/settings";
+import { defaultPlaces, folderLabel } from "@postern/settings";
 import { isWithin, openOutputFile, realPath, userFolder } from "@postern/system";
-import { FIRST_LINE } from "./stack-file.ts";
+import { Records } from "@postern/work-tree";
+import { FIRST_LINE, type StackPlan } from "./stack-file.ts";
 
 const FILE = "compose.yaml";
 /** Compose takes any of these for the project's file. */
@@ -32,6 +33,25 @@ export function stackFolder(out: string | undefined, project: string, writable: 
   );
   if (rival) throw refuse(`${quote(rival)} was not written by Postern: move it, or pass --out with another folder`);
   return folder;
+}
+
+/** Made here, since the engine would make them for root. `folder` is the stack's, which has a record root of its own. */
+export function provideKeptFolders(workspace: string, folder: string): StackPlan["kept"] {
+  function provide(path: string, mode: number): string {
+    try {
+      mkdirSync(path, { recursive: true, mode });
+      return realPath(path);
+    } catch (error) {
+      throw refuse(
+        `${quote(path)} cannot be made (${codeOf(error)}): set XDG_STATE_HOME to a folder that can be written`,
+      );
+    }
+  }
+  return {
+    stack: provide(join(userFolder("STATE"), folderLabel(folder)), 0o755),
+    records: provide(dirname(Records.of(workspace).path), 0o700),
+    journal: provide(join(defaultPlaces(workspace).state, "journal"), 0o700),
+  };
 }
 
 function write(path: string, text: string, append: boolean): void {

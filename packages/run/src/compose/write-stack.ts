@@ -1,4 +1,5 @@
 import { statSync } from "node:fs";
+import { join } from "node:path";
 import { agentNamed, imageOfAgent, provideOwnImage } from "@postern/host";
 import { PosternError, quote, shellLine } from "@postern/protocol";
 import { type Plan, resolvePlan, resolveProfiles } from "@postern/settings";
@@ -6,7 +7,7 @@ import { isWithin, markWritable, realPath, userFolder } from "@postern/system";
 import { withAgentImage } from "../runs/run-plan.ts";
 import { composeProgram, engineSocket, gitAuthor, repositoryFolders } from "./machine-facts.ts";
 import { type StackPlan, stackFile } from "./stack-file.ts";
-import { projectName, stackFolder, writeStackFolder } from "./stack-folder.ts";
+import { projectName, provideKeptFolders, stackFolder, writeStackFolder } from "./stack-folder.ts";
 import { proxyPlan, watcherConfig } from "./stack-settings.ts";
 
 /** The flags of `postern compose`, apart from those of the table. */
@@ -96,10 +97,12 @@ export async function writeStack(
     ...{ service, workspace, agent, prompt, command, app },
     ...(await proxyPlan(settings)),
     folders: outermost([...own, ...mounts.map(({ source }) => ({ path: source, readOnly: true }))]),
+    kept: provideKeptFolders(workspace, folder),
     engineSocket: engineSocket(process.env),
     watcherConfig: watcherConfig(settings),
     author: await gitAuthor(workspace),
   };
+  markWritable(join(plan.kept.stack, "root"));
   refuseWithin(open, "key", plan.keyFiles);
   refuseWithin(open, "CA", plan.caFiles);
 

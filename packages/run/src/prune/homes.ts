@@ -20,11 +20,15 @@ export interface Kept {
   served: boolean;
 }
 
-export function keptFolders(): Kept[] {
+/** A Compose stack's watcher has its folder among the `mounted`. */
+export function keptFolders(mounted: string[]): Kept[] {
   const roots = allRuns().flatMap(({ state, folder }) => (state === "ended" ? [] : (folder.record?.root ?? [])));
   return foldersIn(realPath(userFolder("STATE"))).map((folder) => {
     const root = join(folder, "root");
-    return { root, served: roots.map(realPath).includes(root) || hasWatcher(join(folder, "state")) };
+    return {
+      root,
+      served: mounted.includes(folder) || roots.map(realPath).includes(root) || hasWatcher(join(folder, "state")),
+    };
   });
 }
 

@@ -42,7 +42,7 @@ async function unused(notice: Notice): Promise<Unsized[]> {
     notice(`images are left out, since ${messageOf(error)}`);
     return { images: [], mounted: [] };
   });
-  const kept = keptFolders();
+  const kept = keptFolders(mounted);
   const homes = kept.flatMap(({ root }) => homesIn(root));
   // An engine does not record when an image last ran, but an agent's homes do.
   const lastRunOf = (agent?: string) => homes.filter((home) => basename(home) === agent).map(lastUseOf);
