@@ -1,4 +1,5 @@
-# The watcher and every sandbox mount both, so with several nodes the storage class must offer ReadWriteMany.
+# The watcher and sandboxes mount both, so with several nodes the storage class must offer ReadWriteMany.
+# postern-records holds the homes, a private copy of the work tree for each policy, and what `postern undo` brings back.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
@@ -19,4 +20,4 @@ spec:
   accessModes: [ReadWriteMany]
   resources:
     requests:
-      storage: 10Gi
+      storage: 30Gi

@@ -22,6 +22,8 @@ spec:
       # The token is mounted by hand below, so that the egress container does not get it.
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # The last changes come home after the signal.
+      terminationGracePeriodSeconds: 75
       securityContext:
         runAsNonRoot: true
         runAsUser: 1000
@@ -41,6 +43,8 @@ spec:
             - { name: POSTERN_WORKSPACE, value: /work }
             - { name: POSTERN_ROOT, value: /records/homes }
             - { name: POSTERN_STATE, value: /records/state }
+            # Holds what `postern undo` brings back, and work that waits for `postern apply`.
+            - { name: XDG_STATE_HOME, value: /records/user }
           readinessProbe:
             exec:
               command: [grep, -Eq, '"state": ?"ready"', /run/memory/host.json]

@@ -62,6 +62,8 @@ test("the shipped manifests serve a launcher that holds no credentials, and sand
   const script = "echo hello >note; curl -s -o /dev/null -w '%{http_code}' http://refused.invalid/";
   expect(await inEgress("postern", "launch", "--", "sh", "-c", script)).toBe("403");
   expect(readFileSync(join(dir, "postern-work/note"), "utf8")).toBe("hello\n");
+  const inWatcher = (...argv) => kubectl(["exec", "deployment/postern", "--container", "watcher", "--", ...argv]);
+  expect(await inWatcher("sh", "-c", "cd /work && postern diff")).toMatch(/^\+hello$/m);
   expect(await inEgress("sh", "-c", "test -e /var/run/secrets || echo none")).toBe("none");
 
   const [watcher] = await podsLabelled("postern.role=watcher");

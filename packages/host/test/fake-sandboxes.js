@@ -61,7 +61,7 @@ export function fakeRegistry(options = {}) {
   world.registry = new SandboxRegistry({
     runner,
     settings,
-    specifier: { blueprint: async ({ home }) => ({ spec: { home, mounts: [] }, guards: [] }), isCurrent: () => true },
+    specifier: { blueprint: async ({ home }) => ({ spec: { home, mounts: [] } }), isCurrent: () => true },
     workTrees: { of: () => undefined },
     temporary: { remove: async (id) => world.removedFolders.push(id) },
   });

@@ -23,7 +23,13 @@ function contextFor({ kubernetes, ...rest } = {}) {
   return { settings, places: {}, profiles: [...resolveProfiles(settings, {}).values()] };
 }
 
-function podsFor(given, plan = {}, guards = [], kind = {}) {
+const COPY = {
+  tree: "/homes/copies/a/0/tree",
+  covers: [{ path: ".git", source: "/homes/git/a", writable: true }],
+  mounts: [{ source: "/tree/.git/objects", target: "/objects", readOnly: true }],
+};
+
+function podsFor(given, plan = {}, git = undefined, kind = {}) {
   const { settings, profiles } = contextFor(given);
   const profile = profiles.at(-1);
   const basis = {
@@ -36,7 +42,7 @@ function podsFor(given, plan = {}, guards = [], kind = {}) {
   const folder = "/homes/supplies/files";
   const systemFiles = { folder, mounts: new Map() };
   const facts = { variables: {}, workspace: "/tree", homeFolder: "/homes/state/sandbox/a", systemFiles };
-  const spec = specify({ profile, ...kind }, { ...facts, user: basis.user, guards });
+  const spec = specify({ profile, ...kind }, { ...facts, user: basis.user, git });
   const storage = storageFor({ ...CLAIMS, workspace: "/tree", root: "/homes", build: "b", ...plan }, spec);
   return { sandbox: sandboxPod(basis, spec, storage), control: controlPod(basis, spec, []) };
 }
@@ -61,35 +67,30 @@ describe("a sandbox's pod", () => {
   });
 
   test("is deleted with the watcher's own pod, unless it is durable", () => {
-    const owners = (kind) => podsFor({}, {}, [], kind).sandbox.metadata.ownerReferences;
+    const owners = (kind) => podsFor({}, {}, undefined, kind).sandbox.metadata.ownerReferences;
     expect([owners({}), owners({ durable: true })]).toEqual([[{ name: "watcher" }], undefined]);
   });
 
-  test("can write only its home, the work tree and the scratch folders, and names one claim once", () => {
+  test("can write only its home, its copy and the scratch folders, and names one claim once", () => {
     const shared = { name: "runtime-1", architecture: "arm64", filled: true };
-    const guards = [
-      { path: ".git/config", kind: "readOnly", folder: false },
-      { path: "keys", kind: "hide", folder: true },
-    ];
-    const { spec } = podsFor({}, { shared }, guards).sandbox;
+    const { spec } = podsFor({}, { shared }, COPY).sandbox;
     const mounts = Object.fromEntries(spec.containers[0].volumeMounts.map((mount) => [mount.mountPath, mount]));
     const writable = Object.keys(mounts).filter((path) => !mounts[path].readOnly);
-    expect(writable).toEqual(["/tmp", "/var/tmp", "/dev/shm", "/home/user", "/work"]);
+    expect(writable).toEqual(["/tmp", "/var/tmp", "/dev/shm", "/home/user", "/work", "/work/.git"]);
     expect(mounts["/home/user"].subPath).toBe("homes/state/sandbox/a");
-    expect(mounts["/work/.git/config"].subPath).toBe("tree/.git/config");
-    expect(mounts["/work/keys"].subPath).toBe("homes/supplies/files/empty-folder");
+    expect(mounts["/objects"].subPath).toBe("tree/.git/objects");
+    expect(mounts["/work"].subPath).toBe("homes/copies/a/0/tree");
     expect(spec.volumes.filter((volume) => volume.persistentVolumeClaim)).toHaveLength(1);
     expect(spec).toMatchObject({ initContainers: [], nodeSelector: { "kubernetes.io/arch": "arm64" } });
   });
 
-  test("has the work tree, with its guards, at workPath and at /work", () => {
-    const guards = [{ path: "keys", kind: "hide", folder: true }];
-    const { volumeMounts } = podsFor({ workPath: "/workspace" }, {}, guards).sandbox.spec.containers[0];
+  test("has its copy, with its git folder, at workPath and at /work", () => {
+    const { volumeMounts } = podsFor({ workPath: "/workspace" }, {}, COPY).sandbox.spec.containers[0];
     expect(volumeMounts.slice(-4).map(({ mountPath, subPath }) => [mountPath, subPath])).toEqual([
-      ["/work", "tree"],
-      ["/work/keys", "homes/supplies/files/empty-folder"],
-      ["/workspace", "tree"],
-      ["/workspace/keys", "homes/supplies/files/empty-folder"],
+      ["/work", "homes/copies/a/0/tree"],
+      ["/work/.git", "homes/git/a"],
+      ["/workspace", "homes/copies/a/0/tree"],
+      ["/workspace/.git", "homes/git/a"],
     ]);
   });
 

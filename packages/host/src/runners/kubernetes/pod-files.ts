@@ -42,7 +42,7 @@ export class PodFiles {
     };
   }
 
-  /** Runs `work` while a file of a new name is in both folders. Guards chosen in one tree would not protect another. */
+  /** Runs `work` while a file of a new name is in both folders. A pod must mount the very folders that the watcher keeps in step. */
   async withMarker<T>(work: (marker: string) => Promise<T>): Promise<T> {
     const prefix = `.postern-check-${shortHash(this.#basis.label)}-`;
     const marker = prefix + randomUUID();
