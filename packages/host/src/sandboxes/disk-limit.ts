@@ -32,13 +32,19 @@ function spaceAt(path: string): Space {
 
 const inMiB = (bytes: number): string => `${Math.round(bytes / MiB)} MiB`;
 
+/** A disk by a folder on it, and the sandbox's folders whose changes take room there. */
+interface Disk {
+  path: string;
+  places: string[];
+}
+
 /**
  * One sandbox's use of one disk. Free space is cheap to read but shows everyone's writes, so a fall only raises the
  * question. Two signs answer it: the sandbox's processes have written that much, and its folders have changed by it.
  */
 class DiskUse {
   readonly #sandbox: Sandbox;
-  readonly #places: [string, ...string[]];
+  readonly #disk: Disk;
   readonly #startedAt: number;
   readonly #limit: number;
   /** The most that has been free since the limit was last checked. */
@@ -49,19 +55,19 @@ class DiskUse {
   #mark: { free: number; at: number; writes: Writes | undefined };
   #doubts = 0;
 
-  constructor(sandbox: Sandbox, places: [string, ...string[]], since: number) {
+  constructor(sandbox: Sandbox, disk: Disk, since: number) {
     this.#sandbox = sandbox;
-    this.#places = places;
+    this.#disk = disk;
     this.#startedAt = since;
     this.#limit = sandbox.kind.profile.limits.diskBytes ?? Number.POSITIVE_INFINITY;
     this.#safeLoss = this.#limit;
-    this.#peak = spaceAt(places[0]).free;
+    this.#peak = spaceAt(disk.path).free;
     this.#mark = { free: this.#peak, at: since, writes: NOTHING };
   }
 
   /** Gives how many bytes can be written before the next look is due. Throws `disk_limit`. */
   async look(sandboxes: number): Promise<number> {
-    const space = spaceAt(this.#places[0]);
+    const space = spaceAt(this.#disk.path);
     this.#peak = Math.max(this.#peak, space.free);
     this.#mark.free = Math.max(this.#mark.free, space.free);
     if (this.#peak - space.free > this.#safeLoss) await this.#checkLimit(space);
@@ -77,7 +83,7 @@ class DiskUse {
     this.#peak = space.free;
     this.#safeLoss = Math.max(this.#limit - added, this.#limit / 8);
     if (added <= this.#limit) return;
-    const fault = `the sandbox was stopped at limits.diskBytes (${this.#limit}), for what it wrote to ${this.#disk}`;
+    const fault = `the sandbox was stopped at limits.diskBytes (${this.#limit}), for what it wrote to ${this.#name}`;
     throw new PosternError("disk_limit", `${fault}: raise it, or write less`);
   }
 
@@ -96,28 +102,35 @@ class DiskUse {
     // Each sign can miss a writer: the first one that calls `fallocate`, and the second one that deletes its open file.
     this.#doubts = grew || wrote("deviceBytes") ? this.#doubts + 1 : 0;
     if (!(grew && wrote("allBytes") !== false) && this.#doubts < MOST_DOUBTS) return;
-    const fault = `the sandbox was stopped at limits.diskBytes: it was filling ${this.#disk}, which had ${inMiB(space.free)} left`;
+    const fault = `the sandbox was stopped at limits.diskBytes: it was filling ${this.#name}, which had ${inMiB(space.free)} left`;
     throw new PosternError("disk_limit", `${fault}: free some space, or let it use the rest with --limit diskBytes=0`);
   }
 
-  get #disk(): string {
-    return `the disk of ${quote(this.#places[0])}`;
+  get #name(): string {
+    return `the disk of ${quote(this.#disk.path)}`;
   }
 
   #changed({ bytesPerInode }: Space, since: number, enoughBytes: number): Promise<number> {
-    return changedBytes({ places: this.#places, since, enoughBytes, leastBytes: bytesPerInode });
+    return changedBytes({ places: this.#disk.places, since, enoughBytes, leastBytes: bytesPerInode });
   }
 }
 
-/** The outermost places that a sandbox can write, by disk. The last mounts come first, so the work tree precedes the home. */
-function writablePlaces({ spec }: Sandbox): [string, ...string[]][] {
+/** The disks that a sandbox can fill. The last mounts come first, so the work tree precedes the home. */
+function disksOf({ spec, git }: Sandbox, workspace: string): Disk[] {
   const sources = [...new Set(spec.mounts.flatMap(({ source, readOnly }) => (readOnly ? [] : source)))].reverse();
-  const disks = new Map<number, [string, ...string[]]>();
-  for (const source of sources) {
-    if (sources.some((other) => other !== source && isWithin(other, source))) continue;
-    const device = statSync(source, { throwIfNoEntry: false })?.dev;
-    if (device !== undefined) disks.set(device, [...(disks.get(device) ?? []), source] as [string, ...string[]]);
+  const disks = new Map<number, Disk>();
+  function add(path: string, place: string): void {
+    const device = statSync(path, { throwIfNoEntry: false })?.dev;
+    if (device === undefined) return;
+    const disk = disks.get(device) ?? { path, places: [] };
+    if (!disk.places.includes(place)) disk.places.push(place);
+    disks.set(device, disk);
   }
+  for (const source of sources) {
+    if (!sources.some((other) => other !== source && isWithin(other, source))) add(source, source);
+  }
+  // What it writes in its copy comes home to the user's disk.
+  if (git?.copy && sources.includes(git.tree)) add(workspace, git.tree);
   return [...disks.values()];
 }
 
@@ -130,10 +143,10 @@ export class DiskLimit {
     this.#stop = stop;
   }
 
-  /** `since` is when it began to work. */
-  add(sandbox: Sandbox, since = Date.now()): void {
+  /** `workspace` is the user's own folder, and `since` is when it began to work. */
+  add(sandbox: Sandbox, workspace: string, since = Date.now()): void {
     if (sandbox.kind.profile.limits.diskBytes === 0) return;
-    const uses = writablePlaces(sandbox).map((places) => new DiskUse(sandbox, places, since));
+    const uses = disksOf(sandbox, workspace).map((disk) => new DiskUse(sandbox, disk, since));
     this.#timers.set(sandbox, []);
     for (const [index, use] of uses.entries()) this.#lookAfter(LOOK_MS.soonest, sandbox, use, index);
   }

@@ -196,7 +196,7 @@ export class SandboxRegistry {
   async #putToWork(sandbox: Sandbox, since?: number): Promise<Sandbox> {
     if (!this.#live.has(sandbox.id)) return sandbox;
     try {
-      this.#disks.add(sandbox, since);
+      this.#disks.add(sandbox, sandbox.kind.profile.workspace ?? this.#parts.settings.workspace ?? ".", since);
       await this.#work.enter(sandbox, since !== undefined);
     } catch (error) {
       await this.release(sandbox);

@@ -76,7 +76,7 @@ export function judge(
     check(
       "this machine's work tree",
       names.every((name) => name === ".git") || names.some((name) => name !== ".git" && found.names.includes(name)),
-      "the engine has another folder at that path: have its virtual machine share this one",
+      "the engine has another folder at that path: have its virtual machine share the work tree and the record root",
     ),
     check("a writable home", found.writable.home, "give the home's folder under --root to the work tree's owner"),
     readOnlyWorkspace

@@ -5,6 +5,7 @@ import { forgetMailbox, type HostOptions, openHost, RUNTIME_NODE } from "@poster
 import { messageOf, PosternError, quote, RUNTIME_DIR } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
 import { isWithin, realPath, userFolder } from "@postern/system";
+import { listCopies } from "@postern/work-tree";
 import { withOwnWatcher } from "../lifecycle/own-watcher.ts";
 import { type Check, judge } from "./checks.ts";
 import { type Findings, probe } from "./probe.ts";
@@ -24,6 +25,15 @@ async function runProbe(launcher: Launcher, profile: string | undefined): Promis
   return JSON.parse(output.stdout);
 }
 
+/** The names at the top of what the probe was to have. A copy lacks those that are withheld. */
+function namesGiven({ settings, places }: ReturnType<typeof openHost>, workspace: string): string[] {
+  const copies = settings.workTree === "shared" ? [] : listCopies(places.root);
+  const [used] = copies
+    .filter((copy) => copy.workspace === workspace)
+    .sort((one, other) => +other.lastUsed - +one.lastUsed);
+  return readdirSync(used ? join(used.path, "tree") : workspace);
+}
+
 async function examine(settings: Settings, profile: string | undefined, options: HostOptions): Promise<Check[]> {
   if (settings.runner === "local") {
     return [{ name: "isolation", ok: false, remedy: "the local runner has none: use --runner docker" }];
@@ -33,7 +43,7 @@ async function examine(settings: Settings, profile: string | undefined, options:
   try {
     const findings = await withOwnWatcher(host, {}, (launcher) => runProbe(launcher, profile));
     const chosen = host.kindOf({ profile }).profile;
-    const names = chosen.workspace === null ? [] : readdirSync(chosen.workspace ?? host.places.workspace);
+    const names = chosen.workspace === null ? [] : namesGiven(host, chosen.workspace ?? host.places.workspace);
     return [...found(), { name: STARTS, ok: true }, ...judge(findings, chosen, names)];
   } catch (error) {
     options.signal?.throwIfAborted();
