@@ -1,7 +1,8 @@
 // Stands in for the model APIs, run as `node mock-model.js ADDRESS FOLDER`. It asks for one shell command and
 // then says that it is finished. It prints its port, then a line for each request. The key is in FOLDER/key.
+// With a list in FOLDER/commands.json, Anthropic's API asks for those in turn.
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import http from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -9,15 +10,19 @@ import { text } from "node:stream/consumers";
 const [address, folder] = process.argv.slice(2);
 const key = readFileSync(join(folder, "key"), "utf8");
 const COMMAND = "echo edited by the agent >>notes.txt";
+const COMMANDS = existsSync(join(folder, "commands.json"))
+  ? JSON.parse(readFileSync(join(folder, "commands.json")))
+  : [COMMAND];
 const FINISHED = "The notes are edited.";
 
 function anthropic({ model, tools = [], messages }) {
   const shell = tools.find(({ name }) => /^bash$/i.test(name));
-  const calls = shell && !JSON.stringify(messages).includes('"tool_result"');
+  const done = JSON.stringify(messages).split('"tool_result"').length - 1;
+  const calls = shell && done < COMMANDS.length;
   const [block, delta] = calls
     ? [
-        { type: "tool_use", id: "toolu_1", name: shell.name, input: {} },
-        { type: "input_json_delta", partial_json: JSON.stringify({ command: COMMAND, description: "Edit" }) },
+        { type: "tool_use", id: `toolu_${done + 1}`, name: shell.name, input: {} },
+        { type: "input_json_delta", partial_json: JSON.stringify({ command: COMMANDS[done], description: "Edit" }) },
       ]
     : [
         { type: "text", text: "" },

@@ -1,28 +1,23 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { execa, execaSync } from "execa";
+import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { cleanEnv, postern, REPOSITORY } from "../rig/programs.js";
-import { Cleanup, scratch } from "../rig/scratch.js";
+import { Cleanup } from "../rig/scratch.js";
 import { newSite, skipAll } from "../rig/suites.js";
+import { buildCommit, lacksCommit } from "./earlier-commit.js";
 
 const RELEASED = "5ae7c25";
 
-const hasHistory = !execaSync("git", ["cat-file", "-e", `${RELEASED}^{commit}`], { cwd: REPOSITORY, reject: false })
-  .failed;
-skipAll(hasHistory ? undefined : `this checkout's history lacks the released commit, ${RELEASED}`);
+const reason = lacksCommit(RELEASED);
+skipAll(reason);
 
 const cleanup = new Cleanup();
 const roots = { today: REPOSITORY };
 const built = (which, name) => join(roots[which], "dist", name);
 
 beforeAll(async () => {
-  if (!hasHistory) return;
-  const cwd = scratch(cleanup);
-  await execa("git", ["archive", RELEASED], { cwd: REPOSITORY, encoding: "buffer" }).pipe("tar", ["-x"], { cwd });
-  await execa("npm", ["ci", "--prefer-offline", "--ignore-scripts", "--no-audit"], { cwd });
-  await execa(process.execPath, ["scripts/build.js"], { cwd });
-  roots.released = cwd;
+  if (!reason) roots.released = await buildCommit(cleanup, RELEASED);
 }, 600_000);
 afterAll(() => cleanup.run());
 

@@ -28,7 +28,7 @@ test("with host, an absolute path that one side stores holds on the other", asyn
 
 test("hidden paths and the private git folder hold under both names", async () => {
   const { user, inside } = await repository(`${FIRST_COMMIT}; echo KEY=1 >.env`);
-  const script = `pwd; for top in /work /workspace; do cd $top; cat .env; git config core.pager evil; ${COMMIT}; done`;
+  const script = `pwd; for top in /work /workspace; do cd $top; test ! -e .env || echo shown; git config core.pager evil; ${COMMIT}; done`;
   expect(await inside(script, [...WORKSPACE, "--hide", ".env"])).toEqual(quietly("/workspace"));
   expect(await user("git log --format=%s; git config core.pager || true")).toBe("inside\ninside\nfirst");
 });

@@ -1,13 +1,14 @@
-import { appendFileSync, linkSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { appendFileSync, linkSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execaSync } from "execa";
 import { describe, expect, test } from "vitest";
-import { allow, declareDurableContract, gate, reached, served } from "../rig/durable.js";
+import { allow, declareDurableContract, gate, served } from "../rig/durable.js";
 import { noDocker } from "../rig/engines.js";
 import { processesWith, uniqueSeconds } from "../rig/processes.js";
 import { until } from "../rig/scratch.js";
 import { gone, sleeping } from "../rig/sdk.js";
 import { loadPlatform, newSite, skipAll } from "../rig/suites.js";
+import { homeGate, homeOf } from "../work-tree/rig.js";
 
 const podman = await loadPlatform("podman");
 
@@ -29,9 +30,11 @@ describe("durable runs on Docker", () => {
     await site.printed(sandbox, "ready");
     const inside = (script, more) => durable(site, `echo up; ${script}`, { sandbox, ...more });
     const seconds = uniqueSeconds();
-    const flood = inside(`${gate("go")}; head -c 1000000 /dev/zero; touch some; head -c 30000000 /dev/zero; touch all`);
+    const flood = inside(
+      `${homeGate("go")}; head -c 1000000 /dev/zero; touch ~/some; head -c 30000000 /dev/zero; touch ~/all`,
+    );
     const aborted = inside("sleep 600");
-    const plain = inside(`printf '\\033[3'; ${gate("go")}; printf '1mred\\033[0m\\n'`, { plain: true });
+    const plain = inside(`printf '\\033[3'; ${homeGate("go")}; printf '1mred\\033[0m\\n'`, { plain: true });
     const signalled = inside(`trap 'echo USR1' USR1; trap 'exit 9' USR2; echo set; while :; do sleep 0.05; done`);
     await site.printed(signalled, "set");
     site.control(signalled, { action: "signal", signal: "SIGUSR1" });
@@ -40,12 +43,13 @@ describe("durable runs on Docker", () => {
     await sleeping(seconds);
     await site.watcher.stop("SIGKILL");
 
-    allow(site, "go");
+    const home = homeOf(site.root);
+    home.write("go");
     site.control(aborted, { action: "abort" });
     site.control(signalled, { action: "signal", signal: "SIGUSR2" });
-    await reached(site, "some");
+    await home.gets("some");
     await gone(seconds);
-    expect(statSync(join(site.workspace, "all"), { throwIfNoEntry: false })).toBeUndefined();
+    expect(home.read("all")).toBeUndefined();
     await site.start();
 
     expect(await site.answer(flood)).toMatchObject({ exit: 0, outBytes: 31_000_003 });
@@ -134,13 +138,13 @@ describe("durable runs on Docker", () => {
     git("commit", "--allow-empty", "-m", "first");
     await site.start([], { warm: 0 });
     const sandbox = site.send({ op: "open", durable: true });
-    const script = `echo up; ${gate("go")}; git commit -q --allow-empty -m second; echo made; touch made; sleep 600`;
+    const script = `echo up; ${homeGate("go")}; git commit -q --allow-empty -m second; echo made; touch ~/made; sleep 600`;
     const n = durable(site, script, { sandbox, inherit: true });
     await site.printed(n, "up");
     await site.watcher.stop();
     expect(site.watcher.log).toContain("left running for the next watcher: 2");
-    allow(site, "go");
-    await reached(site, "made");
+    homeOf(site.root).write("go");
+    await homeOf(site.root).gets("made");
     site.control(n, { action: "abort" });
     await site.start([], { warm: 0 });
     expect(await site.answer(n)).toMatchObject({ exit: 143, error: "aborted", out: "up\nmade\n" });

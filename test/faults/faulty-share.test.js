@@ -1,6 +1,7 @@
 import { appendFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { allow, gate, reached } from "../rig/durable.js";
 import { noDocker } from "../rig/engines.js";
 import { until } from "../rig/scratch.js";
 import { newSite } from "../rig/suites.js";
@@ -55,16 +56,17 @@ test("a request that cannot be read at first, or at its turn, is read again", as
   expect(await site.answer(late)).toMatchObject({ exit: 0, out: "late\n" });
 });
 
-test("a lost guard stops its sandbox while the mailbox keeps failing", async ({ skip }) => {
+test("files cross both ways, and a hidden one stays out, while the mailbox keeps failing", async ({ skip }) => {
   skip(Boolean(noDocker()), noDocker());
   const share = await onFaultyShare("docker", ["--hide", ".env", "--warm", "0"]);
   const { site } = share;
-  const n = site.send({ argv: ["sh", "-c", "echo up; sleep 600"] });
+  const n = site.send({ argv: ["sh", "-c", `echo up; ${gate("go")}; ls -A; touch seen`] });
   await site.printed(n, "up");
   share.fail(".");
   await share.failed(4);
-  rmSync(join(site.workspace, ".env"));
-  await expect.poll(() => site.containers(), { interval: 200 }).toEqual([]);
+  allow(site, ".env");
+  allow(site, "go");
+  await reached(site, "seen");
   share.mend();
-  expect(await site.answer(n)).toMatchObject({ error: "sandbox_lost", message: expect.stringContaining(".env") });
+  expect(await site.answer(n)).toMatchObject({ exit: 0, out: "up\ngo\n" });
 });

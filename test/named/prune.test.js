@@ -61,9 +61,10 @@ test("what comes into use while the question is open, or is in use already, is n
   await user.sees("fix", "running");
 });
 
-test("a run's output and snapshots are taken with --yes", async () => {
+test("a run's output and snapshots are taken with --yes", async ({ skip }) => {
+  skip(Boolean(noDocker()), noDocker());
   const { user } = await userWithHomes();
-  await user.sh("echo changed >file", [...LOCAL, "--name", "fix", "--snapshot"]);
+  await user.sh("echo changed >file", ["--name", "fix"], { env: { DOCKER_HOST: process.env.DOCKER_HOST } });
   const { stdout } = await user.postern(["prune", "--older-than", "0", "--yes"]);
   expect(stdout).toMatch(/^snapshots .*work\noutput .*fix\n/m);
   expect((await user.postern(["prune", "--older-than", "0"])).stdout).toContain("Nothing");

@@ -16,7 +16,7 @@ describe("on Podman", () => {
     mkdirSync(site.workspace);
     for (const name of ["shown", "a,b"]) writeFileSync(join(site.workspace, name), name);
     await site.start([], { warm: 0, hide: ["a,b"] });
-    expect(await site.sh("cat shown a,b")).toMatchObject({ exitCode: 0, stdout: "shown" });
+    expect(await site.sh("cat shown; ls")).toMatchObject({ exitCode: 0, stdout: "shownshown\n" });
   });
 });
 

@@ -1,9 +1,12 @@
-// make soak ARGS="--seed 7 --requests 200 --faultEvery 20"
+// make soak ARGS="--seed 7 --requests 200 --faultEvery 20 --rounds 10"
 import { parseArgs } from "node:util";
 import { soak } from "./soak.js";
+import { soakWorkTree } from "./work-tree.js";
 
 const number = { type: "string" };
-const { values } = parseArgs({ options: { seed: number, requests: number, launchers: number, faultEvery: number } });
+const { values } = parseArgs({
+  options: { seed: number, requests: number, launchers: number, faultEvery: number, rounds: number },
+});
 const options = Object.fromEntries(Object.entries(values).map(([name, text]) => [name, Number(text)]));
 const { kinds, ...report } = await soak({
   ...options,
@@ -15,4 +18,10 @@ console.log(report);
 console.log(
   `${lost} lost, ${doubled} doubled, ${leaked} leaked, ${wrong} wrong, ${durableInterrupted} durable runs interrupted`,
 );
-process.exitCode = lost + doubled + leaked + wrong + durableInterrupted === 0 ? 0 : 1;
+
+const tree = await soakWorkTree(options);
+const faults = ["lost", "exposed", "diverged", "wrong"];
+console.log(tree);
+console.log(`in the work tree: ${faults.map((name) => `${tree[name].length} ${name}`).join(", ")}`);
+const inTree = faults.flatMap((name) => tree[name]).length;
+process.exitCode = lost + doubled + leaked + wrong + durableInterrupted + inTree === 0 ? 0 : 1;

@@ -1,5 +1,5 @@
 /** The Park-Miller generator: a whole number below `bound` at each call. */
-function seededRandom(seed) {
+export function seededRandom(seed) {
   let state = (seed % 2_147_483_646) + 1;
   return (bound) => {
     state = (state * 48_271) % 2_147_483_647;

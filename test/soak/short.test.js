@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { noDocker } from "../rig/engines.js";
 import { skipAll } from "../rig/suites.js";
 import { soak } from "./soak.js";
+import { soakWorkTree } from "./work-tree.js";
 
 skipAll(noDocker());
 
@@ -11,4 +12,11 @@ test("a short soak loses, doubles and leaks nothing, and interrupts no durable r
   expect(Object.keys(report.faults)).toHaveLength(5);
   expect(report.takenOver).toBeGreaterThan(0);
   expect(report.completed).toBeGreaterThan(20);
+}, 600_000);
+
+test("two runs, the user and kills leave the sides alike, lose no version of the user's and show no hidden byte", async () => {
+  const report = await soakWorkTree({ rounds: 4 });
+  expect(report).toMatchObject({ lost: [], exposed: [], diverged: [], wrong: [] });
+  expect(report.killed).toBeGreaterThan(0);
+  expect(report.versions).toBeGreaterThan(20);
 }, 600_000);
