@@ -12,6 +12,7 @@ import { DiskLimit } from "./disk-limit.ts";
 import type { Passes } from "./passes.ts";
 import { offerMailboxProxy } from "./passes.ts";
 import { Pool } from "./pool.ts";
+import { ProxyOffer } from "./proxy-offer.ts";
 import type { Sandbox } from "./sandbox.ts";
 import { askToEndure, greet } from "./sandbox.ts";
 import type { SandboxRecord } from "./sandbox-record.ts";
@@ -26,6 +27,8 @@ export interface RegistryParts {
   temporary: TemporaryFolders;
   /** The mailbox, when the launcher serves its proxy there. */
   proxyMailbox?: string | undefined;
+  /** The folder that holds the proxy's socket, which may be the mailbox. */
+  proxyFolder?: string | undefined;
   settings: Settings;
   notice(message: string): void;
 }
@@ -42,12 +45,15 @@ export class SandboxRegistry {
   readonly #removals = new WeakMap<Sandbox, Promise<void>>();
   readonly #pending = new Set<Promise<unknown>>();
   readonly #equipment: ((sandbox: Sandbox) => unknown)[] = [];
+  readonly #offer: ProxyOffer | undefined;
   #closed: PosternError | undefined;
 
   constructor(parts: RegistryParts) {
     this.#parts = parts;
     this.#work = new WorkSessions(parts.workTrees);
     if (parts.proxyMailbox) this.equip(({ link }) => link.lend({ proxySocket: true }));
+    this.#offer = parts.proxyFolder ? new ProxyOffer(parts.proxyFolder) : undefined;
+    this.equip(({ link }) => this.#offer?.equip(link));
     this.#pool = new Pool(parts.settings, {
       start: (kind, stopper) => this.#start(kind, stopper),
       isCurrent: async (sandbox) =>
@@ -129,6 +135,7 @@ export class SandboxRegistry {
   async close(): Promise<void> {
     this.#closed = new PosternError("interrupted", "the watcher is stopping");
     this.#pool.close();
+    this.#offer?.close();
     for (const stopper of this.#starts) stopper.abort(this.#closed);
     for (const sandbox of this.#enduring) this.letGo(sandbox);
     for (const sandbox of this.#live.values()) void this.release(sandbox);

@@ -209,6 +209,7 @@ export class Host {
       workTrees,
       temporary,
       proxyMailbox,
+      proxyFolder: proxyMailbox ?? places.egress,
       passes: this.passes,
       settings,
       notice,
