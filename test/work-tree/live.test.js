@@ -92,7 +92,7 @@ describe("a file that both sides changed", () => {
 
   test("is named by the SDK", async () => {
     const { answer } = await collide(async (site, script) => failureOf((await openOn(site)).commands.run(script)));
-    expect(answer).toMatchObject({ code: "not_home", message: WAY_OUT });
+    expect(answer).toMatchObject({ code: "not_home", message: WAY_OUT, result: { notices: [WAY_OUT] } });
   });
 });
 
