@@ -39,8 +39,11 @@ async function start(site, platform, config = {}) {
 describe.for(["local", "docker"])("the disk limit on %s", (platform) => {
   skipAll(unless(isRoot, "a small disk needs root") ?? (platform === "docker" ? noEngine() : undefined));
 
+  /** A container's work tree is a copy under the record root. */
+  const tree = platform === "local" ? "workspace" : "root";
+
   test.for([
-    ["the work tree", "workspace", "big"],
+    ["the work tree", tree, "big"],
     ["its home", "root", "$HOME/big"],
   ])("stops a sandbox that writes to %s without end, and no other", async ([, place, file]) => {
     const site = await newSite(platform);
@@ -56,7 +59,7 @@ describe.for(["local", "docker"])("the disk limit on %s", (platform) => {
 
   test("stops at a size that is set, and with 0 not at all", async () => {
     const site = await newSite(platform);
-    const disk = await ownDisk(site.workspace);
+    const disk = await ownDisk(site[tree]);
     await start(site, platform, { limits: { diskBytes: "10MiB" }, profiles: { free: { limits: { diskBytes: 0 } } } });
     expect((await site.ask(sh(`for i in $(seq 12); do rm -f big; ${appendTo("big")}; done`))).exit).toBe(0);
     const stopped = await site.ask(endless(appendTo("big")));
@@ -91,6 +94,15 @@ describe("the disk limit in a container", () => {
     await start(site, "docker", { mounts: [{ source, target: "/data", readOnly: false }] });
     expect(await site.ask(endless(appendTo("/data/big")))).toMatchObject(STOPPED);
     expect(freeMiB(source)).toBeGreaterThan(0);
+  });
+
+  test("covers the user's own disk, when the copy is on another", async () => {
+    const site = await newSite("docker");
+    const disk = await ownDisk(site.workspace);
+    await start(site, "docker");
+    const stopped = await site.ask(endless(appendTo("part-$i")));
+    expect(stopped).toMatchObject({ ...STOPPED, message: expect.stringContaining(disk) });
+    expect(freeMiB(disk)).toBeGreaterThan(0);
   });
 
   test("covers the private git folder", async () => {
