@@ -9,6 +9,8 @@ set -eu
 # On a terminal a line for each refusal would garble the screen, so they are summed up at the end.
 terminal= format=${POSTERN_LOG_FORMAT:-text}
 if [ -t 0 ] && [ -t 1 ]; then terminal=--tty format=; fi
+# Under `up` there is no stdin, and Compose prints the output on the user's terminal.
+if [ ! -t 0 ] && [ -c /dev/stdin ]; then export POSTERN_OUTPUT_IS_LOG=1; fi
 
 # Whatever happens, --done tells the watcher, which would otherwise wait for ever.
 with_proxy() {
