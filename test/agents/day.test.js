@@ -69,12 +69,17 @@ test("the real claude works in a Vite project while the user edits, installs, co
   await publish(cleanup, outside, { name: "greeting" }, { "index.js": 'console.log("from npm")' });
   const model = await serveHere(cleanup, join(import.meta.dirname, "mock-model.js"), outside);
 
-  user.write("index.html", '<script type="module" src="/mine.js"></script><script type="module" src="/theirs.js"></script>');
+  user.write(
+    "index.html",
+    '<script type="module" src="/mine.js"></script><script type="module" src="/theirs.js"></script>',
+  );
   for (const name of ["mine.js", "theirs.js"]) user.write(name, module("first"));
   user.write(".gitignore", "node_modules\n");
   user.write("tools/package.json", "{}");
   install("vite", project.work);
-  await sh("git init -q; git config user.name User; git config user.email user@example.test; git add .; git commit -qm first");
+  await sh(
+    "git init -q; git config user.name User; git config user.email user@example.test; git add .; git commit -qm first",
+  );
 
   const flags = ["--agent", "claude", "--route", `anthropic=${model.url}`, "--root", root, "-p", "0:5173"];
   const run = project.run([...flags, "--prompt", "Work."], { all: true, env: { ANTHROPIC_API_KEY: KEY } });
@@ -116,6 +121,8 @@ test("the real claude works in a Vite project while the user edits, installs, co
   const { exitCode, all } = await run;
   expect(exitCode, all).toBe(0);
   expect([home.read("status"), home.read("log")]).toEqual(["", "agent on main\nuser on main\nfirst\n"]);
-  expect(await sh("git fsck --no-dangling; git status -s; git log --format=%s main..side")).toBe("agent on a branch\nuser on a branch");
+  expect(await sh("git fsck --no-dangling; git status -s; git log --format=%s main..side")).toBe(
+    "agent on a branch\nuser on a branch",
+  );
   expect((await postern(["diff", "--stat"], { cwd: project.work, env: project.env })).stdout).toContain("theirs.js");
 });

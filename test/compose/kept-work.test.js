@@ -40,7 +40,9 @@ test("the user's own diff, log, apply and undo find a stack's work after down --
 
 test("what a killed stack had not brought home arrives with the next start, after down --volumes too", async () => {
   const wait = "until [ -e ~/go ]; do sleep 0.1; done";
-  const user = await ordinaryUser(`[ ! -e up ] || exit 0; touch up; ${wait}; echo late >late.txt; touch ~/done; sleep 600`);
+  const user = await ordinaryUser(
+    `[ ! -e up ] || exit 0; touch up; ${wait}; echo late >late.txt; touch ~/done; sleep 600`,
+  );
   await user.compose("up", "--detach");
   await until(() => existsSync(join(user.tree, "up")));
   const [{ Id, Mounts }] = await containersUnder(user.dir);

@@ -1,4 +1,14 @@
-import { existsSync, linkSync, statSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  linkSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
@@ -71,7 +81,9 @@ class User {
 /** Each file's text and whether it can be run, without the hidden ones. */
 function filesOf(top) {
   const entries = readdirSync(top, { recursive: true, withFileTypes: true });
-  const paths = entries.filter((one) => one.isFile() && one.name !== ".env").map((one) => join(one.parentPath, one.name));
+  const paths = entries
+    .filter((one) => one.isFile() && one.name !== ".env")
+    .map((one) => join(one.parentPath, one.name));
   return paths.map((path) => `${path.slice(top.length)} ${statSync(path).mode & 0o100} ${readFileSync(path)}`).sort();
 }
 
@@ -129,7 +141,8 @@ export async function soakWorkTree({ rounds = 40, seed = 1 } = {}) {
         if ((await filesHolding(version, project.work, project.state)).length === 0) report.lost.push(version);
       }
       for (const [path, text] of user.secrets)
-        if (!existsSync(join(project.work, path)) || project.read(path) !== text) report.lost.push(`${path} in round ${round}`);
+        if (!existsSync(join(project.work, path)) || project.read(path) !== text)
+          report.lost.push(`${path} in round ${round}`);
     }
     return report;
   } finally {

@@ -95,7 +95,10 @@ describe("with an ordinary user's work tree,", () => {
     await user.gets("up");
     chownSync(user.path("src"), 0, 0);
     user.write("go");
-    expect(await launch).toMatchObject({ exitCode: 125, stderr: expect.stringMatching(/src\/new.*permission was refused/) });
+    expect(await launch).toMatchObject({
+      exitCode: 125,
+      stderr: expect.stringMatching(/src\/new.*permission was refused/),
+    });
     expect([readdirSync(user.path("src")), user.read("fine")]).toEqual([["old"], "fine\n"]);
     await site.watcher.stop();
     await giveAway(site, site.processOptions);
@@ -129,7 +132,8 @@ describe("with an ordinary user's work tree,", () => {
     chmodSync(user.path("closed"), 0o700);
     await site.start();
     const box = await openOn(site);
-    const script = "echo more >>mine; mkdir -p a/b; touch a/b/c; ln -s mine link; cat roots closed/inner open/roots; true";
+    const script =
+      "echo more >>mine; mkdir -p a/b; touch a/b/c; ln -s mine link; cat roots closed/inner open/roots; true";
     expect((await box.commands.run(script)).stdout).toBe("");
     const owners = ["mine", "a", "a/b", "a/b/c", "link"].map((name) => lstatSync(user.path(name)));
     expect(owners.map(({ uid, gid }) => `${uid}:${gid}`)).toEqual(Array(5).fill("4321:4321"));
@@ -142,6 +146,10 @@ describe("with an ordinary user's work tree,", () => {
     for (const name of ["roots/edited", "roots/deleted"]) user.write(name, "root's\n");
     await site.start();
     await site.sh("echo theirs >roots/edited; rm -f roots/deleted; touch roots/new");
-    expect(["edited", "deleted", "new"].map((name) => user.read(`roots/${name}`))).toEqual(["root's\n", "root's\n", undefined]);
+    expect(["edited", "deleted", "new"].map((name) => user.read(`roots/${name}`))).toEqual([
+      "root's\n",
+      "root's\n",
+      undefined,
+    ]);
   });
 });

@@ -2,8 +2,8 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { gate } from "../rig/durable.js";
 import { noDocker } from "../rig/engines.js";
-import { failureOf, openOn } from "../rig/sdk.js";
 import { postern } from "../rig/programs.js";
+import { failureOf, openOn } from "../rig/sdk.js";
 import { loadPlatform, skipAll, testCleanup } from "../rig/suites.js";
 import { containersUnder, Project } from "../run/project.js";
 import { folderAt, homeGate, homeOf, mountAt, newTree } from "./rig.js";
@@ -99,7 +99,10 @@ describe("a file that both sides changed", () => {
 test("two runs at once take two copies, see each other through the user's folder, and are undone apart", async () => {
   const project = new Project(testCleanup());
   const user = folderAt(project.work);
-  const runs = [project.sh(`touch one; ${gate("two")}; ${gate("go")}`), project.sh(`${gate("one")}; touch two; ${gate("go")}`)];
+  const runs = [
+    project.sh(`touch one; ${gate("two")}; ${gate("go")}`),
+    project.sh(`${gate("one")}; touch two; ${gate("go")}`),
+  ];
   await user.gets("two");
   const trees = (await containersUnder(project.dir)).map(
     ({ Mounts }) => Mounts.find(({ Destination }) => Destination === "/work").Source,

@@ -56,7 +56,9 @@ test("--share refuses what is missing, a link, outside, hidden or git's", async 
 test("a shared work tree is the user's own folder, with a private git folder, and refuses hide and review", async () => {
   const { project, user, git } = newProject({ workTree: "shared" });
   await git(FIRST_COMMIT);
-  const run = project.sh(`git config core.fsmonitor false; git commit -q --allow-empty -m inside; touch up; ${gate("go")}`);
+  const run = project.sh(
+    `git config core.fsmonitor false; git commit -q --allow-empty -m inside; touch up; ${gate("go")}`,
+  );
   await user.gets("up");
   expect(await sourceAt(project, "/work")).toBe(project.work);
   user.write("go");
@@ -72,7 +74,9 @@ test("without protectGit, a sandbox has the user's own git folder, and still a c
   user.write(".env", "secret");
   const script = "git config some.setting kept; echo new >new; git add new; git commit -qm inside; test ! -e .env";
   expect(await project.sh(script, ["--hide", ".env"])).toMatchObject({ exitCode: 0 });
-  expect(await git("git config some.setting; git log -1 --format=%s; git status --short")).toBe("kept\ninside\n?? .env");
+  expect(await git("git config some.setting; git log -1 --format=%s; git status --short")).toBe(
+    "kept\ninside\n?? .env",
+  );
 });
 
 test("prune removes a copy that nobody uses, keeps what is held, and the next run makes another", async () => {
