@@ -140,7 +140,7 @@ test("a commit that deletes a hidden file on purpose is kept off the branch", as
   sandbox("git update-index --force-remove .env; git commit -qm without");
   await settle();
   expect(user("git log -1 --format=%s; git status -s")).toBe("env");
-  expect(notices[0]).toContain('hidden file ".env"');
+  expect(notices.at(-1)).toContain('hidden file ".env"');
 });
 
 test("a hidden file is not deleted by a merge, nor by a second try with the commit that was set aside", async () => {

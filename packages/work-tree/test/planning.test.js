@@ -1,13 +1,14 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, statSync } from "node:fs";
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Git, WorkTreeGit } from "../src/index.ts";
+import { WorkTreeGit } from "../src/git/work-tree-git.ts";
+import { Git } from "../src/index.ts";
 
 const ENV = { PATH: process.env.PATH, GIT_CONFIG_GLOBAL: "/dev/null" };
 const COMMIT = "git -c user.name=Tester -c user.email=tester@example.com commit -q --allow-empty -m one";
-const VISITOR = { hidden: [], covered: [] };
+const VISITOR = { hidden: [], rejoined: false };
 
 /** An empty work tree, beside a repository that is none of a sandbox's business. */
 function emptyTree() {
@@ -19,7 +20,7 @@ function emptyTree() {
   const notices = [];
   const owner = { uid: process.getuid(), gid: process.getgid() };
   const context = { workspace, root: join(dir, "root"), workPath: "/work", owner, mostCheckouts: 2 };
-  const git = new WorkTreeGit({ ...context, canMount: () => true, notice: (line) => notices.push(line) });
+  const git = new WorkTreeGit({ ...context, notice: (line) => notices.push(line) });
   onTestFinished(async () => {
     await git.close();
     rmSync(dir, { recursive: true, force: true });
@@ -30,7 +31,7 @@ function emptyTree() {
 /** The plan for the sandbox after one that ran `script` where there was no repository. */
 async function planAfter(script) {
   const { git, sh, notices, plan } = emptyTree();
-  const visit = await git.enter(await plan(), VISITOR);
+  const visit = await git.enter(await plan(), undefined, VISITOR);
   sh(script);
   await visit.leave(Promise.resolve());
   return { ...(await plan()), notices };
@@ -68,28 +69,6 @@ test("one with LFS and a linked worktree of its own does", async () => {
   expect((await planAfter(script)).folder).toBeDefined();
 });
 
-test("a link that a sandbox puts deep in a nested repository of the user's is named", async () => {
-  const { git, sh, notices, plan } = emptyTree();
-  sh(`git init -q lib; cd lib; ${COMMIT}; git branch side`);
-  const planned = await plan();
-  const settled = () => Date.now() - statSync(join(planned.tree, "lib/.git/refs/heads")).ctimeMs;
-  await expect.poll(settled).toBeGreaterThan(20);
-  const visit = await git.enter(planned, VISITOR);
-  sh("ln -sf $PWD/../private/file lib/.git/logs/refs/heads/side");
-  await visit.leave(Promise.resolve());
-  await git.close();
-  expect(notices.join()).toContain('"lib/.git" was made or changed');
-});
-
-test("a submodule with a git folder of its own shows a config without its credentials", async () => {
-  const { sh, plan } = emptyTree();
-  sh(`git init -q; git config -f .gitmodules submodule.lib.path lib
-    git init -q lib; git -C lib remote add origin https://ann:s3cret@example.com/r`);
-  const { source } = (await plan()).covers.find(({ path }) => path === "lib/.git/config");
-  expect(readFileSync(source, "utf8")).toContain("repositoryformatversion");
-  expect(readFileSync(source, "utf8")).not.toContain("s3cret");
-});
-
 test("a folder that was filled while its sandbox started needs no more git when that goes to work", async () => {
   const { git, sh, plan } = emptyTree();
   sh(`git init -q; ${COMMIT}`);
@@ -100,6 +79,6 @@ test("a folder that was filled while its sandbox started needs no more git when 
   await git.close();
   const calls = vi.spyOn(Git.prototype, "bytes");
   onTestFinished(() => calls.mockRestore());
-  await (await git.enter(planned, VISITOR)).leave(Promise.resolve());
+  await (await git.enter(planned, await git.folderOf(planned, {}), VISITOR)).leave(Promise.resolve());
   expect(calls.mock.calls).toEqual([]);
 });

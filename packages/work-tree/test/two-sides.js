@@ -3,13 +3,14 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { WorkTreeGit } from "../src/index.ts";
+import { mirrorName } from "../src/git/folders/places.ts";
+import { WorkTreeGit } from "../src/git/work-tree-git.ts";
 
 const IDENTITY = ["AUTHOR", "COMMITTER"].flatMap((role) => [
   [`GIT_${role}_NAME`, "Tester"],
   [`GIT_${role}_EMAIL`, "tester@example.com"],
 ]);
-const ENV = {
+export const ENV = {
   PATH: process.env.PATH,
   GIT_CONFIG_GLOBAL: "/dev/null",
   GIT_EDITOR: "true",
@@ -36,9 +37,9 @@ export async function twoSides({ setUp = "", hidden = [] } = {}) {
   const notices = [];
   const owner = { uid: process.getuid(), gid: process.getgid() };
   const context = { workspace, root: join(dir, "root"), workPath: "/work", owner, mostCheckouts: 2 };
-  const git = new WorkTreeGit({ ...context, canMount: () => true, notice: (line) => notices.push(line) });
+  const git = new WorkTreeGit({ ...context, notice: (line) => notices.push(line) });
   const plan = await git.plan({ group: "" });
-  const visit = await git.enter(plan, { hidden, covered: [".git"] });
+  const visit = await git.enter(plan, await git.folderOf(plan, {}), { hidden, rejoined: false });
   const leave = async () => {
     await visit.leave(Promise.resolve());
     await git.close();
@@ -50,11 +51,12 @@ export async function twoSides({ setUp = "", hidden = [] } = {}) {
   });
   const inside = {
     GIT_DIR: join(plan.folder, "git"),
-    GIT_ALTERNATE_OBJECT_DIRECTORIES: join(workspace, ".git/objects"),
+    GIT_ALTERNATE_OBJECT_DIRECTORIES: join(plan.folder, "borrowed", mirrorName(join(workspace, ".git")), "objects"),
   };
   return {
     dir,
     git,
+    plan,
     notices,
     user: (script) => sh(script),
     sandbox: (script) => sh(script, inside),

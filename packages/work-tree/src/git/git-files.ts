@@ -123,6 +123,17 @@ export class GitFiles {
     folder.replace(name, make, draft);
   }
 
+  /** A new file, in place of whatever has its name. The caller closes the descriptor. */
+  create(path: string): number {
+    using folder = this.#provide(dirname(path));
+    folder.removeTree(basename(path));
+    return folder.create(basename(path), 0o644);
+  }
+
+  rename(from: string, to: string): void {
+    this.#ifThere(from, (root, whole) => root.rename(whole, this.#whole(to)));
+  }
+
   /** Takes git's own lock on a file. Returns false when another has it. */
   lock(path: string, holder = ""): boolean {
     try {

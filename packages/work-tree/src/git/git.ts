@@ -56,6 +56,7 @@ export interface GitCall {
   accept?: number[];
   /** Leaves out the safe settings, for `git config`, which would report them. */
   asConfigured?: boolean;
+  timeoutMs?: number;
 }
 
 /** Git ran, and ended with an exit code that says no. */
@@ -90,7 +91,7 @@ export class Git {
       // Ctrl-C at the watcher's terminal must not cut short the work that comes home after it.
       detached: true,
       maxBytes: MAX_OUTPUT_BYTES,
-      timeout: TIMEOUT_MS,
+      timeout: call.timeoutMs ?? TIMEOUT_MS,
       // So that git removes its locks.
       killSignal: "SIGTERM",
     });

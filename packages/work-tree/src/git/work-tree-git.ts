@@ -3,10 +3,21 @@ import { basename, join } from "node:path";
 import { debugFailure, PosternError, quote } from "@postern/protocol";
 import { Discovery } from "./folders/discovery.ts";
 import { type GitLayout, privateLayout, readOnlyLayout } from "./folders/layout.ts";
-import { type GitContext, Places, type Purpose, readAbout, storeOf, VERSION } from "./folders/places.ts";
+import { NestedRepositories } from "./folders/nested.ts";
+import {
+  type CopyLink,
+  type GitContext,
+  NESTED_DIR,
+  Places,
+  type Purpose,
+  readAbout,
+  storeOf,
+  VERSION,
+} from "./folders/places.ts";
 import { PrivateFolder } from "./folders/private-folder.ts";
 import { listPrivateFolders, removePrivateFolder } from "./folders/stored-folders.ts";
 import { UsageMarks } from "./folders/usage-marks.ts";
+import { GitFiles } from "./git-files.ts";
 import { type Location, Unusable } from "./repository/locate.ts";
 import { Survey } from "./repository/survey.ts";
 import type { Side } from "./sync/baseline.ts";
@@ -50,6 +61,8 @@ export class WorkTreeGit {
   readonly #survey: Survey;
   readonly #discovery: Discovery;
   readonly #folders = new Map<string, PrivateFolder>();
+  /** By their copies' trees. */
+  readonly #nested = new Map<string, PrivateFolder>();
   readonly #pending = new Set<Promise<unknown>>();
   readonly #said = new Set<string>();
 
@@ -63,7 +76,9 @@ export class WorkTreeGit {
 
   /** Brings home what a killed watcher's sandboxes had done with this copy, or with none. Throws `invalid_config`. */
   async recover(purpose: Pick<Purpose, "copy" | "note"> = {}): Promise<void> {
-    if (!purpose.copy) this.#discovery.refuseLink();
+    const nested = purpose.copy && this.#nestedIn(purpose.copy, purpose);
+    if (!nested) this.#discovery.refuseLink();
+    else if (nested.usage.hasMarks && (await nested.settle(true))) nested.usage.forgetTheDead();
     for (const { path, workspace, branch, inUse, unfinished } of listPrivateFolders(this.#context.root)) {
       const about = readAbout(path);
       const copy = about?.copy && existsSync(join(about.copy, "tree")) ? about.copy : undefined;
@@ -114,7 +129,14 @@ export class WorkTreeGit {
 
   /** What a sandbox that started now would mount. */
   async plan(choice: GitChoice): Promise<GitPlan> {
-    const { workspace, canMount } = this.#context;
+    const layout = await this.#planMain(choice);
+    if (!choice.copy) return layout;
+    const source = join(this.#nestedIn(choice.copy, choice).places.path, "borrowed");
+    return { ...layout, mounts: [...layout.mounts, { source, target: NESTED_DIR, readOnly: true }] };
+  }
+
+  async #planMain(choice: GitChoice): Promise<GitPlan> {
+    const { workspace } = this.#context;
     const withoutGit = { tree: choice.copy?.tree ?? workspace, covers: [], mounts: [] };
     try {
       const main = await this.#find();
@@ -122,11 +144,9 @@ export class WorkTreeGit {
       if (choice.branch && !places?.about.filled) await this.checkOut(choice.branch, choice.note);
       if (!main || !places) return withoutGit;
       const repositories = await this.#survey.repositories(main);
-      const outside = repositories.flatMap(({ objects }) => objects).find((path) => !canMount(path));
-      if (outside) throw new Unusable(`a sandbox cannot mount ${quote(outside)}: work in a whole clone`);
       if (!existsSync(places.path)) places.record();
       return {
-        ...privateLayout(places, places.pairs(repositories), (line) => this.#sayOnce(line)),
+        ...privateLayout(places, places.pairs(repositories)),
         folder: places.path,
       };
     } catch (error) {
@@ -146,6 +166,7 @@ export class WorkTreeGit {
 
   /** The folder of a plan, which another watcher may have made. */
   async folderOf({ folder: path }: GitPlan, purpose: Purpose): Promise<PrivateFolder | undefined> {
+    if (purpose.copy) this.#nestedIn(purpose.copy, purpose);
     if (path === undefined || this.#folders.has(path)) return this.#folders.get(path ?? "");
     const [main, about] = [await this.#findUsable(), readAbout(path)];
     return main && this.#folderAt(path, main, { ...purpose, branch: about?.branch, temporary: about?.temporary });
@@ -157,17 +178,23 @@ export class WorkTreeGit {
     folder: PrivateFolder | undefined,
     { hidden, rejoined, orphanMs }: Arrival,
   ): Promise<GitSession> {
-    await folder?.arrive(hidden, rejoined, orphanMs);
+    // Nested ones first: the user's `git status` wants the commit that a parent is about to name.
+    const folders = [this.#nested.get(plan.tree), folder].flatMap((one) => one ?? []);
+    for (const one of folders) await one.arrive(hidden, rejoined, orphanMs);
     const uncovered = plan.tree === this.#context.workspace && !plan.covers.some(({ path }) => path === ".git");
     if (uncovered) this.#discovery.uncovered.arrive();
     const leave = async (ended?: Promise<unknown>) => {
       await ended?.catch(debugFailure("waiting for a sandbox to end"));
       if (uncovered) this.#discovery.uncovered.depart(!ended);
-      if (ended && orphanMs !== undefined) folder?.usage.durable.remove();
-      await folder?.depart(!ended);
+      for (const one of folders) {
+        if (ended && orphanMs !== undefined) one.usage.durable.remove();
+        await one.depart(!ended);
+      }
     };
     return {
-      settle: async (...sides) => folder?.catchUp(...sides),
+      settle: async (...sides) => {
+        for (const one of folders) await one.catchUp(...sides);
+      },
       leave: (ended) => this.#track(leave(ended).catch(debugFailure("leaving a private git folder"))),
     };
   }
@@ -196,10 +223,22 @@ export class WorkTreeGit {
   #folderAt(path: string, main: Location, purpose: Purpose): PrivateFolder {
     const known = this.#folders.get(path);
     if (known && known.places.copy === purpose.copy) return known;
-    const folder = new PrivateFolder(new Places(this.#context, path, main, purpose), () =>
-      this.#survey.repositories(main),
-    );
+    const folder = new PrivateFolder(new Places(this.#context, path, main, purpose), {
+      all: () => this.#survey.repositories(main),
+    });
     this.#folders.set(path, folder);
+    return folder;
+  }
+
+  /** Serves the repositories whose git folders lie in a copy, for all of its sandboxes. */
+  #nestedIn(copy: CopyLink, purpose: Purpose): PrivateFolder {
+    const known = this.#nested.get(copy.tree);
+    if (known?.places.copy === copy) return known;
+    const places = new Places(this.#context, join(copy.folder, "git"), undefined, { ...purpose, temporary: undefined });
+    new GitFiles(copy.folder, this.#context.owner).makeFolder("git/borrowed");
+    const repositories = new NestedRepositories(places, copy, this.#survey, () => this.#findUsable());
+    const folder = new PrivateFolder(places, repositories);
+    this.#nested.set(copy.tree, folder);
     return folder;
   }
 

@@ -1,10 +1,7 @@
 import { join, relative } from "node:path";
-import { quote } from "@postern/protocol";
-import { isWithin } from "@postern/system";
 import { GitFiles } from "../git-files.ts";
 import { formatConfig, parseConfig } from "../repository/config-file.ts";
-import type { Pair } from "../sync/pair.ts";
-import { digest, readSmall } from "../trusted-files.ts";
+import { digest } from "../trusted-files.ts";
 import { type GitContext, storeOf } from "./places.ts";
 
 const NEEDED_TO_READ = /^(core\.(repositoryformatversion|bare|worktree|filemode|ignorecase|symlinks)|extensions\.\w+)$/;
@@ -32,22 +29,4 @@ export function configCover({ workspace, root, owner }: GitContext, gitDir: stri
   const settings = parseConfig(text).filter(([name]) => NEEDED_TO_READ.test(name));
   provide(new GitFiles(store, owner), copy, formatConfig(settings));
   return { path, source: join(store, copy) };
-}
-
-/** A submodule whose git folder lies in its own work tree has no place under the private folder. */
-export function embeddedSubmodules({ repository: { top }, workspace }: Pair, context: GitContext): Cover[] {
-  const tree = new GitFiles(workspace);
-  const listed = isWithin(workspace, top)
-    ? tree.text(relative(workspace, join(top, ".gitmodules")))
-    : readSmall(join(top, ".gitmodules"));
-  return parseConfig(listed ?? "").flatMap(([name, value]) => {
-    const gitDir = join(top, value, ".git");
-    const path = relative(workspace, gitDir);
-    if (!name.endsWith(".path") || !isWithin(workspace, gitDir) || path === ".git" || !tree.stat(path)?.isDirectory())
-      return [];
-    context.notice(
-      `the submodule ${quote(value)} is read-only for git in sandboxes: run \`git submodule absorbgitdirs\``,
-    );
-    return [{ path }, configCover(context, gitDir)].flat();
-  });
 }

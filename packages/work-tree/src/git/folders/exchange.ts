@@ -3,12 +3,11 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, quote } from "@postern/protocol";
 import { readStoredIfWhole, writeStored } from "@postern/system";
 import * as z from "zod";
+import { runRoundWithObjects } from "../objects/loan.ts";
 import { adoptSubmodule, newSubmodules } from "../sync/new-submodules.ts";
 import { type Pair, saveAgreed } from "../sync/pair.ts";
-import { runRound } from "../sync/round.ts";
 import { insideStamp, type Stamps, stampsOf } from "../sync/stamp.ts";
 import { entriesOf, STEP_MS } from "../trusted-files.ts";
-import { makeMountPoints } from "./layout.ts";
 import type { Places } from "./places.ts";
 
 /** The state of a pair in which a round last found nothing more to do. */
@@ -43,8 +42,7 @@ async function runRounds(places: Places, pairs: Pair[], last: boolean): Promise<
     const stamps = stampsOf(pair);
     if (isSettled(pair, stamps, last)) continue;
     try {
-      makeMountPoints(places, pair);
-      const end = await runRound(pair, last);
+      const end = await runRoundWithObjects(pair, last);
       const lock = quote(join(pair.repository.gitDir, "index.lock"));
       if (end === "locked") fault = `a git command holds a lock, such as ${lock}`;
       else {
@@ -59,7 +57,7 @@ async function runRounds(places: Places, pairs: Pair[], last: boolean): Promise<
 }
 
 async function adoptOne(places: Places, pairs: Pair[]): Promise<boolean> {
-  for (const found of newSubmodules(pairs, places.seenGitDir)) {
+  for (const found of newSubmodules(pairs)) {
     const agreed = await adoptSubmodule(found);
     if (!agreed) continue;
     saveAgreed({ store: places.storeOf(join(found.parent.repository.id, found.path)) }, agreed);
@@ -79,7 +77,7 @@ export async function exchange(
 ): Promise<string | undefined> {
   let pairs = await look();
   const settled = pairs.every((pair) => isSettled(pair, stampsOf(pair), last));
-  if (settled && newSubmodules(pairs, places.seenGitDir).length === 0) return undefined;
+  if (settled && newSubmodules(pairs).length === 0) return undefined;
   // The files first, so that neither side has a commit whose changes its folder lacks.
   if (places.copy && !(await places.copy.flush())) return "a git command holds a lock";
   return places.locked(async () => {

@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import { BORROWED_DIR } from "@postern/protocol";
 import { isWithin } from "@postern/system";
@@ -6,9 +5,9 @@ import { GitFiles } from "../git-files.ts";
 import { formatConfig } from "../repository/config-file.ts";
 import { look, pointerTarget, submodulesOf } from "../repository/locate.ts";
 import { NO_ONE } from "../sync/lent-files.ts";
-import type { Pair, Pairs } from "../sync/pair.ts";
+import type { Pair } from "../sync/pair.ts";
 import { digest } from "../trusted-files.ts";
-import { type Cover, configCover, embeddedSubmodules, provide } from "./covers.ts";
+import { type Cover, configCover, provide } from "./covers.ts";
 import type { GitContext, Places } from "./places.ts";
 
 /** What a sandbox must mount for git. Plain data. */
@@ -24,40 +23,18 @@ export interface GitLayout {
   env?: Record<string, string>;
 }
 
-/** Git reports a borrowed folder that is missing, and is content with an empty one. */
-export function makeMountPoints({ files }: Places, { seen }: Pair): void {
-  for (const path of seen.objects) files.makeFolder(join("borrowed", relative(BORROWED_DIR, path)));
-}
-
-function borrowedMounts(places: Places, pair: Pair): GitLayout["mounts"] {
-  const { objects, lfsObjects } = pair.repository;
-  makeMountPoints(places, pair);
-  const mounts = objects.flatMap((source, n) => {
-    const target = pair.seen.objects[n] as string;
-    // Its list of further folders holds the host's paths. The private folder lists them all itself.
-    const mask = { source: join(places.path, "empty"), target: join(target, "info") };
-    return existsSync(join(source, "info/alternates")) ? [{ source, target }, mask] : { source, target };
-  });
-  if (existsSync(lfsObjects) && places.context.canMount(lfsObjects)) {
-    // Git LFS looks here, next to borrowed objects.
-    const target = join(pair.seen.objects[0] as string, "../lfs/objects");
-    places.files.makeFolder(join("borrowed", relative(BORROWED_DIR, target)));
-    mounts.push({ source: lfsObjects, target });
-  }
-  return mounts.map((mount) => ({ ...mount, readOnly: true }));
-}
-
 /** Beneath every other config, so that it also holds in a repository that the sandbox makes. */
 function systemConfig({ repository: { config } }: Pair): string {
   const identity = config.filter(([name]) => name.startsWith("user."));
   return formatConfig([["include.path", "/etc/gitconfig"], ["safe.directory", "*"], ...NO_ONE, ...identity]);
 }
 
-export function privateLayout(places: Places, pairs: Pairs, notice: (message: string) => void): GitLayout {
+export function privateLayout(places: Places, pairs: Pair[]): GitLayout {
   const { context, path, files, prefix, seenTop, seenGitDir, tree } = places;
-  const [main] = pairs;
+  const main = pairs[0] as Pair;
   const { gitDir, commonDir } = main.repository;
-  for (const name of ["git", "empty", "borrowed/git", "top/.git", join("top", prefix)]) files.makeFolder(name);
+  for (const name of ["git", "empty", "borrowed/git", "borrowed/nested", "top/.git", join("top", prefix)])
+    files.makeFolder(name);
   provide(files, "borrowed/gitconfig", systemConfig(main));
   const pointerTo = ({ repository: { id, top } }: Pair): Cover => {
     const name = join("pointers", digest(id));
@@ -76,12 +53,10 @@ export function privateLayout(places: Places, pairs: Pairs, notice: (message: st
     covers.push(
       ...pointers.map(pointerTo),
       ...strays.slice(0, 1).map((folder) => ({ path: relative(tree, folder), source: join(path, "empty") })),
-      ...pairs.flatMap((pair) => embeddedSubmodules(pair, { ...context, notice })),
     );
   }
   const mounts = [
     { source: join(path, "borrowed"), target: BORROWED_DIR, readOnly: true },
-    ...pairs.flatMap((pair) => borrowedMounts(places, pair)),
     ...(prefix ? [{ source: join(path, "top"), target: seenTop, readOnly: true }] : []),
     ...(inTree ? [] : [own]),
   ];

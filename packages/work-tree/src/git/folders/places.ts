@@ -3,11 +3,13 @@ import { join, relative } from "node:path";
 import { BORROWED_DIR, debugFailure, REPOSITORY_DIR } from "@postern/protocol";
 import { isWithin, readStoredIfWhole, withLock, writeStored } from "@postern/system";
 import * as z from "zod";
+import type { TreePath } from "../../files/tree-path.ts";
 import type { Owner } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import { type Location, look } from "../repository/locate.ts";
 import type { Repository } from "../repository/survey.ts";
-import type { Pair, Pairs } from "../sync/pair.ts";
+import type { Keeper } from "../sync/held-keeper.ts";
+import type { Pair } from "../sync/pair.ts";
 import { digest } from "../trusted-files.ts";
 
 export const VERSION = 1;
@@ -23,8 +25,8 @@ export interface GitContext {
   /** The same for a watcher and for those that can take its durable sandboxes over. */
   watcher?: string;
   mostCheckouts: number;
-  /** Whether the runner can mount this folder of the host's. */
-  canMount(path: string): boolean;
+  canMount?: ((path: string) => boolean) | undefined;
+  keeperOf?(places: Places): Keeper | undefined;
   /** `fails`: work of a sandbox's is not where the user expects it. */
   notice(message: string, fails?: boolean): void;
 }
@@ -37,6 +39,10 @@ export interface CopyLink {
   /** Carries the files that go with git's work. Resolves with false while they must wait. */
   flush(): Promise<boolean>;
   hidden(): string[];
+  /** The folders in which either side has a `.git`. */
+  repositories: Set<TreePath>;
+  /** Whether nothing comes home until the user applies it. */
+  holdsEverything?(): boolean;
 }
 
 /** What a private git folder serves. With neither a branch nor a copy, sandboxes have the user's own folder. */
@@ -60,6 +66,8 @@ const About = z.object({
   filled: z.boolean().optional(),
   /** From the work tree's top: what the sandboxes at work there cannot see. */
   hidden: z.array(z.string()),
+  /** The folders of a copy that hold a repository which the user has too. */
+  nested: z.optional(z.array(z.string())),
 });
 type About = z.infer<typeof About>;
 
@@ -70,6 +78,11 @@ export const readAbout = (folder: string): About | undefined => readStoredIfWhol
 
 /** Holds all that belongs to one work tree. */
 export const storeOf = (root: string, workspace: string): string => join(root, "git", digest(workspace));
+
+/** Where a sandbox has the objects that the repositories nested in its copy borrow. */
+export const NESTED_DIR = join(BORROWED_DIR, "nested");
+
+export const mirrorName = (gitDir: string): string => digest(gitDir);
 
 /** The parts of one private git folder, here and as a sandbox sees them. Only `git` and `top` are a sandbox's. */
 export class Places {
@@ -87,21 +100,26 @@ export class Places {
   readonly files: GitFiles;
   readonly #gitDir: string;
 
-  constructor(context: GitContext, path: string, main: Location, purpose: Purpose) {
+  readonly #top: string;
+
+  /** With no `main`, it serves the repositories whose git folders lie in the copy. */
+  constructor(context: GitContext, path: string, main: Location | undefined, purpose: Purpose) {
+    const top = main?.top ?? context.workspace;
+    this.#top = top;
     const { branch, copy } = purpose;
     this.purpose = purpose;
     this.copy = copy;
     this.context = context;
     this.path = path;
     this.branch = branch;
-    this.prefix = relative(main.top, context.workspace);
-    const asOnHost = context.workPath === context.workspace && main.top !== "/";
-    const aboveSubfolder = asOnHost ? main.top : REPOSITORY_DIR;
+    this.prefix = relative(top, context.workspace);
+    const asOnHost = context.workPath === context.workspace && top !== "/";
+    const aboveSubfolder = asOnHost ? top : REPOSITORY_DIR;
     this.seenTop = this.prefix ? aboveSubfolder : context.workPath;
-    const overPointer = !this.prefix && !branch && !copy && !look(join(main.top, ".git"))?.isDirectory();
+    const overPointer = !this.prefix && !branch && !copy && !look(join(top, ".git"))?.isDirectory();
     this.seenGitDir = overPointer ? join(BORROWED_DIR, "git") : join(this.seenTop, ".git");
     this.files = new GitFiles(path, context.owner);
-    this.#gitDir = main.gitDir;
+    this.#gitDir = main?.gitDir ?? "";
   }
 
   /** What a sandbox has as its work tree. */
@@ -141,27 +159,38 @@ export class Places {
     return join(this.path, "repositories", digest(id));
   }
 
-  pairs([main, ...modules]: [Repository, ...Repository[]], idle = false): Pairs {
+  mirrorOf(gitDir: string): string {
+    return join(storeOf(this.context.root, this.context.workspace), "mirrors", mirrorName(gitDir));
+  }
+
+  pairs(repositories: Repository[], idle = false): Pair[] {
     const { workspace, owner, notice } = this.context;
     const hidden = this.about.hidden.map((path) => join(workspace, path));
-    const pairOf = (repository: Repository): Pair => ({
-      repository,
-      inside: new GitFiles(join(this.path, "git"), owner, repository.id),
-      store: this.storeOf(repository.id),
-      seen: {
-        top: join(this.seenTop, relative(main.top, repository.top)),
-        objects: repository.objects.map((_, n) => join(BORROWED_DIR, `${digest(repository.id)}-${n}`, "objects")),
-      },
-      prefix: repository === main ? this.prefix : "",
-      hidden: hidden.flatMap((path) => (isWithin(repository.top, path) && relative(repository.top, path)) || []),
-      checkout: this.branch !== undefined,
-      idle,
-      workspace,
-      tree: this.tree,
-      owner,
-      notice,
-      note: this.purpose.note,
+    return repositories.map((repository): Pair => {
+      const { id, top, gitDir } = repository;
+      const [isInCopy, name] = [id.startsWith("/"), mirrorName(gitDir)];
+      return {
+        repository,
+        inside: new GitFiles(isInCopy ? this.tree : join(this.path, "git"), owner, join(".", id)),
+        store: this.storeOf(id),
+        mirror: this.mirrorOf(gitDir),
+        borrowed: join(this.path, "borrowed", name),
+        seen: {
+          top: join(this.seenTop, relative(this.#top, top)),
+          gitDir: join(isInCopy ? this.seenTop : this.seenGitDir, id),
+          objects: join(isInCopy ? NESTED_DIR : BORROWED_DIR, name, "objects"),
+        },
+        prefix: id === "." ? this.prefix : "",
+        hidden: hidden.flatMap((path) => (isWithin(top, path) && relative(top, path)) || []),
+        checkout: this.branch !== undefined,
+        idle,
+        workspace,
+        tree: this.tree,
+        owner,
+        notice,
+        note: this.purpose.note,
+        keeper: this.context.keeperOf?.(this),
+      };
     });
-    return [pairOf(main), ...modules.map(pairOf)];
   }
 }

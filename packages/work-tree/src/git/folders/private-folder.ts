@@ -3,15 +3,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { debugFailure, messageOf, PosternError, quote } from "@postern/protocol";
 import { realPath } from "@postern/system";
+import { historyNotice, runRoundWithObjects } from "../objects/loan.ts";
 import type { Repository } from "../repository/survey.ts";
 import { type Baseline, baselineOf, type Side } from "../sync/baseline.ts";
 import { alignCheckout, provideBranch } from "../sync/checkout.ts";
 import { InsideRefs } from "../sync/inside-refs.ts";
-import { mendPointer, providePointer } from "../sync/new-submodules.ts";
+import { alignPointer, mendPointer } from "../sync/new-submodules.ts";
 import { underWayIn } from "../sync/operation.ts";
-import { type Pair, type Pairs, readAgreed } from "../sync/pair.ts";
+import { type Pair, readAgreed } from "../sync/pair.ts";
 import { isBranchOrTag } from "../sync/ref-plan.ts";
-import { runRound } from "../sync/round.ts";
 import { exchange } from "./exchange.ts";
 import type { Places } from "./places.ts";
 import { UsageMarks } from "./usage-marks.ts";
@@ -36,30 +36,47 @@ function reportHalfDone(pair: Pair): void {
   pair.notice(`the sandbox left a ${command} half done, which only a sandbox can end: ${wayOut}`);
 }
 
+/** The repositories that a private git folder serves. */
+export interface Repositories {
+  /** Each before its submodules. */
+  all(): Promise<Repository[]>;
+  /** Names them, where they can change with no trace in their own git folders. It starts no git. */
+  current?(): string[];
+  /** Called between a sandbox's commands. */
+  review?(): Promise<void>;
+  /** Called when all has come home and no sandbox is at work. */
+  rest?(): void;
+}
+
 /** One private git folder. While a sandbox is at work there, it is kept in agreement with the user's repository. */
 export class PrivateFolder {
   readonly places: Places;
   readonly usage: UsageMarks;
-  readonly #survey: () => Promise<[Repository, ...Repository[]]>;
+  readonly #repositories: Repositories;
+  /** The submodules that the copy is known to have. */
+  readonly #submodules = new Set<string>();
+  readonly #told = new Set<string>();
   #queue: Promise<unknown> = Promise.resolve();
   #poll: NodeJS.Timeout | undefined;
   #polls = 0;
-  #latest: Pairs | undefined;
+  #latest: Pair[] | undefined;
   /** All that either side had done by then has been exchanged. */
   #baseline: Baseline | undefined;
-  #reported: string | undefined;
+  /** The repositories that the baseline is of. */
+  #served: string | undefined;
+  #reported: { fault: string; unsent: string } | undefined;
 
-  constructor(places: Places, survey: () => Promise<[Repository, ...Repository[]]>) {
+  constructor(places: Places, repositories: Repositories) {
     this.places = places;
     this.usage = new UsageMarks(join(places.path, "at-work"), places.context.watcher);
-    this.#survey = survey;
+    this.#repositories = repositories;
   }
 
   /** Makes the branch and its checkout ready for a sandbox. Throws `denied`. */
   prepareCheckout(branch: string): Promise<void> {
     const { places, usage } = this;
     return this.#inTurn(async () => {
-      const [main] = await this.#pairs();
+      const [main] = (await this.#pairs()) as [Pair];
       await provideBranch(main.repository, branch);
       places.record();
       await places.locked(async () => {
@@ -67,7 +84,7 @@ export class PrivateFolder {
         if (usage.own > 0) return;
         for (const name of ["git", "top/.git"]) places.files.makeFolder(name);
         clearLocks(main);
-        await runRound(main, true);
+        await runRoundWithObjects(main, true);
         const tip = await provideBranch(main.repository, branch);
         await alignCheckout(main, join(places.path, "top"), branch, tip, places.about.filled ?? false);
         places.record({ filled: true });
@@ -90,39 +107,52 @@ export class PrivateFolder {
     if (!rejoined) await this.#whenAlone(clearLocks);
     this.#pollAfter(POLL_MS);
     await this.catchUp("host", "inside");
+    for (const message of this.#latest?.flatMap((pair) => historyNotice(pair) ?? []) ?? []) {
+      if (!this.#told.has(message)) places.context.notice(message);
+      this.#told.add(message);
+    }
   }
 
   /** Nothing of that sandbox runs any more. With `stays` it does, and the next watcher takes over. */
   async depart(stays: boolean): Promise<void> {
-    const { places, usage } = this;
+    const { usage } = this;
     if (!stays) await this.#whenAlone(clearLocks);
     const agreed = await this.settle(!stays);
     if (!stays) {
       await this.#whenAlone((pair) => {
-        if (pair.tree === pair.workspace) mendPointer(pair, join(places.seenGitDir, pair.repository.id));
+        if (pair.tree === pair.workspace) mendPointer(pair);
         reportHalfDone(pair);
       });
     }
     usage.depart(stays || !agreed);
+    if (agreed && !stays) await this.#inTurn(async () => usage.anyAtWork || this.#repositories.rest?.());
   }
 
   /** Settles, unless nothing has happened on these sides. */
   async catchUp(...sides: Side[]): Promise<void> {
+    await this.#review();
     if (!(await this.#isCalm(sides))) await this.settle();
   }
 
   /** Resolves once all that both sides have done so far is on the other, or with false once it has said why not. */
   async settle(last = false): Promise<boolean> {
+    await this.#review();
     let fault = await this.#attempt(last);
     for (const pause of RETRY_MS) {
-      if (!fault || fault === this.#reported) break;
+      if (!fault || fault === this.#reported?.fault) break;
       await sleep(pause);
       fault = await this.#attempt(last);
     }
     const message = `git's work is not exchanged with the sandbox yet (${fault}): it is kept for the next run`;
-    if (fault && fault !== this.#reported) this.places.context.notice(message, this.#hasUnsentWork());
-    this.#reported = fault;
+    const report = fault ? { fault, unsent: this.#unsentWork() } : undefined;
+    if (report && !isDeepStrictEqual(report, this.#reported)) this.places.context.notice(message, report.unsent !== "");
+    this.#reported = report;
     return !fault;
+  }
+
+  /** Lends the pairs, while no round runs. */
+  withPairs<T>(work: (pairs: Pair[]) => Promise<T>): Promise<T> {
+    return this.#inTurn(() => this.places.locked(async () => work(await this.#pairs())));
   }
 
   /** Does what `arrive` will have to, while the sandbox is still starting. */
@@ -150,18 +180,39 @@ export class PrivateFolder {
     );
   }
 
-  /** Whether a branch, a tag or HEAD of the sandbox's has moved since the sides last agreed. */
-  #hasUnsentWork(): boolean {
+  /** The branches, tags and HEAD of the sandbox's that have moved since the sides last agreed. */
+  #unsentWork(): string {
     try {
-      return (this.#latest ?? []).some((pair) => {
-        const agreed = new Map(Object.entries(readAgreed(pair)?.refs ?? {}));
-        const refs = agreed.size > 0 ? [...new InsideRefs(pair.inside).all(agreed)] : [];
-        return refs.some(
-          ([name, value]) => (isBranchOrTag(name) || (name === "HEAD" && !pair.checkout)) && agreed.get(name) !== value,
-        );
-      });
+      return (this.#latest ?? [])
+        .flatMap((pair) => {
+          const agreed = new Map(Object.entries(readAgreed(pair)?.refs ?? {}));
+          const refs = agreed.size > 0 ? [...new InsideRefs(pair.inside).all(agreed)] : [];
+          return refs.filter(
+            ([name, value]) =>
+              (isBranchOrTag(name) || (name === "HEAD" && !pair.checkout)) && agreed.get(name) !== value,
+          );
+        })
+        .join();
     } catch (error) {
-      return debugFailure("reading a sandbox's refs")(error) ?? true;
+      return debugFailure("reading a sandbox's refs")(error) ?? "unknown";
+    }
+  }
+
+  #review(): Promise<void> {
+    return this.#inTurn(async () => {
+      await this.#repositories.review?.();
+      this.#alignPointers();
+    }).catch(debugFailure("looking for new and deleted repositories"));
+  }
+
+  #alignPointers(): void {
+    for (const pair of this.places.copy ? (this.#latest ?? []) : []) {
+      const [state, { top }] = [alignPointer(pair), pair.repository];
+      if (state === "present") this.#submodules.add(top);
+      else if (this.#submodules.delete(top) && state === "deleted") {
+        const wayOut = `delete ${quote(join(top, ".git"))} yourself, or \`postern undo\``;
+        pair.notice(`the sandbox removed a submodule's files, but its repository stays whole: ${wayOut}`);
+      }
     }
   }
 
@@ -174,9 +225,10 @@ export class PrivateFolder {
   }
 
   #isCalm(sides: Side[]): Promise<boolean | undefined> {
-    return this.#inTurn(async () => sides.every((side) => this.#baseline?.[side]())).catch(
-      debugFailure("checking git's baseline"),
-    );
+    return this.#inTurn(
+      async () =>
+        `${this.#repositories.current?.()}` === this.#served && sides.every((side) => this.#baseline?.[side]()),
+    ).catch(debugFailure("checking git's baseline"));
   }
 
   #pollAfter(ms: number): void {
@@ -191,18 +243,19 @@ export class PrivateFolder {
   /** Returns what stood in the way, if anything. */
   #attempt(last: boolean): Promise<string | undefined> {
     return this.#inTurn(async () => {
-      const { copy, seenGitDir } = this.places;
+      const { copy } = this.places;
       let baseline: Baseline | undefined;
       if (copy?.hidden().some((path) => !this.places.about.hidden.includes(path))) this.#hide(copy.hidden());
       this.#baseline = undefined;
       const look = async () => {
         const began = Date.now();
+        this.#served = `${this.#repositories.current?.()}`;
         const pairs = await this.#pairs();
-        baseline = baselineOf(pairs, this.places.seenGitDir, began);
+        baseline = baselineOf(pairs, began);
         return pairs;
       };
       const fault = await exchange(this.places, look, last);
-      for (const pair of copy ? (this.#latest ?? []) : []) providePointer(pair, join(seenGitDir, pair.repository.id));
+      this.#alignPointers();
       if (!fault) [this.#baseline, this.#reported] = [baseline, undefined];
       return fault;
     }).catch(messageOf);
@@ -223,8 +276,8 @@ export class PrivateFolder {
     throw new PosternError("denied", `${fault}: wait for it, or name another branch`);
   }
 
-  async #pairs(): Promise<Pairs> {
-    this.#latest = this.places.pairs(await this.#survey(), !this.usage.anyAtWork);
+  async #pairs(): Promise<Pair[]> {
+    this.#latest = this.places.pairs(await this.#repositories.all(), !this.usage.anyAtWork);
     return this.#latest;
   }
 

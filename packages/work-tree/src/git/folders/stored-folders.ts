@@ -44,8 +44,10 @@ export function listPrivateFolders(root: string): StoredFolder[] {
 /** Returns false, and removes nothing, while a sandbox is at work there. The branch stays in the user's repository. */
 export function removePrivateFolder(path: string): boolean {
   if (usageIn(path).othersAtWork) return false;
+  const isTemporary = aboutIfKnown(path)?.temporary;
   using parent = new UntrustedFolder(dirname(path));
   // First, so that a removal that is cut short leaves nothing that passes for a checkout.
   for (const name of ["git", "about.json", "."]) parent.removeTree(join(basename(path), name));
+  if (!isTemporary && !foldersIn(dirname(path)).some(aboutIfKnown)) parent.removeTree("mirrors");
   return true;
 }

@@ -8,8 +8,9 @@ import { configFiles, type Setting, Settings, valueIn } from "./config-file.ts";
 import { type Location, objectFolders, submodulesOf, Unusable } from "./locate.ts";
 import { usefulSettings } from "./shared-config.ts";
 
-/** One of the user's repositories: the main one, whose `id` is ".", or a submodule. */
+/** One of the user's repositories. */
 export interface Repository extends Location {
+  /** The path to its git folder: from the main one's, or if it starts with a slash, from the top of the work tree. */
   id: string;
   /** Git as the user runs it, on the user's own git folder. */
   git: Git;
@@ -20,6 +21,11 @@ export interface Repository extends Location {
   objects: string[];
   lfsObjects: string;
 }
+
+export const isSubmodule = ({ id }: Repository): boolean => id !== "." && !id.endsWith("/.git");
+
+export const isPartial = ({ config }: Repository): boolean =>
+  config.some(([name]) => /\.(promisor|partialclone)$/.test(name));
 
 const answerOf = <T>(topic: string, answer: z.ZodType<T>) => ({
   topic,
@@ -63,10 +69,12 @@ export class Survey {
     this.#owner = owner;
   }
 
-  /** The main repository and then its submodules in the work tree. Throws Unusable. */
-  repositories(main: Location): Promise<[Repository, ...Repository[]]> {
+  /** A repository and then its submodules in the work tree. Throws Unusable. */
+  repositories(main: Location, id = "."): Promise<Repository[]> {
     const modules = submodulesOf(main).filter(({ top }) => top !== this.#workspace && isWithin(this.#workspace, top));
-    return Promise.all([this.#describe({ ...main, id: "." }), ...modules.map((module) => this.#describe(module))]);
+    return Promise.all(
+      [{ ...main, id: "." }, ...modules].map((one) => this.#describe({ ...one, id: join(id, one.id) })),
+    );
   }
 
   /**

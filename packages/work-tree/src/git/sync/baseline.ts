@@ -45,11 +45,11 @@ function insideLook(pair: Pair): () => (Stats | undefined)[] {
  * Notes the times of the files that the stamps rest on, and of the folders that they were found in. Asking again lists
  * and parses nothing, so it is cheap enough for every command. `began` is when the pairs began to be read.
  */
-export function baselineOf(pairs: Pair[], seenGitDir: string, began: number): Baseline {
+export function baselineOf(pairs: Pair[], began: number): Baseline {
   const side = (lookAt: typeof hostLook) => {
     const looks = pairs.map(lookAt);
     return unchanged(() => looks.flatMap((look) => look()), began);
   };
   const inside = side(insideLook);
-  return { host: side(hostLook), inside: () => inside() && newSubmodules(pairs, seenGitDir).length === 0 };
+  return { host: side(hostLook), inside: () => inside() && newSubmodules(pairs).length === 0 };
 }

@@ -11,12 +11,15 @@ import {
   valueIn,
 } from "../repository/config-file.ts";
 import { isShared, mergeConfig } from "../repository/shared-config.ts";
+import { isSubmodule } from "../repository/survey.ts";
 import { placeInWorkTree } from "../repository/work-tree-code.ts";
 import { digest, entriesOf, foldersBeneath, readSmall, statOf } from "../trusted-files.ts";
 import type { Agreed, Pair } from "./pair.ts";
 import { lines } from "./staging.ts";
 
 export const ALTERNATES = "objects/info/alternates";
+/** pnpm makes it at the top of a work tree that is on another disk than the home. */
+const PNPM_STORE = "/.pnpm-store/";
 const MAX_HOOK_BYTES = 64 * 1024 * 1024;
 
 export const NO_ONE: Setting[] = [
@@ -75,10 +78,10 @@ function lentFiles(pair: Pair, agreed: Agreed, elsewhere: Set<string>): Map<stri
   const ownPatterns = !checkout && readSmall(join(repository.gitDir, "info/sparse-checkout"));
   const own = (isOn(repository.config, "core.sparsecheckout") && ownPatterns) || undefined;
   const texts: Record<string, string> = {
-    [ALTERNATES]: lines(seen.objects),
+    [ALTERNATES]: lines([seen.objects]),
     shallow: readSmall(join(repository.commonDir, "shallow")),
-    // A mask would otherwise be added as an empty file.
-    "info/exclude": lines([...excludeFiles(pair).map(readSmall), ...hidden.map(patternOf)]),
+    // What a sandbox makes in a hidden file's place is not added by accident.
+    "info/exclude": lines([...excludeFiles(pair).map(readSmall), ...hidden.map(patternOf), PNPM_STORE]),
     "info/attributes": lines(attributeFiles(pair).map(readSmall).filter(Boolean)),
     "info/sparse-checkout": agreed.sparse || own || prefix ? sparsePatterns(prefix, hidden, own) : "",
   };
@@ -116,7 +119,7 @@ function lentConfig(pair: Pair, agreed: Agreed): Setting[] {
     "core.logallrefupdates": "true",
     // The host's cache names the host's path, and git would warn of that.
     "core.untrackedcache": "false",
-    ...(repository.id !== "." && { "core.worktree": seen.top }),
+    ...(isSubmodule(repository) && { "core.worktree": seen.top }),
     ...(hooks && {
       "core.hookspath": named && !isAbsolute(named) ? relative(repository.top, hooks) || "." : seenPath(pair, hooks),
     }),

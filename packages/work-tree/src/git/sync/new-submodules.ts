@@ -1,14 +1,15 @@
-import { existsSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { isWithin } from "@postern/system";
 import { Git } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import { parseConfig, valueIn } from "../repository/config-file.ts";
 import { pointerTarget } from "../repository/locate.ts";
+import { isSubmodule } from "../repository/survey.ts";
 import { digest } from "../trusted-files.ts";
+import { agreeOnNothing, initFor } from "./adoption.ts";
 import { asBytes, IndexFile, readIndex, stagesIn } from "./index-file.ts";
-import { ALTERNATES } from "./lent-files.ts";
-import { type Agreed, nothingAgreed, type Pair } from "./pair.ts";
+import { type Agreed, type Pair, readAgreed } from "./pair.ts";
 import { Staging } from "./staging.ts";
 
 const MOST_SUBMODULES = 1000;
@@ -20,7 +21,6 @@ interface NewSubmodule {
   /** Of its git folder, from the parent's. */
   path: string;
   top: string;
-  format: string;
 }
 
 function gitDirsIn(inside: GitFiles, folder: string): string[] {
@@ -35,19 +35,27 @@ function gitDirsIn(inside: GitFiles, folder: string): string[] {
 const liesInAGitDir = (gitDir: string, path: string): boolean =>
   path !== "modules" && (existsSync(join(gitDir, path, "HEAD")) || liesInAGitDir(gitDir, dirname(path)));
 
-export function newSubmodules(pairs: Pair[], seenGitDir: string): NewSubmodule[] {
+export function newSubmodules(pairs: Pair[]): NewSubmodule[] {
   const known = pairs.map(({ repository }) => repository);
   function examine(parent: Pair, path: string): NewSubmodule | [] {
     const { repository, workspace, tree, seen, inside } = parent;
     const id = join(repository.id, path);
     if (!PLAIN_NAME.test(path) || known.some((other) => other.id === id)) return [];
     const config = parseConfig(inside.text(join(path, "config")) ?? "");
-    const seenTop = resolve(seenGitDir, id, valueIn(config, "core.worktree") ?? "/");
+    const seenTop = resolve(seen.gitDir, path, valueIn(config, "core.worktree") ?? "/");
     const top = join(repository.top, relative(seen.top, seenTop));
     const isFree = isWithin(workspace, top) && !known.some((other) => other.top === top);
+    if (!isFree) return [];
+    const [files, pointer] = [new GitFiles(tree), relative(workspace, join(top, ".git"))];
+    const store = join(dirname(parent.store), digest(id));
+    if (tree !== workspace && readAgreed({ store })) {
+      // The user had it and has removed it, so the copy follows.
+      if (files.stat(pointer)?.isFile()) files.remove(pointer);
+      rmSync(store, { recursive: true, force: true });
+    }
     // With no pointer there, this is what is left of one that the user has removed.
-    if (!isFree || !new GitFiles(tree).stat(relative(workspace, join(top, ".git")))?.isFile()) return [];
-    return { parent, path, top, format: valueIn(config, "extensions.objectformat") === "sha256" ? "sha256" : "sha1" };
+    if (!files.stat(pointer)?.isFile()) return [];
+    return { parent, path, top };
   }
   const parents = pairs.length < MOST_SUBMODULES ? pairs.filter(({ checkout }) => !checkout) : [];
   return parents.flatMap((parent) => gitDirsIn(parent.inside, "modules").flatMap((path) => examine(parent, path)));
@@ -58,7 +66,7 @@ export function newSubmodules(pairs: Pair[], seenGitDir: string): NewSubmodule[]
  * without one. Only its name and its place are the sandbox's, and the place must be a submodule in the user's index.
  * Returns what the two sides then agree on.
  */
-export async function adoptSubmodule({ parent, path, top, format }: NewSubmodule): Promise<Agreed | undefined> {
+export async function adoptSubmodule({ parent, path, top }: NewSubmodule): Promise<Agreed | undefined> {
   const { repository, owner } = parent;
   const inside = parent.inside.beneath(path);
   if (liesInAGitDir(repository.gitDir, dirname(path))) return undefined;
@@ -72,40 +80,42 @@ export async function adoptSubmodule({ parent, path, top, format }: NewSubmodule
   const isNew = !existsSync(gitDir);
   if (isNew) {
     userFolder.makeFolder(path);
-    await git.text(["init", "--quiet", "--template=", `--object-format=${format}`]);
+    await initFor(inside, gitDir, owner);
   } else if (
     !existsSync(join(gitDir, "HEAD")) ||
     valueIn(parseConfig(userFolder.text(join(path, "config")) ?? ""), "core.worktree")
   ) {
     return undefined;
   }
-  await git.text(["config", "core.bare", "false"]);
   await git.text(["config", "core.worktree", relative(gitDir, top)]);
-  for (const name of [ALTERNATES, "packed-refs"]) if (!inside.stat(name)) inside.write(name, { bytes: "" });
   const { workspace, tree } = parent;
   if (tree !== workspace) {
     const place = new GitFiles(workspace, owner, relative(workspace, top));
     if (!place.stat(".git")) place.write(".git", { bytes: `gitdir: ${relative(top, gitDir)}\n` });
   }
-  const head = userFolder.text(join(path, "HEAD"))?.trim() ?? "";
   userFolder.remove(join(path, "index"));
-  return { ...nothingAgreed(), refs: { HEAD: head }, hostIndex: "none", insideIndex: digest("") };
+  return agreeOnNothing(inside, gitDir);
 }
 
 /** Where the two sides keep their git folders in different places, a pointer that the sandbox wrote leads nowhere here. */
-export function mendPointer(
-  { repository: { top, gitDir, id }, workspace, seen, owner }: Pair,
-  seenGitDir: string,
-): void {
+export function mendPointer({ repository: { top, gitDir, id }, workspace, seen, owner }: Pair): void {
   const tree = new GitFiles(workspace, owner, relative(workspace, top));
   const text = id === "." ? "" : (tree.text(".git") ?? "");
-  if (pointerTarget(text, top) === gitDir || pointerTarget(text, seen.top) !== seenGitDir) return;
+  if (pointerTarget(text, top) === gitDir || pointerTarget(text, seen.top) !== seen.gitDir) return;
   tree.write(".git", { bytes: `gitdir: ${relative(top, gitDir)}\n` });
 }
 
-/** Gives a submodule's folder in a copy the `.git` file that leads to its private git folder. */
-export function providePointer({ repository: { top, id }, workspace, tree, owner }: Pair, seenGitDir: string): void {
-  const [copy, path] = [new GitFiles(tree, owner), relative(workspace, top)];
-  if (id === "." || !copy.stat(path)?.isDirectory() || copy.stat(join(path, ".git"))) return;
-  copy.write(join(path, ".git"), { bytes: `gitdir: ${seenGitDir}\n` });
+/**
+ * Gives a submodule's folder in a copy the `.git` file that leads to its private git folder, while the user's has one and
+ * there are files. `deleted`: only the user's has one.
+ */
+export function alignPointer({ repository, workspace, tree, owner, seen }: Pair): "present" | "deleted" | undefined {
+  if (!isSubmodule(repository)) return undefined;
+  const path = relative(workspace, repository.top);
+  const [copy, user] = [new GitFiles(tree, owner, path), new GitFiles(workspace, owner, path)];
+  const [own, users] = [copy.stat(".git"), user.stat(".git")];
+  if (!users?.isFile()) return own?.isFile() ? void copy.remove(".git") : undefined;
+  if (!own && copy.list(".").length === 0) return "deleted";
+  if (!own) copy.write(".git", { bytes: `gitdir: ${seen.gitDir}\n` });
+  return "present";
 }

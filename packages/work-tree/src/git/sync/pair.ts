@@ -6,6 +6,7 @@ import type { Owner } from "../git.ts";
 import type { GitFiles } from "../git-files.ts";
 import { Settings } from "../repository/config-file.ts";
 import type { Repository } from "../repository/survey.ts";
+import type { Keeper } from "./held-keeper.ts";
 
 /** One of the user's repositories, and the private git folder that a sandbox has in its place. */
 export interface Pair {
@@ -18,8 +19,11 @@ export interface Pair {
   workspace: string;
   /** What sandboxes have in its place: a copy, a checkout, or that very folder. */
   tree: string;
-  /** As a sandbox sees them: the top of the work tree, and the borrowed folders of objects. */
-  seen: { top: string; objects: string[] };
+  /** The repository's mirror, and the folder in which this pair has the mirror's files for its sandboxes to read. */
+  mirror: string;
+  borrowed: string;
+  /** As a sandbox sees them: the top of the work tree, the git folder, and the borrowed objects. */
+  seen: { top: string; gitDir: string; objects: string };
   /** The part of the repository that a sandbox has, from its top. Empty for all of it. */
   prefix: string;
   /** From the repository's top. */
@@ -28,13 +32,11 @@ export interface Pair {
   checkout: boolean;
   /** No sandbox is at work there. */
   idle: boolean;
-  notice(message: string): void;
+  notice(message: string, fails?: boolean): void;
+  keeper?: Keeper | undefined;
   /** Is told what is about to come home, with HEAD's new value if that moves. Returns what to call if it does not. */
   note?: ((history: History, head?: string) => () => void) | undefined;
 }
-
-/** The main repository, and then its submodules. */
-export type Pairs = [Pair, ...Pair[]];
 
 /** What the two sides had when they last agreed. Whichever differs from it has changed. */
 const Agreed = z.object({
@@ -56,7 +58,7 @@ export type Agreed = z.infer<typeof Agreed>;
 const AGREED = { what: "the agreed state of a private git folder", version: 1, schema: Agreed };
 
 export const nothingAgreed = (): Agreed => ({ refs: {}, config: [], files: {}, hidden: [], kept: [] });
-export const readAgreed = ({ store }: Pair): Agreed | undefined =>
+export const readAgreed = ({ store }: Pick<Pair, "store">): Agreed | undefined =>
   readStoredIfWhole(AGREED, join(store, "agreed.json"));
 export const saveAgreed = ({ store }: Pick<Pair, "store">, agreed: Agreed): void =>
   writeStored(AGREED, join(store, "agreed.json"), agreed, { fsync: false });

@@ -2,10 +2,10 @@ import { createReadStream, createWriteStream, existsSync, mkdirSync, renameSync,
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { messageOf } from "@postern/protocol";
-import { Git, GitRefusal } from "../git.ts";
+import { Git, type GitCall, GitRefusal } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import { formatConfig, isOn, valueIn } from "../repository/config-file.ts";
-import type { Repository } from "../repository/survey.ts";
+import { isPartial, type Repository } from "../repository/survey.ts";
 import { readSmall } from "../trusted-files.ts";
 
 const MAX_OBJECT_BYTES = 16 * 1024 ** 3;
@@ -13,7 +13,8 @@ const OBJECT_FILE = /^objects\/([0-9a-f]{2}\/[0-9a-f]{38,62}|pack\/[a-z]+-[0-9a-
 /** Fewer objects than this are stored loose, as a fetch would, so that packs do not pile up. */
 const UNPACK_LIMIT = 100;
 /** A failure of the machine, which says nothing about the objects. */
-const PASSING = /no space left|quota|out of memory|too many open files|input\/output/i;
+const PASSING =
+  /no space left|quota|out of memory|too many open files|input\/output|permission|read-only|unable to (create|write)/i;
 
 /** Copies a file out of hostile ground, no further than the size that it had. Returns whether it was there. */
 export async function copyOut(folder: GitFiles, path: string, to: string): Promise<boolean> {
@@ -42,7 +43,7 @@ export class Staging {
     const { config, objects, commonDir } = repository;
     this.path = path;
     this.#repository = repository;
-    this.#partial = config.some(([name]) => /\.(promisor|partialclone)$/.test(name));
+    this.#partial = isPartial(repository);
     this.git = new Git({ gitDir: path, workTree: join(path, "empty"), ownConfig: true });
     for (const folder of ["objects/info", "objects/pack", "refs", "info", "empty"]) {
       mkdirSync(join(path, folder), { recursive: true });
@@ -90,6 +91,25 @@ export class Staging {
     return this.#partial;
   }
 
+  /**
+   * Packs what a `range` reaches, and with `index` what that does, in a file whose path starts with `prefix`. With `own`,
+   * borrowed objects are left out. There is no `path` when there are none, and `lacks` is for a partial clone's gaps.
+   */
+  async pack(input: string, prefix: string, { index, own }: { index?: GitCall["env"]; own?: boolean } = {}) {
+    mkdirSync(dirname(prefix), { recursive: true });
+    const [roots, env] = [index ? ["--indexed-objects"] : [], index ?? {}];
+    // Deltas that exist are reused, and no time goes into finding others.
+    const effort = own ? ["--local"] : ["--window=0", "--compression=1"];
+    const packing = ["pack-objects", "--quiet", "--non-empty", "--delta-base-offset", ...effort];
+    // Only `rev-list` can pass over a missing tree.
+    const listing = ["rev-list", "--objects", "--missing=print", ...roots, "--stdin"];
+    const listed = this.#partial ? await this.git.text(listing, { input, env }) : undefined;
+    const name = await (listed === undefined
+      ? this.git.text([...packing, "--revs", ...roots, prefix], { input, env })
+      : this.git.text([...packing, prefix], { input: lines(listed.match(/^[0-9a-f]+/gm) ?? []) }));
+    return { path: name && `${prefix}-${name}.pack`, lacks: /^\?/m.test(listed ?? "") };
+  }
+
   /** Gives the user's repository all that `tips` need beyond `known`. Returns git's objection, if it has one. */
   async send(tips: string[], known: string[]): Promise<string | undefined> {
     const { git } = this.#repository;
@@ -100,16 +120,15 @@ export class Staging {
     const strict = this.#partial ? "--fsck-objects" : "--strict";
     const outgoing = join(this.path, "outgoing");
     rmSync(outgoing, { recursive: true, force: true });
-    mkdirSync(outgoing);
     try {
-      const packing = [...promisor, "pack-objects", "--quiet", "--revs", "--local", "--non-empty", ...promised];
-      const name = await this.git.text([...packing, join(outgoing, "pack")], { input });
-      if (name) {
-        const inputFile = join(outgoing, `pack-${name}.pack`);
+      const { path: inputFile, lacks } = await this.pack(input, join(outgoing, "pack"), { own: true });
+      if (inputFile) {
         // Checked here first, since a check that fails leaves files behind.
         await this.git.text([...promisor, "index-pack", strict, "-o", join(outgoing, "checked.idx"), inputFile]);
         const few = !this.#partial && (await objectCount(inputFile)) < UNPACK_LIMIT;
-        await git.text(few ? ["unpack-objects", "-q", strict] : ["index-pack", strict, "--stdin"], { inputFile });
+        // What the sandbox fetched with a filter has the gaps that the user's own fetch would have.
+        const keeping = ["index-pack", strict, "--stdin", ...(lacks ? ["--promisor"] : [])];
+        await git.text(few ? ["unpack-objects", "-q", strict] : keeping, { inputFile });
       }
       // The copies' names were the sandbox's word. Only the user's repository can say that nothing is missing.
       await git.text(["rev-list", "--objects", "--quiet", ...promised, "--stdin"], { input });

@@ -1,5 +1,6 @@
 import type { Stats } from "node:fs";
 import { join } from "node:path";
+import { isPartial } from "../repository/survey.ts";
 import { digest, foldersBeneath, foldersIn, isFresh, statOf } from "../trusted-files.ts";
 import { ALTERNATES, lentSources } from "./lent-files.ts";
 import { OPERATION_FILES } from "./operation.ts";
@@ -27,6 +28,10 @@ export function hostPaths(pair: Pair): string[] {
     // Git changes a ref by a rename, which shows in its folder.
     ...foldersBeneath(join(commonDir, "refs")),
     ...lentSources(pair),
+    ...(pair.keeper ? [pair.keeper.heldFile(gitDir)] : []),
+    // Where a partial clone and LFS put the content that they fetch for commits that are there already.
+    ...(isPartial(pair.repository) ? [join(commonDir, "objects/pack")] : []),
+    join(commonDir, "lfs/incomplete"),
   ];
 }
 
