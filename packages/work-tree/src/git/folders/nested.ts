@@ -77,7 +77,7 @@ export class NestedRepositories implements Repositories {
 
   /** Follows what a sandbox has made or deleted. */
   async review(): Promise<void> {
-    for (const folder of this.#copy.holdsEverything?.() ? [] : this.#unpaired()) {
+    for (const folder of this.#places.context.keeperOf?.(this.#places)?.review ? [] : this.#unpaired()) {
       if (this.#isNew(folder)) await this.#adopt(folder).catch((error) => this.#tellLeft(folder, messageOf(error)));
     }
     for (const folder of this.#paired) {

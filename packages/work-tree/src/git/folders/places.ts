@@ -41,8 +41,6 @@ export interface CopyLink {
   hidden(): string[];
   /** The folders in which either side has a `.git`. */
   repositories: Set<TreePath>;
-  /** Whether nothing comes home until the user applies it. */
-  holdsEverything?(): boolean;
 }
 
 /** What a private git folder serves. With neither a branch nor a copy, sandboxes have the user's own folder. */

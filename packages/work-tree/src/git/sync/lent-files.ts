@@ -14,6 +14,7 @@ import { isShared, mergeConfig } from "../repository/shared-config.ts";
 import { isSubmodule } from "../repository/survey.ts";
 import { placeInWorkTree } from "../repository/work-tree-code.ts";
 import { digest, entriesOf, foldersBeneath, readSmall, statOf } from "../trusted-files.ts";
+import { explainHooks } from "./explained-hooks.ts";
 import type { Agreed, Pair } from "./pair.ts";
 import { lines } from "./staging.ts";
 
@@ -103,6 +104,7 @@ function lentFiles(pair: Pair, agreed: Agreed, elsewhere: Set<string>): Map<stri
       files.set(name, { bytes: readFileSync(path), mode: stats.mode & 0o755 });
     }
   }
+  explainHooks(files);
   return files;
 }
 
