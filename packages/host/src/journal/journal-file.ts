@@ -2,6 +2,7 @@ import * as fs from "node:fs";
 import { dirname } from "node:path";
 import { debugFailure, tolerate } from "@postern/protocol";
 import { writeAll } from "@postern/system";
+import { makeOwnFolder, shareOwner } from "@postern/work-tree";
 import { type Entry, jsonLine } from "./entry.ts";
 import { nextPartFile, partsOf } from "./layout.ts";
 import { NumberSet } from "./number-set.ts";
@@ -80,8 +81,9 @@ export class JournalFile {
   open(): number {
     if (this.#fd !== undefined && fs.fstatSync(this.#fd).nlink > 0) return this.#fd;
     this.close();
-    fs.mkdirSync(dirname(this.path), { recursive: true, mode: 0o700 });
+    makeOwnFolder(dirname(this.path));
     this.#fd = fs.openSync(this.path, "a+", 0o600);
+    shareOwner(this.path);
     this.#nameIsDurable = false;
     dropTornLine(this.#fd);
     return this.#fd;
@@ -112,7 +114,7 @@ export class JournalFile {
   splitAt(bytes: number): void {
     if (this.#fd === undefined || fs.fstatSync(this.#fd).size < bytes) return;
     const part = nextPartFile(this.path);
-    fs.mkdirSync(dirname(part), { recursive: true, mode: 0o700 });
+    makeOwnFolder(dirname(part));
     fs.renameSync(this.path, part);
     this.close();
     this.open();

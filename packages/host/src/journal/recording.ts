@@ -1,8 +1,9 @@
-import { closeSync, mkdirSync, openSync } from "node:fs";
+import { closeSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { shellLine, type TerminalSize } from "@postern/protocol";
 import { Masker, writeAll } from "@postern/system";
+import { makeOwnFolder, shareOwner } from "@postern/work-tree";
 import { type EntryStart, jsonLine } from "./entry.ts";
 
 /** Events wait this long in memory, so that no keystroke's echo waits for the disk. */
@@ -76,8 +77,11 @@ export class Recording {
     const text = this.#header + this.#pending;
     this.#header = this.#pending = "";
     try {
-      if (this.#fd === undefined) mkdirSync(dirname(this.#parts.file), { recursive: true, mode: 0o700 });
-      this.#fd ??= openSync(this.#parts.file, "w", 0o600);
+      if (this.#fd === undefined) {
+        makeOwnFolder(dirname(this.#parts.file));
+        this.#fd = openSync(this.#parts.file, "w", 0o600);
+        shareOwner(this.#parts.file);
+      }
       writeAll(this.#fd, Buffer.from(text));
     } catch (error) {
       this.#stopped = true;

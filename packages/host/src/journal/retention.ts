@@ -3,6 +3,7 @@ import { readdir, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { tolerate } from "@postern/protocol";
 import type { JournalSettings } from "@postern/settings";
+import { shareOwner } from "@postern/work-tree";
 import { liveFile, recordingFolder, sessionOf, stampOf, transcriptFile } from "./layout.ts";
 
 const DAY_MS = 24 * 60 * 60 * 1000;
@@ -126,6 +127,7 @@ export class Retention {
   #mark(): void {
     try {
       writeFileSync(this.#live, "", { mode: 0o600 });
+      shareOwner(this.#live);
     } catch (error) {
       this.#onError(error);
     }
