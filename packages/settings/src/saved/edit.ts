@@ -1,6 +1,6 @@
 import { PosternError, quote, shellLine, userPath } from "@postern/protocol";
 import { commandLooksSecret, isWithin, looksSecret, realPath } from "@postern/system";
-import { hiddenFromTop } from "../hide.ts";
+import { hiddenFromTop, shownFromTop } from "../hide.ts";
 import { flagKey, ROWS } from "../table.ts";
 import { asArguments, type Choices, choicesIn, flagName, identityOf, layOver, nameOf, SAVABLE } from "./choices.ts";
 import { readSaved, type SavedPlace, savedPlace, writeSaved } from "./file.ts";
@@ -33,7 +33,8 @@ export function storable(typed: Choices, { project, subfolder }: SavedPlace, env
     return [[key, Array.isArray(given) ? given.map((path) => outside(flag, path)) : outside(flag, given)]];
   });
   const hide = typed.hide?.map((entry) => hiddenFromTop(entry, subfolder));
-  return choicesIn({ ...typed, ...Object.fromEntries(paths), hide });
+  const show = typed.show?.map((entry) => shownFromTop(entry, subfolder));
+  return choicesIn({ ...typed, ...Object.fromEntries(paths), hide, show });
 }
 
 /** The flags that a user might expect `--save` to keep, which belong to one run or in the config. */
