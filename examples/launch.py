@@ -31,7 +31,7 @@ AHEAD_BYTES = 32 * 1024 * 1024
 
 
 class PosternError(Exception):
-    """No answer will come."""
+    """No answer will come, or none that is right."""
 
 
 class Screen:
@@ -88,6 +88,7 @@ class Request:
     def __init__(self, mailbox, first):
         self.mailbox, self.n = mailbox, first
         self.lock = threading.Lock()
+        self.input_error = None
         while not self.reserve():
             self.n += 1
 
@@ -126,7 +127,7 @@ class Request:
             time.sleep(LEASE_S / 5)
 
     def feed(self, source, sink):
-        """Appends all of source to .in. If source cannot be read, the run is stopped rather than given a part."""
+        """Appends all of source to .in. If that fails, the run is stopped rather than given a part."""
         try:
             with sink:
                 while not self.controls.closed and (chunk := source.read(CHUNK_BYTES)):
@@ -135,9 +136,10 @@ class Request:
                     while not self.controls.closed and sink.tell() - self.taken() > AHEAD_BYTES:
                         time.sleep(LOOK_S)
                 self.control("eof", bytes=sink.tell())
-        except Exception:
+        except Exception as error:
+            self.input_error = error
+            self.remove("in")  # On a full disk, this makes room for the abort and the answer.
             self.control("abort")
-            raise
 
     def taken(self):
         return read_json(self.file("progress")).get("inBytes", 0)
@@ -216,6 +218,8 @@ def run(argv, *, mailbox=None, stdin=None, stdout=None, stderr=None, cancel=None
         request.close()
     if not result.get("attached"):
         request.remove("in", "ctl", "out", "err", "progress", "result")
+    if request.input_error:
+        raise PosternError(f"stdin could not be passed on: {request.input_error}") from request.input_error
     return result
 
 

@@ -32,3 +32,14 @@ test.skipIf(!findProgram("python3"))("the Python launcher gives a terminal only 
   expect(terminal.raw).toBe("]52;c;aGk=\x07 \x1b[31mred é");
   expect((await execa("python3", args, { stdin: "ignore" })).stdout).toBe("\x1b]52;c;aGk=\x07\x9d \x1b[31mred é");
 });
+
+test.skipIf(!findProgram("python3"))(
+  "the Python launcher exits 125 with a line when it cannot store stdin",
+  async () => {
+    const words = ["python3", example("launch.py"), "--mailbox", await servedMailbox(), "wc", "-c"];
+    const options = { input: Buffer.alloc(1e6), reject: false };
+    const ran = await execa("sh", ["-c", 'ulimit -f 64; exec "$@"', "sh", ...words], options);
+    expect(ran).toMatchObject({ exitCode: 125, stdout: "" });
+    expect(ran.stderr).toMatch(/^postern: stdin could not be passed on: .*File too large$/);
+  },
+);
