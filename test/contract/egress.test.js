@@ -59,7 +59,7 @@ test("a sandbox of another user than the proxy's gets through a socket that is s
   await startProxy(place);
   await site.start(["--egress", place]);
   expect(statSync(join(place, "egress.sock"))).toMatchObject({ uid: 0, mode: 0o140600 });
-  const ran = await site.sh(`${GET}; id -u; get $http_proxy/openai/hello.txt`);
+  const ran = await site.sh(`${GET}; id -u; get $http_proxy/openai/v1/models/hello.txt`);
   expect(ran).toMatchObject({ exitCode: 0, stdout: "4321\nhello\n" });
 });
 
@@ -90,9 +90,9 @@ onEveryPlatform(
 
     test("reaches a route, whose key comes to no file of the watcher's", async () => {
       await startProxy();
-      const ran = await get(`$http_proxy/openai/${platform.name}/echo`);
+      const ran = await get(`$http_proxy/openai/v1/models/${platform.name}/echo`);
       expect(JSON.parse(ran.stdout).authorization).toBe("Bearer [redacted]");
-      const sent = () => server.requests.find(({ url }) => url === `/${platform.name}/echo`)?.headers.authorization;
+      const sent = () => server.requests.find(({ url }) => url === `/v1/models/${platform.name}/echo`)?.headers.authorization;
       await expect.poll(sent).toBe(`Bearer ${KEY}`);
       expect(await filesHolding(KEY, site().mailbox, site().state, site().root)).toEqual([]);
       expect(site().watcher.log).not.toContain(KEY);

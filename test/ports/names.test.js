@@ -61,7 +61,7 @@ describe("a program that knows of no proxy", () => {
   test("has a proxy that trusts the system's authorities when the host's Node does", async () => {
     const flags = [...company.flags, "--route", "openai=https://site.test"];
     const env = { OPENAI_API_KEY: KEY, SSL_CERT_FILE: join(folder, "ca.pem"), NODE_OPTIONS: "--use-openssl-ca" };
-    const ran = await newProject().sh("curl -sS $http_proxy/openai/hello.txt", flags, { env });
+    const ran = await newProject().sh("curl -sS $http_proxy/openai/v1/models/hello.txt", flags, { env });
     expect(ran.stdout).toBe("hello\n");
   });
 });

@@ -1,5 +1,6 @@
 // A web site for tests, run as `node site-server.js ADDRESS FOLDER`. It prints its ports, then a line for each request.
 // It serves the folder's files, an npm registry of the tarballs in it, and /echo; over TLS too if it holds key.pem.
+// The same lie beneath /v1/models/, which every model route lets a sandbox read.
 import { once } from "node:events";
 import { existsSync, readFileSync, statSync } from "node:fs";
 import http from "node:http";
@@ -19,7 +20,7 @@ function packument(name, host) {
 
 function serve({ url, headers }, reply) {
   console.log(JSON.stringify({ url, headers }));
-  const path = decodeURIComponent(new URL(url, "http://site").pathname).slice(1);
+  const path = decodeURIComponent(new URL(url, "http://site").pathname).replace(/^\/(v1\/models\/)?/, "");
   const body = path.endsWith("echo") ? JSON.stringify(headers) : (read(path) ?? packument(path, headers.host));
   reply.writeHead(body === undefined ? 404 : 200).end(body);
 }

@@ -37,7 +37,7 @@ test("a run ends with what it spent, stops at its budget, and has the same in it
 
 test("the daily budget is shared by the runs under way and those to come", async () => {
   const { project, flags } = await setUp({ dailyBudget: 1500 });
-  const probe = "curl -fso /dev/null $http_proxy/anthropic/messages";
+  const probe = "curl -fso /dev/null $http_proxy/anthropic/v1/models/messages";
   const waiting = project.sh(`${probe} && echo open; while ${probe}; do sleep 0.1; done; ${CALL}`, flags);
   await waiting.printed("open");
   expect((await project.sh(CALL, flags)).stdout).toContain('"usage"');

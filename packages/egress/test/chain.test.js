@@ -30,7 +30,7 @@ test("a route goes through a TLS proxy, which sees neither the key nor the path"
   const company = await companyProxy(server.port, identity);
   const env = { ANTHROPIC_API_KEY: KEY, https_proxy: company.url };
   const egress = await proxy({ route: ["anthropic=https://site.test"], ca: [identity.caFile], names: {}, env });
-  expect((await egress.fetch("/anthropic/v1")).body).toBe("ok");
+  expect((await egress.fetch("/anthropic/v1/models")).body).toBe("ok");
   expect(server.requests[0].headers["x-api-key"]).toBe(KEY);
   expect(company.requests.map(({ url, headers }) => [url, headers["x-api-key"]])).toEqual([
     ["site.test:443", undefined],

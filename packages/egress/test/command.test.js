@@ -51,7 +51,8 @@ test.each(["SIGTERM", "SIGINT"])("it logs JSON lines until %s, then sums up and 
     {},
     { POSTERN_ALLOW: open.at, POSTERN_ROUTE: `openai=${open.url}`, OPENAI_API_KEY: KEY },
   );
-  for (const path of [open.url, "/openai/", shut.url, shut.url]) (await egress.open(path)).on("error", () => {});
+  for (const path of [open.url, "/openai/v1/models", shut.url, shut.url])
+    (await egress.open(path)).on("error", () => {});
   egress.child.kill(signal);
   const { code, stdout, stderr } = await egress.ended;
   expect(code).toBe(0);

@@ -43,7 +43,7 @@ test("so does one from a route's upstream, over TLS", async () => {
   const identity = certificate();
   const route = [`openai=https://${await impatientServer(identity)}`];
   const egress = await proxy({ route, ca: [identity.caFile], env: { OPENAI_API_KEY: KEY } });
-  for (let n = 0; n < TRIES; n++) await upload(egress, "/openai/v1/files");
+  for (let n = 0; n < TRIES; n++) await upload(egress, "/openai/v1/responses");
 });
 
 test("and one in a tunnel", async () => {

@@ -2,10 +2,10 @@ import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { certificate, file, KEY, proxy, SWITCHING, site, textOf, WEBSOCKET } from "./rig.js";
 
-async function routed(serve, { base = "", env = { ANTHROPIC_API_KEY: KEY } } = {}) {
+async function routed(serve, { base = "", env = { ANTHROPIC_API_KEY: KEY }, everyCall = true } = {}) {
   const server = await site(serve);
   const route = ["anthropic", "openai", "gemini"].map((name) => `${name}=${server.url}${base}`);
-  return { server, egress: await proxy({ route, env }) };
+  return { server, egress: await proxy({ route, env, allow: everyCall ? [`${server.at}/*`] : [] }) };
 }
 
 test.each([
@@ -44,7 +44,7 @@ test("a route is reached in origin form, in absolute form and through CONNECT, o
 });
 
 test("a route does not put its upstream on the allowlist", async () => {
-  const { server, egress } = await routed();
+  const { server, egress } = await routed(undefined, { everyCall: false });
   expect((await egress.fetch(`${server.url}/anthropic/a`)).status).toBe(403);
 });
 

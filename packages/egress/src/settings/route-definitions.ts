@@ -24,9 +24,54 @@ export interface RouteDefinition {
   beta?: string;
   /** The upstream ends in the API's version, so a request's own `/v1` is left out. */
   versioned?: boolean;
+  /** The calls that get the key with no rule for them, as `METHOD PATH`. Without this, all do. */
+  calls?: readonly string[] | undefined;
 }
 
 const BEARER = { header: "authorization", prefix: "Bearer " };
+
+/** A gateway's URL may hold the version itself, so each call is also taken without one. */
+const inVersions = (versions: string[], calls: string[]): string[] =>
+  [...versions, ""].flatMap((version) => calls.map((call) => call.replace(" /", ` ${version}/`)));
+
+const LIST_MODELS = ["GET /models", "GET /models/*"];
+const CHAT = ["chat/completions", "embeddings"];
+const OF_A_GEMINI_MODEL = [
+  "generateContent",
+  "streamGenerateContent",
+  "countTokens",
+  "embedContent",
+  "batchEmbedContents",
+];
+
+/** By route, what inference needs. Files, batches, stored replies and administration are not among it. */
+export const INFERENCE_CALLS: Record<string, string[]> = {
+  // Claude Code warms its connection with the last.
+  anthropic: [
+    ...inVersions(["/v1"], ["POST /messages", "POST /messages/count_tokens", ...LIST_MODELS]),
+    "GET /api/hello",
+  ],
+  openai: inVersions(
+    ["/v1"],
+    [
+      ...["responses", "responses/compact", "responses/input_tokens", "completions", ...CHAT].map(
+        (path) => `POST /${path}`,
+      ),
+      // These open WebSockets.
+      ...["GET /responses", "GET /realtime"],
+      ...LIST_MODELS,
+    ],
+  ),
+  gemini: inVersions(
+    ["/v1", "/v1beta", "/v1alpha"],
+    [
+      ...OF_A_GEMINI_MODEL.map((method) => `POST /models/*:${method}`),
+      ...CHAT.map((path) => `POST /openai/${path}`),
+      "POST /interactions",
+      ...LIST_MODELS,
+    ],
+  ),
+};
 
 const BUILT_IN_ROUTES = [
   {
@@ -102,7 +147,9 @@ export function planRoutes(
   flags: readonly string[],
   only?: readonly string[],
 ): RouteDefinition[] {
-  const routes = new Map<string, RouteDefinition>(BUILT_IN_ROUTES.map((route) => [route.name, route]));
+  const routes = new Map<string, RouteDefinition>(
+    BUILT_IN_ROUTES.map((route) => [route.name, { ...route, calls: INFERENCE_CALLS[route.name] }]),
+  );
   for (const [name, settings] of Object.entries(configured)) {
     const base = routes.get(name) ?? { name, upstream: "", ...BEARER };
     const header = settings.header?.toLowerCase() ?? base.header;

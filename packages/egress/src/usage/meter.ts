@@ -2,19 +2,32 @@ import type { IncomingMessage } from "node:http";
 import { Transform } from "node:stream";
 import { createParser } from "eventsource-parser";
 import type { Exchange } from "../upstream/relay.ts";
-import type { Budget } from "./budget.ts";
 import { Reported } from "./reported.ts";
 import { type Tokens, totalOf } from "./tokens.ts";
 
-const MAX_DOCUMENT_BYTES = 32 * 1024 * 1024;
+export const MAX_DOCUMENT_BYTES = 32 * 1024 * 1024;
 const BYTES_A_TOKEN = 4;
-const MODEL_CALL = /(\/(messages|responses|completions)|:(stream)?generateContent)\/*$/i;
+/** Calls whose replies hold counts. */
+const MODEL_CALL = /(\/(messages|responses(\/compact)?|completions|interactions)|:(stream)?generateContent)\/*$/i;
+/** Calls that cost tokens, and whose replies need not say how many. */
+const EMBEDDING = /(\/embeddings|:(batch)?embedContents?)\/*$/i;
 
-/** Counts the tokens of one call, and charges the budget as the counts pass. It holds no byte of the reply back. */
+type Payer = { spend(tokens: number): void };
+
+export function parsedIfJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    if (error instanceof SyntaxError) return undefined;
+    throw error;
+  }
+}
+
+/** Counts the tokens of one call, and charges them as the counts pass. It holds no byte of the reply back. */
 export class Meter {
-  readonly #budget: Budget;
+  readonly #payer: Payer;
   readonly #exchange: Exchange;
-  readonly #modelCall: boolean;
+  readonly #path: string;
   readonly #reported = new Reported();
   #charged = 0;
   #status: number | undefined;
@@ -24,10 +37,10 @@ export class Meter {
   #outputSeen = 0;
 
   /** `path` is decoded, and has no query. */
-  constructor(budget: Budget, exchange: Exchange, path: string) {
-    this.#budget = budget;
+  constructor(payer: Payer, exchange: Exchange, path: string) {
+    this.#payer = payer;
     this.#exchange = exchange;
-    this.#modelCall = MODEL_CALL.test(path);
+    this.#path = path;
     exchange.request.on("data", (chunk: Buffer) => {
       this.#sentBytes += chunk.length;
     });
@@ -52,13 +65,25 @@ export class Meter {
     });
   }
 
+  /** Whether a model has answered in full, and given no count. */
+  get uncounted(): boolean {
+    return MODEL_CALL.test(this.#path) && this.#served && this.#whole && totalOf(this.#reported.tokens) === 0;
+  }
+
+  get #served(): boolean {
+    return this.#status === undefined ? this.#exchange.signal.aborted : this.#status < 300;
+  }
+
   /** What the call cost, once it is over. Hanging up early, or asking for no counts, must not make a call free. */
   end(): (Tokens & { estimated?: true }) | undefined {
-    const { any, tokens } = this.#reported;
-    const served = this.#status === undefined ? this.#exchange.signal.aborted : this.#status < 300;
-    if (!this.#modelCall || !served || (any && this.#whole)) return any ? tokens : undefined;
+    const { tokens } = this.#reported;
+    const any = totalOf(tokens) > 0;
+    const writes = MODEL_CALL.test(this.#path);
+    if (!(writes || EMBEDDING.test(this.#path)) || !this.#served || (any && this.#whole))
+      return any ? tokens : undefined;
     const input = tokens.input + tokens.cached > 0 ? tokens.input : Math.ceil(this.#sentBytes / BYTES_A_TOKEN);
-    const guess = { ...tokens, input, output: tokens.output > 1 ? tokens.output : Math.ceil(this.#outputSeen) };
+    const output = tokens.output > 1 || !writes ? tokens.output : Math.ceil(this.#outputSeen);
+    const guess = { ...tokens, input, output };
     this.#charge(guess);
     return any && totalOf(guess) === totalOf(tokens) ? tokens : { ...guess, estimated: true };
   }
@@ -93,17 +118,12 @@ export class Meter {
 
   #read(json: string): void {
     if (!json.includes('"usage')) return;
-    try {
-      this.#reported.read(JSON.parse(json));
-    } catch (error) {
-      if (!(error instanceof SyntaxError)) throw error;
-      return;
-    }
+    this.#reported.read(parsedIfJson(json));
     this.#charge(this.#reported.tokens);
   }
 
   #charge(tokens: Tokens): void {
-    this.#budget.spend(totalOf(tokens) - this.#charged);
+    this.#payer.spend(totalOf(tokens) - this.#charged);
     this.#charged = totalOf(tokens);
   }
 }
