@@ -52,6 +52,17 @@ describe("--git-auth", () => {
     expect((await sh('git -C "$SERVED/repo.git" log -1 --format=%s main')).stdout).toBe("one");
   });
 
+  test("pushes to another branch of the server only when --git-push names it", async () => {
+    const { project, sh, ca } = await setUp();
+    await sh("git checkout -q -b task; git commit -q --allow-empty -m two");
+    const refused = await project.sh("git checkout -q -B main; git push -q origin main", ["--git-auth", ...ca]);
+    expect(refused).toMatchObject({ exitCode: 1, stderr: expect.stringContaining("needs --git-push main") });
+    await sh("git checkout -q task");
+    const ran = await project.sh("git push -q origin task:main", ["--git-push", "main", ...ca]);
+    expect(ran).toMatchObject({ exitCode: 0, stderr: expect.stringContaining("push task, main, new branches") });
+    expect((await sh('git -C "$SERVED/repo.git" log -1 --format=%s main')).stdout).toBe("two");
+  });
+
   test("takes the company server's token alone, follows the user's pushInsteadOf, and tells nothing to a server that it cannot verify", async () => {
     const { project, server, sh, served, ca } = await setUp();
     writeFileSync(join(served, "credential"), `x-access-token:${KEY}`);

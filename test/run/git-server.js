@@ -17,6 +17,13 @@ async function serve(request, reply) {
   console.log(JSON.stringify({ url, known }));
   if (!known) return reply.writeHead(401, { "WWW-Authenticate": "Basic" }).end();
   const [PATH_INFO, QUERY_STRING] = url.split("?");
+  // As GitHub does at a URL without .git.
+  if (!headers["user-agent"]?.startsWith("git/")) return reply.writeHead(404).end();
+  // As GitLab does.
+  const [, name] = PATH_INFO.split("/");
+  if (existsSync(join(folder, `${name}.git`))) {
+    return reply.writeHead(301, { Location: url.replace(name, `${name}.git`) }).end();
+  }
   const env = {
     PATH: process.env.PATH,
     GIT_PROJECT_ROOT: folder,
@@ -35,7 +42,8 @@ async function serve(request, reply) {
   const end = output.indexOf("\r\n\r\n");
   const lines = output.toString("latin1", 0, end).split("\r\n");
   const { Status = "200", ...head } = Object.fromEntries(lines.map((line) => line.split(": ")));
-  reply.writeHead(Number.parseInt(Status, 10), head).end(output.subarray(end + 4));
+  const body = output.subarray(end + 4);
+  reply.writeHead(Number.parseInt(Status, 10), { ...head, "Content-Length": body.length }).end(body);
 }
 
 const [key, cert] = ["key.pem", "cert.pem"].map((name) => join(folder, name));

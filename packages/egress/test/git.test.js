@@ -11,11 +11,13 @@ const SERVER = join(import.meta.dirname, "../../../test/run/git-server.js");
 const CREDENTIAL = "me:dummy-password-0123456789";
 
 /** A clone, through the proxy, of a repository with two commits on a real `git http-backend`. */
-async function cloned({ force = false, sent = CREDENTIAL, format = "sha1" } = {}) {
+async function cloned({ force = false, branches = ["main"], name = "repo", sent = CREDENTIAL, format = "sha1" } = {}) {
   const [served, work] = [folder(), folder()];
   writeFileSync(join(served, "credential"), CREDENTIAL);
   const server = await serveHere({ add: (undo) => onTestFinished(undo) }, SERVER, served, "127.0.0.1");
-  const egress = await proxy({ more: { git: { force, remotes: [{ url: `${server.url}/repo`, key: btoa(sent) }] } } });
+  const egress = await proxy({
+    more: { git: { force, branches, remotes: [{ url: `${server.url}/${name}`, key: btoa(sent) }] } },
+  });
   const relay = await tcpServer((socket) => socket.pipe(connect(egress.socketPath).on("error", () => {})).pipe(socket));
   const base = `http://${relay.at}/.postern/git/${server.at}`;
   const env = { PATH: process.env.PATH, HOME: served, SERVED: served, BASE: base, GIT_TERMINAL_PROMPT: "0" };
@@ -25,7 +27,7 @@ async function cloned({ force = false, sent = CREDENTIAL, format = "sha1" } = {}
   writeFileSync(join(served, ".gitconfig"), "[user]\nname = t\nemail = t@example.test\n[init]\ndefaultBranch = main\n");
   const made = await sh(`git init -q --object-format=${format}; commit one; commit two; git tag v1; git branch side
     for name in repo repo-two other; do git clone -q --bare . "$SERVED/$name"; done
-    git remote add origin "$BASE/repo"`);
+    git remote add origin "$BASE/${name}"`);
   expect(made.exitCode, made.all).toBe(0);
   const pushes = async (script) => {
     const ran = await sh(`${script}\ntest "$(tip main)" = "$(git rev-parse HEAD)"`);
@@ -53,6 +55,45 @@ test("so do commits that are deltas, push options, and more than the proxy reads
   expect(server.requests.filter(({ url }) => url.endsWith("/git-upload-pack"))).toEqual([]);
 });
 
+test("so do pushes after git gc has written bitmaps, which change the order of a pack and its deltas", async () => {
+  const { pushes } = await cloned();
+  const work = 'for n in 1 2 3 4; do (seq 2000; git rev-parse HEAD) >file; git add file; commit "$(seq 500) $n"; done';
+  const push = `${work}; git -c repack.writeBitmaps=true gc -q --aggressive; ls .git/objects/pack/*.bitmap`;
+  await pushes(`${push}; git push origin main`);
+  await pushes(`${push}; commit loose; git push origin main`);
+});
+
+test.for([false, true])(
+  "only the run's own branch, named ones and new ones are pushed, with force %s",
+  async (force) => {
+    const { sh, pushes, egress, server } = await cloned({ force, branches: ["main", "release/*", "refs/replace/*"] });
+    await pushes(`git -C "$SERVED/repo" branch release/1.0 main; commit three
+    git push origin main main:release/1.0 main:new; commit four; git push origin main main:new`);
+    const refs = async () => (await sh('git -C "$SERVED/repo" for-each-ref')).stdout;
+    const before = await refs();
+    const needs = (name) => `neither the run's own branch nor a new one, so it needs --git-push ${name})`;
+    expect((await sh("git push origin :side")).stderr).toContain(needs("side"));
+    expect((await sh("git push origin main:refs/notes/a")).stderr).toContain(needs("refs/notes/a"));
+    expect((await sh("git push origin main:refs/replace/$(git rev-parse main~)")).stderr).toContain("is never pushed");
+    const asNew = `${pktLine(`${"0".repeat(40)} ${(await sh("tip side")).stdout} refs/heads/side\0report-status`)}0000`;
+    const claimed = await egress.fetch(`/.postern/git/${server.at}/repo/git-receive-pack`, {
+      method: "POST",
+      body: asNew,
+    });
+    expect(claimed.body).toContain("ng refs/heads/side");
+    expect((await sh("git push origin main:side")).stderr).toContain(needs("side"));
+    expect(await refs()).toBe(before);
+  },
+);
+
+test("a server that redirects to the .git form is followed there", async () => {
+  const { sh, server } = await cloned({ name: "group" });
+  const ran = await sh(`git clone -q --bare . "$SERVED/group.git"; commit three; git push origin main; git fetch
+    git -C "$SERVED/group.git" log -1 --format=%s main`);
+  expect(ran.stdout, ran.all).toBe("three");
+  expect(server.requests.filter(({ url }) => !url.startsWith("/group.git/"))).toHaveLength(1);
+});
+
 const LOSSES = [
   ["git reset -q --hard HEAD~; git push -f origin main", "a forced push"],
   ["commit other --amend; git push --force-with-lease=main:$(tip main) origin main", "a forced push"],
@@ -61,7 +102,7 @@ const LOSSES = [
 ];
 
 test("forced pushes and deletions are rejected in git's own words, and change nothing", async () => {
-  const { sh, egress } = await cloned();
+  const { sh, egress } = await cloned({ branches: ["main", "side", "refs/tags/*"] });
   const refs = async () => (await sh('git -C "$SERVED/repo" for-each-ref')).stdout;
   const before = await refs();
   for (const [script, kind] of LOSSES) {
@@ -73,7 +114,7 @@ test("forced pushes and deletions are rejected in git's own words, and change no
 });
 
 test("they go through when the user has asked for that", async () => {
-  const { sh } = await cloned({ force: true });
+  const { sh } = await cloned({ force: true, branches: ["main", "side", "refs/tags/*"] });
   for (const [script] of LOSSES) expect(await sh(script)).toMatchObject({ exitCode: 0 });
 });
 

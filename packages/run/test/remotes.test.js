@@ -54,3 +54,10 @@ test("a company's server gets its own token when there is one, and github.com ne
   const hosts = ["github.com", "git.corp.test", "forge.test"];
   expect(hosts.map((host) => githubToken(`https://${host}/r`, env))).toEqual(["public", "company", undefined]);
 });
+
+test.for([
+  ["git@ssh.dev.azure.com:v3/org/My%20Project/repo", "https://dev.azure.com/org/My%20Project/_git/repo"],
+  ["ssh://git@ssh.dev.azure.com:22/v3/org/project/repo", "https://dev.azure.com/org/project/_git/repo"],
+  ["org@vs-ssh.visualstudio.com:v3/org/project/repo", "https://org.visualstudio.com/project/_git/repo"],
+  ["git@forge.test:v3/org/project/repo", "https://forge.test/v3/org/project/repo"],
+])("%s is at %s", ([remote, url]) => expect(addressOf(remote).url).toBe(url));

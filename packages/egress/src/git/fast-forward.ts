@@ -1,54 +1,82 @@
-import { once } from "node:events";
-import { type IncomingMessage, request } from "node:http";
-import { debugFailure } from "@postern/protocol";
+import { createReadStream, createWriteStream } from "node:fs";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { clip } from "@postern/protocol";
+import { runProgram } from "@postern/system";
 import type { RouteUpstream } from "../routes/route-upstream.ts";
-import { requestOptions } from "../upstream/relay.ts";
-import { commitsIn } from "./pack-commits.ts";
-import { FLUSH, type Push, pktLine } from "./push.ts";
+import { isAncestor, uncheckable } from "./ask-server.ts";
 
 // Only git's client knows of --force: to the server, every push moves a ref from one commit to another. So the proxy
-// has to show for itself that the old commit is an ancestor of the new one.
+// has to show for itself that the old commit is an ancestor of the new one. This machine's git follows the history
+// through the pushed pack, and the server's git from where it leaves the pack.
 
-const MAX_HAVES = 256;
-const MAX_PREAMBLE_BYTES = 64 * 1024;
+const MAX_PACK_BYTES = 2 * 1024 ** 3;
+const GIT_MS = 600_000;
+const PACK = "objects/pack/pushed.pack";
 
-/** The commits at which the history of `tip` leaves the pack. */
-function edgeOf(tip: string, parents: Map<string, string[]>): string[] {
-  const seen = new Set([tip]);
-  for (const id of seen) for (const parent of parents.get(id) ?? []) seen.add(parent);
-  return [...seen].filter((id) => !parents.has(id));
-}
-
-/** Asks the server what one who has `haves` lacks of `id`. It is their ancestor if that pack is empty. */
-async function isAncestor(upstream: RouteUpstream, id: string, haves: string[], signal: AbortSignal): Promise<boolean> {
-  const onward = upstream.onward("/git-upload-pack", [["Content-Type", "application/x-git-upload-pack-request"]]);
-  const had = haves.slice(0, MAX_HAVES).map((have) => pktLine(`have ${have}\n`));
-  const asking = request({ ...requestOptions("POST", onward), signal }).on("error", debugFailure("ask for ancestors"));
-  asking.end([pktLine(`want ${id} multi_ack_detailed\n`), FLUSH, ...had, pktLine("done\n")].join(""));
-  const [reply] = (await once(asking, "response")) as [IncomingMessage];
-  let read = Buffer.alloc(0);
-  for await (const chunk of reply) {
-    read = Buffer.concat([read, chunk]);
-    const pack = read.indexOf("PACK");
-    if (pack !== -1 && read.length >= pack + 12) return reply.statusCode === 200 && read.readUInt32BE(pack + 8) === 0;
-    if (read.length > MAX_PREAMBLE_BYTES) break;
+async function* limited(pack: AsyncIterable<Buffer>) {
+  let bytes = 0;
+  for await (const chunk of pack) {
+    bytes += chunk.length;
+    if (bytes > MAX_PACK_BYTES) throw uncheckable("it is over 2 GiB; push fewer commits at a time");
+    yield chunk;
   }
-  return false;
 }
 
-/** By ref, why a push would lose something that the server has. */
-export async function lossesOf(push: Push, upstream: RouteUpstream, signal: AbortSignal): Promise<Map<string, string>> {
-  const losses = new Map<string, string>();
-  let parents: Map<string, string[]> | undefined;
-  for (const { ref, from, to } of push.updates) {
-    if (!to) losses.set(ref, "a deletion needs --git-force");
-    else if (from && ref.startsWith("refs/tags/")) losses.set(ref, "moving a tag needs --git-force");
-    else if (from) {
-      parents ??= commitsIn(push.pack, to.length === 40 ? "sha1" : "sha256");
-      const edge = edgeOf(to, parents);
-      if (edge.includes(from) || (await isAncestor(upstream, from, edge, signal))) continue;
-      losses.set(ref, "a forced push needs --git-force");
+/** A pushed pack, in an empty repository of its own. */
+export class PushedPack {
+  readonly #folder: string;
+  readonly #signal: AbortSignal;
+  readonly #parents = new Map<string, string[]>();
+
+  private constructor(folder: string, signal: AbortSignal) {
+    this.#folder = folder;
+    this.#signal = signal;
+  }
+
+  /** Keeps the pack on disk while `use` runs. `id` is any of the repository's, and shows its kind of hash. */
+  static async with(pack: AsyncIterable<Buffer>, id: string, signal: AbortSignal, use: (pack: PushedPack) => unknown) {
+    const folder = await mkdtemp(join(tmpdir(), "postern-push-"));
+    try {
+      const stored = new PushedPack(folder, signal);
+      await stored.#store(pack, id.length === 40 ? "sha1" : "sha256");
+      await use(stored);
+    } finally {
+      await rm(folder, { recursive: true, force: true });
     }
   }
-  return losses;
+
+  async *read(): AsyncIterable<Buffer> {
+    yield* createReadStream(join(this.#folder, PACK));
+  }
+
+  async isFastForward(from: string, to: string, upstream: RouteUpstream): Promise<boolean> {
+    const history = new Set([to]);
+    for (const id of history) for (const parent of this.#parents.get(id) ?? []) history.add(parent);
+    const edge = [...history].filter((id) => !this.#parents.has(id));
+    return history.has(from) || isAncestor(upstream, from, edge, this.#signal);
+  }
+
+  async #store(pack: AsyncIterable<Buffer>, format: string): Promise<void> {
+    await this.#git(["init", "--quiet", "--bare", "--template=", `--object-format=${format}`]);
+    await pipeline(limited(pack), createWriteStream(join(this.#folder, PACK)));
+    await this.#git(["index-pack", PACK]);
+    const objects = await this.#git(["cat-file", "--batch-all-objects", "--batch-check=%(objectname) %(objecttype)"]);
+    const commits = objects.match(/^\w+(?= commit$)/gm);
+    if (!commits) return;
+    const listed = await this.#git(["rev-list", "--no-walk=unsorted", "--parents", "--stdin"], commits.join("\n"));
+    for (const [id = "", ...parents] of listed.split("\n").map((line) => line.split(" "))) {
+      this.#parents.set(id, parents);
+    }
+  }
+
+  async #git(args: string[], input?: string): Promise<string> {
+    const env = { GIT_DIR: this.#folder, GIT_CONFIG_GLOBAL: "/dev/null", GIT_CONFIG_NOSYSTEM: "1" };
+    const how = { cwd: this.#folder, env, input, signal: this.#signal, timeout: GIT_MS };
+    const { failure, stdout, stderr } = await runProgram("git", args, how);
+    if (failure) throw uncheckable(clip(stderr || failure, 200));
+    return stdout;
+  }
 }

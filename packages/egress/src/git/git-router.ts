@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import { Readable } from "node:stream";
+import { Duplex, Readable, type Transform } from "node:stream";
 import { finished } from "node:stream/promises";
 import { clip, debugFailure } from "@postern/protocol";
 import type { Subject } from "../policy/decision.ts";
@@ -7,12 +7,14 @@ import { Denial } from "../policy/denial.ts";
 import { redactText } from "../routes/redactor.ts";
 import { RouteUpstream } from "../routes/route-upstream.ts";
 import type { GitAccess, Route } from "../settings/settings.ts";
+import type { Hook, Served } from "../upstream/call.ts";
 import type { Context } from "../upstream/context.ts";
 import type { Dialer } from "../upstream/dialer.ts";
-import { endToEnd } from "../upstream/headers.ts";
-import { type Exchange, type Onward, relay } from "../upstream/relay.ts";
-import { lossesOf } from "./fast-forward.ts";
-import { parsePush, rejection } from "./push.ts";
+import type { Exchange } from "../upstream/relay.ts";
+import { PUSH_REFS, readAdvertisement, refsOn } from "./ask-server.ts";
+import { PushedPack } from "./fast-forward.ts";
+import { parsePush, rejection, withNoThin } from "./push.ts";
+import { FORCED, type PushRules, refAsText, refusalOf } from "./push-rules.ts";
 
 export const GIT_PATH = "/.postern/git/";
 
@@ -20,14 +22,14 @@ export const GIT_PATH = "/.postern/git/";
 export const gitPathOf = (url: string): string => GIT_PATH + url.replace(/^https?:\/\//, "");
 
 const SMART_HTTP = /^(GET|POST) (.*)(\/info\/refs\?service=git-(?:upload|receive)-pack|\/git-(?:upload|receive)-pack)$/;
-/** How much of a push is read before any of it goes on. Its commits come first, and have to fit. */
-const HEAD_BYTES = 16 * 1024 * 1024;
+/** How much of a push is read before any of it goes on. Its list of refs has to fit. */
+const HEAD_BYTES = 2 * 1024 * 1024;
 const MAX_PUSHES = 8;
 
 const withoutSuffix = (path: string): string => path.replace(/(\.git)?\/*$/, "");
 
-/** The start of a body, and a stream of the whole. */
-async function peek(request: IncomingMessage): Promise<{ head: Buffer; body: Readable }> {
+/** The start of a body, and a way to read the body from any place in that start. */
+async function peek(request: IncomingMessage) {
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of request.iterator({ destroyOnReturn: false })) {
@@ -36,37 +38,61 @@ async function peek(request: IncomingMessage): Promise<{ head: Buffer; body: Rea
     if (bytes >= HEAD_BYTES) break;
   }
   const head = Buffer.concat(chunks);
-  async function* whole() {
-    yield head;
-    if (bytes >= HEAD_BYTES) yield* request;
-  }
-  return { head, body: Readable.from(whole(), { objectMode: false }).on("error", debugFailure("read a push")) };
+  const rest = bytes >= HEAD_BYTES ? request.iterator({ destroyOnReturn: false }) : [];
+  return { head, from: (at: number) => joined(head.subarray(at), rest) };
+}
+
+async function* joined(first: Buffer, rest: AsyncIterable<Buffer> | Buffer[]): AsyncIterable<Buffer> {
+  yield first;
+  yield* rest;
+}
+
+const askingForWholePacks = () =>
+  Duplex.from(async function* (body: AsyncIterable<Buffer>) {
+    yield withNoThin(await readAdvertisement(body));
+  }) as Transform;
+
+/** GitLab sends git from a repository's URL to the same with `.git`. */
+class MovedToSuffix extends Error {}
+
+interface Remote {
+  /** As the sandbox knows it. */
+  url: string;
+  upstream: RouteUpstream;
+  /** The refs that the server did not have before this run pushed them. */
+  made: Set<string>;
 }
 
 /** Git would answer a 401 by asking for a password, inside, where none belongs, and follow a redirect without one. */
 function checkAccepted(
   { statusCode = 0, headers: { location } }: IncomingMessage,
   { upstream, key = "" }: Route,
+  method: string,
 ): undefined {
   const refusal = (fault: string) => new Denial("git_refused", `${upstream} ${fault} on the host, and start again`);
   if (statusCode === 401) throw refusal("does not accept the user's credential: renew it");
   if (Math.floor(statusCode / 100) !== 3 || !location || !URL.canParse(location, upstream)) return;
   const { origin, pathname } = new URL(redactText(location, key), upstream);
-  const moved = clip(origin + pathname.replace(/\/info\/refs$/, ""), 300);
-  throw refusal(`redirects to ${moved}: if the repository is there now, run git remote set-url`);
+  const moved = origin + pathname.replace(/\/info\/refs$/, "");
+  const mayFollow = method === "GET" && !upstream.endsWith(".git");
+  if (mayFollow && moved === new URL(`${upstream}.git`).href) throw new MovedToSuffix();
+  throw refusal(`redirects to ${clip(moved, 300)}: if the repository is there now, run git remote set-url`);
 }
 
 /** Serves git's four requests for the repository's own remotes, with the user's credential, and nothing else. */
 export class GitRouter {
-  readonly #upstreams = new Map<string, RouteUpstream>();
-  readonly #force: boolean;
+  readonly #remotes = new Map<string, Remote>();
+  readonly #dialer: Dialer;
+  readonly #rules: PushRules;
   #pushes = 0;
 
-  constructor(dialer: Dialer, { remotes, force }: GitAccess = { remotes: [], force: false }) {
-    this.#force = force;
+  constructor(dialer: Dialer, { remotes, ...rules }: GitAccess = { remotes: [], force: false }) {
+    this.#dialer = dialer;
+    this.#rules = rules;
     for (const { url, key } of remotes) {
       const route = { name: "git", upstream: url, header: "authorization", prefix: "Basic ", key };
-      this.#upstreams.set(withoutSuffix(gitPathOf(url)), new RouteUpstream(dialer, route));
+      const upstream = new RouteUpstream(dialer, route);
+      this.#remotes.set(withoutSuffix(gitPathOf(url)), { url, upstream, made: new Set() });
     }
   }
 
@@ -77,35 +103,71 @@ export class GitRouter {
     if (method !== (rest.includes("?") ? "GET" : "POST") || exchange.websocket) {
       throw new Denial("git_refused", "--git-auth carries git's fetch and push, and no other request, such as LFS's");
     }
-    const upstream = this.#upstreams.get(withoutSuffix(repository));
-    if (!upstream) return this.#sendAway(exchange, path);
-    Object.assign(subject, upstream.subject);
-    const tap = (reply: IncomingMessage) => checkAccepted(reply, upstream.route);
-    const send = (more: Partial<Onward> = {}) => {
-      context.record(subject);
-      const onward = { ...upstream.onward(rest, endToEnd(request)), tap, ...more };
-      return relay(exchange, onward, context.limits.halfCloseTimeoutMs);
+    const remote = this.#remotes.get(withoutSuffix(repository));
+    if (!remote) return this.#sendAway(exchange, path);
+    const hook: Hook = (served, send) => {
+      const { route } = remote.upstream;
+      const tap = (reply: IncomingMessage) => {
+        checkAccepted(reply, route, method);
+        return rest === PUSH_REFS && !this.#rules.force ? askingForWholePacks() : undefined;
+      };
+      if (rest !== "/git-receive-pack") return send({ tap });
+      const streamOf = (body: AsyncIterable<Buffer>) => Readable.from(body).on("error", debugFailure("read a push"));
+      return this.#inTurn(() => this.#push(served, remote, (body) => send({ tap, body: streamOf(body) })));
     };
-    if (rest !== "/git-receive-pack" || this.#force) return send();
-    if (request.headers["content-encoding"]) throw new Denial("bad_request", "a compressed push cannot be checked");
+    try {
+      await remote.upstream.serve({ context, exchange, subject }, rest, hook);
+    } catch (error) {
+      if (!(error instanceof MovedToSuffix)) throw error;
+      remote.upstream = new RouteUpstream(this.#dialer, { ...remote.upstream.route, upstream: `${remote.url}.git` });
+      await remote.upstream.serve({ context, exchange, subject }, rest, hook);
+    }
+  }
+
+  async #inTurn(push: () => Promise<void>): Promise<void> {
     if (this.#pushes >= MAX_PUSHES)
       throw new Denial("too_many_connections", `${MAX_PUSHES} pushes are under way: wait`);
-
     this.#pushes++;
-    try {
-      if (request.headers.expect) exchange.response.writeContinue();
-      const { head, body } = await peek(request);
-      const push = parsePush(head);
-      const losses = await lossesOf(push, upstream, exchange.signal);
-      if (losses.size === 0) return await send({ body });
-      await finished(body.resume());
-      const shown = (ref: string) => clip(Buffer.from(ref, "latin1").toString(), 100);
-      const message = [...losses].map(([ref, reason]) => `${shown(ref)}: ${reason}`).join("; ");
-      context.record(subject, new Denial("git_refused", message));
-      exchange.response.setHeader("Content-Type", "application/x-git-receive-pack-result").end(rejection(push, losses));
-    } finally {
-      this.#pushes--;
+    await push().finally(() => this.#pushes--);
+  }
+
+  /** Sends a push on only if every ref in it may go where it is to. */
+  async #push(
+    { context, exchange: { request, response, signal }, subject }: Served,
+    { upstream, made }: Remote,
+    send: (body: AsyncIterable<Buffer>) => Promise<void>,
+  ): Promise<void> {
+    if (request.headers["content-encoding"]) throw new Denial("bad_request", "a compressed push cannot be checked");
+    if (request.headers.expect) response.writeContinue();
+    const body = await peek(request);
+    const push = parsePush(body.head);
+    // That a ref is new is only the client's word.
+    const present = push.updates.some(({ from }) => !from) ? await refsOn(upstream, signal) : undefined;
+    const fresh = new Set(push.updates.flatMap(({ ref, from }) => (from || present?.has(ref) ? [] : ref)));
+    const refused = new Map<string, string>();
+    for (const update of push.updates) {
+      const isNew = made.has(update.ref) || (!update.from && fresh.has(update.ref));
+      const reason = refusalOf(update, isNew, this.#rules);
+      if (reason) refused.set(update.ref, reason);
     }
+    const finish = async (whole: AsyncIterable<Buffer>) => {
+      if (refused.size === 0) {
+        for (const ref of fresh) made.add(ref);
+        return send(whole);
+      }
+      await finished(Readable.from(whole).resume());
+      const message = [...refused].map(([ref, reason]) => `${clip(refAsText(ref), 100)}: ${refAsText(reason)}`);
+      context.record(subject, new Denial("git_refused", message.join("; ")));
+      response.setHeader("Content-Type", "application/x-git-receive-pack-result").end(rejection(push, refused));
+    };
+    const moves = push.updates.flatMap(({ ref, from, to }) => (from && to ? { ref, from, to } : []));
+    if (!moves[0] || refused.size > 0 || this.#rules.force) return finish(body.from(0));
+    await PushedPack.with(body.from(push.packAt), moves[0].to, signal, async (pack) => {
+      for (const { ref, from, to } of moves) {
+        if (!(await pack.isFastForward(from, to, upstream))) refused.set(ref, FORCED);
+      }
+      await finish(joined(body.head.subarray(0, push.packAt), pack.read()));
+    });
   }
 
   /**
@@ -113,7 +175,7 @@ export class GitRouter {
    * where the allowlist decides, with no credential.
    */
   #sendAway({ request, response }: Exchange, path: string): void {
-    const urls = [...this.#upstreams.values()].map(({ route }) => route.upstream);
+    const urls = [...this.#remotes.values()].map(({ url }) => url);
     const near = request.method === "GET" && urls.find((url) => path.startsWith(gitPathOf(url)));
     if (!near)
       throw new Denial("git_refused", "--git-auth reaches the work tree's own remotes, and no other repository");

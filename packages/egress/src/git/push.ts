@@ -17,8 +17,8 @@ export interface RefUpdate {
 export interface Push {
   updates: RefUpdate[];
   capabilities: string[];
-  /** As much of the pack as has been read. */
-  pack: Buffer;
+  /** Where in the request the pack starts. */
+  packAt: number;
 }
 
 export const FLUSH = "0000";
@@ -58,7 +58,24 @@ export function parsePush(head: Buffer): Push {
     });
   const pack = capabilities.includes("push-options") ? readSection(commands.rest)?.rest : commands.rest;
   if (!pack) throw unreadable();
-  return { updates, capabilities, pack };
+  return { updates, capabilities, packAt: head.length - pack.length };
+}
+
+/** A server's list of refs, which now also asks for packs that git can read without the rest of the repository. */
+export function withNoThin(advertisement: Buffer): Buffer {
+  const refs = readSection(advertisement)?.rest ?? Buffer.alloc(0);
+  const [first] = readSection(refs)?.lines ?? [];
+  if (!first?.includes("\0")) return advertisement;
+  const rest = refs.subarray(Number.parseInt(refs.toString("latin1", 0, 4), 16));
+  const service = advertisement.subarray(0, -refs.length);
+  return Buffer.concat([service, Buffer.from(pktLine(`${first} no-thin\n`), "latin1"), rest]);
+}
+
+/** The names in a server's list of refs. Undefined when it is no such list. */
+export function advertisedRefs(advertisement: Buffer): Set<string> | undefined {
+  const refs = readSection(advertisement)?.rest;
+  const lines = refs && readSection(refs)?.lines;
+  return lines && new Set(lines.map((line) => line.split(/[ \0]/)[1] ?? ""));
 }
 
 /** The reply with which git shows each ref as rejected, and why. */

@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
-import { type GitRemote, gitPathOf } from "@postern/egress";
+import { gitPathOf, type Settings } from "@postern/egress";
 import { PosternError, PROXY_PORT, printable, quote } from "@postern/protocol";
 import { runProgram, VARIABLES } from "@postern/system";
+import type { RunSettings } from "../runs/run-plan.ts";
 import { addressOf, githubToken, helperVariables, type RemoteAddress, withoutCredentials } from "./remotes.ts";
 
 /** A keychain may ask the user to unlock it. */
@@ -9,7 +10,7 @@ const HELPER_MS = 120_000;
 const CONFIG_MS = 20_000;
 
 export interface GitAuth {
-  remotes: GitRemote[];
+  access: NonNullable<Settings["git"]>;
   /** They send the sandbox's git to the proxy for those remotes. */
   variables: Record<string, string>;
   passwords: string[];
@@ -70,7 +71,7 @@ const singleQuoted = (text: string): string => `'${text.replaceAll("'", "'\\''")
 
 /** Reads the work tree's remotes and the user's credential for each, once, on the host. */
 export async function planGitAuth(
-  workspace: string,
+  { workspace, branch, gitPush, gitForce: force = false }: RunSettings,
   env: NodeJS.ProcessEnv,
   notice: (message: string) => void,
 ): Promise<GitAuth> {
@@ -95,12 +96,17 @@ export async function planGitAuth(
   const fault = `has no HTTPS credential for ${lacking.join(", ")}: store one with a git credential helper, or set GH_TOKEN for github.com, or GH_HOST and GH_ENTERPRISE_TOKEN for GitHub Enterprise Server`;
   if (usable.length === 0) throw refusal(fault);
   if (lacking.length > 0) notice(`--git-auth ${fault}`);
-  notice(`git can use your credential for ${usable.map(({ url }) => printable(url)).join(", ")}`);
+  // Read once, so that a checkout inside widens nothing.
+  const own = branch ? `refs/heads/${branch}` : await askGit(resolve(workspace), ["symbolic-ref", "-q", "HEAD"], env);
+  const branches = [...new Set([own, ...gitPush].filter(Boolean))];
+  const pushable = [...branches.map((name) => name.replace(/^refs\/heads\//, "")), "new branches and tags"].join(", ");
+  notice(printable(`git can use your credential for ${usable.map(({ url }) => url).join(", ")}, and push ${pushable}`));
+  const remotes = usable.map(({ url, username, password }) => ({
+    url,
+    key: Buffer.from(`${username}:${password}`).toString("base64"),
+  }));
   return {
-    remotes: usable.map(({ url, username, password }) => ({
-      url,
-      key: Buffer.from(`${username}:${password}`).toString("base64"),
-    })),
+    access: { remotes, force, branches },
     // The form in which git hands `-c` to its children. GIT_CONFIG_COUNT is taken.
     variables: { GIT_CONFIG_PARAMETERS: [...rewrites].join(" ") },
     passwords: usable.map(({ password }) => password),

@@ -12,10 +12,20 @@ const SSH = /^(?:(?:git\+)?ssh:\/\/(?:[^@/]+@)?([^/:]+)(?::\d+)?\/|(?:[^@/:]+@)?
 
 export const withoutCredentials = (url: string): string => url.replace(/(?<=^https?:\/\/)[^/]*@/, "");
 
-/** An SSH remote is taken to be at the same host and path over HTTPS, as on every forge. Undefined for a local one. */
+/** On every forge but Azure DevOps, an SSH remote is at the same host and path over HTTPS. */
+function overHttps(host: string, path: string): string {
+  const [, organisation, project, repository] = /^v3\/([\w-]+)\/([^/]+)\/([^/]+)\/*$/.exec(path) ?? [];
+  const beneath = `${project}/_git/${repository}`.replaceAll(" ", "%20");
+  if (repository && /^ssh\.dev\.azure\.com$/i.test(host)) return `https://dev.azure.com/${organisation}/${beneath}`;
+  if (repository && /^vs-ssh\.visualstudio\.com$/i.test(host))
+    return `https://${organisation}.visualstudio.com/${beneath}`;
+  return `https://${host}/${path}`;
+}
+
+/** Undefined for a local remote. */
 export function addressOf(remote: string): RemoteAddress | undefined {
   const [, longHost, shortHost, path] = SSH.exec(remote) ?? [];
-  const written = path ? `https://${longHost ?? shortHost}/${path}` : remote;
+  const written = path ? overHttps(longHost ?? shortHost ?? "", path) : remote;
   const url = withoutCredentials(written).replace(/\/+$/, "");
   if (!isUpstream(url) || !URL.canParse(written)) return undefined;
   const { username, password } = new URL(written);

@@ -55,8 +55,8 @@ async function settingsOf({ plan }: RunContext, env: NodeJS.ProcessEnv): Promise
 /** A run's proxy, with every key and file read. */
 export async function prepareRunProxy(context: RunContext, env: NodeJS.ProcessEnv): Promise<PreparedProxy> {
   const { request, plan, notice } = context;
-  const { agent, provider, gitForce: force = false } = plan;
-  const gitAuth = plan.gitAuth || force;
+  const { agent, provider } = plan;
+  const gitAuth = plan.gitAuth || plan.gitForce || plan.gitPush.length > 0;
   if (plan.runner === "local" && (gitAuth || provider !== undefined)) {
     const message = `${gitAuth ? "--git-auth" : "--provider"} keeps a secret from a sandbox, and the local runner has none: use --runner docker`;
     throw new PosternError("unsupported", message);
@@ -72,10 +72,10 @@ export async function prepareRunProxy(context: RunContext, env: NodeJS.ProcessEn
     ...(provider !== undefined && agent === undefined && OPENAI_VARIABLES),
   };
   if (!gitAuth) return { settings, variables };
-  const git = await planGitAuth(plan.workspace, env, notice);
+  const git = await planGitAuth(plan, env, notice);
   checkPasswordsUnexposed(git.passwords, plan, request);
   return {
-    settings: { ...settings, git: { remotes: git.remotes, force } },
+    settings: { ...settings, git: git.access },
     variables: { ...variables, ...git.variables },
   };
 }
