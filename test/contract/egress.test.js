@@ -92,7 +92,8 @@ onEveryPlatform(
       await startProxy();
       const ran = await get(`$http_proxy/openai/v1/models/${platform.name}/echo`);
       expect(JSON.parse(ran.stdout).authorization).toBe("Bearer [redacted]");
-      const sent = () => server.requests.find(({ url }) => url === `/v1/models/${platform.name}/echo`)?.headers.authorization;
+      const sent = () =>
+        server.requests.find(({ url }) => url === `/v1/models/${platform.name}/echo`)?.headers.authorization;
       await expect.poll(sent).toBe(`Bearer ${KEY}`);
       expect(await filesHolding(KEY, site().mailbox, site().state, site().root)).toEqual([]);
       expect(site().watcher.log).not.toContain(KEY);

@@ -190,7 +190,9 @@ describe("a set of rules", () => {
   });
 
   test.for(["@nmp", "@", "@constructor"])("is refused by name when it is unknown, as %s is", async (name) => {
-    await expect(expanded([name])).rejects.toThrow(`there is no set "${name}": use one of @npm, @github`);
+    await expect(expanded([name])).rejects.toThrow(
+      `there is no set "${name}": use one of @npm, @pypi, @cargo, @go, @maven, @github`,
+    );
   });
 
   test("@npm is the user's own registries, private ones too, and never a project's", async () => {
@@ -205,10 +207,13 @@ describe("a set of rules", () => {
     const egress = await proxy({ allow: ["@npm"], env: { HOME: home, PATH: process.env.PATH } });
     expect((await egress.fetch(`http://site.test:${mirror.port}/`)).body).toBe("ok");
     await allow(egress);
-    expect(egress.events[0].allow).toEqual([`site.test:${mirror.port}`, "corp.test"]);
+    const read = [`GET site.test:${mirror.port}/npm/*`, `GET site.test:${mirror.port}/*`, "GET corp.test/*"];
+    expect(egress.events[0].allow.filter((rule) => !rule.includes("/security/"))).toEqual(read);
   });
 
-  test("@npm says so when there is no npm", async () => {
-    await expect(expanded(["@npm"], {}, { PATH: folder() })).rejects.toThrow("@npm needs this machine's npm");
+  test("@npm follows the user's file on a machine with no npm", async () => {
+    const HOME = folder();
+    writeFileSync(join(HOME, ".npmrc"), "registry=https://corp.test/");
+    expect(await expanded(["@npm"], {}, { HOME, PATH: folder() })).toContain("GET corp.test/*");
   });
 });
