@@ -1,8 +1,9 @@
 import { EventEmitter } from "node:events";
 import type { Socket } from "node:net";
-import { clip, codeOf } from "@postern/protocol";
+import { clip, codeOf, debugFailure } from "@postern/protocol";
 import type { LogEntry, ProxyEvent, Question, RulesChanged } from "./log/events.ts";
 import { Traffic, type TrafficReport } from "./log/traffic.ts";
+import { isEmpty, writeOffer } from "./offer.ts";
 import type { Subject } from "./policy/decision.ts";
 import { Denial } from "./policy/denial.ts";
 import { Policy } from "./policy/policy.ts";
@@ -49,6 +50,7 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
   readonly #lookups: Lookups;
   readonly #dialer: Dialer;
   readonly #server: HttpServer;
+  #offering: { folder: string; later: boolean } | undefined;
   #closed = false;
 
   constructor(settings: Settings, { notice, passHash, resolver = systemResolver }: ProxyOptions) {
@@ -70,6 +72,7 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
       authorities: this.#authorities,
       dialer: this.#dialer,
       limits: settings.limits,
+      notice,
       report,
       record: (subject: Subject, denial?: Denial) => this.#record(subject, denial),
     };
@@ -85,10 +88,13 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
     return this.#policy.questions.open;
   }
 
-  /** What its sandboxes need: the authorities to trust, and their variables. None of it is secret. */
-  async offer(): Promise<{ certificates: string[]; variables: Record<string, string> }> {
-    const certificates = [...this.#settings.ca, ...(await this.#authorities.certificates())];
-    return { certificates, variables: this.#policy.variables };
+  /**
+   * Keeps an offer for the sandboxes in the socket's folder, until the proxy closes. An empty one is made only if rules
+   * may be added `later`: a program learns where its authorities are when it starts.
+   */
+  async offerIn(folder: string, later: boolean): Promise<void> {
+    this.#offering = { folder, later };
+    await this.#offer();
   }
 
   /** Serves a connection, which must be half-open and not yet read. */
@@ -113,6 +119,7 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
     const allow = this.#policy.shared;
     const change = { event: "rules", added: allow.filter((rule) => !before.includes(rule)), removed, allow } as const;
     this.#report(change);
+    await this.#offer();
     return opened.length > 0 ? { ...change, opened } : change;
   }
 
@@ -128,13 +135,21 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
   /** Ends every connection. Resolves once the calls that this cut short have been counted. */
   async close(): Promise<void> {
     this.#closed = true;
-    const ended = this.#server.close();
+    const ended = Promise.all([this.#server.close(), this.#offer().catch(debugFailure("withdraw the offer"))]);
     this.#dialer.close();
     this.#policy.questions.closeAll();
     await ended;
     // No process can exit while the system still looks a name up for it.
     const [name] = this.#lookups.overdue;
     if (name) this.#notice(`waiting for this machine's DNS to give up on ${name}`);
+  }
+
+  async #offer(): Promise<void> {
+    if (!this.#offering) return;
+    const certificates = [...this.#settings.ca, ...(await this.#authorities.certificates())];
+    const offer = { certificates, variables: this.#policy.variables };
+    const { folder, later } = this.#offering;
+    writeOffer(folder, this.#closed || (isEmpty(offer) && !later) ? undefined : offer);
   }
 
   /** Gives the names that needed a new authority. */

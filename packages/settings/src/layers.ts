@@ -40,6 +40,7 @@ function withAbsolutePaths(given: object, base: string): Partial<Values> {
   for (const profile of profiles) if (profile.workspace) profile.workspace = absolute(profile.workspace);
   for (const mount of [values, ...profiles].flatMap(({ mounts = [] }) => mounts)) mount.source = absolute(mount.source);
   for (const route of Object.values(values.routes ?? {})) if (route.keyFile) route.keyFile = absolute(route.keyFile);
+  for (const secret of Object.values(values.secrets ?? {})) if (secret.file) secret.file = absolute(secret.file);
   return values;
 }
 
@@ -101,11 +102,19 @@ export function configLayer(file: string, forProxy = false): Layer {
 /** Text from a flag or a variable, as a number if it is one. Anything else is left for the schema to name. */
 const numberIfNumeric = (text: string): number | string => (/^\s*-?\d+(\.\d+)?\s*$/.test(text) ? Number(text) : text);
 
+/** What parts the entries of a list in a variable, where that is not any comma or space. */
+const SEPARATORS: Record<string, RegExp> = {
+  // A path may hold spaces, and a glob commas, as in *.{key,pem}.
+  hide: /,(?![^{}]*\})/,
+  // A rule's methods stay with its host. Parted from them, it would allow every call.
+  allow: /(?<!(?:^|[\s,])(?:[A-Z]+|get|head|post|put|patch|delete|options)[\s,]*)[\s,]+/,
+  secret: /[\s,]+(?=\w+@)/,
+};
+
 function valueOfVariable(variable: string, text: string, setting: string, { kind }: Setting): unknown {
   if (kind === "text") return text;
   if (kind === "list") {
-    // A path may hold spaces, and a glob commas, as in *.{key,pem}.
-    const entries = text.split(setting === "hide" ? /,(?![^{}]*\})/ : /[\s,]+/);
+    const entries = text.split(SEPARATORS[setting] ?? /[\s,]+/);
     return entries.map((entry) => entry.trim()).filter(Boolean);
   }
   if (kind !== "switch") return numberIfNumeric(text);

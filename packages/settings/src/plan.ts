@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { PosternError, quote, shellLine, validate } from "@postern/protocol";
 import { userFolder } from "@postern/system";
-import { hideWarning } from "./hide.ts";
+import { hideWarning, shownFromSubfolder } from "./hide.ts";
 import { configLayer, documentLayer, flagLayer, type Layer, variableLayers, withoutUndefined } from "./layers.ts";
 import { asArguments, type Choices, choicesIn, keepChoices, nameOf, standing } from "./saved/choices.ts";
 import { inWorkTree, readSaved, savedFolderIn, savedPlace } from "./saved/file.ts";
@@ -122,6 +122,7 @@ function savedChoices({ command, above, typed, usualConfig, useSaved, env, notic
     ...(above.some(({ values }) => values.prompt !== undefined) && { command: undefined }),
     env: saved.env?.filter(hasValue),
     hide: inWorkTree(saved.hide, place),
+    show: shownFromSubfolder(saved.show ?? [], place.subfolder),
   });
 }
 

@@ -81,4 +81,4 @@ export type Settings = Pick<Values, NamesWith<{ config: "top" | "profile" }>> & 
 };
 
 /** What a proxy needs of a plan. */
-export type ProxyPlan = Pick<Values, NamesWith<{ config: "proxy" }> | "route" | "profiles">;
+export type ProxyPlan = Pick<Values, NamesWith<{ config: "proxy" }> | "route" | "secret" | "profiles" | "workspace">;

@@ -104,6 +104,17 @@ const route = z.strictObject({
     .describe("The calls that get the key"),
 });
 
+const secret = z
+  .strictObject({
+    hosts: z.array(filled).optional().describe("Where it goes in every run, beside the hosts of --secret"),
+    file: filled.optional().describe("The file that holds the value"),
+    dotenv: filled.optional().describe("The dotenv file that has it, relative to the work tree"),
+    command: filled.optional().describe("A shell line that prints it, and is run again after a 401"),
+  })
+  .refine(({ file, dotenv, command }) => [file, dotenv, command].filter(Boolean).length < 2, {
+    error: "must have only one of file, dotenv and command",
+  });
+
 const upToAnHour = between(1, 3_600_000);
 
 const proxyLimits = z.strictObject({
@@ -133,6 +144,7 @@ export const TYPES = {
   tokens: z.union([z.number(), z.string()], 'must be a number of tokens, or text such as "2M"'),
   ruleSets: z.record(proxyName, z.array(text)),
   routes: z.record(proxyName, route),
+  secrets: z.record(z.string().regex(/^[A-Za-z_]\w*$/, "must be a variable's name"), secret),
   proxyLimits,
 };
 

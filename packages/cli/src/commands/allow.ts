@@ -1,31 +1,61 @@
-import { EXIT_POSTERN, messageOf, printable } from "@postern/protocol";
-import { findRun, liveProxies, type ProxyChoice, saveRules } from "@postern/run";
+import { createInterface } from "node:readline";
+import { isatty } from "node:tty";
+import { EXIT_POSTERN, messageOf, PosternError, printable } from "@postern/protocol";
+import { findRun, type LiveProxy, liveProxies, type ProxyChoice, saveRules } from "@postern/run";
 import { print, say } from "../say.ts";
+
+/** A rule that was meant for one run must not open the way for the others. */
+async function chooseAmong(proxies: LiveProxy[]): Promise<LiveProxy[]> {
+  if (proxies.length < 2) return proxies;
+  const going = printable(`${proxies.length} runs are going on this work tree`);
+  const names = proxies.map(({ name }) => printable(name));
+  if (isatty(0) && isatty(2)) {
+    const lines = createInterface({ input: process.stdin, output: process.stderr });
+    lines.on("SIGINT", () => lines.close());
+    process.stderr.write(`${going}:\n${names.map((name, at) => `  ${at + 1}  ${name}\n`).join("")}`);
+    lines.setPrompt("Which one? [a number, a name or all] ");
+    lines.prompt();
+    const answer = String((await lines[Symbol.asyncIterator]().next()).value ?? "").trim();
+    lines.close();
+    const chosen = proxies.find(({ name }) => name === answer) ?? proxies.find((_, at) => String(at + 1) === answer);
+    if (chosen) return [chosen];
+    if (answer === "all") return proxies;
+  }
+  const message = `${going} (${names.join(", ")}), so nothing was changed: choose one with --name, or pass --all`;
+  throw new PosternError("invalid_request", message);
+}
 
 export async function allow(
   rules: string[],
-  flags: ProxyChoice & { remove?: boolean; save?: boolean },
+  flags: ProxyChoice & { remove?: boolean; save?: boolean; all?: boolean },
 ): Promise<number> {
   const { remove, save } = flags;
+  const running = await liveProxies(flags, say, { orNone: save });
+  const proxies = flags.all ? running : await chooseAmong(running);
   if (save) {
     const workspace = flags.name === undefined ? flags.workspace : (await findRun(flags.name, say)).workspace;
     const saved = await saveRules(rules, workspace, remove);
     await print(printable(`saved for this project: ${saved.join(", ") || "no rules"}`));
   }
-  const changes = (await liveProxies(flags, say, { orNone: save })).map(async (proxy) => {
+  const changes = proxies.map(async (proxy) => {
     try {
       if (proxy.suspended) {
         await proxy.changeLater({ rules, remove });
         await print(printable(`${proxy.name}: it is suspended, so this takes effect when it resumes`));
         return true;
       }
-      const { added, removed, allow } = await proxy.change({ rules, remove });
+      const { added, removed, allow, opened } = await proxy.change({ rules, remove });
       const now = `its rules are ${allow.join(", ") || "none"}`;
       if (remove && !save && removed.length === 0) throw new Error(`no such rule to remove: ${now}`);
       const done = remove
         ? `removed ${removed.join(", ") || "nothing"}; ${now}`
         : `allowed ${(added.length > 0 ? added : rules).join(", ")}`;
       await print(printable(`${proxy.name}: ${done}`));
+      if (opened) {
+        say(
+          `the proxy now opens TLS to ${opened.join(", ")}: start again any program inside that refuses its certificate`,
+        );
+      }
       return true;
     } catch (error) {
       say(`${proxy.name}: ${messageOf(error)}`);

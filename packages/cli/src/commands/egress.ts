@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { constants } from "node:os";
+import { basename, dirname } from "node:path";
 import type { Writable } from "node:stream";
 import { isatty } from "node:tty";
 import { joinSession, mailboxPath } from "@postern/client";
@@ -14,7 +15,16 @@ import {
   refusalPrinter,
   socketServer,
 } from "@postern/egress";
-import { codeOf, debugFailure, EXIT_POSTERN, messageOf, PosternError, quote } from "@postern/protocol";
+import {
+  codeOf,
+  debugFailure,
+  EGRESS_SOCKET,
+  EXIT_POSTERN,
+  messageOf,
+  PosternError,
+  quote,
+  userPath,
+} from "@postern/protocol";
 import { checkKeyOfAgent, openControlSocket } from "@postern/run";
 import { resolvePlan } from "@postern/settings";
 import { Folder, readHostFile, startUserCommand } from "@postern/system";
@@ -125,6 +135,8 @@ async function serve(command: string[], flags: EgressFlags): Promise<number> {
   const server = socketServer((socket) => proxy.accept(socket));
   await listenOn(server, flags.socket, "folder's users");
   server.on("error", (error) => proxy.failedToAccept(error));
+  // A watcher looks only for a socket of this name.
+  if (basename(flags.socket) === EGRESS_SOCKET) await proxy.offerIn(dirname(userPath(flags.socket)), Boolean(control));
 
   const over = new AbortController();
   // Signals are handled before the line goes out, since its reader may answer it with one.

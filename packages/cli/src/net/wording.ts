@@ -10,7 +10,7 @@ type Remarked = Pick<Tally, "message" | "allow" | "addHost" | "background" | "ro
 function remark({ message, allow, addHost, background, route }: Remarked): string {
   if (background) return "the agent's own updates or telemetry";
   const advice = allow && shellLine(["postern", "allow", allow]);
-  const cause = message?.endsWith("is not on the allowlist") ? undefined : message;
+  const cause = advice && message?.endsWith("is not on the allowlist") ? undefined : message;
   const orInside = addHost ? `; ${addHostAdvice(addHost)}` : "";
   return printable(([cause, advice].filter(Boolean).join(": ") || (route ? `route ${route}` : "")) + orInside);
 }

@@ -1,7 +1,7 @@
 import { clip, printable, shellLine } from "@postern/protocol";
 import type { Decision } from "../policy/decision.ts";
 import { addHostAdvice } from "../policy/denial.ts";
-import type { LogEntry } from "./events.ts";
+import { isDecision, type LogEntry } from "./events.ts";
 
 const MAX_RULES_A_HOST = 4;
 const MAX_REMEMBERED = 1000;
@@ -19,6 +19,8 @@ const text = (value: unknown): string => printable(clip(String(value), 400));
 /** Gathers refusals for the end of a run, in bounded memory: one line for each host or route. */
 export class RefusalCollector {
   readonly #refused = new Map<string, Refused>();
+  /** NAME@HOST, for each placeholder that was sent where it is not bound. */
+  readonly #unbound = new Set<string>();
   readonly #most: number;
   #beyond = 0;
 
@@ -29,6 +31,7 @@ export class RefusalCollector {
 
   /** Takes any entry of the log, and keeps the refusals that a user would care about. */
   add(entry: LogEntry): void {
+    if (isDecision(entry) && entry.unbound && this.#unbound.size < this.#most) this.#unbound.add(text(entry.unbound));
     if (entry.event === "rules") this.#forget(entry.added);
     else if (entry.event === "refused" && !entry.background) this.#keep(entry);
   }
@@ -49,7 +52,8 @@ export class RefusalCollector {
     refused.count++;
     if (decision.addHost) refused.addHost = text(decision.addHost);
     if (decision.allow && refused.rules.size < MAX_RULES_A_HOST) refused.rules.add(text(decision.allow));
-    if (decision.reason !== "not_allowed") refused.message ??= text(decision.message ?? decision.reason);
+    if (decision.reason !== "not_allowed" || !decision.allow)
+      refused.message ??= text(decision.message ?? decision.reason);
   }
 
   /** These rules have been added since, so they are no longer advice. */
@@ -70,6 +74,12 @@ export class RefusalCollector {
       return `refused ${name}${count > 1 ? ` (${count} times)` : ""}: ${advice}`;
     });
     if (this.#beyond > 0) lines.push(`refused ${this.#beyond} more to other hosts: the proxy's log names them`);
+    for (const binding of this.#unbound) {
+      const [name, host] = binding.split("@");
+      lines.push(
+        `a call to ${host} held only the placeholder of ${name}: if that host is to have it, start with ${shellLine(["--secret", binding])}`,
+      );
+    }
     return lines;
   }
 }
@@ -78,13 +88,13 @@ export class RefusalCollector {
 export function refusalPrinter(say: (line: string) => void): RefusalCollector["add"] {
   const said = new Set<string>();
   return (entry) => {
-    if (entry.event !== "refused") return;
+    if (!isDecision(entry) || (entry.event !== "refused" && !entry.unbound)) return;
     const alone = new RefusalCollector();
     alone.add(entry);
-    const [line] = alone.summary();
-    if (!line || said.has(line)) return;
-    if (said.size === MAX_REMEMBERED) said.clear();
-    said.add(line);
-    say(line);
+    for (const line of alone.summary().filter((line) => !said.has(line))) {
+      if (said.size === MAX_REMEMBERED) said.clear();
+      said.add(line);
+      say(line);
+    }
   };
 }

@@ -43,7 +43,8 @@ export class Traffic {
     if (!isDecision(entry) || entry.host === undefined) return;
     const { event: state, time: last, host, port, route, message, allow, addHost, background } = entry;
     const destination = port === undefined ? host : authorityOf({ host, port });
-    const key = `${destination} ${route}`;
+    // A refused call has a line of its own, or the next allowed one would hide it.
+    const key = `${destination} ${route} ${allow?.includes("/") ? allow : ""}`;
     const known = this.#tallies.get(key);
     // A flood of refusals must not hide where something did get through.
     if (!known && this.#tallies.size >= MAX_DESTINATIONS * (state === "allowed" ? 2 : 1)) {

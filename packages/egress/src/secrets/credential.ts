@@ -1,3 +1,4 @@
+import { placeholdersIn } from "@postern/system";
 import { type Header, without } from "../upstream/headers.ts";
 
 /** A value that goes to some servers, and that no sandbox sees. */
@@ -12,8 +13,10 @@ export interface Credential {
   prefix?: string;
   /** Its earlier values, which a server may still echo. */
   formerly?: string[];
-  /** Asks its source again, and changes `value`. It never rejects. */
-  renew?(): Promise<void>;
+  /** The file that holds it, unless that is one which no sandbox gets. */
+  file?: string;
+  /** Asks its source again, and changes `value` or says why not. */
+  renew?(notice: (message: string) => void): Promise<void>;
 }
 
 const BASIC = /^(basic\s+)([\w+/=-]+)$/i;
@@ -28,9 +31,12 @@ function rewritten(value: string, change: (text: string) => string): string {
   return scheme + Buffer.from(change(login), "latin1").toString("base64");
 }
 
-/** The text of these headers, with their logins decoded. */
-export const textOf = (headers: Header[]): string =>
-  headers.flatMap(([, value]) => [value, fromBase64(BASIC.exec(value)?.[2] ?? "")]).join("\n");
+/** The name of the first placeholder in these headers that none of the credentials replaces. */
+export function unboundIn(headers: Header[], credentials: Credential[]): string | undefined {
+  const texts = headers.flatMap(([, value]) => [value, fromBase64(BASIC.exec(value)?.[2] ?? "")]);
+  const isBound = (placeholder: string) => credentials.some((one) => one.placeholder === placeholder);
+  return placeholdersIn(texts.join("\n")).find(({ placeholder }) => !isBound(placeholder))?.name;
+}
 
 /** The headers with the real values in them. Of two credentials for one header, the later wins. */
 export function withCredentials(headers: Header[], credentials: Credential[]): Header[] {

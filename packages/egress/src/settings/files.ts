@@ -39,6 +39,13 @@ export async function load<T>(subject: string, path: string, interpret: (bytes: 
   }
 }
 
+/** A key that can go in a header. Undefined for an empty text. */
+export function checkedKey(text: string, source: string): string | undefined {
+  const key = text.trim();
+  if (/^[ -~]{0,8192}$/.test(key)) return key || undefined;
+  throw new PosternError("invalid_config", `${source} does not hold a key: give one line of printable ASCII`);
+}
+
 function certificatesIn(bytes: Buffer): string[] {
   const blocks = decodeText(bytes).match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g);
   if (!blocks) throw new Error("holds no certificate: give a PEM file");

@@ -3,9 +3,10 @@ import type { ProxyPlan } from "@postern/settings";
 import type { Rule } from "../policy/rules.ts";
 import type { BudgetSettings } from "../usage/budget.ts";
 import { COUNT_FORM, parseCount } from "../usage/tokens.ts";
-import { load, loadCertificates, systemRoots } from "./files.ts";
+import { checkedKey, load, loadCertificates, systemRoots } from "./files.ts";
 import { keyFileVariable, planRoutes, type RouteDefinition, upstreamOf } from "./route-definitions.ts";
 import { expandRules, type RuleSets } from "./rule-sets.ts";
+import { allowedBy, loadSecrets } from "./secrets.ts";
 import { type Chain, chainFrom, parseUpstreamProxy } from "./upstream-proxy.ts";
 
 export type Limits = ProxyPlan["proxyLimits"];
@@ -56,15 +57,10 @@ export interface Settings {
 }
 
 async function loadKey({ keyFile, keyVariable }: RouteDefinition, env: NodeJS.ProcessEnv): Promise<string | undefined> {
-  const checked = (text: string, source: string) => {
-    const key = text.trim();
-    if (/^[ -~]{0,8192}$/.test(key)) return key || undefined;
-    throw new PosternError("invalid_config", `${source} does not hold a key: give one line of printable ASCII`);
-  };
-  const fromFile = async (subject: string, path: string) => checked(await load(subject, path, decodeText), subject);
+  const fromFile = async (subject: string, path: string) => checkedKey(await load(subject, path, decodeText), subject);
   if (keyFile) return fromFile(`the key file ${quote(keyFile)}`, keyFile);
   if (!keyVariable) return undefined;
-  const key = checked(env[keyVariable] ?? "", keyVariable);
+  const key = checkedKey(env[keyVariable] ?? "", keyVariable);
   const path = env[keyFileVariable(keyVariable)];
   // The path is not shown, since it is an easy slip to put the key itself in this variable.
   return key ?? (path ? fromFile(`the file named by ${keyFileVariable(keyVariable)}`, path) : undefined);
@@ -91,11 +87,13 @@ function tokensIn(given: string | number | undefined, name: string): number | un
  */
 export async function prepareProxy(plan: ProxyPlan, env: NodeJS.ProcessEnv, only?: string[]): Promise<Settings> {
   const { sets, upstreamProxy } = plan;
-  const rules = await expandRules(plan.allow, sets, env);
+  const allowed = await expandRules(plan.allow, sets, env);
   const profiles: Settings["profiles"] = {};
   for (const [name, { allow }] of Object.entries(plan.profiles)) {
     if (allow?.length) profiles[name] = await expandRules(allow, sets, env);
   }
+  const secrets = await loadSecrets(plan, env);
+  const rules = [...allowed, ...allowedBy(secrets, [...allowed, ...Object.values(profiles).flat()])];
   const budget = {
     tokens: tokensIn(plan.budget, "the budget"),
     daily: tokensIn(plan.dailyBudget, "proxy.dailyBudget"),
@@ -108,7 +106,7 @@ export async function prepareProxy(plan: ProxyPlan, env: NodeJS.ProcessEnv, only
   const routes = await Promise.all(planRoutes(plan.routes, plan.route, only).map((route) => withKey(route, env)));
   return {
     rules,
-    secrets: [],
+    secrets,
     profiles,
     sets,
     budget,

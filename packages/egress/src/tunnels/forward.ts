@@ -1,11 +1,13 @@
 import type { Socket } from "node:net";
+import { clip } from "@postern/protocol";
 import { GIT_PATH, type GitRouter } from "../git/git-router.ts";
 import { callOf } from "../policy/calls.ts";
 import type { Subject } from "../policy/decision.ts";
 import { asDenial, Denial, denyRequest } from "../policy/denial.ts";
-import { allows, portsOf } from "../policy/rules.ts";
+import { allows, portsOf, ruleFor } from "../policy/rules.ts";
 import { canonicalHost, type Origin } from "../policy/target.ts";
 import type { Router } from "../routes/router.ts";
+import { unboundIn } from "../secrets/credential.ts";
 import { carry, type Hook, type Served } from "../upstream/call.ts";
 import type { Context, HttpTunnel } from "../upstream/context.ts";
 import { destinationOf, wayOf } from "../upstream/destination.ts";
@@ -53,13 +55,16 @@ async function forward(served: Served, origin: Origin, path: string, tunnel: Htt
   const { asker, dialer, policy } = context;
   const call = callOf(exchange.request, path);
   const sent = endToEnd(exchange.request);
+  const credentialsNow = () => policy.credentialsFor(asker, { ...origin, call }, origin.secure);
+  const unbound = unboundIn(sent, credentialsNow());
+  if (unbound) subject.unbound = `${clip(unbound, 100)}@${origin.secure ? "" : "http://"}${ruleFor(origin)}`;
   const course = await (tunnel?.course
     ? dialer.admitCall(asker, tunnel.course, call)
     : dialer.admit(asker, origin, call));
   dialer.guard(exchange.request.socket, course, exchange.websocket ? undefined : exchange.signal);
   Object.assign(subject, wayOf(course, undefined));
 
-  const credentials = policy.credentialsFor(asker, { ...origin, call }, origin.secure);
+  const credentials = credentialsNow();
   // Where the path has counted, the server gets the one that was judged, and no other reading of it.
   const ofPaths = policy.all.filter((rule) => rule.path);
   const judged = [origin.host, ...(course.addresses ?? [])].some((host) => allows(ofPaths, { ...origin, host, call }));

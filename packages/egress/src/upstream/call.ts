@@ -75,7 +75,7 @@ async function send({ context, exchange, subject }: Served, passage: Passage, mo
   let again: Buffer[] | undefined;
   const replaces = async (status: number | undefined) => {
     if (status !== 401) return false;
-    await Promise.all(stale().map((one) => one.renew?.()));
+    await Promise.all(stale().map((one) => one.renew?.(context.notice)));
     again = stale().length < carried.length ? kept() : undefined;
     return again !== undefined;
   };

@@ -20,6 +20,7 @@ export interface Context {
   limits: Limits;
   /** Logs a decision: a denial, or else that the subject was allowed. */
   record(subject: Subject, denial?: Denial): void;
+  notice(message: string): void;
   report(event: ProxyEvent): void;
 }
 

@@ -13,7 +13,7 @@ interface Entry {
   listeners: Map<number, Promise<Server | undefined>>;
 }
 
-function pass(client: Socket, proxy: Socket, authority: string): void {
+export function pass(client: Socket, proxy: Socket, authority: string): void {
   tunnelTo(proxy, authority).then(
     (server) => (client.destroyed ? server.destroy() : splice(client, server)),
     () => client.destroyed || client.resetAndDestroy(),

@@ -16,6 +16,7 @@ import {
   PROXY_SERVICE,
   type ServiceConnection,
   type Started,
+  type Variables,
 } from "@postern/protocol";
 import { readKernelFile } from "../process-table.ts";
 import type { Names } from "./names.ts";
@@ -64,6 +65,7 @@ export class Network {
   readonly env: Record<string, string>;
   readonly #hello: Hello;
   readonly #open: Open;
+  #dialProxy: (() => Socket) | undefined;
   #folder: string | undefined;
 
   constructor(hello: Hello, open: Open) {
@@ -76,6 +78,7 @@ export class Network {
     const { relay, contained, hosts = [] } = this.#hello;
     const started = relay && (await startRelay(relay, hosts, this.#open));
     Object.assign(this.env, started?.variables);
+    this.#dialProxy = started?.dial;
     if (contained) await startNameServer(started?.dial, hosts);
   }
 
@@ -85,7 +88,7 @@ export class Network {
     carry(channel, socket, { side: "guest" });
   }
 
-  async lend({ ports = [], ssh, certificates, proxySocket }: Lend): Promise<void> {
+  async lend({ ports = [], ssh, certificates, variables = {}, proxySocket }: Lend): Promise<void> {
     if (proxySocket) await this.#listen({ path: join(this.#ownFolder(), EGRESS_SOCKET) }, PROXY_SERVICE);
     for (const { port, service } of ports) {
       await this.#listen({ host: "127.0.0.1", port }, service);
@@ -98,9 +101,11 @@ export class Network {
       writeFileSync(join(this.#ownFolder(), "known_hosts"), ssh.knownHosts);
       this.env.SSH_AUTH_SOCK = path;
     }
+    for (const [name, value] of Object.entries(variables)) if (!(name in this.#hello.env)) this.env[name] = value;
     if (certificates) {
       const { trust } = require("./trust.ts") as typeof import("./trust.ts");
-      Object.assign(this.env, trust(certificates, this.#ownFolder(), { ...this.#hello.imageEnv, ...this.env }));
+      const own = { ...(process.env as Variables), ...this.#hello.imageEnv, ...this.#hello.env };
+      Object.assign(this.env, trust(certificates, this.#ownFolder(), own));
     }
   }
 
@@ -114,7 +119,14 @@ export class Network {
     if (this.#folder) rmSync(this.#folder, { recursive: true, force: true });
   }
 
+  /** The service `proxy HOST:PORT` is a tunnel through the proxy, whose rules then hold. */
   #listen(place: ListenOptions, service: string): Promise<unknown> {
+    const [name, authority] = service.split(" ");
+    const dial = this.#dialProxy;
+    if (name === PROXY_SERVICE && authority && dial) {
+      const { pass } = require("./names.ts") as typeof import("./names.ts");
+      return listen(place, (client) => pass(client, dial(), authority));
+    }
     return listen(place, (client) => carry(this.#open({ service }), client, { side: "guest" }));
   }
 

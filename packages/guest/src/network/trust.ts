@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { debugFailure, SYSTEM_CA_FILES } from "@postern/protocol";
 
@@ -13,7 +13,8 @@ const BUNDLE_VARIABLES = [
   "AWS_CA_BUNDLE",
 ];
 
-function certificatesIn(path = ""): string[] {
+function certificatesIn(path: string | undefined): string[] {
+  if (!path) return [];
   try {
     return readFileSync(path, "latin1").match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
   } catch (error) {
@@ -39,20 +40,34 @@ function javaKeyStore(certificates: string[]): Buffer {
   return Buffer.concat([store, seal.digest()]);
 }
 
-/** Writes the image's authorities and these into `folder`, and returns the variables that make programs use them. */
+/**
+ * Writes the image's authorities and these into `folder`, and returns the variables that make programs use them. It is
+ * called again when there are more, so that a program which starts after that finds them under the same names.
+ */
 export function trust(certificates: string[], folder: string, env: Record<string, string>): Record<string, string> {
   const write = (name: string, content: string | Buffer) => {
-    writeFileSync(join(folder, name), content);
-    return join(folder, name);
+    const path = join(folder, name);
+    // A command may have emptied /tmp.
+    mkdirSync(folder, { recursive: true });
+    writeFileSync(`${path}.new`, content);
+    renameSync(`${path}.new`, path);
+    return path;
   };
-  const pem = (list: string[]) => `${list.join("\n")}\n`;
-  const own = [env.SSL_CERT_FILE, ...SYSTEM_CA_FILES].map((path) => certificatesIn(path)).find(({ length }) => length);
-  const all = [...(own ?? process.getBuiltinModule("node:tls").rootCertificates), ...certificates];
+  const pem = (list: string[]) => list.map((certificate) => `${certificate}\n`).join("");
+  const usual = [env.SSL_CERT_FILE, ...SYSTEM_CA_FILES]
+    .map((path) => certificatesIn(path))
+    .find(({ length }) => length);
+  const named = BUNDLE_VARIABLES.flatMap((name) => certificatesIn(env[name]));
+  const all = [
+    ...new Set([...(usual ?? process.getBuiltinModule("node:tls").rootCertificates), ...named, ...certificates]),
+  ];
   const bundle = write("ca-bundle.pem", pem(all));
-  const java = `-Djavax.net.ssl.trustStore=${write("ca-bundle.jks", javaKeyStore(all))}`;
-  return {
+  const variables = {
     ...Object.fromEntries(BUNDLE_VARIABLES.map((name) => [name, bundle])),
     NODE_EXTRA_CA_CERTS: write("ca.pem", pem([...certificatesIn(env.NODE_EXTRA_CA_CERTS), ...certificates])),
-    JAVA_TOOL_OPTIONS: `${java} ${env.JAVA_TOOL_OPTIONS ?? ""}`.trim(),
   };
+  // A JVM announces these options at each start, and then ignores its own store.
+  if (certificates.length === 0) return variables;
+  const java = `-Djavax.net.ssl.trustStore=${write("ca-bundle.jks", javaKeyStore(all))}`;
+  return { ...variables, JAVA_TOOL_OPTIONS: `${java} ${env.JAVA_TOOL_OPTIONS ?? ""}`.trim() };
 }

@@ -1,13 +1,14 @@
 import { once } from "node:events";
+import { chmodSync, mkdirSync } from "node:fs";
 import type { Socket } from "node:net";
 import { join } from "node:path";
 import type { Launcher } from "@postern/client";
-import { BACKLOG, type EgressProxy, socketServer } from "@postern/egress";
+import { BACKLOG, type EgressProxy, socketServer, writeOffer } from "@postern/egress";
 import type { Host } from "@postern/host";
-import { codeOf, debugFailure, EGRESS_SOCKET, messageOf, PosternError, quote } from "@postern/protocol";
+import { codeOf, debugFailure, EGRESS_SOCKET, messageOf, PosternError, PROXY_SERVICE, quote } from "@postern/protocol";
 import { SECTIONS } from "@postern/settings";
 import { socketAddress } from "@postern/system";
-import { registryForward } from "../ports/forwards.ts";
+import { parseForwards } from "../ports/mappings.ts";
 import type { RunFolder } from "../runs/run-folder.ts";
 import type { RunContext, RunPart } from "../runs/run-part.ts";
 import { serveProxyRequests } from "./proxy-requests.ts";
@@ -37,8 +38,8 @@ class ProxyPart implements RunPart {
   /** The proxy, if the user's settings made it be loaded before the run. */
   readonly #planned: RunProxy | undefined;
   #loading: Promise<RunProxy> | undefined;
+  #folder = "";
   #session: string | undefined;
-  #registry: RunPart | undefined;
   #saidFailure = false;
   #began = Date.now();
   #tookMs = 0;
@@ -50,9 +51,9 @@ class ProxyPart implements RunPart {
     serveProxyRequests(context.control, () => this.#proxy());
   }
 
-  prepare({ egress }: RunFolder) {
-    const registry = this.#planned?.variables.npm_config_registry;
-    if (registry) this.#registry = registryForward(this.#context, registry);
+  async prepare({ egress }: RunFolder) {
+    this.#folder = egress;
+    await this.#offer(this.#planned);
     const { env, profiles } = this.#context.plan;
     // The proxy has the profile's rules among the others, so the sandbox needs no pass.
     const withoutRules = Object.entries(profiles).map(([name, profile]) => [name, { ...profile, allow: undefined }]);
@@ -60,11 +61,14 @@ class ProxyPart implements RunPart {
   }
 
   start(host: Host, label: string): Promise<unknown> {
-    const certificates = this.#planned?.certificates ?? [];
-    if (certificates.length > 0)
-      void host.start(label).then((all) => all.equip(({ link }) => link.lend({ certificates })));
-    const listening = this.#listen(join(host.places.egress ?? "", EGRESS_SOCKET));
-    return Promise.all([listening, this.#registry?.start?.(host, label)]);
+    const { forward, runner } = this.#context.plan;
+    // A program would look for a registry on the user's localhost inside, past the proxy. So the way there is put there.
+    const taken = parseForwards(forward).map(({ port }) => port);
+    const ports = [...(this.#planned?.onLocalhost ?? [])]
+      .filter(([port]) => runner !== "local" && !taken.includes(port))
+      .map(([port, authority]) => ({ port, service: `${PROXY_SERVICE} ${authority}` }));
+    if (ports.length > 0) void host.start(label).then((all) => all.equip(({ link }) => link.lend({ ports })));
+    return this.#listen(join(host.places.egress ?? "", EGRESS_SOCKET));
   }
 
   join(launcher: Launcher): void {
@@ -80,8 +84,18 @@ class ProxyPart implements RunPart {
 
   async summary(): Promise<string[]> {
     const proxy = await this.#loaded();
-    const lines = proxy && this.#session ? proxy.summary(this.#session, this.#tookMs) : [];
-    return [...((await this.#registry?.summary?.()) ?? []), ...lines];
+    return proxy && this.#session ? proxy.summary(this.#session, this.#tookMs) : [];
+  }
+
+  /** A run that the user attends, or that has rules already, may well be given more. */
+  async #offer(loaded: RunProxy | undefined): Promise<void> {
+    const { request, plan } = this.#context;
+    const later = Boolean(this.#planned || request.terminal || plan.name || plan.detach);
+    if (!loaded && !later) return;
+    mkdirSync(this.#folder, { recursive: true });
+    chmodSync(this.#folder, 0o755);
+    if (loaded) await loaded.proxy.offerIn(this.#folder, later);
+    else writeOffer(this.#folder, { certificates: [], variables: {} });
   }
 
   /** Any user may connect, as the sandbox's has to. The run's folder keeps the machine's other users out. */
@@ -108,7 +122,7 @@ class ProxyPart implements RunPart {
   }
 
   async #proxy(): Promise<EgressProxy> {
-    this.#loading ??= loadProxy(this.#context);
+    this.#loading ??= loadProxy(this.#context).then((loaded) => this.#offer(loaded).then(() => loaded));
     return (await this.#loading).proxy;
   }
 

@@ -1,15 +1,26 @@
 import type { Writable } from "node:stream";
-import { DecisionLog, EgressProxy, keyWanted, listeningLine, openLog, RefusalCollector } from "@postern/egress";
+import {
+  authorityOf,
+  DecisionLog,
+  EgressProxy,
+  keyWanted,
+  listeningLine,
+  openLog,
+  RefusalCollector,
+} from "@postern/egress";
 import type { RunContext } from "../runs/run-part.ts";
 import { closingLines, saveSpending } from "../spending/spending.ts";
 import { type PreparedProxy, prepareRunProxy } from "./proxy-plan.ts";
+
+const OWN_NAMES = ["localhost", "127.0.0.1", "::1"];
 
 /** The proxy of one run, with its log and the summary of what it did. */
 export class RunProxy {
   readonly proxy: EgressProxy;
   /** For the sandbox. */
   readonly variables: Record<string, string>;
-  readonly certificates: string[];
+  /** HOST:PORT by port, for the registries that are on the user's localhost. */
+  readonly onLocalhost: Map<number, string>;
   readonly opensAnything: boolean;
   readonly #context: RunContext;
   readonly #settings: PreparedProxy["settings"];
@@ -23,7 +34,10 @@ export class RunProxy {
     this.#context = context;
     this.#settings = settings;
     this.variables = variables;
-    this.certificates = settings.ca;
+    const local = rules.filter(({ anyAddress, host }) => anyAddress && OWN_NAMES.includes(host));
+    this.onLocalhost = new Map(
+      local.flatMap(({ host, port }) => (port ? [port] : [80, 443]).map((port) => [port, authorityOf({ host, port })])),
+    );
     this.opensAnything = rules.length > 0 || Boolean(git) || routes.some((route) => !keyWanted(route));
     this.#logFile = plan.egressLog === undefined ? undefined : openLog(plan.egressLog);
     this.#log = this.#logFile && new DecisionLog(this.#logFile, notice);

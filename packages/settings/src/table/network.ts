@@ -7,12 +7,20 @@ const OF_RUN = { commands: ["run"], saved: "run" } as const;
 export const NETWORK = {
   allow: {
     kind: "list",
-    help: "let it reach a host, such as example.com, *.example.com or @npm",
-    flag: "--allow <host[:port]>",
+    help: "let it reach a host, such as example.com, 'GET example.com/v1/*' or @npm",
+    flag: "--allow <rule>",
     ...OF_PROXY,
     daily: true,
     variable: true,
     config: "proxy",
+  },
+  secret: {
+    kind: "list",
+    help: "give it a placeholder, which becomes this variable's value on the way to these hosts",
+    flag: "--secret <name@host[,host]>",
+    ...OF_PROXY,
+    variable: true,
+    identity: /^[^@]*/,
   },
   publish: {
     kind: "list",
@@ -90,6 +98,13 @@ export const NETWORK = {
   noProxy: { kind: "list", help: "hosts that skip the upstream proxy", config: "proxy" },
   dailyBudget: { kind: "text", schema: (t) => t.tokens, help: "tokens for all of a day's runs", config: "proxy" },
   sets: { kind: "object", schema: (t) => t.ruleSets, default: {}, help: "lists of rules, for @NAME", config: "proxy" },
+  secrets: {
+    kind: "object",
+    schema: (t) => t.secrets,
+    default: {},
+    help: "secrets, by their variables' names: their hosts, and where each value is",
+    config: "proxy",
+  },
   routes: { kind: "object", schema: (t) => t.routes, default: {}, help: "key routes, by name", config: "proxy" },
   proxyLimits: {
     kind: "object",
