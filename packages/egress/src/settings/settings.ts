@@ -13,8 +13,6 @@ export type Limits = ProxyPlan["proxyLimits"];
 
 export interface Route extends RouteDefinition {
   key?: string;
-  /** The calls that get the key, as in "POST /v1/messages". Absent for all. */
-  calls?: readonly string[] | undefined;
 }
 
 /** A repository that a sandbox may use with the user's credential. */
@@ -31,8 +29,6 @@ export interface GitAccess {
   force: boolean;
   /** The branches on the server that may be pushed to. `*` is a wildcard. */
   branches?: string[];
-  /** The folder of the user's own objects. */
-  objects?: string;
 }
 
 /** All that a proxy needs, checked, with every file already read. */
