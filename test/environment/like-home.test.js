@@ -51,6 +51,8 @@ describe("in a container", () => {
       exit: 127,
       notices: [expect.stringMatching(covered)],
     });
+    const ran = await new Project(testCleanup()).sh("mine", ["--image", image]);
+    expect(ran).toMatchObject({ exitCode: 127, stderr: expect.stringMatching(covered) });
   });
 
   test("a mount in the home is there, in folders of the sandbox's user, and is never made through a link", async () => {

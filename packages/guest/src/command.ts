@@ -76,13 +76,10 @@ function whyUnseen(paths: string[], hello: Hello): string | undefined {
 const onImagePath = (file: string, { imageEnv }: Hello): string[] =>
   (imageEnv?.PATH ?? process.env.PATH ?? "").split(":").map((folder) => resolve("/", folder, file));
 
-/** Some shells give 126 for a missing program, when a folder on PATH is closed. */
-const SHELL_EXITS: Record<number, string> = { 126: "could not be run", 127: "was not found" };
-
 /** For a command that ended as a shell does when it cannot find a program. */
-export function missingProgramHint(exit: number, hello: Hello): string | undefined {
-  const unseen = SHELL_EXITS[exit] && whyUnseen(onImagePath("program", hello), hello);
-  return unseen && `exit ${exit} means that a program ${SHELL_EXITS[exit]}; ${unseen}`;
+export function missingProgramHint(hello: Hello): string | undefined {
+  const unseen = whyUnseen(onImagePath("program", hello), hello);
+  return unseen && `exit 127 means that a program was not found; ${unseen}`;
 }
 
 function findProgram(file: string, searched: string, cwd: string, hello: Hello): string {

@@ -15,6 +15,7 @@ import type { Native } from "./native.ts";
 import { Output } from "./output.ts";
 import { ProcessGroups } from "./process-groups.ts";
 
+const EXIT_NOT_FOUND = 127;
 const EXIT_KILLED = 137;
 const GROUP_CHECK_MS = 10;
 
@@ -99,7 +100,7 @@ export class Processes {
       for (const output of outputs) output.finish(goesOn);
       this.#beforeEnding();
       const outOfMemory = exit === EXIT_KILLED && this.#memoryKills?.happened();
-      const message = missingProgramHint(exit, this.#hello);
+      const message = exit === EXIT_NOT_FOUND ? missingProgramHint(this.#hello) : undefined;
       channel.close((outOfMemory ? { exit, error: "out_of_memory" } : { exit, message }) satisfies Ending);
     };
     return finish;

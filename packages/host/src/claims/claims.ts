@@ -122,6 +122,11 @@ export class Claims {
     return result;
   }
 
+  /** Whoever runs the watcher hears each of an answer's notices from the watcher itself. */
+  announce({ notices = [] }: Outcome): void {
+    for (const notice of notices) this.#parts.notice(notice);
+  }
+
   refuse(summary: Summary, reason: PosternError): void {
     this.answer(this.claim(summary, false), failure(reason), false);
   }

@@ -125,12 +125,14 @@ export class Operations {
   }
 
   /** Has the sandbox's guest do it. */
-  #work(job: Job, request: WorkFields, work: Execution["work"], terminal?: OwnTerminal): Promise<Outcome> {
+  async #work(job: Job, request: WorkFields, work: Execution["work"], terminal?: OwnTerminal): Promise<Outcome> {
     const { link, kind } = job.sandbox as Sandbox;
     const deadline = deadlineFor(request.timeoutMs, kind.profile);
     const stdin = request.stdin || request.terminal !== undefined;
     const onStarted = () => request.progress && job.reportProgress(this.#parts.folder);
-    return execute({ job, link, work, deadline, stdin, terminal, onStarted });
+    const outcome = await execute({ job, link, work, deadline, stdin, terminal, onStarted });
+    this.#parts.claims.announce(outcome);
+    return outcome;
   }
 
   async #cancel(job: Job, { target }: CancelRequest): Promise<Outcome> {
