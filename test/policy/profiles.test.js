@@ -35,19 +35,21 @@ test("a request picks a named profile, and gets its image, mounts, limits and re
   }
 });
 
-test("hidden paths are empty inside and cannot be uncovered, also one that appears later", async () => {
+test("hidden paths are absent inside and cannot be uncovered, also one that appears later", async () => {
   const site = await newSite("docker");
   mkdirSync(join(site.workspace, "deploy/keys"), { recursive: true });
   for (const name of [".env", "deploy/keys/id"]) writeFileSync(join(site.workspace, name), "secret");
   await site.start(["--hide", ".env"], { hide: ["deploy/keys/", ".env.local"] });
   await site.launch(["true"]);
   writeFileSync(join(site.workspace, ".env.local"), "secret");
+  expect((await site.sh("find . -mindepth 1")).stdout).toBe("./deploy\n");
   await site.sh("mv .env a; ln .env b; mv deploy c; mv deploy/keys d; echo x >.env");
-  expect((await site.sh("cat .env .env.local; ls -d deploy/keys; grep -r secret .")).stdout).toBe("deploy/keys\n");
-  expect(readFileSync(join(site.workspace, ".env"), "utf8")).toBe("secret");
+  expect((await site.sh("cat .env .env.local; grep -r secret .")).stdout).toBe("x\n");
+  for (const name of [".env", ".env.local", "deploy/keys/id"])
+    expect(readFileSync(join(site.workspace, name), "utf8")).toBe("secret");
 });
 
-test("a config file inside the work tree is read-only there", async () => {
+test("a config file inside the work tree is not changed from there", async () => {
   const site = await newSite("docker");
   mkdirSync(join(site.workspace, "ops"));
   const config = join(site.workspace, "ops/postern.json");

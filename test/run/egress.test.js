@@ -1,5 +1,6 @@
 import { copyFileSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import {
   BUSYBOX_IMAGE,
@@ -100,12 +101,12 @@ describe("the way out of postern run's sandbox", () => {
   test("adds the key on a route, and keeps it out of every container, file and log", async () => {
     const project = newProject();
     const log = join(project.dir, "decisions.jsonl");
-    const script = `curl -fsS -H "x-api-key: mine" $http_proxy/anthropic/v1/echo
+    const script = `curl -fsS -H "x-api-key: mine" $http_proxy/anthropic/v1/models/echo
       env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null; ls /run/memory; echo looked; cat`;
     const flags = ["--route", `anthropic=${site.url}`, "--egress-log", log];
     const running = project.sh(script, flags, { stdin: "pipe", env: { ANTHROPIC_API_KEY: KEY } });
     await running.printed("looked");
-    await expect.poll(() => lastHeaders(site, "/v1/echo")?.["x-api-key"]).toBe(KEY);
+    await expect.poll(() => lastHeaders(site, "/v1/models/echo")?.["x-api-key"]).toBe(KEY);
 
     const containers = await project.containers();
     expect(containers).toHaveLength(1);
@@ -134,25 +135,27 @@ describe("the way out of postern run's sandbox", () => {
   test("chains through the proxy in the user's variables, whose password stays outside", async () => {
     const env = { http_proxy: `http://me:${KEY}@${site.at}` };
     const flags = ["--route", "openai=http://model.test/chained"];
-    const ran = await newProject().sh("env; curl -fsS -o /dev/null $http_proxy/openai/hello/echo", flags, {
+    const ran = await newProject().sh("env; curl -fsS -o /dev/null $http_proxy/openai/v1/models/echo", flags, {
       env: { ...env, OPENAI_API_KEY: "another-dummy-key" },
     });
     expect(ran.exitCode, ran.stderr).toBe(0);
     expect(ran.stdout).not.toContain(KEY);
-    const sent = () => lastHeaders(site, "http://model.test/chained/hello/echo")?.["proxy-authorization"];
+    const sent = () => lastHeaders(site, "http://model.test/chained/v1/models/echo")?.["proxy-authorization"];
     await expect.poll(sent).toBe(`Basic ${btoa(`me:${KEY}`)}`);
   });
 
-  test("keeps to the log that it opened, and opens none that a sandbox has swapped for a link or a FIFO", async () => {
+  test("keeps to its log whatever a sandbox does to that path, and opens none that is a link or a FIFO", async () => {
     const project = newProject();
     const elsewhere = dirname(project.write("../elsewhere/x", "precious"));
     project.write("logs/x", "");
     const logged = (script) => project.sh(script, ["--egress-log", "logs/x"]);
     await logged(`mv logs moved; ln -s ${elsewhere} logs; curl -s http://a.test/`);
-    expect(project.read("moved/x")).toContain('"refused"');
+    expect(project.read("logs/x")).toContain('"refused"');
+    const user = (script) => execa("sh", ["-ec", script], { cwd: project.work });
+    await user(`rm -r logs; ln -s ${elsewhere} logs`);
     const refusal = { exitCode: 125, stderr: expect.stringMatching(/the log ".*logs\/x" cannot be opened/) };
     expect(await logged("true")).toMatchObject(refusal);
-    await project.sh("rm logs; mkdir logs; mkfifo logs/x");
+    await user("rm logs; mkdir logs; mkfifo logs/x");
     expect(await logged("true")).toMatchObject(refusal);
     expect(project.read("../elsewhere/x")).toBe("precious");
   });
@@ -192,7 +195,7 @@ test("a route trusts the certificates in NODE_EXTRA_CA_CERTS, and a file without
   const flags = ["--route", `openai=https://${SERVER_ADDRESS}:${site.securePort}`];
   const fetchWith = async (name) => {
     const env = { OPENAI_API_KEY: KEY, NODE_EXTRA_CA_CERTS: join(folder, name) };
-    return (await new Project(cleanup).sh("curl -s $http_proxy/openai/hello.txt", flags, { env })).stdout;
+    return (await new Project(cleanup).sh("curl -s $http_proxy/openai/v1/models/hello.txt", flags, { env })).stdout;
   };
   expect(await fetchWith("cert.pem")).toBe("hello\n");
   expect(await fetchWith("hello.txt")).toContain("name its CA with --ca");

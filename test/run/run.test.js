@@ -180,8 +180,9 @@ describe("postern run, with no engine", () => {
     const env = { ...NO_ENGINE, OPENAI_API_KEY_FILE: project.write("secrets/key", KEY) };
     const run = async (flags, more) =>
       (await project.run(["--route", "openai", ...flags, "true"], { env: { ...env, ...more } })).stderr;
-    expect(await run([])).toContain("move it out, or pass --hide secrets/key");
-    expect(await run(["--hide", "secrets/"])).toContain("no engine answers");
+    expect(await run(["--share", "secrets"])).toContain('is in the shared folder "secrets"');
+    expect(await run([], { POSTERN_WORK_TREE: "shared" })).toContain("move it out, or give the sandbox a private copy");
+    expect(await run([])).toContain("no engine answers");
     expect(await run(["-e", "OPENAI_API_KEY"], { OPENAI_API_KEY: KEY })).toContain("would put the key");
   });
 

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
 import { noDocker } from "../rig/engines.js";
@@ -113,7 +113,12 @@ describe("a run with saved settings", () => {
   test("cannot write them from a work tree that holds the user's config folder", async () => {
     const project = newProject();
     const env = { XDG_CONFIG_HOME: project.work };
-    const ran = await project.sh("echo {} >postern/projects/x.json || mv postern moved || echo kept", [], { env });
-    expect(ran.stdout).toBe("kept\n");
+    const saved = dirname(project.write("postern/projects/other.json", "{}"));
+    const script = "ls postern; mv postern moved; mkdir -p postern/projects; echo {} >postern/projects/x.json";
+    expect(await project.sh(script, [], { env })).toMatchObject({
+      stdout: "",
+      stderr: expect.stringContaining("held"),
+    });
+    expect(readdirSync(saved)).toEqual(["other.json"]);
   });
 });

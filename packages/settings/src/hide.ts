@@ -4,8 +4,6 @@ import { codeOf, PosternError, quote, shellLine } from "@postern/protocol";
 import { isWithin, realPath } from "@postern/system";
 import picomatch from "picomatch";
 
-/** Each match is a mount. */
-const MOST_MATCHES = 500;
 const MOST_NAMES = 500_000;
 const MOST_FOLDER_BYTES = 32 * 1024 * 1024;
 const NOT_SEARCHED = /^(\.git|node_modules)$/i;
@@ -171,14 +169,13 @@ export function hiddenPaths(workspace: string, hide: readonly string[]): string[
     const found = [...new Map(expand(workspace, glob, isHidden))].filter(
       ([path]) => isHidden(path) && !plain.includes(path),
     );
-    if (found.length <= MOST_MATCHES) return found.map(([path, link]) => ({ glob, path, link }));
-    throw refusal(glob, `matches ${found.length} paths, over the limit of ${MOST_MATCHES}: hide their folders instead`);
+    return found.map(([path, link]) => ({ glob, path, link }));
   });
   const hidden = [...new Set([...plain, ...matches.filter(({ link }) => !link).map(({ path }) => path)])];
   for (const { glob, path, link } of matches) {
     if (path.includes("\ufffd")) throw refusal(glob, `matches ${quote(path)}, whose name is not UTF-8: rename it`);
     if (!link) continue;
-    // A link cannot be masked. That is harmless unless it leads to something that the sandbox can see.
+    // A hidden link is harmless unless it leads to something that the sandbox can see.
     const target = realPath(join(workspace, path));
     if (target === join(workspace, path) || !isWithin(workspace, target)) continue;
     if (hidden.some((mask) => isWithin(join(workspace, mask), target))) continue;

@@ -46,9 +46,9 @@ test("a glob enters no link, and is refused only for one that leads to something
   expect(hiddenPaths(tree, [".env*", "config"])).toEqual(["config", ".env.dev"]);
 });
 
-test("a glob with too many matches is refused", () => {
+test("a glob may have any number of matches", () => {
   const tree = treeOf(Array.from({ length: 501 }, (_, n) => `keys/${n}`));
-  expect(() => hiddenPaths(tree, ["keys/*"])).toThrow("hide their folders instead");
+  expect(hiddenPaths(tree, ["keys/*"])).toHaveLength(501);
 });
 
 test.for([

@@ -32,7 +32,8 @@ const QUOTED = /"(?:\\[\s\S]|[^"\\])*"|'[^']*'|`[^`]*`/y;
 /** Up to the value. The text has one character for each byte, so a byte order mark is three. */
 const ASSIGNMENT =
   /^(?:\xef\xbb\xbf)?[ \t]*(?:([#;])[#; \t]*)?(?:export[ \t]+)?(?:([\w.-]+):[ \t]+|([^\s=#;]+)[ \t]*=[ \t]*)/gm;
-const UNQUOTED = /-----BEGIN [^\r\n]*(?:\r?\n[^\r\n#]*?)+?-----END [A-Z ]*-----|(?!#(?:\s|$)).*?(?=[ \t]#|$)/my;
+const UNQUOTED =
+  /-----BEGIN [A-Z ]*-----(?:\r?\n[^\r\n#]*?){1,200}?-----END [A-Z ]*-----|(?!#(?:\s|$)).*?(?=[ \t]#|$)/my;
 const LINE_END = /[ \t]*([#;]|$)/my;
 const WORD = /[\w+/=.-]{8,}/g;
 
@@ -69,7 +70,7 @@ function* assignmentsIn(text: string): Generator<Assignment> {
     const begin = finder.lastIndex;
     const quoted = at(QUOTED, begin);
     const isQuoted = quoted && at(LINE_END, begin + quoted.length) !== undefined && !(comment && quoted.includes("\n"));
-    const value = isQuoted ? quoted.slice(1, -1) : (at(UNQUOTED, begin) ?? "").replace(/[ \t]+$/, "");
+    const value = isQuoted ? quoted.slice(1, -1) : (at(UNQUOTED, begin) ?? "").replace(/(?<![ \t])[ \t]+$/, "");
     const isProse = comment && beforeColon && value.includes(" ");
     // The last line of a key in base64 ends in `=`.
     if (isProse || (!isQuoted && /^=*$/.test(value) && looksRandom(key))) continue;
@@ -128,7 +129,7 @@ export function slotsIn(text: string): Slot[] {
   const words = [...assignments, { start: text.length }].flatMap(({ start }, at) => {
     const before = assignments[at - 1];
     const from = before ? before.start + before.text.length : 0;
-    const gap = text.slice(from, start).replace(/\w+[ \t]*=[ \t]*["'`]?$/, "");
+    const gap = text.slice(from, start).replace(/(?<!\w)\w+[ \t]*=[ \t]*["'`]?$/, "");
     return [...gap.matchAll(WORD)]
       .filter(([word]) => secrets.has(word) || hasSecretShape(word))
       .map(({ 0: word, index }) => {

@@ -2,6 +2,7 @@ import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import { dirname, join } from "node:path";
+import { placeholdersIn } from "@postern/system";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { unless } from "../../../test/rig/engines.js";
@@ -14,7 +15,10 @@ const SEEDS = (process.env.SEEDS ?? "1,2,3").split(",").map(Number);
 const STORIES = Number(process.env.STORIES ?? 25);
 const POLICY = { hide: ["**/key", "vault"] };
 const HIDDEN = /(^|\/)key(\/|$)|^vault(\/|$)/i;
+const TOKEN = `ghp_${"q7Zk2Lw9Xc4Vb8Nm1Rt5Yh3Jd6Fg0PsUeAiO"}`;
 const HELD = /(^|\/)\.envrc(\/|$)/;
+/** A file that stays out whole, and one that goes in with placeholders. */
+const WITHHELD = /(^|\/)\.(netrc|env)$/;
 /** The calls by which the sync changes a disk. Before any of them, a kill or someone's edit may come. */
 const CHANGING = [
   "renameSync",
@@ -29,7 +33,7 @@ const CHANGING = [
 ];
 const real = Object.fromEntries(CHANGING.map((name) => [name, fs[name]]));
 
-const name = fc.constantFrom("a", "a", "b", "b", "A", "ä \n", "key", "vault", ".envrc");
+const name = fc.constantFrom("a", "a", "b", "b", "A", "ä \n", "key", "vault", ".envrc", ".env", ".netrc");
 const path = fc.array(name, { minLength: 1, maxLength: 3 }).map((names) => names.join("/"));
 const edit = fc.record({
   side: fc.constantFrom("user", "sandbox"),
@@ -88,12 +92,16 @@ class Story {
     if (!isPlain(path) || !isPlain(to)) return;
     // To give a hidden file another name is to show it, and a hidden link to what is shown is refused.
     if (side === "user" && kind === "link" && HIDDEN.test(path)) return;
+    if (side === "user" && kind === "rename" && WITHHELD.test(path)) return;
     if (side === "user" && kind === "rename" && (HIDDEN.test(path) || HIDDEN.test(to) || path.split("/").length < 3))
       return;
     const [place, before] = [join(top, path), side === "user" ? textsIn(top) : []];
     const stats = fs.lstatSync(place, { throwIfNoEntry: false });
-    const isSecret = side === "user" && HIDDEN.test(path);
-    const text = `${isSecret ? "SECRET" : side}${HELD.test(path) ? " runs" : ""} ${++this.#count};`;
+    const isSecret = side === "user" && (HIDDEN.test(path) || WITHHELD.test(path));
+    // By its content alone.
+    const token = side === "user" && path.endsWith("A") ? `SECRET ${TOKEN}` : side;
+    const words = `${isSecret ? "SECRET" : token}${HELD.test(path) ? " runs" : ""} ${++this.#count};`;
+    const text = path.endsWith(".env") ? `PASSWORD=${words}` : words;
     const clear = () => fs.rmSync(place, { recursive: true, force: true });
     try {
       fs.mkdirSync(dirname(place), { recursive: true });
@@ -157,7 +165,8 @@ class Story {
     expect(home.filter(([path, what]) => (HIDDEN.test(path) || HELD.test(path)) && what.includes("sandbox"))).toEqual(
       [],
     );
-    const secrets = [...this.mine].filter((text) => text.startsWith("SECRET"));
+    const secrets = [...this.mine].filter((text) => text.includes("SECRET"));
+    expect(home.filter(([, what]) => placeholdersIn(what).length > 0)).toEqual([]);
     expect(secrets.filter((text) => !home.some(([, what]) => what.endsWith(text)))).toEqual([]);
   }
 
@@ -177,7 +186,9 @@ class Story {
     const clashing = ignoresCase
       ? all.filter((path) => all.some((other) => other !== path && other.toLowerCase() === path.toLowerCase()))
       : [];
-    const apart = [...all.filter((path) => HIDDEN.test(path)), ...held, ...clashing];
+    const isWithheld = (path) =>
+      user[path]?.includes("SECRET") || (WITHHELD.test(path.replace(/~$/, "")) && user[path]?.includes("user"));
+    const apart = [...all.filter((path) => HIDDEN.test(path) || isWithheld(path)), ...held, ...clashing];
     const isExcused = (path) =>
       apart.some((other) => `${other}/`.startsWith(`${path}/`) || path.startsWith(`${other}/`));
     const shown = (what) => (ignoresCase ? what?.replace(/^(file|folder) \d+/, "$1") : what);

@@ -99,6 +99,14 @@ test("show lets in a path or a name, and a later run without it has neither", as
   expect(JSON.stringify(listing(folders.folder))).not.toMatch(/hunter2|ghp_/);
 });
 
+test("a held edit of a file that was shown leaves the copy with the next run, and still waits", async () => {
+  const folders = newFolders({ ".env": DOTENV });
+  await folders.run("echo A=1 >> .env", { show: [".env"], review: true });
+  expect(await folders.run("cat .env")).toBe(MASKED);
+  await folders.apply({ paths: [] });
+  expect(read(folders.workspace, ".env")).toBe(`${DOTENV}A=1\n`);
+});
+
 test("a name that a sandbox has got into the user's index does not let the real file in", async () => {
   const folders = newFolders({ ".env": DOTENV, "notes.txt": TOKEN });
   folders.user("git init -q");

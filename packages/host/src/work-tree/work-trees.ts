@@ -1,5 +1,5 @@
 import { existsSync, statSync } from "node:fs";
-import { delimiter, dirname, isAbsolute, join, relative } from "node:path";
+import { delimiter, dirname, join, relative, resolve } from "node:path";
 import { PosternError, quote, WORK_DIR } from "@postern/protocol";
 import {
   hiddenPaths,
@@ -178,7 +178,8 @@ export class WorkTrees {
       const fault = `the mount at ${quote(path)} in the work tree overlaps ${quote(hidden)}, which is hidden`;
       throw new PosternError("denied", `${fault}: choose another target`);
     }
-    const onPath = (process.env.PATH ?? "").split(delimiter).filter(isAbsolute);
+    // An entry such as `./bin` means the work tree's whenever the user is there.
+    const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => resolve(workspace, folder));
     // Only the last place of each way is the file or folder itself. A link on the way is a place of its own.
     const ends = (paths: string[]) =>
       paths.filter((path) => !paths.some((other) => other !== path && isWithin(path, other)));
@@ -190,6 +191,7 @@ export class WorkTrees {
       guarded: [
         ends(config),
         ends(own),
+        onPath.some((folder) => realPath(folder) === workspace) ? ["."] : [],
         ...onPath.map((folder) => ends(placesIn(workspace, [folder])).filter((path) => !isInDependencies(path))),
       ].flat(),
       holdsDependencies: subject?.kind !== "run",

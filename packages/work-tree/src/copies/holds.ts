@@ -9,13 +9,16 @@ import { childOf, folded, isUnder, nameOf, parentOf, type TreePath, textOf, toTr
 /** What a shell, an editor, a git hook or an agent on the host acts on without being asked, by its name in any folder. */
 const RUN_UNASKED = [
   /^(\.envrc(\..+)?|\.direnv|\.?mise(\.[\w.-]+)?\.toml|\.mise|\.rtx\.toml|\.autoenv(_leave)?\.zsh|\.rvmrc|\.gdbinit|\.lldbinit)$/,
-  /^(\.vscode|\.idea|\.zed|\.fleet|\.helix|.+\.code-workspace|\.devcontainer(\.json)?)$/,
+  /^(\.vscode|\.idea|\.zed|\.fleet|\.helix|\.theia|\.run|.+\.(code-workspace|sublime-project)|\.devcontainer(\.json)?)$/,
   /^(\.exrc|\.l?vimrc|\.nvimrc|\.nvim\.lua|\.lazy\.lua|\.dir-locals(-2)?\.el)$/,
   /^(\.husky|\.githooks|\.pre-commit-config\.ya?ml|\.?lefthook(-local)?(\.(ya?ml|toml|json))?|\.lintstagedrc.*|lint-staged\.config\.\w+)$/,
+  /^(\.huskyrc(\.\w+)?|husky\.config\.\w+|\.?simple-git-hooks\.\w+|\.overcommit\.yml|\.git-hooks|prek\.toml)$/,
+  /^\.(amazonq|kiro|roo|kilocode|junie|amp|factory|goose|trae|crush\.json)$/,
   /^(\.mcp\.json|\.(claude|codex|gemini|qwen|cursor|opencode|windsurf|continue)|opencode\.jsonc?|\.aider\.conf\.yml)$/,
   // Other version control, whose folders name commands as git's does.
   /^\.(hg|jj|sl|svn)$/,
 ];
+const RUN_UNASKED_PATH = /(^|\/)(\.github\/(hooks|copilot)|\.config\/mise|mise\/(config[\w.-]*\.toml|conf\.d))(\/|$)/;
 /** Through these a git folder runs a program, or leads to another. */
 const GIT_SETTINGS = ["config", "config.worktree", "commondir", "hooks"];
 
@@ -24,11 +27,14 @@ export const LEADS_OUT = "it is a link that leads out of what a sandbox may chan
 
 export const isRunUnaskedName = (name: string): boolean => RUN_UNASKED.some((pattern) => pattern.test(name));
 
-export const hasRunUnaskedName = (path: TreePath): boolean => folded(path).split("/").some(isRunUnaskedName);
+export const hasRunUnaskedName = (path: TreePath): boolean =>
+  folded(path).split("/").some(isRunUnaskedName) || RUN_UNASKED_PATH.test(folded(path));
 
-/** `guarded` are folded paths. A link in place of a folder above one could lead it elsewhere. */
+/** `guarded` are folded paths, where `.` stands for the programs at the top. A link in place of a folder above one could lead it elsewhere. */
 export function isGuarded(path: TreePath, after: Entry | undefined, guarded: string[]): boolean {
   const plain = folded(path);
+  const isProgram = after?.kind === "link" || (after?.kind === "file" && (after.mode & 0o111) !== 0);
+  if (isProgram && parentOf(path) === "" && guarded.includes(".")) return true;
   return guarded.some((place) => isUnder(place, plain) || (after?.kind === "link" && isUnder(plain, place)));
 }
 

@@ -2,9 +2,9 @@ import { createHash } from "node:crypto";
 import { join, relative } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
 import { hidePredicate } from "@postern/settings";
-import { isWithin, placeholdersIn, realPath } from "@postern/system";
+import { isExampleFile, isWithin, placeholdersIn, realPath } from "@postern/system";
 import type { SideName } from "../files/agreed.ts";
-import type { Content } from "../files/content.ts";
+import { type Content, contentOf } from "../files/content.ts";
 import type { Entry, Found } from "../files/entry.ts";
 import { dependencyFolderOf, isNamelessDraft, originalsOf } from "../files/names.ts";
 import type { Rules } from "../files/rules.ts";
@@ -13,6 +13,7 @@ import { childOf, folded, nameOf, parentOf, type TreePath, textOf, toTreePath } 
 import type { ChangeLog } from "../history/change-log.ts";
 import type { CopyPolicy } from "./about.ts";
 import { armsGitFolder, hasRunUnaskedName, isGuarded, LEADS_OUT, placeOfTarget, RUNS } from "./holds.ts";
+import { isPnpmManifest, manifestFor, PNPM_STORE } from "./pnpm.ts";
 import { checkedAsCopied, type Finder, search } from "./secrets/findings.ts";
 import { type Admitted, keysOf, Withholding } from "./secrets/withholding.ts";
 import type { UserRepository } from "./user-repository.ts";
@@ -24,7 +25,7 @@ const HAS_PLACEHOLDER = "it has a placeholder in place of a secret";
 /** What the user's tools have built among the dependencies, perhaps with their secrets in it. */
 const BUILT_IN_DEPENDENCIES = /(^|\/)node_modules\/\.(?!pnpm\/|bin\/|store\/|bun\/)[^/]+\//;
 
-const findPlaceholders: Finder = (text) => placeholdersIn(text).map(({ placeholder }) => placeholder);
+const findPlaceholders: Finder = (text) => (placeholdersIn(text).length > 0 ? [HAS_PLACEHOLDER] : []);
 
 /** What the rules ask about the user's side. */
 export interface Surroundings {
@@ -67,7 +68,7 @@ export class PolicyRules implements Rules {
       user: () => around.sides().user,
     });
     this.#guarded = policy.guarded.map((place) => folded(toTreePath(place)));
-    this.#apart = new Set(policy.apart.map(toTreePath));
+    this.#apart = new Set([PNPM_STORE, ...policy.apart.map(toTreePath)]);
     // In every spelling too, since the user's disk may take them all for one.
     const [exact, loose] = [policy.hide, policy.hide.map((entry) => folded(toTreePath(entry)))].map(hidePredicate);
     this.hides = (path) => policy.hide.length > 0 && Boolean(exact?.(textOf(path)) || loose?.(folded(path)));
@@ -101,7 +102,7 @@ export class PolicyRules implements Rules {
     if (this.hides(path)) return true;
     const [folder, name] = [parentOf(path), nameOf(path)];
     const hides = (other: string) => this.hides(childOf(folder, other));
-    if (originalsOf(name).some(hides)) return true;
+    if (!isExampleFile(name) && originalsOf(name).some(hides)) return true;
     // A sandbox's own drafts have such names too, and are nobody's secret.
     return (
       isNamelessDraft(name) && this.#around.sides().user.find(path)?.kind === "file" && [...siblings()].some(hides)
@@ -147,19 +148,30 @@ export class PolicyRules implements Rules {
     return this.#around.repository.ignores(path);
   }
 
-  inspects(path: TreePath): boolean {
-    return BUILT_IN_DEPENDENCIES.test(path);
+  withholds(path: TreePath): Promise<boolean> {
+    return this.secrets.withholds(path);
   }
 
-  admit(path: TreePath, content: Content): Promise<Admitted> {
+  inspects(path: TreePath): boolean {
+    return BUILT_IN_DEPENDENCIES.test(path) || isPnpmManifest(path);
+  }
+
+  async admit(path: TreePath, content: Content): Promise<Admitted> {
+    if (isPnpmManifest(path)) return { content: this.#manifestFor("copy", path, content) };
     return this.secrets.admit(path, content);
   }
 
   async release(path: TreePath, content: Content): Promise<Content | string> {
     const reason = await this.#reasonByContent(path, content);
     if (reason) return reason;
+    if (isPnpmManifest(path)) return this.#manifestFor("user", path, content);
     if (dependencyFolderOf(path) === undefined) this.secrets.noteOwn(path, content);
     return checkedAsCopied(content, findPlaceholders);
+  }
+
+  #manifestFor(side: SideName, path: TreePath, content: Content): Content {
+    if (content.kind !== "file") return content;
+    return contentOf(content, manifestFor(this.#around.sides()[side], path, content.bytes));
   }
 
   async #reasonByContent(path: TreePath, content: Content): Promise<string | undefined> {

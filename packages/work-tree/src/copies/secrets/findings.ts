@@ -45,7 +45,8 @@ function chunkwise(find: Finder): (chunk: Buffer) => string[] {
   return (chunk) => {
     const text = tail + chunk.toString("latin1");
     tail = text.slice(-OVERLAP);
-    return find(text);
+    // Copied, since a slice would keep its whole chunk in memory.
+    return find(text).map((secret) => Buffer.from(secret, "latin1").toString("latin1"));
   };
 }
 

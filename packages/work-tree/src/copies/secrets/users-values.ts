@@ -2,6 +2,7 @@ import { dotenvValues, placeholdersIn, type Slot, slotsIn } from "@postern/syste
 import { readAt } from "../../files/content.ts";
 import { Side } from "../../files/side.ts";
 import type { TreePath } from "../../files/tree-path.ts";
+import { isPnpmManifest, manifestFor } from "../pnpm.ts";
 import { hasSecretName, masked, secretsFinder, takesPlaceholders } from "./findings.ts";
 
 const MOST_BYTES = 256 * 1024 * 1024;
@@ -23,6 +24,10 @@ export const withPlaceholders = (path: TreePath, bytes: Buffer): Buffer =>
  * file that it came from, and only where the next sandbox would not see it.
  */
 export function withUsersValues(workspace: string, path: TreePath, bytes: Buffer): Buffer | string {
+  if (isPnpmManifest(path)) {
+    using side = new Side(workspace);
+    return manifestFor(side, path, bytes);
+  }
   const text = bytes.toString("latin1");
   const all = placeholdersIn(text);
   const mine = all.length > 0 ? usersText(workspace, path) : "";

@@ -34,7 +34,8 @@ import { TrackedFiles } from "./tracked-files.ts";
 const SHORTEST_KEY = 16;
 const MOST_KEY_BYTES = 16 * 1024;
 /** So many of the secrets in one file of a sandbox's are remembered as its own. */
-const MOST_OWN = 200;
+const MOST_OWN = 50;
+const MOST_OWN_DOTENV_BYTES = 64 * 1024;
 const WITHHELD: Admitted = { masked: true };
 
 /** What the copy gets of a file. */
@@ -98,6 +99,8 @@ export class Withholding {
   readonly #withheld: Marks;
   /** The secrets that this copy's sandboxes made, each with its path. */
   readonly #own: Marks;
+  /** Whether each has a withheld file. This and the next hold for one pass. */
+  readonly #folders = new Map<TreePath, boolean>();
   #known: string[] | undefined;
 
   constructor(parts: WithholdingParts) {
@@ -112,6 +115,7 @@ export class Withholding {
 
   refresh(): void {
     this.#known = undefined;
+    this.#folders.clear();
     this.tracked.refresh();
   }
 
@@ -140,7 +144,7 @@ export class Withholding {
     if (!bytes || this.#parts.policy.show?.length) return;
     const text = bytes.toString("latin1");
     const secrets = takesPlaceholders(path)
-      ? slotsIn(text).flatMap((slot) => (slot.secret ? slot.text : []))
+      ? slotsIn(text.slice(0, MOST_OWN_DOTENV_BYTES)).flatMap((slot) => (slot.secret ? slot.text : []))
       : [...(hasSecretName(path) ? [`${id}`] : []), ...secretsFinder(path, [])(text)];
     for (const secret of secrets.slice(0, MOST_OWN)) this.#own.add(`${path}\0${secret}`);
   }
@@ -200,20 +204,22 @@ export class Withholding {
 
   async #isDraft(path: TreePath): Promise<boolean> {
     const [folder, name] = [parentOf(path), nameOf(path)];
-    const isNameless = isNamelessDraft(name) && !isSourceFile(name);
-    const others = isNameless ? this.#parts.user().list(folder) : isExampleFile(name) ? [] : originalsOf(name);
-    for (const other of others.map((one) => childOf(folder, one))) {
-      if (other === path || this.#shows(textOf(other))) continue;
+    let isDraft = isNamelessDraft(name) && !isSourceFile(name) && this.#hasSecrets(folder);
+    for (const original of isExampleFile(name) ? [] : originalsOf(name).map((one) => childOf(folder, one))) {
       // An editor may have moved the file itself away for the moment.
-      const isSecret =
-        this.#withheld.has(other) || (isNameless ? hasSecretName(other) : await this.#wouldStayOut(other));
-      if (isSecret) return this.#withheld.has(path) || !(await this.tracked.has(path));
+      isDraft ||= this.#isKnownSecret(original) || (await this.withholds(original));
     }
-    return false;
+    return isDraft && (this.#withheld.has(path) || !(await this.tracked.has(path)));
   }
 
-  async #wouldStayOut(path: TreePath): Promise<boolean> {
-    return hasSecretName(path) || (await this.tracked.isEncrypted(path)) || this.withholds(path);
+  #isKnownSecret(path: TreePath): boolean {
+    return (hasSecretName(path) || this.#withheld.has(path)) && !this.#shows(textOf(path));
+  }
+
+  #hasSecrets(folder: TreePath): boolean {
+    const isSecret = (name: string) => !isNamelessDraft(name) && this.#isKnownSecret(childOf(folder, name));
+    if (!this.#folders.has(folder)) this.#folders.set(folder, this.#parts.user().list(folder).some(isSecret));
+    return this.#folders.get(folder) as boolean;
   }
 
   #keysToKeep(): string[] {
