@@ -40,6 +40,7 @@ test.skipIf(!findProgram("python3"))(
     const options = { input: Buffer.alloc(1e6), reject: false };
     const ran = await execa("sh", ["-c", 'ulimit -f 64; exec "$@"', "sh", ...words], options);
     expect(ran).toMatchObject({ exitCode: 125, stdout: "" });
-    expect(ran.stderr).toMatch(/^postern: stdin could not be passed on: .*File too large$/);
+    // An abort that comes before the start has a line of its own.
+    expect(ran.stderr).toMatch(/^(postern: .*aborted.*\n)?postern: stdin could not be passed on: .*File too large$/);
   },
 );
