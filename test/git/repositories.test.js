@@ -20,6 +20,18 @@ skipAll(noDocker());
 const ORIGIN = `mkdir ../origin; cd ../origin; ${FIRST_COMMIT}; git config uploadpack.allowFilter true
   mkdir far; echo far >far/away; git add far; git commit -qm second; origin=file://$PWD; cd ../work`;
 
+function shared({ dir }) {
+  writeFileSync(join(dir, "shared.json"), JSON.stringify({ workTree: "shared" }));
+  return ["--config", join(dir, "shared.json")];
+}
+
+test("in a shared tree, commits in the repository and its submodule come home, and a hook does not", async () => {
+  const { project, user, inside } = await repository(`${ORIGIN}; ${FIRST_COMMIT}; git submodule -q add $origin part`);
+  const script = `(cd part; ${COMMIT}); git commit -qam bump; echo planted >.git/hooks/post-commit`;
+  expect(await inside(script, shared(project))).toEqual(quietly());
+  expect(await user(`${STATE}; grep -rs planted .git || cd part; ${STATE}`)).toBe("bump\ninside");
+});
+
 test.for([
   ["a linked worktree", `${ORIGIN}; git -C ../origin worktree add -q ../work`, "."],
   ["a submodule", `${ORIGIN}; ${FIRST_COMMIT}; git submodule -q add $origin part`, "part"],
@@ -89,13 +101,18 @@ test("a hidden file is never committed as empty or deleted", async () => {
   const { user, inside } = await repository(
     `${FIRST_COMMIT}; mkdir keys; echo a >keys/a; echo KEY=1 >.env; git add .; git commit -qm keys; echo KEY=2 >.env; echo x >.env.local`,
   );
-  const script = `cat .env; git status -s; git reset -q --hard; git stash -qu; git read-tree HEAD; git add -A && ${COMMIT}`;
-  expect(await inside(script, ["--hide", ".env*", "--hide", "keys"])).toEqual(quietly());
+  const script = `cat .env 2>/dev/null; git status -s; git reset -q --hard; git stash -qu; git read-tree HEAD; git add -A && ${COMMIT}`;
+  expect(await inside(script, ["--hide", ".env*", "--hide", "keys"])).toEqual({
+    ...quietly(),
+    stderr: expect.stringMatching(/committed in git's history.*".env", "keys\/a"/),
+  });
   expect(await user(`git show --format= --name-only; ${STATE}`)).toBe("file\ninside\n M .env\n?? .env.local");
-  expect(await inside("git status -s")).toEqual(quietly(" M .env\n?? .env.local"));
+  expect(await inside("git status -s", ["--show", ".env", "--show", ".env.local"])).toEqual(
+    quietly(" M .env\n?? .env.local"),
+  );
 });
 
-test("with no git on the host the repository is read-only, and one message says why", async () => {
+test("with no git on the host a sandbox gets no repository, or in a shared tree a read-only one, and one message says why", async () => {
   const { project, user, inside } = await repository(
     `${FIRST_COMMIT}; git remote add origin https://a:s3cret@example.com/r`,
   );
@@ -103,7 +120,16 @@ test("with no git on the host the repository is read-only, and one message says 
   for (const name of ["sh", "ldd"])
     symlinkSync((await user(`command -v ${name}`)).trim(), join(project.dir, "bin", name));
   project.env.PATH = join(project.dir, "bin");
-  expect(await inside("git log --format=%s; grep -r s3cret .git; touch .git/x 2>/dev/null || echo read-only")).toEqual({
+  expect(await inside("ls -A")).toEqual({
+    ...quietly("file"),
+    stderr: expect.stringMatching(/^postern: sandboxes do not get this repository, because git is not installed.*\n$/),
+  });
+  expect(
+    await inside(
+      "git log --format=%s; grep -r s3cret .git; touch .git/x 2>/dev/null || echo read-only",
+      shared(project),
+    ),
+  ).toEqual({
     ...quietly("first\nread-only"),
     stderr: expect.stringMatching(
       /^postern: sandboxes cannot change this repository, because git is not installed.*\n$/,
@@ -111,21 +137,18 @@ test("with no git on the host the repository is read-only, and one message says 
   });
 });
 
-test("a repository that a sandbox made is protected from then on, unless it leads elsewhere", async () => {
+test("in a shared tree, a repository that a sandbox made is protected from then on, unless it leads elsewhere", async () => {
   const { project, user, inside } = await repository(`${ORIGIN}; mkdir sound borrowing pointing`);
   const origin = join(project.dir, "origin/.git");
-  expect((await inside(`${FIRST_COMMIT}; git config core.pager cat`, [], "sound")).stderr).toContain(
-    '".git" was made or changed',
-  );
-  expect(await inside(`${COMMIT}; git config a.b c; mkdir -p x/y`, [], "sound")).toEqual(quietly());
-  expect((await inside("echo 'gitdir: ..' >x/y/.git", [], "sound")).stderr).toContain('"x/y/.git" was made');
-  await user("rm -r sound/x");
+  const flags = shared(project);
+  expect(await inside(FIRST_COMMIT, flags, "sound")).toEqual(quietly());
+  expect(await inside(`${COMMIT}; git config a.b c`, flags, "sound")).toEqual(quietly());
   expect(await user(`cd sound; ${STATE}; git config a.b || true`)).toBe("inside");
 
-  await inside(`git init -q; echo ${origin}/objects >.git/objects/info/alternates`, [], "borrowing");
-  await inside(`echo 'gitdir: ${origin}' >.git`, [], "pointing");
+  await inside(`git init -q; echo ${origin}/objects >.git/objects/info/alternates`, flags, "borrowing");
+  await inside(`echo 'gitdir: ${origin}' >.git`, flags, "pointing");
   for (const folder of ["borrowing", "pointing"]) {
-    const { stdout, stderr } = await inside("grep -c origin /proc/self/mountinfo", [], folder);
+    const { stdout, stderr } = await inside("grep -c origin /proc/self/mountinfo", flags, folder);
     expect([stdout, stderr]).toEqual(["0", expect.stringContaining("sandboxes cannot change this repository")]);
   }
 });

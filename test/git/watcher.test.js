@@ -1,4 +1,4 @@
-import { existsSync, mkdtempSync, readFileSync, symlinkSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import {
@@ -25,11 +25,11 @@ async function siteWith(setUp, platform = "docker") {
   return { site, user };
 }
 
-/** Each line of the script is tried on its own. Returns those that worked. */
-async function attempts(site, lines) {
-  const script = lines.map((line, index) => `(${line}) >/dev/null 2>&1 && echo ${index}`).join("\n");
-  const { stdout } = await site.sh(`${script}\ntrue`);
-  return stdout.split("\n").flatMap((index) => (index ? [lines[index]] : []));
+/** With no watcher nothing crosses, so the signal is given in the copy. The sandbox removes it when it is done. */
+async function goUnwatched({ root }) {
+  const go = join(root, "copies", readdirSync(join(root, "copies"))[0], "0/tree/go");
+  writeFileSync(go, "");
+  await expect.poll(() => existsSync(go)).toBe(false);
 }
 
 async function opened(site) {
@@ -86,9 +86,8 @@ test.for(["docker", "non-root"])(
     await user("git branch -qd old; git config core.hooksPath .husky/_; echo 3 >file; git commit -qam answer");
     expect(await site.answer(waiting)).toMatchObject({ exit: 0, out: "* trunk\n" });
 
-    await sh("mkdir -p .husky/_; echo evil >.husky/_/pre-commit");
-    site.control(sandbox, { action: "abort" });
-    await expect.poll(() => site.watcher.log).toContain('".husky/_" changed while a sandbox could write it');
+    await sh("mkdir -p .husky/_; echo planted >.husky/_/pre-commit");
+    expect(existsSync(join(site.workspace, ".husky/_/pre-commit"))).toBe(false);
   },
 );
 
@@ -111,8 +110,7 @@ test("what a killed watcher had not brought home arrives with the next one", asy
   const script = `echo up; until [ -e go ]; do sleep 0.05; done; ${COMMIT}; rm go; touch .git/index.lock; sleep 600`;
   await site.printed(site.send({ argv: ["sh", "-c", script] }), "up");
   process.kill(site.watcher.pid, "SIGSTOP");
-  await user("touch go");
-  await expect.poll(() => existsSync(join(site.workspace, "go"))).toBe(false);
+  await goUnwatched(site);
   await site.watcher.stop("SIGKILL");
   expect(await user("git log -1 --format=%s")).toBe("first");
   await site.start([], { warm: 0 });
@@ -127,8 +125,7 @@ test("a durable run's commits come home under the next watcher, from the gap and
   const n = site.send({ argv: ["sh", "-c", `echo up; ${step}; ${step}`], durable: true });
   await site.printed(n, "up");
   await site.watcher.stop();
-  await user("touch go");
-  await expect.poll(() => existsSync(join(site.workspace, "go"))).toBe(false);
+  await goUnwatched(site);
   await site.start([], { warm: 0 });
   expect(await user("git rev-list --count HEAD; touch go")).toBe("2");
   expect((await site.answer(n)).exit).toBe(0);
@@ -152,53 +149,30 @@ test("a durable run keeps its branch while it has no watcher, and frees it when 
   expect((await rival()).exitCode).toBe(0);
 });
 
-test("what the user's git runs from the work tree is guarded, and a repository that a sandbox makes is named", async () => {
+test("neither what the user's git runs from the work tree comes home, nor a `.git` that a sandbox wrote", async () => {
   const { site, user } = await siteWith(
     `git init -q ../library; git -C ../library commit -q --allow-empty -m library; git submodule -q add ../library vendor/library
-    git config include.path '../shared config/extra'; git config core.hooksPath tools/hooks; git worktree add -q linked
-    mkdir -p .husky/_; echo '*' >.husky/_/.gitignore; echo real >.husky/_/h; git -C vendor/library config core.hooksPath ../../.husky/_`,
+    git config include.path '../shared config/extra'; git config core.hooksPath tools/hooks
+    mkdir -p .husky/_; echo real >.husky/_/h; git -C vendor/library config core.hooksPath ../../.husky/_`,
   );
   await site.start([], { warm: 0 });
-  const allowed = [
-    "echo generated >.husky/_/h",
-    "git init -q deep/nested && git -C deep/nested config core.fsmonitor evil",
-    "git init -q harmless",
-    "git init -q --bare bare && touch bare/hooks/post-update",
-    "mkdir odd; echo 'gitdir: ..' >odd/.GIT",
-  ];
-  const worked = await attempts(site, [
-    "echo x >>'shared config/extra'",
-    "mv 'shared config' elsewhere",
-    "touch tools/hooks/pre-commit",
-    "mv tools elsewhere",
-    "echo x >vendor/library/.git",
-    "mv vendor elsewhere",
-    "echo x >linked/.git",
-    ...allowed,
-  ]);
-  expect(worked).toEqual(allowed);
-  expect(await user("cat .husky/_/h")).toBe("real");
-  await site.watcher.stop();
-  expect(site.watcher.log.match(/"[^"]+"(?= (was made|changed))/g).sort()).toEqual([
-    '"bare"',
-    '"deep/nested/.git"',
-    '"odd/.GIT"',
-  ]);
+  const script = `mkdir -p 'shared config' tools/hooks odd; git init -q deep/nested; git -C deep/nested config a.b planted
+    echo planted | tee 'shared config/extra' tools/hooks/pre-commit .husky/_/h vendor/library/.git odd/.GIT`;
+  expect((await site.sh(script)).stdout).toBe("planted\n");
+  expect(await user("grep -rl planted . || git -C deep/nested rev-parse --git-dir")).toBe(".git");
 });
 
-test("a hidden file that the host replaces still stops the sandbox, unless onGuardLoss says warn", async () => {
-  const { site, user } = await siteWith("echo secret >.env");
-  for (const onGuardLoss of ["stop", "warn"]) {
-    await site.start([], { warm: 0, hide: [".env"], onGuardLoss });
-    const { sandbox, sh } = await opened(site);
-    await user("echo other >draft; mv draft .env");
-    if (onGuardLoss === "stop") expect((await site.answer(sandbox)).message).toContain('".env" was replaced');
-    else {
-      await expect.poll(() => site.watcher.log).toContain("can now reach it");
-      expect((await sh("true")).exit).toBe(0);
-    }
-    await site.watcher.stop();
-  }
+test("a temporary home's git folder is its own, and goes with it", async () => {
+  const { site, user } = await siteWith("true");
+  await site.start([], { warm: 0 });
+  const job = (script) => site.ask({ argv: ["sh", "-ec", script], home: null });
+  expect((await job(`${COMMIT}; echo 'exit 1' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit`)).exit).toBe(0);
+  expect((await job(COMMIT)).exit).toBe(0);
+  expect(await user("git rev-list --count HEAD")).toBe("3");
+  await site.watcher.stop();
+  expect(await user(`find ${site.root}/git -name pre-commit; grep -rl '"temporary"' ${site.root}/git || true`)).toBe(
+    "",
+  );
 });
 
 test("protectGit false shares .git as it is, and has no branches to offer", async () => {
@@ -219,7 +193,7 @@ test("an image with no git gets a branch's files", async ({ skip }) => {
   expect(await user("git branch")).toBe("  a\n* main");
 });
 
-test("on a disk that ignores letter case, no other spelling gets past a mask or to the user's .git", async ({
+test("on a disk that ignores letter case, no other spelling reaches a hidden file or the user's .git", async ({
   skip,
 }) => {
   const lacks = unless(findProgram("lowntfs-3g") && existsSync("/dev/fuse"), "it needs ntfs-3g and FUSE");
@@ -241,10 +215,10 @@ test("on a disk that ignores letter case, no other spelling gets past a mask or 
     profiles: { long: { hide: ["long-secret-name"] } },
   });
   const script =
-    "cat FILE .env .ENV .eNv; grep private .git/config .GIT/config; touch .GIT/planted .Git/planted .git/planted";
+    "cat file .env .ENV .eNv; grep private .git/config .GIT/config; mkdir .GIT .Git; touch .GIT/planted .Git/planted .git/planted";
   expect(await site.sh(script)).toMatchObject({ exitCode: 0, stdout: "one\n" });
   expect(await user("ls .git")).not.toContain("planted");
-  expect((await site.ask({ argv: ["true"], profile: "long" })).message).toContain("ignores letter case");
+  expect((await site.ask({ argv: ["sh", "-c", "cat long-* LONG-*"], profile: "long" })).out).toBe("");
   await site.watcher.stop();
 });
 

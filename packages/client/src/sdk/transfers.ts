@@ -70,23 +70,43 @@ async function* atMost(maxBytes: number, chunks: AsyncIterable<Uint8Array>): Asy
   }
 }
 
+/** Refuses a source that is a git folder's config or hooks. What lands here is checked too, whatever the sandbox says. */
+async function refuseGitControl(requests: FileRequests, path: string, options: FileOptions): Promise<void> {
+  const names = posix.normalize(path).split("/");
+  for (const [depth, name] of names.entries()) {
+    if (!/^(config(\.worktree)?|hooks)$/.test(name)) continue;
+    const has = (other: string) =>
+      requests.ask<{ exists: boolean }>("exists", [...names.slice(0, depth), other].join("/"), options);
+    if (!(await has("HEAD")).exists || !(await has("refs")).exists) continue;
+    throw errorFor(
+      "path_refused",
+      `${quote(path)} is a git folder's config or hooks, which never come out as files: read it instead`,
+    );
+  }
+}
+
 export async function download(
   requests: FileRequests,
   path: string,
   { local, workspace }: LocalPath,
   given: DownloadOptions,
-) {
+): Promise<{ omitted: string[] }> {
   const { maxBytes = DEFAULT_MAX_BYTES, maxEntries = DEFAULT_MAX_ENTRIES, ...options } = given;
   try {
     const target = locate(local, workspace);
+    await refuseGitControl(requests, path, options);
     const { type, mode, modifiedMs } = await requests.ask<FileInfo>("stat", path, options);
     if (type === "directory") {
-      return await unpackInto(target, requests.stream("pack", path, options), { maxBytes, maxEntries });
+      const omitted = new Set<string>();
+      const omit = (entry: string) => void omitted.add(entry);
+      await unpackInto(target, requests.stream("pack", path, options), { maxBytes, maxEntries, omit });
+      return { omitted: [...omitted] };
     }
     const into = local.endsWith("/") || statSync(local, { throwIfNoEntry: false })?.isDirectory();
     const file = into ? { ...target, names: [...target.names, posix.basename(path)] } : target;
     const content = atMost(maxBytes, requests.stream("read", path, options));
     await saveFile(file, { mode, mtime: new Date(modifiedMs) }, content);
+    return { omitted: [] };
   } catch (error) {
     failLocally(error, local);
   }

@@ -1,7 +1,7 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
-import { debugFailure } from "@postern/protocol";
 import { READ_FLAGS } from "./contents.ts";
+import { isGone } from "./failures.ts";
 
 /** Git's test for a binary file: a NUL byte this near the start. */
 const SNIFFED_BYTES = 8000;
@@ -39,13 +39,14 @@ function* linesOf(fd: number): Generator<[number, string]> {
   if (rest) yield [number, rest];
 }
 
-/** The lines that match, counted from 1. A binary file, a link and what cannot be read have none. */
+/** The lines that match, counted from 1. A binary file, a link and what has gone have none. Throws when it cannot be read. */
 export function* matchingLines(place: string, pattern: RegExp): Generator<{ line: number; text: string }> {
   let fd: number;
   try {
     fd = openSync(place, READ_FLAGS);
   } catch (error) {
-    return debugFailure("opening a file to search")(error);
+    if (isGone(error)) return;
+    throw error;
   }
   try {
     if (!fstatSync(fd).isFile()) return;

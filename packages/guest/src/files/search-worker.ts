@@ -1,7 +1,7 @@
 import { lstatSync } from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { parentPort, workerData } from "node:worker_threads";
-import { type FileAction, messageOf, PosternError, quote } from "@postern/protocol";
+import { codeOf, type FileAction, messageOf, PosternError, quote } from "@postern/protocol";
 import picomatch from "picomatch";
 import { isWithin } from "../command.ts";
 import { fileFailure, systemError } from "./failures.ts";
@@ -19,6 +19,7 @@ export interface SearchTask {
 export type Report =
   | { type: "begun" }
   | { type: "done" }
+  | { type: "unreadable"; path: string }
   | { type: "match"; match: unknown }
   | { type: "failed"; code: string; message: string };
 
@@ -47,7 +48,9 @@ function folderTest(glob: string): (folder: string) => boolean {
   return (folder) => fixed.startsWith(`${folder}/`) || `${folder}/`.startsWith(fixed);
 }
 
-function* matchesOf({ request, start, root, work }: SearchTask): Generator<unknown> {
+function* matchesOf({ request, start, root, work }: SearchTask, skipped: (path: string) => void): Generator<unknown> {
+  const shown = (place: string) => (isWithin(work, place) ? relative(work, place) : place);
+  const unreadable = (place: string) => skipped(shown(place));
   const { glob = "**", ignoreCase, includeIgnored } = request;
   const fits = globTest(request.action === "grep" ? atAnyDepth(glob) : glob, ignoreCase && request.action === "find");
   const pattern =
@@ -57,14 +60,19 @@ function* matchesOf({ request, start, root, work }: SearchTask): Generator<unkno
   if (!stats.isDirectory() && !pattern) throw systemError("ENOTDIR");
   const base = stats.isDirectory() ? start : dirname(start);
   const files = stats.isDirectory()
-    ? walk({ root, start, includeIgnored, enters: ignoreCase ? () => true : folderTest(glob) })
+    ? walk({ root, start, includeIgnored, unreadable, enters: ignoreCase ? () => true : folderTest(glob) })
     : [basename(start)];
   for (const file of files) {
     if (!fits(file)) continue;
     const place = join(base, file);
-    const path = isWithin(work, place) ? relative(work, place) : place;
-    if (!pattern) yield path;
-    else for (const line of matchingLines(place, pattern)) yield { path, ...line };
+    const path = shown(place);
+    try {
+      if (!pattern) yield path;
+      else for (const line of matchingLines(place, pattern)) yield { path, ...line };
+    } catch (error) {
+      if (!stats.isDirectory() || !codeOf(error)) throw error;
+      unreadable(place);
+    }
   }
 }
 
@@ -85,7 +93,7 @@ export function searchAndExit(): never {
   report({ type: "begun" });
   try {
     let count = 0;
-    for (const match of matchesOf(task)) {
+    for (const match of matchesOf(task, (path) => report({ type: "unreadable", path }))) {
       report({ type: "match", match });
       if (++count > task.request.limit) break;
     }

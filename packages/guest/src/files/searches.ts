@@ -4,11 +4,13 @@ import type { Report, SearchTask } from "./search-worker.ts";
 
 /** Each thread costs about 10 MB of the sandbox's memory. */
 const MAX_THREADS = 4;
+const MOST_UNREADABLE = 100;
 
 interface Found {
   matches: unknown[];
   truncated: boolean;
   reason?: "limit" | "time";
+  unreadable?: string[];
 }
 
 /** Runs each search in a thread, the only place where a pattern that never ends can be stopped. */
@@ -45,16 +47,20 @@ export class Searches {
     const worker = new Worker(this.#bundle(), options);
     const { limit, budgetMs } = task.request;
     const matches: unknown[] = [];
+    const unreadable: string[] = [];
+    const found = () => ({ matches, ...(unreadable.length > 0 && { unreadable }) });
     let timer: NodeJS.Timeout | undefined;
     return new Promise<Found>((resolve, reject) => {
-      const cut = (reason: "limit" | "time") => resolve({ matches, truncated: true, reason });
+      const cut = (reason: "limit" | "time") => resolve({ ...found(), truncated: true, reason });
       stopped.onabort = () => reject(stopped.reason);
       worker.on("error", reject).on("exit", () => reject(new Error("the search ended without an answer")));
       worker.on("message", (report: Report) => {
         if (report.type === "begun") timer = setTimeout(() => cut("time"), budgetMs);
         else if (report.type === "failed") reject(new PosternError(report.code, report.message));
-        else if (report.type === "done") resolve({ matches, truncated: false });
-        else if (matches.length < limit) matches.push(report.match);
+        else if (report.type === "done") resolve({ ...found(), truncated: false });
+        else if (report.type === "unreadable") {
+          if (unreadable.length < MOST_UNREADABLE) unreadable.push(report.path);
+        } else if (matches.length < limit) matches.push(report.match);
         else cut("limit");
       });
     }).finally(() => {

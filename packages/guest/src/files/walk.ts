@@ -3,6 +3,7 @@ import { relative } from "node:path";
 import { debugFailure } from "@postern/protocol";
 import ignore, { type Ignore } from "ignore";
 import { READ_FLAGS } from "./contents.ts";
+import { isGone } from "./failures.ts";
 
 const MAX_RULES_BYTES = 8 * 1024 * 1024;
 
@@ -59,10 +60,12 @@ export interface Walk {
   includeIgnored: boolean;
   /** Whether a folder, relative to `start`, is worth entering. */
   enters(folder: string): boolean;
+  /** Is told of each folder beneath `start` that cannot be listed. */
+  unreadable?(place: string): void;
 }
 
 /** The files and links beneath `start`, relative to it, each folder's in sorted order. It follows no link. */
-export function walk({ includeIgnored, enters, ...places }: Walk): Generator<string> {
+export function walk({ includeIgnored, enters, unreadable, ...places }: Walk): Generator<string> {
   // Names are joined with a slash, so "/" itself is "".
   const [root, start] = [places.root.replace(/^\/$/, ""), places.start.replace(/^\/$/, "")];
   const enter = includeIgnored ? () => [] : entering;
@@ -73,6 +76,7 @@ export function walk({ includeIgnored, enters, ...places }: Walk): Generator<str
       entries = readdirSync(`${folder}/`, { withFileTypes: true });
     } catch (error) {
       if (folder === start) throw error;
+      if (!isGone(error)) unreadable?.(folder);
     }
     for (const entry of entries.sort((one, other) => (one.name < other.name ? -1 : 1))) {
       const place = `${folder}/${entry.name}`;

@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
 import { UntrustedFolder } from "../untrusted-folder.ts";
 
@@ -11,6 +12,8 @@ export interface Location {
 
 export const locationOf = (path: string | Location): Location =>
   typeof path === "string" ? { root: path, names: [] } : path;
+
+export const pathOf = ({ root, names }: Location): string => resolve(root, ...names);
 
 export const openRoot = ({ root, hostile = false }: Location): UntrustedFolder =>
   new UntrustedFolder(root, { hostile });

@@ -1,11 +1,12 @@
 import * as fs from "node:fs";
-import { basename, dirname } from "node:path";
+import { basename, dirname, join, relative } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { codeOf, debugFailure, PosternError } from "@postern/protocol";
 import tar from "tar-stream";
 import { uniqueTag } from "../folder-handle.ts";
 import { MAX_DEPTH, type UntrustedFolder } from "../untrusted-folder.ts";
-import { atEntry, entryFault, type Location, locationOf, openRoot } from "./location.ts";
+import { gitControlAt, refuseGitControl, writeUnlessArming } from "./git-control.ts";
+import { atEntry, entryFault, type Location, locationOf, openRoot, pathOf } from "./location.ts";
 
 /** Nothing that arrives becomes set-user-id, set-group-id or sticky. */
 const PERMISSIONS = 0o777;
@@ -115,14 +116,15 @@ class EntryWriter {
   }
 }
 
-/** Saves one file whole or not at all, and in place of a link rather than through it. */
+/** Saves one file whole or not at all, and in place of a link rather than through it. It is never a git folder's config or hook. */
 export async function saveFile(location: Location, attributes: Attributes, content: AsyncIterable<Uint8Array>) {
   const { root, names } = location;
+  refuseGitControl(pathOf(location));
   const writer = new EntryWriter(
     names.length > 0 ? { ...location, names: names.slice(0, -1) } : locationOf(dirname(root)),
   );
   try {
-    await writer.file([names.at(-1) ?? basename(root)], attributes, content);
+    await writeUnlessArming(pathOf(location), () => writer.file([names.at(-1) ?? basename(root)], attributes, content));
   } finally {
     writer.close();
   }
@@ -133,6 +135,8 @@ export interface UnpackLimits {
   maxBytes?: number | undefined;
   /** Files, folders and links. */
   maxEntries?: number | undefined;
+  /** With this, no git folder's config or hooks are written. It is told of each entry that is left out, or that one's folder. */
+  omit?: ((path: string) => void) | undefined;
 }
 
 function namesOf(entry: string): string[] {
@@ -154,12 +158,14 @@ const overLimit = (limit: string, most: number): PosternError =>
 export async function unpackInto(
   path: string | Location,
   archive: AsyncIterable<Uint8Array>,
-  { maxBytes = Number.POSITIVE_INFINITY, maxEntries = Number.POSITIVE_INFINITY }: UnpackLimits = {},
+  { maxBytes = Number.POSITIVE_INFINITY, maxEntries = Number.POSITIVE_INFINITY, omit }: UnpackLimits = {},
 ): Promise<void> {
   const extract = tar.extract();
   // The loop below gets the error.
   pipeline(archive, extract as unknown as NodeJS.WritableStream).catch(debugFailure("reading an archive"));
   let writer: EntryWriter | undefined;
+  const top = pathOf(locationOf(path));
+  if (omit) refuseGitControl(top);
   let [bytes, entries] = [0, 0];
   try {
     for await (const content of extract) {
@@ -172,10 +178,16 @@ export async function unpackInto(
         entries += Math.max(writer.distanceTo(names), names.length > 0 ? 1 : 0);
         if (bytes > maxBytes) throw overLimit("maxBytes", maxBytes);
         if (entries > maxEntries) throw overLimit("maxEntries", maxEntries);
-        if (type === "directory") writer.folder(names, { mode, mtime });
+        const place = join(top, ...names);
+        const control = omit && gitControlAt(place);
+        const put = (write: () => Promise<void>) => (omit ? writeUnlessArming(place, write) : write());
+        const into = writer;
+        if (control) omit(relative(top, control));
+        else if (type === "directory") writer.folder(names, { mode, mtime });
         else if (names.length === 0) throw entryFault("not_a_folder", name, "is no folder: name the entry");
-        else if (type === "symlink") await writer.link(names, linkname ?? "");
-        else if (type === "file") await writer.file(names, { mode, mtime }, content as AsyncIterable<Uint8Array>);
+        else if (type === "symlink") await put(() => into.link(names, linkname ?? ""));
+        else if (type === "file")
+          await put(() => into.file(names, { mode, mtime }, content as AsyncIterable<Uint8Array>));
         else throw entryFault("not_a_file", name, "is no file, folder or symbolic link: leave it out");
         content.resume();
       } catch (error) {

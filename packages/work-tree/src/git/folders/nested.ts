@@ -40,7 +40,11 @@ export class NestedRepositories implements Repositories {
   readonly #unfilled: Set<string>;
   /** A sandbox has deleted their `.git` alone, so it stays away while one is at work. */
   readonly #unwanted = new Set<string>();
+  /** What sandboxes made there could not come home, and is not tried again while one is at work. */
+  readonly #refused = new Set<string>();
   readonly #told = new Set<string>();
+  /** What the first review finds is from before this process, and no failure of its runs. */
+  #hasReviewed = false;
 
   constructor(places: Places, copy: CopyLink, survey: Survey, main: () => Promise<Location | undefined>) {
     this.#main = main;
@@ -58,7 +62,6 @@ export class NestedRepositories implements Repositories {
     const hidden = this.#paired.size > 0 ? this.#copy.hidden() : [];
     for (const folder of this.#paired) {
       if (!hasRepository(this.#user, folder) || hidden.some((path) => isWithin(path, folder))) this.#remove(folder);
-      else if (this.#unfilled.has(folder) && this.#isWhole(folder)) this.#unfilled.delete(folder);
     }
     for (const folder of this.#unpaired()) {
       // The repository at the top has a private git folder outside the copy.
@@ -75,11 +78,16 @@ export class NestedRepositories implements Repositories {
     return found;
   }
 
+  filled(): void {
+    for (const folder of this.#unfilled) if (this.#isWhole(folder)) this.#unfilled.delete(folder);
+  }
+
   /** Follows what a sandbox has made or deleted. */
   async review(): Promise<void> {
     for (const folder of this.#places.context.keeperOf?.(this.#places)?.review ? [] : this.#unpaired()) {
       if (this.#isNew(folder)) await this.#adopt(folder).catch((error) => this.#tellLeft(folder, messageOf(error)));
     }
+    this.#hasReviewed = true;
     for (const folder of this.#paired) {
       if (this.#unfilled.has(folder) || this.#isWhole(folder)) continue;
       if (this.#tree.stat(dotGit(folder))?.isDirectory()) this.#unfilled.add(folder);
@@ -97,6 +105,7 @@ export class NestedRepositories implements Repositories {
   /** All has come home, and the last sandbox has ended. Later ones get a repository at the top as the user's own. */
   rest(): void {
     this.#unwanted.clear();
+    this.#refused.clear();
     if (this.#paired.has(".")) this.#remove(".");
   }
 
@@ -116,7 +125,8 @@ export class NestedRepositories implements Repositories {
 
   /** Until its folder has come home, a repository waits with it. */
   #isNew(folder: string): boolean {
-    if (!hasRepository(this.#tree, folder) || this.#user.stat(dotGit(folder))) return false;
+    if (this.#refused.has(folder) || !hasRepository(this.#tree, folder) || this.#user.stat(dotGit(folder)))
+      return false;
     return this.#user.stat(folder)?.isDirectory() === true && !this.#tree.stat(join(dotGit(folder), "index.lock"));
   }
 
@@ -199,14 +209,16 @@ export class NestedRepositories implements Repositories {
   }
 
   #tellLeft(folder: string, reason: string): void {
+    this.#refused.add(folder);
     const place = quote(join(this.#copy.tree, dotGit(folder)));
     this.#tell(
       `the repository that the sandbox made in ${quote(folder)} did not come home (${reason}): it stays in ${place}`,
+      this.#hasReviewed,
     );
   }
 
-  #tell(message: string): void {
-    if (!this.#told.has(message)) this.#places.context.notice(message);
+  #tell(message: string, fails = false): void {
+    if (!this.#told.has(message)) this.#places.context.notice(message, fails);
     this.#told.add(message);
   }
 }

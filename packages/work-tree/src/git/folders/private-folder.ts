@@ -42,6 +42,8 @@ export interface Repositories {
   all(): Promise<Repository[]>;
   /** Names them, where they can change with no trace in their own git folders. It starts no git. */
   current?(): string[];
+  /** Called after each exchange. */
+  filled?(): void;
   /** Called between a sandbox's commands. */
   review?(): Promise<void>;
   /** Called when all has come home and no sandbox is at work. */
@@ -256,6 +258,7 @@ export class PrivateFolder {
       };
       const fault = await exchange(this.places, look, last);
       this.#alignPointers();
+      this.#repositories.filled?.();
       if (!fault) [this.#baseline, this.#reported] = [baseline, undefined];
       return fault;
     }).catch(messageOf);

@@ -41,7 +41,9 @@ export function historyNotice(pair: Pair): string | undefined {
 
 /** Looks only at the commits that are new since it last looked for the same paths. */
 async function hiddenInHistory({ hidden, mirror, repository }: Pair, generation: number, tips: string[]) {
-  if (hidden.length === 0 || tips.length === 0) return [];
+  // With such a filter, the history has only cipher text for the files that are withheld.
+  const isEncrypted = repository.config.some(([name]) => /^filter\.(git-)?crypt/.test(name));
+  if (hidden.length === 0 || tips.length === 0 || isEncrypted) return [];
   const file = join(mirror, `hidden-${digest(`${hidden}`)}.json`);
   const stored = readStoredIfWhole(HISTORY, file);
   const known = stored?.generation === generation ? stored : { tips: [], found: [] };
