@@ -172,14 +172,25 @@ export class WorkTreeGit {
     return main && this.#folderAt(path, main, { ...purpose, branch: about?.branch, temporary: about?.temporary });
   }
 
+  /** The git of a sandbox with this plan, in all of its repositories, as its copy needs it. */
+  partnerOf(plan: GitPlan, folder: PrivateFolder | undefined): Pick<PrivateFolder, "lockedAt" | "hasNews" | "follow"> {
+    const folders = this.#foldersOf(plan, folder);
+    return {
+      lockedAt: () => folders.flatMap((one) => one.lockedAt() ?? []).sort((one, other) => other - one)[0],
+      hasNews: () => folder?.hasNews() ?? false,
+      follow() {
+        for (const one of folders) one.follow();
+      },
+    };
+  }
+
   /** A sandbox with this plan is about to work. */
   async enter(
     plan: GitPlan,
     folder: PrivateFolder | undefined,
     { hidden, rejoined, orphanMs }: Arrival,
   ): Promise<GitSession> {
-    // Nested ones first: the user's `git status` wants the commit that a parent is about to name.
-    const folders = [this.#nested.get(plan.tree), folder].flatMap((one) => one ?? []);
+    const folders = this.#foldersOf(plan, folder);
     for (const one of folders) await one.arrive(hidden, rejoined, orphanMs);
     const uncovered = plan.tree === this.#context.workspace && !plan.covers.some(({ path }) => path === ".git");
     if (uncovered) this.#discovery.uncovered.arrive();
@@ -202,6 +213,11 @@ export class WorkTreeGit {
   /** After every sandbox has left. */
   async close(): Promise<void> {
     await Promise.all(this.#pending);
+  }
+
+  /** Nested ones first: the user's `git status` wants the commit that a parent is about to name. */
+  #foldersOf({ tree }: GitPlan, folder: PrivateFolder | undefined): PrivateFolder[] {
+    return [this.#nested.get(tree), folder].flatMap((one) => one ?? []);
   }
 
   #find(): Promise<Location | undefined> {

@@ -74,7 +74,7 @@ export function readOnlyLayout(context: GitContext): GitLayout {
   const main = { top, gitDir, commonDir: gitDir };
   const modules = submodulesOf(main).filter((module) => isWithin(top, module.top));
   const covers = [
-    ...[".git", relative(top, gitDir)].map((path) => ({ path })),
+    ...[...new Set([".git", relative(top, gitDir)])].map((path) => ({ path })),
     ...[main, ...modules].flatMap((place) => configCover(context, place.gitDir)),
     ...modules.map((module) => ({ path: relative(top, join(module.top, ".git")) })),
   ];

@@ -62,19 +62,25 @@ export class NestedRepositories implements Repositories {
     const hidden = this.#paired.size > 0 ? this.#copy.hidden() : [];
     for (const folder of this.#paired) {
       if (!hasRepository(this.#user, folder) || hidden.some((path) => isWithin(path, folder))) this.#remove(folder);
+      else if (this.#unfilled.has(folder) && !this.#isInCopy(folder)) this.#unpair(folder);
     }
     for (const folder of this.#unpaired()) {
       // The repository at the top has a private git folder outside the copy.
       if (folder === "." || this.#unwanted.has(folder) || !hasRepository(this.#user, folder)) continue;
       if (this.#isInCopy(folder)) this.#pair(folder).#unfilled.add(folder);
     }
-    const isReady = (folder: string) => (this.#unfilled.has(folder) ? this.#isInCopy(folder) : this.#isWhole(folder));
+    const isReady = (folder: string) => this.#unfilled.has(folder) || this.#isWhole(folder);
     return [...this.#paired].filter(isReady).sort();
   }
 
   async all(): Promise<Repository[]> {
-    const found: Repository[] = [];
-    for (const folder of this.current()) found.push(...(await this.#describe(folder)));
+    const described = await Promise.all(this.current().map((folder) => this.#describe(folder)));
+    const found = described.flat();
+    if (described.filter((some) => some.length > 0).length < this.#paired.size) return found;
+    // What is left is of submodules that have gone with their parents.
+    const wanted = this.#places.pairs(found).flatMap(({ store, borrowed }) => [store, borrowed]);
+    const kept = ["borrowed", "repositories"].flatMap((name) => foldersIn(join(this.#places.path, name)));
+    for (const path of kept) if (!wanted.includes(path)) rmSync(path, { recursive: true, force: true });
     return found;
   }
 
