@@ -73,5 +73,6 @@ postern_node=$(find_node)
 # Without the "--", Node would look for --env-file among the CLI's own arguments, and take NODE_OPTIONS from that file.
 [ -z "$postern_node" ] || exec "$postern_node" -- "$0" "$@"
 echo "postern: the PATH has no node outside this folder and those that sandboxes can write: install Node elsewhere" >&2
+echo "postern: to trust a folder that was a work tree, delete its .sandbox-writable under $postern_marks" >&2
 exit 125
 */

@@ -7,6 +7,8 @@ import { UntrustedFolder } from "./untrusted-folder.ts";
 const { O_RDONLY, O_WRONLY, O_APPEND, O_CREAT, O_NOCTTY } = fs.constants;
 const MARK = ".sandbox-writable";
 const MAX_LINKS = 40;
+/** A mark on these would stop every later command, in any project. */
+const SYSTEM_PROGRAMS = ["/usr/bin", "/usr/local/bin"];
 export const UNREACHABLE = ["ENOENT", "ENOTDIR", "EACCES", "EPERM", "ELOOP", "ENAMETOOLONG"];
 
 /** This process's own marks, which hold even where it has no state folder to write. */
@@ -27,6 +29,10 @@ function lstatOf(path: string): fs.Stats | undefined {
 /** Records for good that a sandbox can write these folders or files. Call it before one can. */
 export function markWritable(...paths: string[]): void {
   for (const path of paths.map((given) => realPath(resolve(given)))) {
+    if (SYSTEM_PROGRAMS.some((folder) => isWithin(path, folder))) {
+      const fault = `${quote(path)} holds the system's programs, so no sandbox may write it`;
+      throw new PosternError("invalid_config", `${fault}: cd into a project's folder, or mount it read-only`);
+    }
     ownMarks.add(path);
     if (fs.existsSync(markOf(path))) continue;
     try {
