@@ -22,7 +22,9 @@ function open(name: Stream, options: OutputOptions): { stream: Writable; filter:
   // Node writes to terminals synchronously, and one that is paused would then stop the lease from being renewed.
   const stream: Writable = isTTY ? createWriteStream("", { fd, autoClose: false }) : process[name];
   stream.on("error", debugFailure(`writing to ${name}`));
-  return { stream, filter: isTTY ? new EscapeFilter(options) : undefined };
+  // A stack sets this where the output becomes a container's log, which Compose prints on the user's terminal.
+  const shown = isTTY || process.env.POSTERN_OUTPUT_IS_LOG;
+  return { stream, filter: shown ? new EscapeFilter(options) : undefined };
 }
 
 /**
