@@ -1,6 +1,15 @@
+import { constants } from "node:os";
 import { isatty } from "node:tty";
 import { type Extent, Follower, Launcher, LEASE_MS, type OutputSink, openMailbox } from "@postern/client";
-import { debugFailure, EXIT_POSTERN, PosternError, requestFile, type Stream } from "@postern/protocol";
+import {
+  codeOf,
+  debugFailure,
+  EXIT_POSTERN,
+  PosternError,
+  requestFile,
+  type Signal,
+  type Stream,
+} from "@postern/protocol";
 import { inForeground, type Role } from "./foreground.ts";
 import { say } from "./say.ts";
 import { shortSize } from "./table.ts";
@@ -65,8 +74,19 @@ export async function replay(mailbox: string, how: Attachment): Promise<number |
     .finally(() => clearInterval(looking));
 }
 
-/** Joins a request until it ends, and gives its exit code; or until the user leaves, and gives undefined. */
-export async function attachTo(mailbox: string, how: Attachment): Promise<number | undefined> {
+/** The user has left a command running. `left` is this process's exit code. */
+export interface Left {
+  left: number;
+}
+
+/** A signal cuts short what a file or a pipe gets, and what a starter was to show. A reader that left wants no more. */
+function exitOnLeaving(role: Role, signal: Signal | undefined): number {
+  const cutShort = signal && signal !== "SIGPIPE" && (role === "starter" || !isatty(1));
+  return cutShort ? 128 + constants.signals[signal] : 0;
+}
+
+/** Joins a request until it ends, and gives its exit code as `replay` does; or until the user leaves. */
+export async function attachTo(mailbox: string, how: Attachment): Promise<number | Left | undefined> {
   const { n, stdin, terminal, role, durable, clipboard } = how;
   const folder = await openMailbox(mailbox);
   const answered = () => folder.stat(requestFile(n, "exit")) !== undefined;
@@ -88,9 +108,9 @@ export async function attachTo(mailbox: string, how: Attachment): Promise<number
   // Someone may have suspended it, and then closed their terminal.
   if (role === "owner" && terminal && stdin) exchange.control({ action: "signal", signal: "SIGCONT" });
   const gaps = new Gaps();
-  let left = false;
-  const leave = () => {
-    left = true;
+  let left: number | undefined;
+  const leave = (signal?: Signal) => {
+    left ??= exitOnLeaving(role, signal);
     launcher.close();
   };
   try {
@@ -100,7 +120,7 @@ export async function attachTo(mailbox: string, how: Attachment): Promise<number
     if (role !== "starter" && role !== "owner") await own;
     return gaps.exitCode(code);
   } catch (error) {
-    if (left) return undefined;
+    if (left !== undefined && codeOf(error) === "aborted") return { left };
     throw error;
   }
 }

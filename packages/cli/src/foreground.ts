@@ -5,6 +5,7 @@ import {
   controlKey,
   EXIT_POSTERN,
   messageOf,
+  PosternError,
   type Result,
   refusalLine,
   type Signal,
@@ -38,7 +39,7 @@ export interface Foreground extends OutputOptions {
   stdin: boolean;
   terminal: boolean;
   /** For a command that goes on without this process: Ctrl-], a signal or a closed stdout calls `leave`, and the command runs on. */
-  attachment?: { role: Role; leave(): void };
+  attachment?: { role: Role; leave(signal?: Signal): void };
 }
 
 async function feed({ exchange, attachment, terminal }: Foreground, raw: RawTerminal | undefined): Promise<void> {
@@ -64,14 +65,15 @@ export async function inForeground(foreground: Foreground): Promise<number> {
   };
   const giveUp = (why: string) => {
     ownFailure ??= why;
-    control({ action: "abort" });
+    if (attachment) attachment.leave();
+    else control({ action: "abort" });
   };
   let termTimer: NodeJS.Timeout | undefined;
   let overdue = false;
   let abandonWrite: (() => void) | undefined;
   function stopWaiting(): void {
     overdue = true;
-    if (attachment) attachment.leave();
+    if (attachment) attachment.leave("SIGTERM");
     else control({ action: "abort" });
     abandonWrite?.();
   }
@@ -81,7 +83,7 @@ export async function inForeground(foreground: Foreground): Promise<number> {
     signals++;
     if (signal === "SIGTERM") termTimer ??= setTimeout(stopWaiting, TERM_GRACE_MS);
     if (attachment && (attachment.role !== "starter" || signal === "SIGHUP" || signal === "SIGPIPE"))
-      attachment.leave();
+      attachment.leave(signal);
     else control({ action: "signal", signal });
   };
   if (exchange) for (const signal of FORWARDED) process.on(signal, forward);
@@ -134,6 +136,8 @@ export async function inForeground(foreground: Foreground): Promise<number> {
   let result: Result;
   try {
     result = await foreground.follow(sink);
+  } catch (error) {
+    throw ownFailure && attachment ? new PosternError("interrupted", `${ownFailure}; the command runs on`) : error;
   } finally {
     engaged = true;
     for (const signal of FORWARDED) process.off(signal, forward);

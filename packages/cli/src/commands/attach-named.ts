@@ -42,7 +42,7 @@ async function attachmentTo(run: RunInfo, flags: AttachFlags, starter?: Starter)
   };
 }
 
-/** Gives the exit code, or undefined if the user has left. Postern's notices are shown as they come. */
+/** As `attachTo`. Postern's notices are shown as they come. */
 async function followLive({ name, folder, mailbox }: RunInfo, how: Attachment, notices: Notices) {
   const over = new AbortController();
   notices.take().forEach(say);
@@ -59,18 +59,17 @@ async function followLive({ name, folder, mailbox }: RunInfo, how: Attachment, n
   }
 }
 
-/** Gives the run's exit code, or undefined if the user has left it running. */
-export async function followNamed(name: string, flags: AttachFlags, starter?: Starter): Promise<number | undefined> {
+/** Follows a run until it ends or the user leaves, and gives the exit code. */
+export async function attachNamed(name: string, flags: AttachFlags, starter?: Starter): Promise<number> {
   const run = await startedRun(name, say);
   const how = await attachmentTo(run, flags, starter);
   const notices = new Notices(run.folder);
-  const live = run.state === "running";
-  const exit = await (live ? followLive(run, how, notices) : replay(run.mailbox, how));
-  if (live && exit === undefined) {
+  const exit = await (run.state === "running" ? followLive(run, how, notices) : replay(run.mailbox, how));
+  if (typeof exit === "object") {
     // The cursor is wherever the program had it.
     if (how.terminal && isatty(1)) await print("\x1b[J");
     say(`left ${name} running: \`postern attach ${name}\` comes back, and \`postern stop ${name}\` ends it`);
-    return undefined;
+    return exit.left;
   }
   const folder = await untilOver(run.folder, say);
   if (folder.replaced) return exit ?? EXIT_POSTERN;
@@ -79,6 +78,3 @@ export async function followNamed(name: string, flags: AttachFlags, starter?: St
     say(`the process of ${name} was killed, or the machine restarted`);
   return exit ?? EXIT_POSTERN;
 }
-
-export const attachNamed = async (name: string, flags: AttachFlags): Promise<number> =>
-  (await followNamed(name, flags)) ?? 0;

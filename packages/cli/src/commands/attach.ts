@@ -1,5 +1,5 @@
 import { describeRequest, mailboxPath, openMailbox } from "@postern/client";
-import { PosternError, requestFile } from "@postern/protocol";
+import { EXIT_POSTERN, PosternError, requestFile } from "@postern/protocol";
 import { attachTo } from "../attachment.ts";
 import { say } from "../say.ts";
 
@@ -19,6 +19,7 @@ export async function attach(
   const stdin = flags.stdin && target.stdin;
   const { clipboard } = flags;
   const code = await attachTo(mailbox, { n, role: "other", stdin, terminal, keepBytes, durable, clipboard });
-  if (code === undefined) say(`left request ${n} running`);
-  return code ?? 0;
+  if (typeof code !== "object") return code ?? EXIT_POSTERN;
+  say(`left request ${n} running`);
+  return code.left;
 }

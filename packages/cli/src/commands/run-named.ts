@@ -2,7 +2,7 @@ import type { RunInput } from "@postern/protocol";
 import { type RunSettings, startNamed, supervise } from "@postern/run";
 import { print, say } from "../say.ts";
 import { untilStopped } from "../stop-signal.ts";
-import { followNamed } from "./attach-named.ts";
+import { attachNamed } from "./attach-named.ts";
 
 /** `postern run` with `--name` or `--detach`: the run gets a process of its own, and this one is only attached to it. */
 export function runNamed(request: RunInput, plan: RunSettings, onStart: () => void) {
@@ -12,9 +12,7 @@ export function runNamed(request: RunInput, plan: RunSettings, onStart: () => vo
     if ("exit" in started) return started.exit;
     onStart();
     if (plan.detach) return print(started.name).then(() => 0);
-    const exit = await followNamed(started.name, { stdin: true, clipboard: plan.clipboard }, started);
-    // Leaving by Ctrl-] is a success. Leaving by a signal has that signal's code, since output is missing.
-    return exit ?? (signal.aborted ? undefined : 0);
+    return attachNamed(started.name, { stdin: true, clipboard: plan.clipboard }, started);
   });
 }
 
