@@ -101,7 +101,7 @@ describe("a run with saved settings", () => {
   test("hides a glob less its exception, says what matches nothing, and a watcher then hides the same", async () => {
     const project = newProject();
     for (const name of [".env", ".env.example"]) project.write(name, `in ${name}`);
-    const cat = ["--", "cat", ".env", ".env.example"];
+    const cat = ["--", "sh", "-c", "cat .env*"];
     const ran = await project.run(["--save", "--hide", ".env*", "--hide", "!.env.example", "--hide", "typo", ...cat]);
     expect(ran).toMatchObject({ stdout: "in .env.example", stderr: expect.stringContaining('"typo" matches nothing') });
     const mailbox = ["--mailbox", join(project.dir, "mailbox")];

@@ -1,19 +1,14 @@
 import { existsSync } from "node:fs";
 import { keyFileVariable, planRoutes } from "@postern/egress";
 import { userPath } from "@postern/protocol";
-import type { Settings } from "@postern/settings";
+import type { Plan } from "@postern/settings";
 import { realPath } from "@postern/system";
 import type { CopyPolicy } from "@postern/work-tree";
 
-/** The proxy's part of a plan. A watcher's settings have it whenever they come from one. */
-interface ProxySettings {
-  routes?: Record<string, { keyVariable?: string | undefined; keyFile?: string | undefined }>;
-  secret?: string[];
-  secrets?: Record<string, { file?: string | undefined }>;
-}
-
 /** Where a proxy of this user's would find its keys, whether or not this run opens their routes, so that all runs can share a copy. */
-export function keySources(settings: Settings & ProxySettings): NonNullable<CopyPolicy["keys"]> {
+export function keySources(
+  settings: Partial<Pick<Plan, "routes" | "secret" | "secrets">>,
+): NonNullable<CopyPolicy["keys"]> {
   const { routes = {}, secret = [], secrets = {} } = settings;
   const builtIn = planRoutes({}, []).flatMap((route) => [route, ...(route.otherKeys ?? [])]);
   const bound = [...new Set([...secret.map((entry) => entry.replace(/@.*/s, "")), ...Object.keys(secrets)])].sort();

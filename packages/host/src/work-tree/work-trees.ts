@@ -8,6 +8,7 @@ import {
   type Mount,
   type Owner,
   type Places,
+  type Plan,
   type Profile,
   pathInTree,
   plainHidden,
@@ -32,7 +33,7 @@ import { keySources } from "./key-sources.ts";
 export type WorkTreeOptions = Pick<WorkTreeContext, "subject" | "progress" | "recorded">;
 
 export interface WorkTreesParts extends WorkTreeOptions {
-  settings: Settings;
+  settings: Settings & Partial<Pick<Plan, "egressLog" | "routes" | "secret" | "secrets">>;
   places: Places;
   owner: Owner;
   profiles: Profile[];
@@ -80,7 +81,6 @@ export class WorkTrees {
         protectGit,
         orphanMs: limitsOf(settings).orphanMs,
         mostCheckouts: limitsOf(settings).homes,
-        canMount: (path) => runner !== "kubernetes" || isWithin(workspace, path),
       });
       this.#trees.set(workspace, tree);
     }
@@ -191,6 +191,8 @@ export class WorkTrees {
       guarded: [
         ends(config),
         ends(own),
+        // The proxy has it open.
+        ends(placesIn(workspace, settings.egressLog ? [settings.egressLog] : [])),
         onPath.some((folder) => realPath(folder) === workspace) ? ["."] : [],
         ...onPath.map((folder) => ends(placesIn(workspace, [folder])).filter((path) => !isInDependencies(path))),
       ].flat(),
