@@ -16,6 +16,8 @@ export interface Rules {
   inspects(path: TreePath): boolean;
   /** What the copy gets of the user's file: the same, other bytes, or nothing. `masked`: its secrets are left out. */
   admit(path: TreePath, content: Content): Promise<{ content?: Content | undefined; masked?: boolean }>;
+  /** Whether the copy gets less than all of the user's file. */
+  withholds(path: TreePath): Promise<boolean>;
   /** What the user gets of a sandbox's file, or why it must wait. */
   release(path: TreePath, content: Content): Promise<Content | string>;
 }

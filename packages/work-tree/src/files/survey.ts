@@ -240,13 +240,15 @@ export class Survey {
     const known = agreed?.note === "omitted" ? undefined : agreed;
     const waits = waiting.of(path).findLast((change) => change.waits?.state !== "conflict");
     const isWaiting = waits !== undefined && (await this.#isStill(difference, waits));
+    const isKeptOut = stale && isWaiting && (hidden || (await rules.withholds(path)));
+    const isJudged = user?.kind !== "folder" && (!isInDependencies(path) || rules.inspects(path));
     const facts: Facts = {
       ...(await this.#versions(difference, known)),
       agreed: known ?? NEVER_AGREED,
       hidden: Boolean(hidden),
-      stale: Boolean(stale) && user?.kind !== "folder",
+      stale: Boolean(stale) && isJudged,
       // What is held is stored too, so a stricter policy can take it out of the copy.
-      worked: isWaiting ? waits.waits?.state === "held" && !(hidden && stale) : worked,
+      worked: isWaiting ? waits.waits?.state === "held" && !isKeptOut : worked,
     };
     if (facts.copy !== facts.agreed.copy && facts.worked) {
       const isSecret = hidden || known?.note === "masked";
