@@ -167,7 +167,7 @@ export function filesOf(scope: Scope, requests: FileRequests): Files {
     },
     async download(path, local, options = {}) {
       check.checkOptions(options, { ...fileChecks, maxBytes: check.integer(0), maxEntries: check.integer(0) });
-      await (await import("./transfers.ts")).download(requests, path, localPath(local), options);
+      return (await import("./transfers.ts")).download(requests, path, localPath(local), options);
     },
     async find(glob, options = {}) {
       check.filled(glob, "glob");

@@ -123,8 +123,11 @@ export interface Files {
   copy(from: string, to: string, options?: FileOptions): Promise<void>;
   /** Lays a local folder's contents over `path`, with modes, times and links. It takes a single file too. */
   upload(local: string, path: string, options?: FileOptions): Promise<void>;
-  /** The reverse of `upload`. Whatever the sandbox sends, nothing is written outside `local`. */
-  download(path: string, local: string, options?: DownloadOptions): Promise<void>;
+  /**
+   * The reverse of `upload`. Whatever the sandbox sends, nothing is written outside `local`. `omitted` names the config
+   * and hooks of git folders, which never come out.
+   */
+  download(path: string, local: string, options?: DownloadOptions): Promise<{ omitted: string[] }>;
   /** Makes a folder that is gone once the sandbox is closed, and gives its absolute path. */
   tempDir(options?: TempDirOptions): Promise<string>;
   /** The files whose path, relative to `options.path`, matches a glob. */
