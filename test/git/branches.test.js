@@ -26,8 +26,11 @@ test("a branch's checkout has a subfolder, hidden paths and submodules as the wo
     `git init -q ../library; git -C ../library commit -q --allow-empty -m library; ${FIRST_COMMIT}
     mkdir app; echo one >app/file; echo KEY=1 >app/.env; git add app; git submodule -q add ../library app/library; git commit -qm app`,
   );
-  const script = `cat .env; git submodule -q update --init; git -C library log --format=%s; ${COMMIT}; git show --format= --name-only`;
-  expect(await inside(script, ["--branch", "side", "--hide", ".env"], "app")).toEqual(quietly("library\napp/file"));
+  const script = `test ! -e .env || echo visible; git submodule -q update --init; git -C library log --format=%s; ${COMMIT}; git show --format= --name-only`;
+  expect(await inside(script, ["--branch", "side", "--hide", ".env"], "app")).toEqual({
+    ...quietly("library\napp/file"),
+    stderr: expect.stringMatching(/^postern: .*history.*\n$/),
+  });
   expect(await user(`git log -1 --format=%s side; ${STATE}`)).toBe("inside\napp");
 });
 

@@ -32,8 +32,9 @@ test("a launcher is told once where its work was set aside, and loads neither gi
   await site.start([], { warm: 0 });
   const env = {};
   const loaded = spyOnCode({ dir: site.dir, env });
-  const { stderr } = await site.sh(DIVERGE, [], { env });
-  expect(`${stderr.trimEnd()}\n`.replace(TOLD, " told")).toBe("own told");
+  const { stderr, exitCode } = await site.sh(DIVERGE, [], { env });
+  expect([exitCode, stderr.match(TOLD)?.length]).toEqual([125, 1]);
+  expect(stderr.replace(TOLD, "")).toMatch(/^own\s*postern: .*did not come home\n$/);
   expect((await site.sh("true")).stderr).toBe("");
   expect([/outBytes/.test(loaded()), /ZodError|refs\/postern|GitFiles/.test(loaded())]).toEqual([true, false]);
 });

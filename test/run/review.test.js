@@ -3,9 +3,10 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
 import { NODE_IMAGE, noDocker } from "../rig/engines.js";
-import { postern } from "../rig/programs.js";
+import { CLI, postern } from "../rig/programs.js";
 import { until } from "../rig/scratch.js";
 import { newSite, skipAll, testCleanup } from "../rig/suites.js";
+import { openTerminal } from "../rig/terminal.js";
 import { KEY, Project } from "./project.js";
 
 const IDENTITY = "git config user.name A; git config user.email a@example.test";
@@ -22,12 +23,14 @@ describe("review and undo", () => {
 
   test("a run's files and commits are named, shown, undone and redone", async () => {
     const { project, host, cli } = await newProject(`
-      git init -qb main; ${IDENTITY}; echo .env >.gitignore; echo one | tee a >b; git add .; git commit -qm First
-      echo KEY=1 >.env; chmod 600 .env`);
-    const script = "rm .env; echo two | tee a b >Makefile; git add .; git commit -qm Second; exit 3";
+      git init -qb main; ${IDENTITY}; echo local.db >.gitignore; echo one | tee a >b; git add .; git commit -qm First
+      echo data >local.db; chmod 600 local.db`);
+    const script = "rm local.db; echo two | tee a b >Makefile; git add .; git commit -qm Second; exit 3";
     const ran = await project.sh(script, ["--snapshot"]);
     expect(ran.exitCode).toBe(3);
-    expect(ran.stderr).toMatch(/1 added: Makefile\n.*2 changed: a, b\n.*1 deleted: .env\n.*1 commit on main: "Second"/);
+    expect(ran.stderr).toMatch(
+      /1 added: Makefile\n.*2 changed: a, b\n.*1 deleted: local.db\n.*1 commit on main: "Second"/,
+    );
     expect((await cli("diff", "a")).stdout).toBe("diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1,1 +1,1 @@\n-one\n+two\n");
 
     await host("echo mine >b");
@@ -35,10 +38,12 @@ describe("review and undo", () => {
       exitCode: 1,
       stderr: "postern: left b alone: it was changed again since\n",
     });
-    expect(await host("git log --format=%s; git status --short; cat .env")).toBe("First\n M b\nKEY=1");
-    expect(statSync(join(project.work, ".env")).mode & 0o777).toBe(0o600);
+    expect(await host("git log --format=%s; git status --short; cat local.db")).toBe("First\n M b\ndata");
+    expect(statSync(join(project.work, "local.db")).mode & 0o777).toBe(0o600);
     await cli("undo", "--redo");
-    expect(await host("git log --format=%s; git status --short; ls -A | grep env || true")).toBe("Second\nFirst\n M b");
+    expect(await host("git log --format=%s; git status --short; ls -A | grep local || true")).toBe(
+      "Second\nFirst\n M b",
+    );
   });
 
   test("undo takes a --branch run back in its checkout, and leaves the user's tree alone", async () => {
@@ -61,52 +66,75 @@ describe("review and undo", () => {
     expect(next).toMatchObject({ stdout: "First\n* main\n", stderr: "" });
   });
 
-  test("a run that is killed is recorded, without the edits that come after it", async () => {
-    const { project, host, cli } = await newProject("echo data >local.db");
-    const running = project.sh("rm local.db; echo started; sleep 600", ["--snapshot"]);
-    await running.printed("started");
-    running.kill("SIGKILL");
-    await until(() => project.leftovers().length === 0);
-    await host("touch mine");
-    expect((await cli("undo")).stdout).toMatch(/undid 1 change: local.db\n.*was killed/);
-    expect(await host("ls; cat local.db")).toBe("local.db\nmine\ndata");
-  });
+  test.for([[[]], [["--branch", "fix"]]])(
+    "a killed run with %j is recorded, without the edits that come after it",
+    async ([flags]) => {
+      const { project, host, cli } = await newProject(
+        `git init -qb main; ${IDENTITY}; echo data >a; git add .; git commit -qm First`,
+      );
+      const running = project.sh("git rm -q a; git commit -qm Second; touch draft; echo started; sleep 600", flags);
+      await running.printed("started");
+      running.kill("SIGKILL");
+      await until(() => project.leftovers().length === 0);
+      await host("touch mine");
+      expect((await cli("diff", "--list")).stdout).toMatch(/^RUN.*\n.* killed +sh\n$/);
+      expect((await cli("undo")).stdout).toMatch(/undid 2 changes: a, draft\n.* is back at/);
+      expect(await host("ls; cat a")).toBe("a\nmine\ndata");
+      expect((await project.sh("git log --format=%s; git status -s -- a draft", flags)).stdout).toBe("First\n");
+    },
+  );
 
-  test("an agent is recorded unasked, and its start names each visible secret once", async () => {
-    const { project, cli } = await newProject("echo A=1 | tee .env >.env.local");
+  test("an agent's run ends with its changes unasked, and with --no-snapshot is not taken for the one before", async () => {
+    const { project, cli } = await newProject();
     project.write("bin/claude", "#!/bin/sh\necho edit >>notes\n");
     const flags = ["--agent", "claude", "--image", NODE_IMAGE, "-e", "PATH=/work/bin:/usr/bin:/bin"];
     const agent = async (...more) =>
       (await project.run([...flags, ...more], { env: { ANTHROPIC_API_KEY: KEY } })).stderr;
-    expect(await agent("--hide", ".env.*")).toMatch(
-      /the agent can read .env: to hide it, add --hide .env\n.*1 added: notes/s,
-    );
-    expect(await agent("--hide", ".env.*", "--no-snapshot")).not.toMatch(/\.env|notes/);
+    expect(await agent()).toContain("1 added: notes");
+    expect((await cli("log", "last", "--summary")).stdout).toContain("1 added: notes");
+    expect(await agent("--no-snapshot")).not.toContain("notes");
     expect((await cli("diff", "--list")).stdout).toMatch(/^RUN.*\n\w+ .* ended +claude\n$/);
+    expect(await cli("undo")).toMatchObject({ exitCode: 125, stderr: expect.stringContaining("kept no record") });
   });
 
-  test("a run with no agent and no --snapshot stores nothing", async () => {
+  test("on the local runner nothing is stored, and --snapshot is refused before the command runs", async () => {
     const { project, cli } = await newProject();
+    const ran = await project.sh("touch file", ["--snapshot", "--runner", "local"]);
+    expect(ran).toMatchObject({ exitCode: 125, stderr: expect.stringContaining("needs a private copy") });
+    expect(readdirSync(project.work)).toEqual([]);
     await project.sh("touch file", ["--runner", "local"]);
     expect(existsSync(join(project.state, "postern/snapshots"))).toBe(false);
     expect(await cli("undo")).toMatchObject({ exitCode: 125, stderr: expect.stringContaining("no run is recorded") });
   });
 
-  test("with --snapshot, the command does not run unless the snapshot was taken", async () => {
-    const { project } = await newProject();
-    project.write("../state/postern/snapshots", "in the way");
-    const ran = await project.sh("touch file", ["--snapshot", "--runner", "local"]);
-    expect(ran).toMatchObject({ exitCode: 125, stderr: expect.stringContaining("no snapshot could be taken") });
-    expect(readdirSync(project.work)).toEqual([]);
+  test("at a terminal, a run's end shows a held commit with its file, and applies it only on a yes", async () => {
+    const { project, host } = await newProject(`git init -qb main; ${IDENTITY}; git commit -q --allow-empty -m First`);
+    const options = { cwd: project.work, env: project.env, cols: 200 };
+    const start = (script) =>
+      openTerminal(testCleanup(), [process.execPath, CLI, "run", "--", "sh", "-c", script], options);
+    const declined = start("echo planted >.envrc; git add .; git commit -qm Second");
+    await declined.shows("bring the held changes home?");
+    declined.type("d\r");
+    await declined.shows(/\+planted[\s\S]*the branch main is held[\s\S]*changes home\?/);
+    declined.type("\r");
+    expect([await declined.ended, await host("git log --format=%s; ls -A")]).toEqual([0, "First\n.git"]);
+
+    const accepted = start("echo more >.mcp.json; git add .; git commit -qm Third");
+    await accepted.shows("bring the held changes home?");
+    accepted.type("y\r");
+    expect([await accepted.ended, await host("git log --format=%s; git status -s")]).toEqual([
+      0,
+      "Third\nSecond\nFirst",
+    ]);
   });
 
-  test("a glob hides what appears later, and its folder cannot be moved from under it", async () => {
+  test("a glob hides what appears later, and moving its folder neither shows nor moves it", async () => {
     const site = await newSite("docker");
     await site.start(["--hide", "*/.env*"]);
     await site.launch(["true"]);
     await execa("sh", ["-ec", "mkdir api; echo secret >api/.env.local"], { cwd: site.workspace });
     await site.sh("mkdir deep; mv api deep/api; mv api/.env.local plain");
-    expect((await site.sh("grep -r secret .; ls -A api")).stdout).toBe(".env.local\n");
+    expect((await site.sh("grep -r secret .; find . -name '.env*'")).stdout).toBe("");
     expect(readFileSync(join(site.workspace, "api/.env.local"), "utf8")).toBe("secret\n");
   });
 });

@@ -2,11 +2,14 @@ import { existsSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { debugFailure, PosternError, quote } from "@postern/protocol";
 import { fateOf, isWithin, realPath, writeWhole } from "@postern/system";
-import { readAbout } from "./copies/about.ts";
+import { type About, readAbout } from "./copies/about.ts";
 import { isUnder, type TreePath, toTreePath } from "./files/tree-path.ts";
+import { lastUseOf } from "./git/branch.ts";
+import { BranchFiles } from "./git/branch-files.ts";
 import { apply, discard } from "./history/apply.ts";
 import type { Change } from "./history/change-log.ts";
 import { type DiffLine, diffLines, statLines } from "./history/diff.ts";
+import { heldNames, heldRefsOf } from "./history/held-refs.ts";
 import { type Outcome, readerOf } from "./history/outcome.ts";
 import { Recording } from "./history/recording.ts";
 import { type RecordedRun, Records } from "./history/records.ts";
@@ -26,9 +29,12 @@ export interface ReviewOptions {
   paths?: string[] | undefined;
 }
 
-/** Brings home what the copies under a record root still have from runs that were killed. */
-async function finishCopy(folder: string, notice: (message: string) => void): Promise<void> {
-  const about = readAbout(folder);
+/** Brings home what killed runs left under the record root that has this copy or checkout. */
+async function finishUnder(
+  folder: string,
+  about: Pick<About, "workspace" | "workPath" | "owner"> | undefined,
+  notice: (message: string) => void,
+): Promise<void> {
   if (!about || !existsSync(about.workspace)) return;
   const { workspace, workPath, owner } = about;
   const place = { workspace, workPath, owner, root: join(folder, "../../..") };
@@ -38,7 +44,6 @@ async function finishCopy(folder: string, notice: (message: string) => void): Pr
     protectGit: true,
     orphanMs: 0,
     mostCheckouts: 0,
-    canMount: () => true,
     notice,
   });
   await tree.open().finally(() => tree.close());
@@ -61,12 +66,14 @@ async function upgrade(records: Records, run: RecordedRun): Promise<void> {
 export async function finishKilledRuns(workspace: string, notice: (message: string) => void): Promise<void> {
   const records = Records.of(workspace);
   const open = () => records.runs().filter(({ endedAt, process }) => !endedAt && fateOf(process) !== "alive");
-  for (const folder of new Set(open().flatMap(({ copy }) => copy ?? []))) {
-    await finishCopy(folder, notice).catch(debugFailure("finishing a killed run"));
+  const aboutOf = ({ copy, checkout }: RecordedRun) =>
+    copy ? readAbout(copy) : checkout ? lastUseOf(checkout) : undefined;
+  for (const [folder, run] of new Map(open().map((run) => [run.copy ?? run.checkout, run]))) {
+    if (folder) await finishUnder(folder, aboutOf(run), notice).catch(debugFailure("finishing a killed run"));
   }
   for (const run of open()) {
     if (run.snapshots) await upgrade(records, run).catch(debugFailure("ending a killed run's record"));
-    else if (run.copy ? readAbout(run.copy)?.record !== run.id : fateOf(run.process) === "dead") {
+    else if ((run.copy ?? run.checkout) ? aboutOf(run)?.record !== run.id : fateOf(run.process) === "dead") {
       await new Recording(records, run).end([run.tree], true);
     }
   }
@@ -79,7 +86,8 @@ async function findRecords({ workspace = "." }: ReviewOptions, notice: (message:
     await finishKilledRuns(folder, notice);
     const records = Records.of(folder);
     const [runs, waiting] = [records.runs(), waitingChanges(records)];
-    if (runs.length + waiting.length > 0) return { records, workspace: folder, runs, waiting };
+    if (runs.length + waiting.length + heldRefsOf(records).length > 0)
+      return { records, workspace: folder, runs, waiting };
   }
   throw new PosternError(
     "not_found",
@@ -151,6 +159,7 @@ async function chooseOutcome(options: ReviewOptions, notice: (message: string) =
   const run = findRun(runs, options.run) ?? expired;
   await upgrade(records, run);
   const log = records.changesOf(run);
+  if (run.checkout && !run.endedAt && !run.unrecorded) await new BranchFiles(run.checkout).compare(log);
   const [changes, waiting] = [log.all(), all.filter(({ waits }) => options.run === undefined || waits?.run === run.id)];
   const choose = chooser(
     options,
@@ -168,6 +177,7 @@ async function chooseOutcome(options: ReviewOptions, notice: (message: string) =
     chosen,
     changes: choose(changes, losesFolder),
     waiting: choose(waiting, makesFolder),
+    heldRefs: chosen ? [] : heldRefsOf(records, options.run && run.id),
     histories: chosen ? [] : run.histories,
   };
 }
@@ -181,8 +191,8 @@ export async function diffRun(
   notice: (message: string) => void,
 ): Promise<{ lines: Iterable<DiffLine>; notes: string[] }> {
   const outcome = await chooseOutcome(options, notice);
-  const { run, changes, waiting } = outcome;
-  const isEmpty = changes.length + waiting.length === 0;
+  const { run, changes, waiting, heldRefs } = outcome;
+  const isEmpty = changes.length + waiting.length + heldRefs.length === 0;
   const notes = [
     ...(run.unrecorded
       ? [unrecorded(run)]
@@ -207,14 +217,17 @@ export async function undoRun(
   return undo(outcome, options.redo ?? false);
 }
 
-/** Brings held changes home, or with `drop` gives them up. A conflict is taken only when its path is named. */
+/** Brings held changes home, or with `drop` gives them up. A conflict is taken only when its path is named, refs when none is. */
 export async function applyWaiting(
   options: ReviewOptions & { drop?: boolean | undefined },
   notice: (message: string) => void,
 ): Promise<Report> {
   const { records, workspace, runs, waiting: all } = await findRecords(options, notice);
   const run = options.run === undefined ? undefined : findRun(runs, options.run);
-  const waiting = all.filter(({ waits }) => !run || waits?.run === run.id);
+  const held = heldRefsOf(records, run?.id);
+  // A held commit may be built on an earlier run's, whose files go with it.
+  const ids = run && [run.id, ...held.flatMap(({ runs }) => runs)];
+  const waiting = all.filter(({ waits }) => !ids || ids.includes(waits?.run ?? ""));
   const chosen = chooser(
     options,
     workspace,
@@ -224,8 +237,13 @@ export async function applyWaiting(
   const left = options.paths?.length ? [] : chosen.filter(({ waits }) => waits?.state === "conflict");
   const due = left.length > 0 ? chosen.filter(({ waits }) => waits?.state !== "conflict") : chosen;
   const nothing = { lines: ["nothing is held"], refusals: [] };
-  const report: Report =
-    due.length === 0 ? nothing : await (options.drop ? discard(records, due) : apply(records, workspace, due));
+  const refs = options.paths?.length ? [] : held;
+  const act = () => (options.drop ? discard(records, due, refs) : apply(records, workspace, due, refs));
+  const report: Report = due.length + refs.length === 0 ? nothing : await act();
+  if (refs.length < held.length)
+    report.lines.push(
+      `still held, and ${options.drop ? "dropped" : "applied"} when you name no path: ${some(held.flatMap(heldNames))}`,
+    );
   if (left.length > 0)
     report.lines.push(
       `these conflict with yours, so they are ${options.drop ? "dropped" : "applied"} only when you name them: ${some(namesOf(left))}`,
@@ -234,8 +252,11 @@ export async function applyWaiting(
 }
 
 /** Whether something that this run changed is held. */
-export const heldBy = (workspace: string, id: string): boolean =>
-  waitingChanges(Records.of(realPath(workspace))).some(({ waits }) => waits?.state === "held" && waits.run === id);
+export function heldBy(workspace: string, id: string): boolean {
+  const records = Records.of(realPath(workspace));
+  const isOwn = ({ waits }: Change) => waits?.state === "held" && waits.run === id;
+  return heldRefsOf(records, id).length > 0 || waitingChanges(records).some(isOwn);
+}
 
 /** The closing lines of the runs that have this session in the work tree's journal. */
 export function changesOfSession(workspace: string, session: string): string[] | undefined {

@@ -2,20 +2,24 @@ import { existsSync, lstatSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { debugFailure, messageOf, PosternError, quote } from "@postern/protocol";
-import { hiddenPaths } from "@postern/settings";
 import type { CopyPolicy } from "./copies/about.ts";
 import { Copies, type OwnedCopy } from "./copies/copies.ts";
 import type { Copy, CopyParts } from "./copies/copy.ts";
 import type { Notice } from "./copies/messages.ts";
-import { Recorder, type Subject } from "./copies/recorder.ts";
+import type { Recorder, Subject } from "./copies/recorder.ts";
 import { UserRepository } from "./copies/user-repository.ts";
-import type { GitContext, Purpose } from "./git/folders/places.ts";
+import { Branch, lastUseOf } from "./git/branch.ts";
+import type { GitContext, Places } from "./git/folders/places.ts";
+import { listPrivateFolders } from "./git/folders/stored-folders.ts";
 import { GitFiles } from "./git/git-files.ts";
+import { Keeper } from "./git/sync/held-keeper.ts";
 import { type GitPlan, WorkTreeGit } from "./git/work-tree-git.ts";
 import { Records } from "./history/records.ts";
 import { Notices } from "./notices.ts";
 
-export interface WorkTreeContext extends Omit<GitContext, "notice">, Pick<CopyParts, "progress" | "recorded"> {
+export interface WorkTreeContext
+  extends Omit<GitContext, "notice" | "keeperOf">,
+    Pick<CopyParts, "progress" | "recorded"> {
   /** Sandboxes mount the user's own folder, and nothing is recorded. */
   shared: boolean;
   protectGit: boolean;
@@ -62,7 +66,9 @@ export class WorkTree {
   readonly #repository: UserRepository;
   readonly #copies: Copies;
   readonly #git: WorkTreeGit | undefined;
-  readonly #branches = new Map<string, Recorder>();
+  /** By the private git folder that has the checkout. */
+  readonly #branches = new Map<string, Branch>();
+  readonly #keepers = new WeakMap<object, Keeper>();
   /** The copies and git folders that have begun to fill. */
   readonly #warmed = new Set<unknown>();
   readonly #covers = new Map<Recorder, () => void>();
@@ -70,8 +76,13 @@ export class WorkTree {
 
   constructor(context: WorkTreeContext) {
     const { workspace, workPath, root, owner, watcher, progress, recorded } = context;
+    let lastFault: string | undefined;
     const notice = (told: Notice) => {
-      context.notice(told.text);
+      // Each step that a lasting fault stops reports it, some in words of their own, and each request's result needs it.
+      if (!lastFault || !told.text.includes(lastFault)) {
+        context.notice(told.text);
+        lastFault = told.fails ? told.text : undefined;
+      }
       this.#notices.add(told);
     };
     this.#context = context;
@@ -79,7 +90,11 @@ export class WorkTree {
     const place = { workspace, workPath, owner };
     this.#copies = new Copies({ root, place, watcher, repository: this.#repository, notice, progress, recorded });
     if (context.protectGit)
-      this.#git = new WorkTreeGit({ ...context, notice: (text, fails = false) => notice({ text, fails }) });
+      this.#git = new WorkTreeGit({
+        ...context,
+        notice: (text, fails = false) => notice({ text, fails }),
+        keeperOf: (places) => this.#keeperOf(places),
+      });
   }
 
   /** Brings home what a killed process had not. Throws `invalid_config`. */
@@ -91,14 +106,19 @@ export class WorkTree {
     }
     await this.#copies.eachUnfinished(this.#git?.unfinishedCopies() ?? [], async (copy) => {
       await copy.fill().catch((error) => notice(`an earlier run's work still waits: ${messageOf(error)}`));
-      await this.#git?.recover(this.#purposeOf(copy));
+      await this.#git?.recover({ copy });
     });
     await this.#git?.recover();
+    for (const { path, branch, inUse, workspace: own } of listPrivateFolders(this.#context.root)) {
+      const killed = branch !== undefined && own === workspace && !inUse && lastUseOf(path)?.record;
+      const tree = killed && Records.of(workspace).read(killed)?.tree;
+      if (tree) await this.#branchAt({ path, tree, branch }).endRecord();
+    }
   }
 
   /** Makes a branch's private checkout ready. Throws a PosternError. */
   async checkOut(branch: string): Promise<void> {
-    if (this.#git) return void (await this.#git.checkOut(branch, this.#purposeOf(branch).note));
+    if (this.#git) return void (await this.#git.checkOut(branch, undefined));
     throw new PosternError(
       "unsupported",
       'a branch needs a private git folder, which "protectGit": false rules out: remove that',
@@ -111,10 +131,11 @@ export class WorkTree {
     if (branch !== undefined && !this.#git) await this.checkOut(branch);
     const apart = [...policy.apart, ...this.#repository.gitFolders()];
     const copy = shared || branch !== undefined ? undefined : this.#copies.for({ ...policy, apart }).copy;
-    const plan = await this.#git?.plan({ group, temporary, ...this.#purposeOf(branch ?? copy) });
+    const plan = await this.#git?.plan({ group, temporary, branch, copy });
     const view: WorkTreeView = { ...(plan ?? this.#withOwnGit(copy)), copy: copy?.folder };
     if (copy && view.covers.length > 0) new GitFiles(copy.tree, owner).makeFolder(".git");
-    if (!this.#warmed.has(copy) || !this.#warmed.has(view.folder)) this.#track(this.#warmUp(view, copy, policy));
+    const isCold = !this.#warmed.has(copy) || !this.#warmed.has(view.folder);
+    if (isCold && branch === undefined) this.#track(this.#warmUp(view, copy));
     this.#warmed.add(copy).add(view.folder);
     return view;
   }
@@ -127,20 +148,21 @@ export class WorkTree {
   ): Promise<WorkSession> {
     const owned = view.copy === undefined ? undefined : this.#ownedAt(view.copy);
     const copy = owned?.copy;
-    const purpose = this.#purposeOf(branch ?? copy);
-    const recorder = branch === undefined ? copy?.recorder : this.#branches.get(branch);
     const orphanMs = durable ? this.#context.orphanMs : undefined;
-    const folder = await this.#git?.folderOf(view, purpose);
+    const folder = await this.#git?.folderOf(view, { branch, copy });
+    const checkout = folder && branch !== undefined ? this.#branchAt(folder.places) : undefined;
+    const recorder = (copy ?? checkout)?.recorder;
+    const hidden = folder && (await checkout?.admit(folder, policy, rejoined));
     if (owned && orphanMs !== undefined) owned.marks.arriveDurably(orphanMs);
-    const leaveCopy = await copy?.enter(folder, rejoined);
+    const leaveCopy = await copy?.enter(this.#git?.partnerOf(view, folder), rejoined);
     const git = await this.#git
-      ?.enter(view, folder, { hidden: this.#hiddenIn(view, copy, policy), rejoined, orphanMs })
+      ?.enter(view, folder, { hidden: hidden ?? copy?.hidden() ?? [], rejoined, orphanMs })
       .catch(async (error) => {
         await leaveCopy?.(false);
         throw error;
       });
     const listener = this.#notices.listen();
-    const endRecord = () => (copy ? copy.endRecord() : recorder?.endIfIdle());
+    const endRecord = () => (copy ?? checkout)?.endRecord();
     const { subject: whole } = this.#context;
     if (recorder && whole && !this.#covers.has(recorder)) this.#covers.set(recorder, recorder.cover(whole));
     return {
@@ -150,7 +172,7 @@ export class WorkTree {
           await copy?.settle("user");
           await git?.settle("host");
         }
-        const uncover = recorder?.cover(subject);
+        const uncover = folder && checkout ? await checkout.cover(folder, subject) : recorder?.cover(subject);
         try {
           return await work();
         } finally {
@@ -187,19 +209,15 @@ export class WorkTree {
     await Promise.all(this.#pending);
     await this.#git?.close();
     for (const uncover of this.#covers.values()) uncover();
-    for (const recorder of this.#branches.values()) await recorder.endIfIdle();
+    for (const branch of this.#branches.values()) await branch.endRecord();
     await this.#copies.close();
   }
 
   /** The call that starts the sandbox goes out first. Whatever fails here fails again when the sandbox enters. */
-  async #warmUp(view: WorkTreeView, copy: Copy | undefined, policy: CopyPolicy): Promise<void> {
+  async #warmUp(view: WorkTreeView, copy: Copy | undefined): Promise<void> {
     await setImmediate();
     await copy?.fill();
-    await this.#git?.warmUp(view, this.#hiddenIn(view, copy, policy));
-  }
-
-  #hiddenIn({ tree }: WorkTreeView, copy: Copy | undefined, { hide }: CopyPolicy): string[] {
-    return copy?.hidden() ?? hiddenPaths(tree, hide);
+    await this.#git?.warmUp(view, copy?.hidden() ?? []);
   }
 
   #ownedAt(folder: string): OwnedCopy {
@@ -223,22 +241,30 @@ export class WorkTree {
     };
   }
 
-  #purposeOf(place: Copy | string | undefined): Purpose {
-    if (typeof place !== "string")
-      return { copy: place, note: place && ((history, head) => place.note(history, head)) };
-    const { workspace, notice, recorded } = this.#context;
-    const recorder =
-      this.#branches.get(place) ??
-      new Recorder({
-        records: Records.of(workspace),
-        place: { workspace, tree: workspace, branch: place },
-        trees: [],
-        opened() {},
-        ended: (run) => recorded?.(run),
-        notice,
+  #branchAt(places: Pick<Places, "path" | "tree" | "branch">): Branch {
+    const branch =
+      this.#branches.get(places.path) ?? new Branch(places, { ...this.#context, repository: this.#repository });
+    this.#branches.set(places.path, branch);
+    return branch;
+  }
+
+  #keeperOf(places: Places): Keeper | undefined {
+    if (places.branch !== undefined) return this.#branchAt(places).keeper;
+    // This class gave the purpose, so its link is a whole copy.
+    const copy = places.copy as Copy | undefined;
+    if (!copy) return undefined;
+    const keeper =
+      this.#keepers.get(copy) ??
+      new Keeper({
+        records: Records.of(this.#context.workspace),
+        folder: copy.folder,
+        review: () => copy.policy.review,
+        rules: () => copy.rules,
+        note: (history, head) => copy.note(history, head),
+        recordId: () => copy.recorder.current()?.id,
       });
-    this.#branches.set(place, recorder);
-    return { branch: place, note: (history) => recorder.note(history) };
+    this.#keepers.set(copy, keeper);
+    return keeper;
   }
 
   #track(work: Promise<void>): Promise<void> {

@@ -13,9 +13,11 @@ const BACKGROUND: Subject = { kind: "request", command: "a background process" }
 
 export interface RecorderParts {
   records: Records;
-  place: Pick<RunFacts, "workspace" | "tree" | "copy" | "branch">;
+  place: Pick<RunFacts, "workspace" | "tree" | "copy" | "branch" | "checkout">;
   /** The folders that may still have what a run left. */
   trees: string[];
+  /** Records begin before anything has changed, so one may end with nothing in it. */
+  dropsEmpty?: boolean;
   /** A record has begun, or with no id has ended. */
   opened(id: string | undefined): void;
   ended(run: RecordedRun): void;
@@ -38,6 +40,11 @@ export class Recorder {
   /** Undefined until something has changed. */
   get begun(): Recording | undefined {
     return this.#recording?.run.unrecorded ? undefined : this.#recording;
+  }
+
+  /** No request that it covers is still going. */
+  get isIdle(): boolean {
+    return this.#subjects.size === 0;
   }
 
   /** Goes on with a record that a killed process left open. */
@@ -73,12 +80,13 @@ export class Recorder {
 
   /** Ends the record, unless a request that it covers is still going. */
   async endIfIdle(): Promise<void> {
-    if (this.#subjects.size > 0) return;
+    if (!this.isIdle) return;
     const [{ records, trees, opened, ended, notice }, recording, killed] = [this.#parts, this.#recording, this.#killed];
     [this.#first, this.#recording, this.#killed] = [undefined, undefined, false];
     if (!recording) return;
     try {
-      ended(await recording.end(trees, killed));
+      if (this.#parts.dropsEmpty && recording.isEmpty && !recording.run.unrecorded) records.forget([recording.run]);
+      else ended(await recording.end(trees, killed));
       opened(undefined);
     } catch (error) {
       notice(

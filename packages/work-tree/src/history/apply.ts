@@ -1,13 +1,26 @@
+import { readFileSync } from "node:fs";
+import { join, relative } from "node:path";
+import { printable } from "@postern/protocol";
+import { takesPlaceholders } from "../copies/secrets/findings.ts";
+import { withUsersValues } from "../copies/secrets/users-values.ts";
+import { contentOf } from "../files/content.ts";
 import { plainEntry } from "../files/entry.ts";
 import { Side } from "../files/side.ts";
-import { parentOf } from "../files/tree-path.ts";
+import { parentOf, type TreePath, toTreePath } from "../files/tree-path.ts";
+import { isId } from "../git/sync/ref-plan.ts";
 import type { Change } from "./change-log.ts";
+import { gitOn, restoreHistory } from "./git-history.ts";
+import { heldHistory, heldNames, keepReplaced, pinOf, releaseHeld, type StoredHeld } from "./held-refs.ts";
+import type { Objects } from "./objects.ts";
 import { Recording } from "./recording.ts";
 import type { Records } from "./records.ts";
-import { restore } from "./restore.ts";
+import { type Restored, restore } from "./restore.ts";
 import { type Report, report, swapped } from "./undo.ts";
 import { dropWaiting } from "./waiting.ts";
-import { namesOf, some } from "./wording.ts";
+import { namesOf, placeOf, shown, some } from "./wording.ts";
+
+/** A larger file is not one that holds a secret of the user's. */
+const MOST_UNMASKED_BYTES = 256 * 1024 * 1024;
 
 /** A conflict is applied over whatever the user has now, and in a folder that they may have deleted. */
 async function againstToday(side: Side, changes: Change[]): Promise<Change[]> {
@@ -27,8 +40,70 @@ async function againstToday(side: Side, changes: Change[]): Promise<Change[]> {
   return [...steps.values()];
 }
 
+/** Gives the sandbox's files the user's values in place of their placeholders. `refused` are those that cannot have them. */
+async function unmasked(workspace: string, steps: Change[], objects: Objects) {
+  const result = { steps: [] as Change[], refused: [] as Restored["refused"] };
+  for (const step of steps) {
+    const { path, after } = step;
+    const isRead = after?.kind === "file" && after.size <= MOST_UNMASKED_BYTES && objects.has(after);
+    const bytes = isRead ? readFileSync(objects.pathOf(after.id as string)) : undefined;
+    const own = bytes && withUsersValues(workspace, path, bytes);
+    if (typeof own === "string") result.refused.push([path, printable(own)]);
+    else
+      result.steps.push(
+        own && after && own !== bytes ? { ...step, after: await objects.put(contentOf(after, own)) } : step,
+      );
+  }
+  return result;
+}
+
+/** A file of the user's that git would overwrite with placeholders, if it were given these refs and entries. */
+async function maskedInGit(
+  workspace: string,
+  { gitDir, top, moves, index }: StoredHeld,
+): Promise<TreePath | undefined> {
+  const git = gitOn(gitDir);
+  const rows = index.flatMap(([, , lines]) => lines.split("\0"));
+  for (const { after } of moves) {
+    // A tag may be of a blob.
+    if (isId(after))
+      rows.push(...(await git.bytes(["ls-tree", "-r", "-z", after], { accept: [128] })).toString("latin1").split("\0"));
+  }
+  for (const row of new Set(rows)) {
+    const [, id, inner = ""] = /^100\d+ (?:blob )?(\w+)[^\t]*\t(.*)/s.exec(row) ?? [];
+    const path = id && takesPlaceholders(inner) && relative(toTreePath(workspace), join(toTreePath(top), inner));
+    if (!path || path.startsWith("../")) continue;
+    const bytes = await git.bytes(["cat-file", "blob", id]);
+    if (withUsersValues(workspace, path, bytes) !== bytes) return path;
+  }
+  return undefined;
+}
+
+/** Moves the user's refs and index as the sandbox did, on the record. A ref that the user has moved since stays held. */
+async function applyRefs(held: StoredHeld, recording: Recording): Promise<Report> {
+  const masked = await maskedInGit(recording.run.workspace, held);
+  if (masked) {
+    const fault = `left ${some(heldNames(held))} alone: git would have placeholders for your ${shown(masked)}`;
+    return { lines: [], refusals: [`${fault}; take it out of git in a sandbox, or run postern apply --drop`] };
+  }
+  const history = heldHistory(held);
+  const takeBack = recording.note(history);
+  const { refused } = await restoreHistory(history, { run: recording.id, redo: true, verb: "apply" });
+  if (refused.length === 0) {
+    await keepReplaced(held);
+    await releaseHeld(held);
+    return { lines: [`applied ${some(heldNames(held))}`], refusals: [] };
+  }
+  takeBack();
+  const refusals = refused.map(([ref, reason]) => {
+    const pin = held.moves.filter((move) => move.ref === ref).map(pinOf)[0];
+    return `left ${placeOf(ref)} alone: ${printable(reason)}${pin ? `; git merge ${printable(pin)} takes the sandbox's` : ""}`;
+  });
+  return { lines: [], refusals };
+}
+
 /** Brings waiting changes home, as a run of its own that `undo` takes back. */
-export function apply(records: Records, workspace: string, changes: Change[]): Promise<Report> {
+export function apply(records: Records, workspace: string, changes: Change[], refs: StoredHeld[]): Promise<Report> {
   return records.locked(async () => {
     using side = new Side(workspace);
     const steps = await againstToday(side, changes);
@@ -43,7 +118,8 @@ export function apply(records: Records, workspace: string, changes: Change[]): P
     const { objects } = recording.changes;
     const logs = records.waiting();
     for (const { after } of steps) for (const log of logs) if (after) objects.adopt(log.objects, after);
-    const files = await restore(steps.map(swapped), {
+    const ready = await unmasked(workspace, steps, objects);
+    const files = await restore(ready.steps.map(swapped), {
       tree: workspace,
       records,
       objects,
@@ -53,6 +129,7 @@ export function apply(records: Records, workspace: string, changes: Change[]): P
         dropWaiting(records, [byPath.get(step.path) as Change], logs);
       },
     });
+    files.refused.push(...ready.refused);
     const refused = new Set(files.refused.map(([path]) => path));
     for (const path of refused) recording.changes.set(path, []);
     dropWaiting(
@@ -60,17 +137,20 @@ export function apply(records: Records, workspace: string, changes: Change[]): P
       changes.filter(({ path }) => !refused.has(path)),
       logs,
     );
+    const reports = [report("applied", { ...files, done: files.done.map(swapped) })];
+    for (const held of refs) reports.push(await applyRefs(held, recording));
     const run = await recording.end([workspace]);
-    const { lines, refusals } = report("applied", { ...files, done: files.done.map(swapped) });
+    const [lines, refusals] = [reports.flatMap(({ lines }) => lines), reports.flatMap(({ refusals }) => refusals)];
     if (lines.length === 0) records.forget([run]);
     return { lines: lines.length > 0 ? [...lines, `postern undo --run ${run.id} takes this back`] : [], refusals };
   });
 }
 
 /** Gives waiting changes up for good. */
-export function discard(records: Records, changes: Change[]): Promise<Report> {
-  return records.locked(() => {
+export function discard(records: Records, changes: Change[], refs: StoredHeld[]): Promise<Report> {
+  return records.locked(async () => {
     dropWaiting(records, changes);
-    return { lines: [`dropped ${some(namesOf(changes))}`], refusals: [] };
+    for (const held of refs) await releaseHeld(held);
+    return { lines: [`dropped ${some([...refs.flatMap(heldNames), ...namesOf(changes)])}`], refusals: [] };
   });
 }

@@ -1,6 +1,8 @@
 import { printable } from "@postern/protocol";
+import { withPlaceholders } from "../copies/secrets/users-values.ts";
 import type { Entry } from "../files/entry.ts";
 import type { Change } from "./change-log.ts";
+import { heldLines } from "./held-refs.ts";
 import type { Outcome } from "./outcome.ts";
 import { patchOf, type ReadBytes } from "./patch.ts";
 import { isRunByHost } from "./run-by-host.ts";
@@ -88,14 +90,23 @@ function listing({ changes, waiting, chosen }: Outcome): { listed: Change[]; ins
 const waitingNote = ({ waits }: Change): string[] =>
   waits ? [`${waits.state === "held" ? "held" : "kept aside"}, since ${printable(waits.reason)}`] : [];
 
+/** The user's side of a waiting change is read as the sandbox had it, so that the patch has its edit and no secret. */
+function readerFor({ read }: Outcome, { before, waits }: Change): ReadBytes {
+  return (path, entry) => {
+    const bytes = read(path, entry);
+    return bytes && waits && entry === before ? withPlaceholders(path, bytes) : bytes;
+  };
+}
+
 /** The changes in git's patch format. */
 export function* diffLines(outcome: Outcome): Generator<DiffLine> {
   const { listed, installs } = listing(outcome);
   for (const change of listed) {
     for (const note of waitingNote(change)) yield { kind: "heading", text: `# ${nameOf(change)} is ${note}` };
-    yield* fileDiff(outcome.read, change);
+    yield* fileDiff(readerFor(outcome, change), change);
   }
-  for (const install of installs) yield { kind: "heading", text: `# ${install}` };
+  for (const note of [...installs, ...outcome.heldRefs.flatMap(heldLines)])
+    yield { kind: "heading", text: `# ${note}` };
 }
 
 /** A line for each change, then the totals and the commits. */
@@ -106,7 +117,7 @@ export function* statLines(outcome: Outcome): Generator<DiffLine> {
   const total = { added: 0, removed: 0 };
   for (const change of listed) {
     const { before, after } = change;
-    const { added, removed, withheld } = patchOf(read, change);
+    const { added, removed, withheld } = patchOf(readerFor(outcome, change), change);
     total.added += added;
     total.removed += removed;
     const notes = [isFolderOnly(change) ? folderNote(change) : (withheld ?? `+${added} -${removed}`)];
@@ -120,5 +131,6 @@ export function* statLines(outcome: Outcome): Generator<DiffLine> {
     };
   }
   const totals = listed.length > 0 ? [`${counted(listed.length, "path")}, +${total.added} -${total.removed}`] : [];
-  for (const text of [...installs, ...totals, ...histories.flatMap(historyLines)]) yield { kind: "heading", text };
+  const refs = [...histories.flatMap(historyLines), ...outcome.heldRefs.flatMap(heldLines)];
+  for (const text of [...installs, ...totals, ...refs]) yield { kind: "heading", text };
 }

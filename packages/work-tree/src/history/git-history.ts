@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import { clip, messageOf } from "@postern/protocol";
 import { Git } from "../git/git.ts";
+import { isId, shortName, targetOf } from "../git/sync/ref-plan.ts";
 
 const MOST_SUBJECTS = 3;
 
@@ -23,6 +24,26 @@ export interface History {
   head?: { before: string; after: string } | undefined;
   /** A path's lines from `ls-files --stage`, where they differ. */
   index: [path: string, before: string, after: string][];
+}
+
+export type RefChange = Pick<Move, "ref" | "before" | "after">;
+
+/** `head` is the user's HEAD before the changes, and absent for a checkout. HEAD's values are as in its file. */
+export function historyOf(
+  gitDir: string,
+  head: string | undefined,
+  changes: RefChange[],
+  index: History["index"],
+): History {
+  const placeOf = (value: string) => targetOf(value) ?? value;
+  const moves = changes.flatMap(({ ref, before, after }) => {
+    if (ref === "HEAD" && !isId(after)) return [];
+    return { ref, before: ref === "HEAD" ? undefined : before, after, made: 0, dropped: 0, subjects: [] };
+  });
+  const moved = changes.find(({ ref }) => ref === "HEAD");
+  const places =
+    head === undefined ? undefined : { before: placeOf(moved?.before ?? head), after: placeOf(moved?.after ?? head) };
+  return { gitDir, moves, head: places, index };
 }
 
 /** No command used here reads the work tree, but git would if it knew of one: writing an index can run filters. */
@@ -75,7 +96,7 @@ export async function indexEntries(git: Git, file?: string): Promise<Map<string,
   return entries;
 }
 
-async function describeMove(git: Git, { ref, before, after }: Pick<Move, "ref" | "before" | "after">, known: string[]) {
+async function describeMove(git: Git, { ref, before, after }: RefChange, known: string[]) {
   const list = (tip: string, others: string[], ...flags: string[]) =>
     git.text(["rev-list", "--ignore-missing", "--stdin", ...flags], {
       input: `${[tip, ...others.map((commit) => `^${commit}`)].join("\n")}\n`,
@@ -113,8 +134,6 @@ export interface RestoredHistory {
   refused: [ref: string, reason: string][];
 }
 
-const REFLOG = ["-m", "postern undo"];
-
 const reversed = ({ gitDir, moves, head, index }: History): History => ({
   gitDir,
   moves: moves.map((move) => ({ ...move, before: move.after, after: move.before })),
@@ -146,7 +165,19 @@ async function restoreIndex(git: Git, changes: History["index"]): Promise<boolea
   return due.length > 0;
 }
 
-async function putBack(git: Git, { moves, head, index }: History, keptAs: string, result: RestoredHistory) {
+interface Restoring {
+  /** Where the commits that it takes off are kept. */
+  keptAs: string;
+  verb: "undo" | "apply";
+}
+
+async function putBack(
+  git: Git,
+  { moves, head, index }: History,
+  { keptAs, verb }: Restoring,
+  result: RestoredHistory,
+) {
+  const reflog = ["-m", `postern ${verb}`];
   const now = await positionOf(git);
   // If the user has gone to another branch since, HEAD and the index are theirs.
   const here = head && [head.before, head.after].includes(now.head) ? head : undefined;
@@ -157,34 +188,37 @@ async function putBack(git: Git, { moves, head, index }: History, keptAs: string
 
   // A branch's reflog goes with the branch, so the commits get a ref of their own.
   const kept = moves.flatMap(({ ref, after }) =>
-    after ? `update ${keptAs}/${ref.replace(/^refs\/(heads\/)?/, "")} ${after}` : [],
+    after ? `update ${keptAs}/${shortName(ref)}-${after.slice(0, 10)} ${after}` : [],
   );
   if (kept.length > 0 && keptAs) await git.bytes(["update-ref", "--stdin"], { input: `${kept.join("\n")}\n` });
   // First, since it is the step that another git's lock can stop.
   if (here) result.staged = await restoreIndex(git, index);
-  const updates = due.map(({ ref, before, after }) => {
-    if (!before) return `delete ${ref} ${after}\n`;
+  const deletions = due.flatMap(({ ref, before, after }) => (before ? [] : `delete ${ref} ${after}\n`));
+  const updates = due.flatMap(({ ref, before, after }) => {
+    if (!before) return [];
     return after ? `update ${ref} ${before} ${after}\n` : `create ${ref} ${before}\n`;
   });
-  if (due.length > 0) await git.bytes(["update-ref", ...REFLOG, "--stdin"], { input: updates.join("") });
+  // Apart, since one transaction cannot replace the branch "a" by "a/b".
+  for (const lines of [deletions, updates])
+    if (lines.length > 0) await git.bytes(["update-ref", ...reflog, "--stdin"], { input: lines.join("") });
   result.moved = due.map(({ ref, before }) => [ref, before]);
   if (!here || now.head === here.before) return;
   const command = isRef(here.before) ? ["symbolic-ref"] : ["update-ref", "--no-deref"];
-  await git.bytes([...command, ...REFLOG, "HEAD", here.before]);
+  await git.bytes([...command, ...reflog, "HEAD", here.before]);
   result.moved.push(["HEAD", here.before]);
 }
 
 /** Puts the run's branches, HEAD and the index back, unless they have moved again since. With `redo`, forward again. */
 export async function restoreHistory(
   history: History,
-  { run, redo }: { run: string; redo: boolean },
+  { run, redo, verb = "undo" }: { run: string; redo: boolean; verb?: Restoring["verb"] },
 ): Promise<RestoredHistory> {
   const result: RestoredHistory = { moved: [], staged: false, refused: [] };
   try {
     await putBack(
       gitOn(history.gitDir),
       redo ? reversed(history) : history,
-      redo ? "" : `refs/postern/undone/${run}`,
+      { keptAs: redo ? "" : `refs/postern/undone/${run}`, verb },
       result,
     );
   } catch (error) {

@@ -26,11 +26,17 @@ export class Objects {
 
   /** Stores what a side has at a path, whatever its size. A large file that is `leaving` is kept as it is, with no copy. */
   async store(side: Side, path: TreePath, leaving = false): Promise<Entry & { found: Found }> {
+    using content = side.read(path);
+    const link = (draft: string) => leaving && content.size > WHOLE_BYTES && side.linkOut(path, draft);
+    return { ...(await this.put(content, link)), found: content.found };
+  }
+
+  /** `link` may give the content's own file the draft's name, and then says so. */
+  async put(content: Content, link?: (draft: string) => boolean): Promise<Entry> {
     makeOwnFolder(this.folder);
     const draft = join(this.folder, `draft-${randomUUID()}`);
-    using content = side.read(path);
     try {
-      const linked = leaving && content.size > WHOLE_BYTES && side.linkOut(path, draft);
+      const linked = link?.(draft);
       const fd = linked ? undefined : fs.openSync(draft, "wx", 0o600);
       await pour(content, fd).finally(() => fd === undefined || fs.closeSync(fd));
       if (!linked) shareOwner(draft);
@@ -38,7 +44,7 @@ export class Objects {
     } finally {
       fs.rmSync(draft, { force: true });
     }
-    return { ...plainEntry(content), found: content.found };
+    return plainEntry(content);
   }
 
   /** Undefined when it is not stored. Whoever reads it checks its id. */

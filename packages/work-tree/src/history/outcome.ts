@@ -4,6 +4,7 @@ import { idOf } from "../files/entry.ts";
 import { Side } from "../files/side.ts";
 import type { Change, ChangeLog } from "./change-log.ts";
 import type { History } from "./git-history.ts";
+import type { StoredHeld } from "./held-refs.ts";
 import type { ReadBytes } from "./patch.ts";
 import type { RecordedRun, Records } from "./records.ts";
 import { isRunByHost } from "./run-by-host.ts";
@@ -19,6 +20,7 @@ export interface Outcome {
   changes: Change[];
   /** What has not come home. */
   waiting: Change[];
+  heldRefs: StoredHeld[];
   histories: History[];
   /** The user has named paths, and only those are here. */
   chosen?: boolean;

@@ -5,6 +5,7 @@ import { isInDependencies } from "../files/names.ts";
 import { Side } from "../files/side.ts";
 import type { ChangeLog } from "./change-log.ts";
 import { described, extended, type History } from "./git-history.ts";
+import { heldLines, heldRefsOf } from "./held-refs.ts";
 import { closingLines, readerOf } from "./outcome.ts";
 import type { RecordedRun, Records } from "./records.ts";
 
@@ -38,6 +39,12 @@ export class Recording {
     return this.run.id;
   }
 
+  /** Whether nothing has come home, and no ref is held. */
+  get isEmpty(): boolean {
+    const { id, histories } = this.run;
+    return this.changes.isEmpty && histories.length === 0 && heldRefsOf(this.#records, id).length === 0;
+  }
+
   /** Git's work is about to come home. Returns what to call if it does not. */
   note(more: History): () => void {
     const before = this.run.histories;
@@ -50,6 +57,7 @@ export class Recording {
   /** Stores the last version of each file, from the first of `trees` that still has it. Dependencies are only listed. */
   async end(trees: string[], killed = false): Promise<RecordedRun> {
     const { run, changes: log } = this;
+    log.reload();
     const changes = log.all();
     for (const tree of trees) {
       using side = new Side(tree);
@@ -63,7 +71,10 @@ export class Recording {
     const count = (history: History) =>
       described(history).catch((error) => debugFailure("counting commits")(error) ?? history);
     run.histories = await Promise.all(run.histories.map(count));
-    run.summary = closingLines({ changes, histories: run.histories, read: readerOf(run.tree, [log]) });
+    run.summary = [
+      ...closingLines({ changes, histories: run.histories, read: readerOf(run.tree, [log]) }),
+      ...heldRefsOf(this.#records, run.id).flatMap(heldLines),
+    ];
     if (run.kind === "request" && !killed && Date.now() - run.startedAt > LONG_MS) run.kind = "agent";
     this.#records.save(Object.assign(run, { endedAt: Date.now(), killed }));
     return run;

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, rmdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { debugFailure, tolerate } from "@postern/protocol";
+import { codeOf, debugFailure, PosternError, quote, tolerate } from "@postern/protocol";
 import { folderLabel } from "@postern/settings";
 import {
   fateOf,
@@ -34,6 +34,8 @@ export interface RecordedRun {
   branch?: string | undefined;
   /** The folder of the copy that it worked in. */
   copy?: string | undefined;
+  /** The private git folder that has the checkout of `branch`. */
+  checkout?: string | undefined;
   /** In the journal. */
   session?: string | undefined;
   process?: ProcessIdentity | undefined;
@@ -98,9 +100,17 @@ export class Records {
   }
 
   /** `undo` and `apply` work in here, one at a time. */
-  locked<T>(work: () => T | Promise<T>): Promise<T> {
-    makeOwnFolder(this.path);
-    return withLock(join(this.path, "locks"), work);
+  async locked<T>(work: () => T | Promise<T>): Promise<T> {
+    try {
+      makeOwnFolder(this.path);
+      return await withLock(join(this.path, "locks"), work);
+    } catch (error) {
+      if (!["ENOSPC", "EDQUOT"].includes(codeOf(error) ?? "")) throw error;
+      throw new PosternError(
+        "denied",
+        `the disk with ${quote(this.path)} is full: free some space, and run this again`,
+      );
+    }
   }
 
   /** The one that was active last comes first. */
@@ -127,6 +137,11 @@ export class Records {
     return new ChangeLog(this.folderOf(id), snapshots && join(this.path, "objects"));
   }
 
+  /** Has a file for each copy or checkout, and repository, with refs that are held. */
+  get heldFolder(): string {
+    return join(this.path, "held");
+  }
+
   /** What one copy has held or kept aside. */
   waitingIn(name: string): ChangeLog {
     return new ChangeLog(join(this.path, "waiting", name));
@@ -140,11 +155,12 @@ export class Records {
   /** Deletes these runs with their contents. Work that waits stays. Returns whether nothing is left. */
   forget(runs: RecordedRun[]): boolean {
     const remove = (path: string) => rmSync(path, { recursive: true, force: true });
-    for (const { id } of runs) for (const ending of ["", ".index", ".json"]) remove(this.folderOf(id) + ending);
+    for (const { id } of runs)
+      for (const ending of ["", ".index", ".held", ".json"]) remove(this.folderOf(id) + ending);
     if (!this.runs().some(({ snapshots }) => snapshots))
       for (const name of ["objects", "git"]) remove(join(this.path, name));
     try {
-      for (const name of ["runs", "waiting", "locks"])
+      for (const name of ["runs", "waiting", "held", "locks"])
         if (existsSync(join(this.path, name))) rmdirSync(join(this.path, name));
       remove(this.path);
       return true;
@@ -191,7 +207,7 @@ export const listRecords = (): StoredRecords[] =>
     const runs = records.runs();
     const sizeOf = (name: string) => (statSync(join(path, name), { throwIfNoEntry: false })?.blocks ?? 0) * 512;
     const names = readdirSync(path, { recursive: true, encoding: "utf8" }).filter(
-      (name) => !name.startsWith("waiting"),
+      (name) => !/^(waiting|held)/.test(name),
     );
     return {
       path,

@@ -1,8 +1,10 @@
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { PosternError, printable } from "@postern/protocol";
 import { isUnder } from "../files/tree-path.ts";
 import { type Change, ChangeLog } from "./change-log.ts";
 import { type RestoredHistory, restoreHistory } from "./git-history.ts";
+import { undoHeldRefs } from "./held-refs.ts";
 import { isRecorded, type Outcome } from "./outcome.ts";
 import { type Restored, restore } from "./restore.ts";
 import { dropWaiting } from "./waiting.ts";
@@ -44,7 +46,7 @@ export function report(verb: string, files: Restored, repositories: RestoredHist
 }
 
 /** Held work goes with the run that made it. A redo makes it something to apply again. */
-function undoHeld({ run, records, waiting }: Outcome, redo: boolean): string[] {
+async function undoHeld({ run, records, waiting, chosen }: Outcome, redo: boolean): Promise<Report> {
   const dropped = new ChangeLog(join(records.folderOf(run.id), "dropped"));
   const held = redo ? dropped.all() : waiting.filter(({ waits }) => waits?.state === "held" && waits.run === run.id);
   const kept = records.waitingIn("redone");
@@ -57,9 +59,10 @@ function undoHeld({ run, records, waiting }: Outcome, redo: boolean): string[] {
   }
   if (!redo) dropWaiting(records, held);
   for (const log of [dropped, kept]) log.close();
-  return held.length > 0
-    ? [`${redo ? "holds again, for postern apply" : "dropped what was held"}: ${some(namesOf(held))}`]
-    : [];
+  const refs = chosen ? { names: [], refusals: [] } : await undoHeldRefs(records, run.id, redo);
+  const names = [...refs.names, ...namesOf(held)];
+  const line = `${redo ? "holds again, for postern apply" : "dropped what was held"}: ${some(names)}`;
+  return { lines: names.length > 0 ? [line] : [], refusals: refs.refusals };
 }
 
 /** Takes a run's changes back, or with `redo` forward again. */
@@ -75,15 +78,15 @@ export async function undo(outcome: Outcome, redo: boolean): Promise<Report> {
   const isLast = (change: Change) => log.of(change.path).at(-1) === change;
   const [last, builtOn] = [changes.filter(isLast), redo ? [] : changes.filter((change) => !isLast(change))];
   const { lines, refusals } = await records.locked(async () => {
-    const files = await restore(redo ? last.filter(isRecorded).map(swapped) : last, {
-      tree,
-      records,
-      objects: log.objects,
-    });
+    // A branch's checkout may have been pruned, and its commits can still be undone.
+    const files = existsSync(tree)
+      ? await restore(redo ? last.filter(isRecorded).map(swapped) : last, { tree, records, objects: log.objects })
+      : { done: [], refused: [] };
     const repositories: RestoredHistory[] = [];
     for (const history of histories) repositories.push(await restoreHistory(history, { run: id, redo }));
     const done = report(redo ? "redid" : "undid", files, repositories);
-    return { ...done, lines: [...done.lines, ...undoHeld(outcome, redo)] };
+    const held = await undoHeld(outcome, redo);
+    return { lines: [...done.lines, ...held.lines], refusals: [...done.refusals, ...held.refusals] };
   });
   for (const name of new Set(builtOn.map(nameOf)))
     refusals.push(`left the run's earlier changes to ${name}: you changed it after them`);

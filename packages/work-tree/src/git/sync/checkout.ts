@@ -5,6 +5,7 @@ import { Git, GitRefusal, type Owner } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import type { Repository } from "../repository/survey.ts";
 import { entriesOf } from "../trusted-files.ts";
+import { Held } from "./held.ts";
 import { readHostRefs } from "./host-refs.ts";
 import { IndexFile, readIndex } from "./index-file.ts";
 import { InsideRefs } from "./inside-refs.ts";
@@ -39,7 +40,7 @@ export async function provideBranch(repository: Repository, branch: string): Pro
   return tip;
 }
 
-function giveTree(owner: Owner, folder: string): void {
+export function giveTree(owner: Owner, folder: string): void {
   for (const entry of entriesOf(folder)) {
     lchownSync(join(folder, entry.name), owner.uid, owner.gid);
     if (entry.isDirectory()) giveTree(owner, join(folder, entry.name));
@@ -47,18 +48,19 @@ function giveTree(owner: Owner, folder: string): void {
 }
 
 /**
- * Puts a private checkout on the tip of its branch, and leaves uncommitted work as it is. No sandbox may be at work
- * there. `filled` is false until it has been checked out once.
+ * Puts a private checkout on the tip of its branch, or on the commit that is held for it, and leaves uncommitted work
+ * as it is. No sandbox may be at work there. `filled` is false until it has been checked out once.
  */
 export async function alignCheckout(
   pair: Pair,
   top: string,
   branch: string,
-  tip: string,
+  userTip: string,
   filled: boolean,
 ): Promise<void> {
   const { inside, prefix } = pair;
   const name = `refs/heads/${branch}`;
+  const tip = new Held(pair, new Map([[name, userTip]])).lent.get(name) ?? userTip;
   const agreed = readAgreed(pair) as Agreed;
   const refs = new InsideRefs(inside);
   const current = refs.all(new Map());
@@ -66,13 +68,17 @@ export async function alignCheckout(
   const from = index && headOf(current);
   if ((from === tip && current.get("HEAD") === `ref: ${name}`) || (from && underWayIn(inside))) return;
 
+  const hidden = from ? agreed.hidden : [];
   const staging = new Staging(join(pair.store, "staging"), pair.repository);
   await staging.mirror(inside);
-  new GitFiles(staging.path).write("info/sparse-checkout", { bytes: sparsePatterns(prefix, []) });
+  new GitFiles(staging.path).write("info/sparse-checkout", { bytes: sparsePatterns(prefix, hidden) });
   const copy = new IndexFile(staging, "next").fill(from ? index : undefined, inside);
   const checkout = new Git({ gitDir: staging.path, workTree: top, ownConfig: true });
   const git = (args: string[], input = new Uint8Array()) =>
-    checkout.bytes(["-c", `core.sparseCheckout=${Boolean(prefix)}`, ...args], { env: copy.env, input });
+    checkout.bytes(["-c", `core.sparseCheckout=${Boolean(prefix || hidden.length)}`, ...args], {
+      env: copy.env,
+      input,
+    });
   try {
     if (from) {
       // A file that is already as the tip has it, as after `postern undo`, then stands in nobody's way.
@@ -99,5 +105,5 @@ export async function alignCheckout(
   if (moved) inside.write("index", { bytes: moved.bytes });
   inside.write(name, { bytes: `${tip}\n` });
   inside.write("HEAD", { bytes: `ref: ${name}\n` });
-  saveAgreed(pair, { ...agreed, refs: { ...agreed.refs, [name]: tip }, hidden: from ? agreed.hidden : [] });
+  saveAgreed(pair, { ...agreed, refs: { ...agreed.refs, [name]: tip }, hidden });
 }

@@ -9,7 +9,7 @@ const REFLOG = ["-m", "postern: from a sandbox"];
 const PRIVATE = /^refs\/(stash$|bisect\/|worktree\/|rewritten\/)/;
 
 /** Why a commit is kept under refs/postern/. */
-export type Keep = { kind: "diverged" | "replaced" | "stash"; name: string; id: string };
+export type Keep = { kind: "diverged" | "held" | "replaced" | "stash"; name: string; id: string };
 
 export const keptName = ({ kind, name, id }: Keep): string =>
   `refs/postern/${kind}/${name && `${shortName(name)}-`}${id.slice(0, 10)}`;

@@ -1,22 +1,28 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { isWithin } from "@postern/system";
+import { Git } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import type { Pair } from "./pair.ts";
 import type { Staging } from "./staging.ts";
 
 const MAX_INDEX_BYTES = 512 * 1024 * 1024;
+/** A sandbox can put a FIFO where git reads attributes. */
+const REFRESH_MS = 60_000;
 const EMPTY_BLOB =
   / (e69de29bb2d1d6434b8b29ae775ad8c2e48c5391|473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813) /;
 
 export type IndexBytes = NonNullable<ReturnType<GitFiles["read"]>>;
 
 /** A path's lines of `MODE ID STAGE`, which are several in a conflict. Paths are bytes, held as Latin-1. */
-export type Entries = Map<string, { stages: string[]; absent: boolean }>;
+export type Entries = Map<string, { stages: string[]; absent: boolean; assumed?: boolean }>;
 
 export const readIndex = (folder: GitFiles): IndexBytes | undefined => folder.read("index", MAX_INDEX_BYTES);
 export const isEmptyBlob = (line: string): boolean => EMPTY_BLOB.test(line);
 export const stagesIn = (entries: Entries, path: string): string => entries.get(path)?.stages.join() ?? "";
+/** The blobs that lines of `MODE ID STAGE` name. */
+export const blobsIn = (stages: string[]): string[] =>
+  stages.flatMap((stage) => (stage.startsWith("160000 ") ? [] : stage.split(" ").slice(1, 2)));
 export const asBytes = (path: string): string => Buffer.from(path).toString("latin1");
 export const isUnder = (folders: string[], path: string): boolean =>
   folders.some((folder) => isWithin(asBytes(folder), path));
@@ -61,12 +67,12 @@ export class IndexFile {
   /** Leaves out what `git add --intent-to-add` made, which would otherwise pass for an empty file. */
   async entries(): Promise<Entries> {
     const entries: Entries = new Map();
-    const listed = await this.#list(["ls-files", "--stage", "-t", "-z"]);
+    const listed = await this.#list(["ls-files", "--stage", "-v", "-z"]);
     for (const line of listed) {
       const tab = line.indexOf("\t");
       const path = line.slice(tab + 1);
       const stages = [...(entries.get(path)?.stages ?? []), line.slice(2, tab)];
-      entries.set(path, { stages, absent: line.startsWith("S") });
+      entries.set(path, { stages, absent: /^s/i.test(line), assumed: /^[a-z]/.test(line) });
     }
     const empty = listed.filter(isEmptyBlob);
     if (empty.length === 0) return entries;
@@ -89,6 +95,17 @@ export class IndexFile {
   /** Tells git whether these tracked paths are left out of the work tree on purpose. */
   markAbsent(paths: string[], absent: boolean): Promise<void> {
     return this.#update([absent ? "--skip-worktree" : "--no-skip-worktree", "--stdin"], paths);
+  }
+
+  markAssumed(paths: string[], assumed: boolean): Promise<void> {
+    return this.#update([assumed ? "--assume-unchanged" : "--no-assume-unchanged", "--stdin"], paths);
+  }
+
+  /** Gives the entries the stat data of their files in `top`. It reads only the files whose data does not fit. */
+  async refresh(top: string): Promise<void> {
+    const git = new Git({ gitDir: this.#staging.path, workTree: top, ownConfig: true });
+    const args = ["update-index", "--no-split-index", "-q", "--ignore-submodules", "--unmerged", "--refresh"];
+    await git.bytes(args, { env: this.env, accept: [1], timeoutMs: REFRESH_MS });
   }
 
   /** Neither split nor sparse, so that it stands alone and an older git can read it. */

@@ -1,14 +1,18 @@
+import { join, relative } from "node:path";
+import { debugFailure } from "@postern/protocol";
+import { realPath } from "@postern/system";
 import type { History } from "../../history/git-history.ts";
 import { GitRefusal } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import { isOn, valueIn } from "../repository/config-file.ts";
 import { digest } from "../trusted-files.ts";
+import type { Given } from "./held-paths.ts";
 import {
+  blobsIn,
   changedPaths,
   type Entries,
   type IndexBytes,
   IndexFile,
-  isEmptyBlob,
   isUnder,
   readIndex,
   stagesIn,
@@ -16,27 +20,47 @@ import {
 import type { Agreed, Pair } from "./pair.ts";
 import type { Staging } from "./staging.ts";
 
-const SUBMODULE = "160000 ";
-
 const digestOf = (index: IndexBytes | undefined): string => (index ? digest(index.bytes) : "none");
+
+const linesOf = (entries: Entries, path: string): string =>
+  (entries.get(path)?.stages ?? []).map((stage) => `${stage}\t${path}\0`).join("");
+
+/** The user's entries with those that are held in their places. One that the user has staged anew stays theirs. */
+function withHeld(user: Entries, held: History["index"]): Entries {
+  const entries = new Map(user);
+  for (const [path, before, after] of held) {
+    if (linesOf(user, path) !== before) continue;
+    const stages = after.split("\0").flatMap((line) => (line ? line.slice(0, line.indexOf("\t")) : []));
+    if (after) entries.set(path, { absent: false, ...user.get(path), stages });
+    else entries.delete(path);
+  }
+  return entries;
+}
 
 /** One round of making the two indexes agree. Entries that the sandbox changed come home, unless the user changed them too. */
 export class IndexSync {
   /** What `merged` changes in the user's index: each path's lines, as `update-index --index-info -z` takes them. */
   changes: History["index"] = [];
+  /** What waits for the user, in the same form. `merged` brings it up to date. */
+  held: History["index"];
+  /** Whether the sandbox's change of a path must wait. */
+  holds: (path: string) => boolean = () => false;
   readonly #pair: Pair;
   readonly #staging: Staging;
   readonly #agreed: Agreed;
   readonly #hostFolder: GitFiles;
   readonly #inside: IndexBytes | undefined;
   readonly #base: IndexFile;
+  /** The user's side is still what the sandbox's index was made from. */
+  readonly #wasLent: boolean;
   #host: IndexBytes | undefined;
   #insideEntries: Entries | undefined;
   #coming: string[] = [];
   /** The sandbox's index must be replaced, whatever the user's entries are. */
   #spoilt: boolean;
 
-  constructor(pair: Pair, staging: Staging, agreed: Agreed) {
+  constructor(pair: Pair, staging: Staging, agreed: Agreed, held: History["index"]) {
+    this.held = held;
     this.#pair = pair;
     this.#staging = staging;
     this.#agreed = agreed;
@@ -44,7 +68,18 @@ export class IndexSync {
     this.#host = pair.checkout ? undefined : readIndex(this.#hostFolder);
     this.#inside = readIndex(pair.inside);
     this.#base = new IndexFile(staging, "base");
+    this.#wasLent = this.#hostDigest === agreed.hostIndex;
     this.#spoilt = !this.#inside || agreed.insideIndex === undefined || `${agreed.hidden}` !== `${pair.hidden}`;
+  }
+
+  /** The entries that are to come home. */
+  get given(): Given[] {
+    return this.#coming.flatMap((path) =>
+      (this.#insideEntries?.get(path)?.stages ?? ["0 0"]).map((stage) => {
+        const [mode = "", id = ""] = stage.split(" ");
+        return { path, mode, id };
+      }),
+    );
   }
 
   get changedInside(): boolean {
@@ -67,15 +102,11 @@ export class IndexSync {
     this.#coming = changedPaths(base, inside);
     if (this.#coming.length === 0) return [];
 
-    const host = digestOf(this.#host) === this.#agreed.hostIndex ? base : await this.#copyOfHost().entries();
+    const host = this.#wasLent ? base : withHeld(await this.#copyOfHost().entries(), this.held);
     const types = await this.#staging.typesOf(this.#coming.flatMap((path) => this.#blobsOf(path)));
     const isSound = (id: string) =>
       types.get(id) === "blob" || (types.get(id) === "missing" && this.#staging.mayLackBlobs);
-    const emptied = (path: string) =>
-      isUnder(this.#pair.hidden, path) && (!inside.has(path) || isEmptyBlob(stagesIn(inside, path)));
-    this.#only(
-      (path) => stagesIn(host, path) === stagesIn(base, path) && !emptied(path) && this.#blobsOf(path).every(isSound),
-    );
+    this.#only((path) => stagesIn(host, path) === stagesIn(base, path) && this.#blobsOf(path).every(isSound));
     return this.#coming.flatMap((path) => this.#blobsOf(path)).filter((id) => types.get(id) === "blob");
   }
 
@@ -91,17 +122,19 @@ export class IndexSync {
     const { config } = this.#pair.repository;
     const next = this.#copyOfHost();
     const before = await next.entries();
-    const linesOf = (entries: Entries, path: string) =>
-      entries
-        .get(path)
-        ?.stages.map((stage) => `${stage}\t${path}\0`)
-        .join("") ?? "";
-    this.changes = this.#coming.map((path) => [path, linesOf(before, path), linesOf(inside, path)]);
-    await next.take(this.#coming, inside, valueIn(config, "extensions.objectformat") === "sha256" ? 64 : 40);
+    const coming = new Set(this.#coming);
+    const changes = this.#coming
+      .map((path): History["index"][number] => [path, linesOf(before, path), linesOf(inside, path)])
+      .filter(([, was, is]) => was !== is);
+    this.held = [...this.held.filter(([path]) => !coming.has(path)), ...changes.filter(([path]) => this.holds(path))];
+    this.changes = changes.filter(([path]) => !this.holds(path));
+    const paths = this.changes.map(([path]) => path);
+    if (paths.length === 0) return undefined;
+    await next.take(paths, inside, this.#idLength);
     const wasAbsent = (path: string) =>
       (before.get(path) ?? (isOn(config, "core.sparsecheckout") ? inside.get(path) : undefined))?.absent;
     await next.markAbsent(
-      this.#coming.filter((path) => inside.get(path)?.absent && wasAbsent(path)),
+      paths.filter((path) => inside.get(path)?.absent && wasAbsent(path)),
       true,
     );
     const index = next.read();
@@ -117,47 +150,61 @@ export class IndexSync {
   bringHome(merged: IndexBytes | undefined): void {
     if (merged) {
       this.#hostFolder.write("index", merged);
-      if (digestOf(this.#host) === this.#agreed.hostIndex) this.#agreed.hostIndex = digestOf(merged);
       this.#host = merged;
     }
+    if (this.#wasLent) this.#agreed.hostIndex = this.#hostDigest;
     if (this.#insideEntries) this.#agreeOn(this.#inside);
     if (this.#spoilt) this.#agreed.hostIndex = undefined;
   }
 
   /** What the sandbox's index should become, if it should change, as a step to take under its lock. `freely`: that costs it nothing. */
   async toLend(freely: boolean): Promise<(() => void) | undefined> {
-    const { checkout, hidden, prefix, inside, repository } = this.#pair;
-    const agreed = this.#agreed;
-    if (checkout ? !this.#inside || `${agreed.hidden}` === `${hidden}` : digestOf(this.#host) === agreed.hostIndex)
+    const { checkout, hidden, prefix, inside } = this.#pair;
+    const [agreed, hostIndex, seeds] = [this.#agreed, this.#hostDigest, this.#seeds];
+    const isSeeded = !seeds || !this.#host || seeds.stat("index") !== undefined;
+    if (checkout ? !this.#inside || `${agreed.hidden}` === `${hidden}` : hostIndex === agreed.hostIndex && isSeeded)
       return undefined;
-    const copy = checkout ? new IndexFile(this.#staging, "next").fill(this.#inside, inside) : this.#copyOfHost();
-    const hostIndex = digestOf(this.#host);
+    let next = checkout ? new IndexFile(this.#staging, "next").fill(this.#inside, inside) : this.#copyOfHost();
+    const source = await next.entries();
+    const wanted = withHeld(source, this.held);
     // `git status` rewrites an index all day, and the sandbox's git fails if it meets the lock.
-    if (
-      !freely &&
-      !this.#spoilt &&
-      changedPaths(...(await Promise.all([this.#base.entries(), copy.entries()]))).length === 0
-    ) {
+    if (!freely && !this.#spoilt && changedPaths(await this.#base.entries(), wanted).length === 0) {
       agreed.hostIndex = hostIndex;
       return undefined;
     }
-    const split = this.#hostFolder.list(".").some(({ name }) => name.startsWith("sharedindex."));
-    if (this.#host && (split || isOn(repository.config, "index.sparse"))) await copy.makePlain();
-    const all = prefix || hidden.length + agreed.hidden.length > 0 ? [...(await copy.entries())] : [];
-    const paths = all.flatMap(([path, { stages }]) => (stages[0]?.endsWith(" 0") ? path : []));
-    const absent = paths.filter((path) => isUnder(hidden, path) || (prefix && !isUnder([prefix], path)));
-    if (checkout)
-      await copy.markAbsent(
-        paths.filter((path) => isUnder(agreed.hidden, path)),
-        false,
+    // The user's stat data never fits a copy, so an index whose data does gets only the entries that differ.
+    const goesOn = Boolean(this.#pair.keeper?.folder) && !this.#spoilt && isSeeded;
+    const start = goesOn ? this.#inside : seeds && readIndex(seeds);
+    if (start) next = new IndexFile(this.#staging, "next").fill(start, inside);
+    else if (this.#isSplitOrSparse) await next.makePlain();
+    const had = start ? await next.entries() : source;
+    const taken = new Set(changedPaths(had, wanted));
+    await next.take([...taken], wanted, this.#idLength);
+
+    const paths = [...wanted].flatMap(([path, { stages }]) => (stages[0]?.endsWith(" 0") ? path : []));
+    const isLeftOut = (path: string) => isUnder(hidden, path) || Boolean(prefix && !isUnder([prefix], path));
+    const should = {
+      absent: (path: string) =>
+        isLeftOut(path) || (wanted.get(path)?.absent && !(checkout && isUnder(agreed.hidden, path))),
+      assumed: (path: string) => wanted.get(path)?.assumed,
+    };
+    const toMark = (flag: keyof typeof should, on: boolean) =>
+      paths.filter(
+        (path) => Boolean(should[flag](path)) === on && Boolean(!taken.has(path) && had.get(path)?.[flag]) !== on,
       );
-    await copy.markAbsent(absent, true);
-    const index = copy.read();
+    for (const on of [false, true]) {
+      await next.markAbsent(toMark("absent", on), on);
+      await next.markAssumed(toMark("assumed", on), on);
+    }
+    if (seeds && paths.length > 0) await this.#refresh(next);
+    const index = next.read();
+    // Never from a sandbox's own index, since other sandboxes start from it.
+    if (index && !goesOn) seeds?.write("index", index);
     return () => {
       if (index) inside.write("index", { ...index, mode: 0o644 });
       else inside.remove("index");
       this.#agreeOn(index);
-      Object.assign(agreed, { hostIndex, hidden, sparse: absent.length > 0 });
+      Object.assign(agreed, { hostIndex, hidden, sparse: paths.some(isLeftOut) });
     };
   }
 
@@ -177,9 +224,36 @@ export class IndexSync {
     this.#coming = coming;
   }
 
+  get #hostDigest(): string {
+    return digestOf(this.#host) + (this.held.length > 0 ? digest(JSON.stringify(this.held)) : "");
+  }
+
+  get #idLength(): number {
+    return valueIn(this.#pair.repository.config, "extensions.objectformat") === "sha256" ? 64 : 40;
+  }
+
+  get #isSplitOrSparse(): boolean {
+    const isSplit = this.#hostFolder.list(".").some(({ name }) => name.startsWith("sharedindex."));
+    return this.#host !== undefined && (isSplit || isOn(this.#pair.repository.config, "index.sparse"));
+  }
+
+  /** Where a copy keeps an index that fits its files, for each new git folder. Git can refresh only a whole work tree's. */
+  get #seeds(): GitFiles | undefined {
+    const { keeper, prefix, repository, owner } = this.#pair;
+    return keeper?.folder && !prefix
+      ? new GitFiles(keeper.folder, owner, `indexes/${digest(repository.id)}`)
+      : undefined;
+  }
+
+  /** The sandbox's git mends what is left stale, at the cost of reading those files. */
+  async #refresh(index: IndexFile): Promise<void> {
+    const { tree, workspace, repository } = this.#pair;
+    const top = join(realPath(tree), relative(workspace, repository.top));
+    if (realPath(top) === top) await index.refresh(top).catch(debugFailure("refreshing a sandbox's index"));
+  }
+
   #blobsOf(path: string): string[] {
-    const stages = this.#insideEntries?.get(path)?.stages ?? [];
-    return stages.flatMap((stage) => (stage.startsWith(SUBMODULE) ? [] : stage.split(" ").slice(1, 2)));
+    return blobsIn(this.#insideEntries?.get(path)?.stages ?? []);
   }
 
   #copyOfHost(): IndexFile {

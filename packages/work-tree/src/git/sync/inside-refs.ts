@@ -2,6 +2,8 @@ import type { GitFiles } from "../git-files.ts";
 import { isId, isRefName, type Refs, targetOf } from "./ref-plan.ts";
 
 const MAX_PACKED_BYTES = 256 * 1024 * 1024;
+const MAX_LOG_BYTES = 64 * 1024 * 1024;
+const MOST_DETACHED = 100;
 const ID = /^(?!0+$)([0-9a-f]{40}|[0-9a-f]{64})$/;
 
 /** The refs of a private git folder, read and written as the plain files that every version of git knows. */
@@ -37,6 +39,14 @@ export class InsideRefs {
   stashes(): string[] {
     const lines = this.#folder.text("logs/refs/stash")?.split("\n") ?? [];
     return lines.map((line) => line.split(" ")[1] ?? "").filter((id) => ID.test(id));
+  }
+
+  /** The commits at which a detached HEAD was left for another place, the latest first. */
+  leftDetached(): string[] {
+    const fits = (this.#folder.stat("logs/HEAD")?.size ?? 0) <= MAX_LOG_BYTES;
+    const log = (fits && this.#folder.text("logs/HEAD", MAX_LOG_BYTES)) || "";
+    const left = [...log.matchAll(/^(\w+) [^\t\n]*\tcheckout: moving from \1 to /gm)].map(([, id = ""]) => id);
+    return [...new Set(left.reverse())].filter((id) => ID.test(id)).slice(0, MOST_DETACHED);
   }
 
   /** Writes many at once into a folder that has none. */

@@ -1,6 +1,9 @@
 import { join } from "node:path";
+import { quote } from "@postern/protocol";
+import { historyOf } from "../../history/git-history.ts";
 import { isOn } from "../repository/config-file.ts";
-import { holdHeadBack, receive } from "./arrivals.ts";
+import { receive } from "./arrivals.ts";
+import { Held } from "./held.ts";
 import { type Keep, readHostRefs, writeHostRefs } from "./host-refs.ts";
 import { clearOwnIndexLock, withIndexLock } from "./index-file.ts";
 import { IndexSync } from "./index-sync.ts";
@@ -8,12 +11,11 @@ import { InsideRefs } from "./inside-refs.ts";
 import { ALTERNATES, lendFiles } from "./lent-files.ts";
 import { Operation } from "./operation.ts";
 import { type Agreed, nothingAgreed, type Pair, readAgreed, saveAgreed } from "./pair.ts";
-import { isId, type Move, planRefs, type Refs, targetOf } from "./ref-plan.ts";
+import { isId, type Move, type Refs, type Sides, targetOf } from "./ref-plan.ts";
 import { orphanedBy } from "./send-objects.ts";
 import { Staging } from "./staging.ts";
 
 const MOST_REMEMBERED = 1000;
-const LENT = /^(HEAD$|refs\/(heads|tags|remotes|notes)\/)/;
 
 /** `locked`: git was at work on one side, so some is left for the next round. `stashed`: only a last round keeps those. */
 export type RoundEnd = "agreed" | "locked" | "stashed";
@@ -29,117 +31,122 @@ class Round {
   readonly #insideRefs: InsideRefs;
   readonly #operation: Operation;
   readonly #index: IndexSync;
-  readonly #host: Refs;
-  readonly #inside: Refs;
-  readonly #elsewhere: Set<string>;
-  readonly #moves: Move[];
+  readonly #held: Held;
+  /** All the user's refs, with nothing that is held. */
+  readonly #user: Refs;
+  readonly #sides: Sides;
 
-  constructor(pair: Pair, { refs, checkedOut }: Awaited<ReturnType<typeof readHostRefs>>, lent: Refs) {
-    const { repository, checkout } = pair;
+  constructor(pair: Pair, { refs, checkedOut }: Awaited<ReturnType<typeof readHostRefs>>, held: Held) {
+    const [{ repository, checkout }, { lent }] = [pair, held];
     this.#pair = pair;
+    this.#held = held;
+    this.#user = refs;
     this.#agreed = agreedOrAfresh(pair);
     this.#staging = new Staging(join(pair.store, "staging"), repository);
     this.#operation = new Operation(pair, this.#agreed);
     this.#insideRefs = new InsideRefs(pair.inside);
     const base = new Map(Object.entries(this.#agreed.refs));
     if (this.#insideRefs.all(base).size === 0) this.#insideRefs.seed(lent);
-    this.#host = refs;
-    this.#inside = this.#insideRefs.all(base);
-    this.#index = new IndexSync(pair, this.#staging, this.#agreed);
-    this.#elsewhere = new Set(
+    const inside = this.#insideRefs.all(base);
+    this.#index = new IndexSync(pair, this.#staging, this.#agreed, held.index);
+    const elsewhere = new Set(
       [...checkedOut].flatMap(([name, path]) => (checkout || path !== repository.top ? name : [])),
     );
-    const ignoreCase = isOn(repository.config, "core.ignorecase");
-    const moves = planRefs({ base, host: lent, inside: this.#inside, elsewhere: this.#elsewhere, ignoreCase });
-    this.#moves = moves.filter(({ name, inside }) => !(checkout && name === "HEAD" && inside));
+    this.#sides = {
+      base,
+      host: lent,
+      inside,
+      elsewhere,
+      checkout,
+      ignoreCase: isOn(repository.config, "core.ignorecase"),
+    };
     for (const name of new Set([...base.keys(), ...lent.keys()])) {
-      if (lent.get(name) === this.#inside.get(name)) this.#agreeOn(name, lent.get(name));
+      if (lent.get(name) === inside.get(name)) this.#agreeOn(name, lent.get(name));
     }
   }
 
   async run(last: boolean): Promise<RoundEnd> {
     const [agreed, unkept] = [this.#agreed, this.#unkept()];
     const loose = last ? unkept : [];
-    const offer = { host: this.#host, moves: this.#moves, loose, index: this.#index };
-    const { keeps, messages } = await receive(this.#pair, this.#staging, offer);
-    holdHeadBack(this.#moves);
-    const cameHome = await this.#bringHome(keeps);
+    const offer = { user: this.#user, sides: this.#sides, review: this.#held.review, loose, index: this.#index };
+    const { moves, keeps, messages } = await receive(this.#pair, this.#staging, offer);
+    const cameHome = await this.#bringHome(moves, keeps);
     if (cameHome) agreed.kept = [...agreed.kept, ...loose.map(({ id }) => id)].slice(-MOST_REMEMBERED);
     saveAgreed(this.#pair, agreed);
-    if (cameHome) for (const message of messages) this.#pair.notice(message);
-    const wentIn = cameHome && (await this.#lend());
-    const lent = lendFiles(this.#pair, agreed, this.#elsewhere);
+    if (cameHome) for (const { text, fails } of messages) this.#tell(text, fails);
+    const wentIn = cameHome && (await this.#lend(moves));
+    const lent = lendFiles(this.#pair, agreed, this.#sides.elsewhere);
     saveAgreed(this.#pair, agreed);
     if (!wentIn || !lent) return "locked";
     return last || unkept.length === 0 ? "agreed" : "stashed";
   }
 
+  #tell(text: string, fails = false): void {
+    const { repository, notice } = this.#pair;
+    notice(repository.id === "." ? text : `in the repository ${quote(repository.top)}, ${text}`, fails);
+  }
+
   /** Work that has no ref of the user's to go to. */
   #unkept(): Keep[] {
-    const stashes = this.#insideRefs.stashes().map((id): Keep => ({ kind: "stash", name: "", id }));
-    const head = this.#inside.get("HEAD");
-    const detached = this.#pair.checkout && isId(head);
-    const all: Keep[] = detached ? [...stashes, { kind: "diverged", name: "HEAD", id: head }] : stashes;
+    const head = this.#sides.inside.get("HEAD");
+    const detached = new Set([
+      ...(this.#pair.checkout && isId(head) ? [head] : []),
+      ...this.#insideRefs.leftDetached(),
+    ]);
+    const all = [
+      ...this.#insideRefs.stashes().map((id): Keep => ({ kind: "stash", name: "", id })),
+      ...[...detached].map((id): Keep => ({ kind: "diverged", name: "HEAD", id })),
+    ];
     return all.filter(({ id }) => !this.#agreed.kept.includes(id));
   }
 
-  async #bringHome(aside: Keep[]): Promise<boolean> {
-    const pair = this.#pair;
-    const moves = this.#moves.filter(({ way }) => way === "home");
-    const keeps = [...aside, ...this.#operation.keeps, ...(await orphanedBy(moves, this.#host, this.#staging))];
+  async #bringHome(planned: Move[], aside: Keep[]): Promise<boolean> {
+    const [pair, user] = [this.#pair, this.#user];
+    const moves = planned.flatMap((move) =>
+      move.way === "home" && move.inside !== user.get(move.name) ? { ...move, host: user.get(move.name) } : [],
+    );
+    const orphans = await orphanedBy(moves, user, this.#staging);
+    const keeps = [...aside, ...this.#held.overtaken, ...this.#operation.keeps, ...orphans];
     const merged = await this.#index.merged();
     const write = async () => {
+      if (!this.#held.isAsRead) return false;
       const takeBack = this.#note(moves);
       await writeHostRefs(pair.repository, keeps, moves).catch((error) => {
         takeBack?.();
         throw error;
       });
+      pair.keeper?.cameHome(pair.repository.gitDir, user, moves);
+      for (const text of await this.#held.save(planned, this.#index.held)) this.#tell(text);
       this.#index.bringHome(merged);
-      for (const { name, inside } of moves) this.#agreeOn(name, inside);
+      for (const { name, inside, way } of planned) if (way === "home" || way === "hold") this.#agreeOn(name, inside);
       return true;
     };
     clearOwnIndexLock(pair);
-    if (!merged && !moves.some((move) => movesHead(move, this.#host))) return write();
+    if (!merged && !moves.some((move) => movesHead(move, user))) return write();
     return withIndexLock(pair, async () => this.#index.hostIsAsRead && write());
   }
 
   /** Puts what is about to come home on the run's record. */
   #note(moves: Move[]): (() => void) | undefined {
-    const { repository, note } = this.#pair;
+    const { repository, keeper, checkout } = this.#pair;
     const { changes: index } = this.#index;
     if (moves.length + index.length === 0) return undefined;
-    const headMove = moves.find(({ name }) => name === "HEAD");
-    const placeOf = (value = "") => targetOf(value) ?? value;
-    const [before, after] = [placeOf(this.#host.get("HEAD")), placeOf(headMove?.inside ?? this.#host.get("HEAD"))];
-    const moved = moves.flatMap(({ name, host, inside }) => {
-      if (name === "HEAD" && !isId(inside)) return [];
-      return {
-        ref: name,
-        before: name === "HEAD" ? undefined : host,
-        after: inside,
-        made: 0,
-        dropped: 0,
-        subjects: [],
-      };
-    });
-    const head = this.#pair.checkout ? undefined : { before, after };
-    return note?.(
-      { gitDir: repository.gitDir, moves: moved, head, index },
-      repository.id === "." ? headMove?.inside : undefined,
-    );
+    const changes = moves.map(({ name, host, inside }) => ({ ref: name, before: host, after: inside }));
+    const history = historyOf(repository.gitDir, checkout ? undefined : this.#user.get("HEAD"), changes, index);
+    return keeper?.note(history, repository.id === "." ? moves.find(({ name }) => name === "HEAD")?.inside : undefined);
   }
 
-  async #lend(): Promise<boolean> {
+  async #lend(planned: Move[]): Promise<boolean> {
     const { inside, checkout } = this.#pair;
     // Deletions first, which may free a name.
-    const moves = this.#moves
-      .filter(({ way }) => way !== "home")
+    const moves = planned
+      .filter(({ way }) => way === "in" || way === "aside")
       .sort((one, other) => +Boolean(one.host) - +Boolean(other.host));
     const swap = ({ name, inside: from, host }: Move) =>
       this.#insideRefs.swap(name, from, host) && this.#agreeOn(name, host);
     // A checkout's files follow its branch only while no sandbox works there.
-    const withIndex = moves.filter((move) => movesHead(move, this.#inside) && !(checkout && move.inside));
-    const others = moves.filter((move) => !movesHead(move, this.#inside)).map(swap);
+    const withIndex = moves.filter((move) => movesHead(move, this.#sides.inside) && !(checkout && move.inside));
+    const others = moves.filter((move) => !movesHead(move, this.#sides.inside)).map(swap);
     const lendIndex = await this.#index.toLend(this.#pair.idle || withIndex.length > 0);
     const together = () => {
       if (!this.#index.insideIsAsRead || !withIndex.every(swap)) return false;
@@ -161,9 +168,9 @@ class Round {
 /** `last`: a sandbox has ended, so what it left in its stash is kept too. `prepare` gets the refs that are to go in. */
 export async function runRound(pair: Pair, last: boolean, prepare?: (lent: Refs) => Promise<void>): Promise<RoundEnd> {
   const host = await readHostRefs(pair.repository);
-  const lent = new Map([...host.refs].filter(([name]) => LENT.test(name)));
-  await prepare?.(lent);
-  return new Round(pair, host, lent).run(last);
+  const held = new Held(pair, host.refs);
+  await prepare?.(held.lent);
+  return new Round(pair, host, held).run(last);
 }
 
 const FOLDERS = [".", "objects", "objects/info", "refs", "refs/heads", "refs/tags", "info", "hooks"];

@@ -1,0 +1,85 @@
+import { dirname, join } from "node:path";
+import { quote } from "@postern/protocol";
+import { hiddenPaths } from "@postern/settings";
+import { readStoredIfWhole, UntrustedFolder, writeStored } from "@postern/system";
+import * as z from "zod/mini";
+import { type TreePath, textOf, toTreePath } from "../files/tree-path.ts";
+import type { Places } from "./folders/places.ts";
+import { Git } from "./git.ts";
+import { giveTree } from "./sync/checkout.ts";
+import { IndexFile, readIndex } from "./sync/index-file.ts";
+import type { Pair } from "./sync/pair.ts";
+import { Staging } from "./sync/staging.ts";
+
+/** The paths, from the work tree's top, that were taken out of a checkout. */
+const FORMAT = { what: "the hidden paths of a checkout", version: 1, schema: z.object({ paths: z.array(z.string()) }) };
+
+export interface Hiding {
+  /** The entries of the `hide` setting. */
+  hide: string[];
+  hides(path: TreePath): boolean;
+  /** Another sandbox is at work there, which must not get back what it may not see. */
+  shared: boolean;
+}
+
+/**
+ * Takes what is hidden out of a branch's checkout, and puts back what no longer is. Git has what was committed. The rest
+ * is uncommitted work, which waits beside the checkout. Returns the paths that the index must allow for.
+ */
+export async function hideInCheckout(places: Places, pair: Pair, { hide, hides, shared }: Hiding): Promise<string[]> {
+  const [{ path: folder, tree, prefix }, file] = [places, join(places.path, "hidden.json")];
+  const earlier = readStoredIfWhole(FORMAT, file)?.paths ?? [];
+  if (hide.length + earlier.length === 0) return [];
+  const staging = new Staging(join(pair.store, "staging"), pair.repository);
+  const index = new IndexFile(staging, "next").fill(readIndex(pair.inside), pair.inside);
+  const git = new Git({ gitDir: staging.path, workTree: join(folder, "top"), ownConfig: true });
+  const start = prefix ? `${toTreePath(prefix)}/` : "";
+  const entries = new Map(
+    [...(await index.entries())].flatMap(([path, entry]) =>
+      path.startsWith(start) ? [[path.slice(start.length), entry]] : [],
+    ),
+  );
+
+  const isHidden = (path: TreePath) => shared || hides(path);
+  const found = [...hiddenPaths(tree, hide).map(toTreePath), ...[...entries.keys()].filter(hides)];
+  const save = (paths: TreePath[]) => writeStored(FORMAT, file, { paths }, { fsync: false });
+  const all = [...new Set([...earlier, ...found])].sort();
+  save(all);
+
+  using root = new UntrustedFolder(folder, { encoding: "latin1", owner: pair.owner });
+  const [inTree, aside] = [(path: TreePath) => `top/${start}${path}`, (path: TreePath) => `hidden/${path}`];
+  function move(from: string, to: string): void {
+    root.enter(dirname(to), { create: true }).close();
+    root.rename(from, to);
+  }
+  const present = all.filter((path) => hides(path) && root.stat(inTree(path)));
+  const listed = present.length > 0 ? await git.bytes(["ls-files", "-z", "--modified"], { env: index.env }) : "";
+  const modified = new Set(listed.toString("latin1").split("\0"));
+  for (const path of present) {
+    // With the user's put away already, what has its name is a sandbox's own.
+    if (!root.stat(inTree(path)) || root.stat(aside(path))) continue;
+    const isCommitted = entries.get(path)?.absent === false && !modified.has(start + path);
+    if (!isCommitted || !root.unlink(inTree(path))) move(inTree(path), aside(path));
+  }
+
+  const loosened = earlier.filter((path) => !isHidden(path));
+  const blocked = loosened.filter((path) => root.stat(aside(path)) && root.stat(inTree(path)));
+  for (const path of loosened) if (root.stat(aside(path)) && !root.stat(inTree(path))) move(aside(path), inTree(path));
+  const missing = loosened.filter((path) => entries.has(path) && !root.stat(inTree(path))).map((path) => start + path);
+  if (missing.length > 0) {
+    await staging.mirror(pair.inside);
+    await index.markAbsent(missing, false);
+    const input = Buffer.from(missing.map((path) => `${path}\0`).join(""), "latin1");
+    await git.bytes(["checkout-index", "-q", "-z", "--stdin"], { env: index.env, input });
+    if (process.getuid?.() === 0 && pair.owner.uid !== 0) giveTree(pair.owner, join(folder, "top"));
+  }
+  for (const path of blocked) {
+    const kept = quote(join(folder, textOf(aside(path))));
+    pair.notice(
+      `a sandbox made its own ${quote(textOf(path))} while that was hidden, so the earlier one stays in ${kept}`,
+    );
+  }
+  const hidden = all.filter(isHidden);
+  save(hidden);
+  return hidden.map(textOf);
+}
