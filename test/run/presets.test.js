@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { NODE_IMAGE, noDocker } from "../rig/engines.js";
 import { newSite, skipAll, testCleanup } from "../rig/suites.js";
 import { KEY, Project } from "./project.js";
-import { SITE_SERVER, serveHere } from "./servers.js";
+import { furnishedSite, SERVER_ADDRESS, SITE_SERVER, serveHere } from "./servers.js";
 
 const ROUTES = { claude: "anthropic", codex: "openai", gemini: "gemini" };
 
@@ -29,7 +29,7 @@ describe("an agent's preset", () => {
     ["codex", "$(sed -n 's/^base_url = \"\\(.*\\)\"/\\1/p' ~/.codex/config.toml)", "authorization", `Bearer ${KEY}`],
     ["gemini", "$GOOGLE_GEMINI_BASE_URL", "x-goog-api-key", KEY],
   ])("points %s at its route, which adds the key", async ([agent, base, header, value]) => {
-    const { site, run } = await withStandIns(`env; curl -fsS ${base}/echo`);
+    const { site, run } = await withStandIns(`env; curl -fsS ${base}/models/echo`);
     const ran = await run(agent);
     expect(ran).toMatchObject({
       exitCode: 0,
@@ -88,10 +88,25 @@ describe("an agent's preset", () => {
     const ran = await run("claude", "--import-settings");
     expect(ran.stdout, ran.stderr).toMatch(/Be brief.*opus.*skipWebFetchPreflight.*npm.corp.test.*the skill ran\n$/s);
     expect(ran.stdout + ran.stderr).not.toContain("hunter2");
-    expect(ran.stderr).toMatch(
-      /left out .*: env in .claude\/settings.json, .claude\/.credentials.json, npm's _authToken/,
-    );
+    expect(ran.stderr).toMatch(/left out .*: env in .claude\/settings.json, .claude\/.credentials.json/);
     expect((await run("claude")).stdout).toBe(ran.stdout);
+  });
+
+  test("takes the user's MCP server on request, whose secret the proxy adds", async () => {
+    const config = '"$(echo "$1" | cut -d= -f2)"';
+    const field = (path) => `"$(node -p 'require(process.argv[1]).mcpServers.mine.${path}' ${config})"`;
+    const call = `curl -fsS -H "Authorization: "${field("headers.Authorization")} ${field("url")}`;
+    const { project, run } = await withStandIns(`${call}; env; grep -r . ~ /postern-import`);
+    const folder = await furnishedSite(testCleanup());
+    const server = await serveHere(testCleanup(), SITE_SERVER, folder);
+    const [url, secret] = [`https://${SERVER_ADDRESS}:${server.securePort}/echo`, "the-servers-own-token"];
+    const mine = { type: "http", url, headers: { Authorization: `Bearer ${secret}` } };
+    project.write("../home/.claude.json", JSON.stringify({ mcpServers: { mine } }));
+    Object.assign(project.env, { HOME: join(project.dir, "home"), CLAUDE_CONFIG_DIR: "" });
+    const ran = await run("claude", "--import-settings", "--ca", join(folder, "cert.pem"));
+    expect(ran.stdout, ran.stderr).toContain('"authorization":"Bearer [redacted]"');
+    expect(ran.stdout + ran.stderr).not.toContain(secret);
+    expect(server.requests[0].headers.authorization).toBe(`Bearer ${secret}`);
   });
 
   test("of the user's own comes from the config", async () => {

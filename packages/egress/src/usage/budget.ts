@@ -106,18 +106,6 @@ export class Budget {
     return Math.min(tokens - this.#spent, daily - today);
   }
 
-  check(): void {
-    this.left();
-  }
-
-  spend(tokens: number): void {
-    this.#spent += tokens;
-  }
-
-  store(spent: number): void {
-    this.end({ expected: 0, spent });
-  }
-
   #reserved(): number {
     const least = this.#dearest || LONGEST_REPLY;
     // A call that has cost more than was expected may not be done yet.

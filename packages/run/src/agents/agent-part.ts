@@ -1,12 +1,11 @@
 import { join } from "node:path";
 import { imageOfAgent, provideOwnImage } from "@postern/host";
 import type { RunContext, RunPart } from "../runs/run-part.ts";
-import { IMPORT_DIR } from "./agent-request.ts";
-import { presetOf } from "./presets.ts";
+import { IMPORT_DIR, presetOf } from "./presets.ts";
 
 /** What an agent's run needs beyond its request. */
 export function agentPart(agent: string, { plan, notice, signal }: RunContext): RunPart {
-  const { agents, image, mounts, workspace } = plan;
+  const { agents, image, mounts } = plan;
   return {
     async prepare(folder) {
       // A host builds the images of the built-in agents only.
@@ -17,8 +16,7 @@ export function agentPart(agent: string, { plan, notice, signal }: RunContext): 
       // Only this needs the parsers of TOML, JSON5 and INI.
       const { stageSettings } = await import("./import/stage-settings.ts");
       const source = join(folder.path, "import");
-      const writable = [workspace, ...mounts.filter(({ readOnly }) => !readOnly).map((mount) => mount.source)];
-      for (const line of stageSettings(presetOf(agent, agents), source, writable, process.env)) notice(line);
+      for (const line of await stageSettings(presetOf(agent, agents), source, plan, process.env)) notice(line);
       return { mounts: [...mounts, { source, target: IMPORT_DIR, readOnly: true }] };
     },
   };

@@ -2,10 +2,7 @@ import { dirname } from "node:path/posix";
 import { imageOfAgent, isBuiltInAgent } from "@postern/host";
 import { type HostInfo, homePath, PosternError, type RunInput } from "@postern/protocol";
 import { type OwnAgents, resolvePlan } from "@postern/settings";
-import { presetOf } from "./presets.ts";
-
-/** Where a run with `--import-settings` has the files that are to go into its home. */
-export const IMPORT_DIR = "/postern-import";
+import { IMPORT_DIR, presetOf } from "./presets.ts";
 
 // The script travels in a variable, so that the console and the journal show a short command.
 const WRAPPER = ["sh", "-c", 'eval "$FIRST_RUN"; exec "$@"', "sh"];

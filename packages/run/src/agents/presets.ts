@@ -23,7 +23,12 @@ export interface Preset {
   import: string[];
   /** Where the user's login is, which stays behind. */
   logins?: string[];
+  /** The user's files that list MCP servers, under which key, and the file that gets them in a sandbox's home. */
+  mcp?: { from: string[]; key: string; into: string };
 }
+
+/** Where a run with `--import-settings` has the files that are to go into its home. */
+export const IMPORT_DIR = "/postern-import";
 
 /** What an agent sends as its key. The proxy drops it. Claude Code remembers a key by its last 20 characters. */
 export const PLACEHOLDER = "postern-adds-the-key";
@@ -32,6 +37,9 @@ export const routeUrl = (route: string): string => `http://127.0.0.1:${PROXY_POR
 const json = (value: object): string => `${JSON.stringify(value, null, 2)}\n`;
 const within = (folder: string, names: string): string[] => names.split(" ").map((name) => `${folder}/${name}`);
 const YOLO = { add: ["--approval-mode=yolo"], unless: ["--yolo", "-y", "--approval-mode"] };
+const mcpIn = (into: string, key = "mcpServers", ...others: string[]) => ({ from: [into, ...others], key, into });
+/** Claude Code's own file for them also holds all that it remembers, so it cannot be replaced. */
+const CLAUDE_MCP = ".claude/imported-mcp.json";
 const SHARED_SKILLS = ".agents/skills";
 
 /** In a subfolder of a repository, an agent starts beneath the second. */
@@ -74,9 +82,11 @@ export const PRESETS: Record<AgentName, Preset> = {
       ".claude/settings.json": json({ skipDangerousModePermissionPrompt: true, skipWebFetchPreflight: true }),
     },
     atStart: `grep -q skipWebFetchPreflight ~/.claude/settings.json ||
-      sed -i 's/"skipDangerousModePermissionPrompt"/"skipWebFetchPreflight": true, &/' ~/.claude/settings.json`,
+      sed -i 's/"skipDangerousModePermissionPrompt"/"skipWebFetchPreflight": true, &/' ~/.claude/settings.json
+      [ ! -f ${IMPORT_DIR}/${CLAUDE_MCP} ] || { shift; set -- claude --mcp-config=${IMPORT_DIR}/${CLAUDE_MCP} "$@"; }`,
     import: within(".claude", "CLAUDE.md settings.json keybindings.json rules commands skills agents output-styles"),
     logins: [".claude/.credentials.json", ".claude.json"],
+    mcp: { from: [".claude.json"], key: "mcpServers", into: CLAUDE_MCP },
   },
   codex: {
     route: "openai",
@@ -111,6 +121,7 @@ enabled = false
       printf '\\n[projects."%s"]\\ntrust_level = "trusted"\\n' "$PWD" >>~/.codex/config.toml; esac`,
     import: [...within(".codex", "AGENTS.md config.toml prompts rules skills"), SHARED_SKILLS],
     logins: [".codex/auth.json"],
+    mcp: mcpIn(".codex/config.toml", "mcp_servers"),
   },
   gemini: {
     route: "gemini",
@@ -133,6 +144,7 @@ enabled = false
     },
     import: [...within(".gemini", "GEMINI.md settings.json commands skills agents"), SHARED_SKILLS],
     logins: within(".gemini", "oauth_creds.json .env"),
+    mcp: mcpIn(".gemini/settings.json"),
   },
   opencode: {
     route: "anthropic",
@@ -160,6 +172,7 @@ enabled = false
       SHARED_SKILLS,
     ],
     logins: [".local/share/opencode/auth.json"],
+    mcp: mcpIn(".config/opencode/opencode.json", "mcp", ".config/opencode/opencode.jsonc"),
   },
   qwen: {
     route: "openai",
@@ -176,6 +189,7 @@ enabled = false
     },
     import: within(".qwen", "QWEN.md settings.json commands skills agents"),
     logins: within(".qwen", "oauth_creds.json .env"),
+    mcp: mcpIn(".qwen/settings.json"),
   },
 };
 

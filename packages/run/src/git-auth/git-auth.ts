@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import { gitPathOf, type Settings } from "@postern/egress";
+import { type GitAccess, gitPathOf } from "@postern/egress";
 import { PosternError, PROXY_PORT, printable, quote } from "@postern/protocol";
 import { runProgram, VARIABLES } from "@postern/system";
 import type { RunSettings } from "../runs/run-plan.ts";
@@ -10,7 +10,7 @@ const HELPER_MS = 120_000;
 const CONFIG_MS = 20_000;
 
 export interface GitAuth {
-  access: NonNullable<Settings["git"]>;
+  access: GitAccess;
   /** They send the sandbox's git to the proxy for those remotes. */
   variables: Record<string, string>;
   passwords: string[];

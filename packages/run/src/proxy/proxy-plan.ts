@@ -1,10 +1,10 @@
-import { keyWanted, prepareProxy, type Route, type Settings } from "@postern/egress";
+import { INFERENCE_CALLS, keyWanted, prepareProxy, type Route, type Settings } from "@postern/egress";
 import { PosternError, quote } from "@postern/protocol";
 import type { OwnAgents } from "@postern/settings";
 import { PLACEHOLDER, presetOf, routeOfAgent, routeUrl } from "../agents/presets.ts";
 import { planGitAuth } from "../git-auth/git-auth.ts";
 import type { RunContext } from "../runs/run-part.ts";
-import { checkKeysUnexposed, checkPasswordsUnexposed } from "./key-exposure.ts";
+import { checkKeysUnexposed, checkPasswordsUnexposed, checkSecretsUnexposed } from "./key-exposure.ts";
 
 export interface PreparedProxy {
   settings: Settings;
@@ -26,7 +26,10 @@ function withProvider(routes: Route[], name: string, role: string): Route[] {
   if (wayOut) throw new PosternError("invalid_config", `the provider ${name} has no key: ${wayOut}`);
   // Providers publish base URLs such as /api/v1 and /v1beta/openai, where OpenAI's own has /v1.
   const versioned = role === "openai" && new URL(provider.upstream).pathname !== "/";
-  return [...routes.filter((route) => route.name !== role), { ...provider, name: role, versioned }];
+  // It is now known to be a model's route, under either name.
+  const model = { ...provider, calls: provider.calls ?? INFERENCE_CALLS[role] };
+  const others = routes.filter((route) => route.name !== role && route.name !== name);
+  return [...others, ...(name === role ? [] : [model]), { ...model, name: role, versioned }];
 }
 
 export function checkKeyOfAgent(name: string, routes: readonly Route[], own?: OwnAgents): void {
@@ -35,14 +38,24 @@ export function checkKeyOfAgent(name: string, routes: readonly Route[], own?: Ow
   if (wayOut) throw new PosternError("invalid_config", `the agent ${name} has no key: ${wayOut}`);
 }
 
+/** What the MCP servers that `--import-settings` brings need of the proxy. */
+async function mcpServersOf({ plan }: RunContext, env: NodeJS.ProcessEnv) {
+  if (!plan.importSettings || plan.agent === undefined) return { allow: [], secret: [], values: {} };
+  const { userMcpServers } = await import("../agents/import/mcp-servers.ts");
+  return userMcpServers(presetOf(plan.agent, plan.agents), plan, env);
+}
+
 /** A key that merely lies in the user's environment opens no route: the agent, a flag or the config must name it. */
-async function settingsOf({ plan }: RunContext, env: NodeJS.ProcessEnv): Promise<Settings> {
+async function settingsOf(context: RunContext, env: NodeJS.ProcessEnv): Promise<Settings> {
+  const { plan } = context;
+  const mcp = await mcpServersOf(context, env);
   const { agent, provider, profile = "" } = plan;
   const role = agent === undefined ? undefined : routeOfAgent(agent, plan.agents);
   // This proxy serves one profile, so that one's rules are those of every sandbox.
-  const allow = [...plan.allow, ...(plan.profiles[profile]?.allow ?? [])];
+  const allow = [...plan.allow, ...(plan.profiles[profile]?.allow ?? []), ...mcp.allow];
+  const secret = [...plan.secret, ...mcp.secret];
   const ofAgent = role && provider === undefined ? [role] : [];
-  const settings = await prepareProxy({ ...plan, allow, profiles: {} }, env, ofAgent);
+  const settings = await prepareProxy({ ...plan, allow, secret, profiles: {} }, { ...mcp.values, ...env }, ofAgent);
   if (provider !== undefined) settings.routes = withProvider(settings.routes, provider, role ?? "openai");
   if (agent !== undefined) checkKeyOfAgent(agent, settings.routes, plan.agents);
   for (const route of settings.routes) {
@@ -57,8 +70,10 @@ export async function prepareRunProxy(context: RunContext, env: NodeJS.ProcessEn
   const { request, plan, notice } = context;
   const { agent, provider } = plan;
   const gitAuth = plan.gitAuth || plan.gitForce || plan.gitPush.length > 0;
-  if (plan.runner === "local" && (gitAuth || provider !== undefined)) {
-    const message = `${gitAuth ? "--git-auth" : "--provider"} keeps a secret from a sandbox, and the local runner has none: use --runner docker`;
+  const keeper =
+    (gitAuth && "--git-auth") || (provider !== undefined && "--provider") || (plan.secret.length > 0 && "--secret");
+  if (plan.runner === "local" && keeper) {
+    const message = `${keeper} keeps a secret from a sandbox, and the local runner has none: use --runner docker`;
     throw new PosternError("unsupported", message);
   }
   const settings = await settingsOf(context, env);
@@ -66,11 +81,12 @@ export async function prepareRunProxy(context: RunContext, env: NodeJS.ProcessEn
     settings.callsAtStart = presetOf(agent, plan.agents).callsAtStart;
   }
   checkKeysUnexposed(settings.routes, plan, request, env);
-  const registry = settings.rules.find((rule) => rule.npmRegistry)?.npmRegistry;
-  const variables = {
-    ...(registry && { npm_config_registry: registry }),
-    ...(provider !== undefined && agent === undefined && OPENAI_VARIABLES),
-  };
+  checkSecretsUnexposed(
+    settings.secrets.flatMap(({ credential }) => credential ?? []),
+    plan,
+    request,
+  );
+  const variables = provider !== undefined && agent === undefined ? OPENAI_VARIABLES : {};
   if (!gitAuth) return { settings, variables };
   const git = await planGitAuth(plan, env, notice);
   checkPasswordsUnexposed(git.passwords, plan, request);

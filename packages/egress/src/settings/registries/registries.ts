@@ -43,5 +43,5 @@ export async function registryRules(name: string, user: UserSettings): Promise<R
   }
   const { sources, open = [], variables } = found;
   const rules = [...sources.flatMap((source) => rulesOf(source, name)), ...open.map((text) => parseRule(text))];
-  return rules.map((rule) => ({ ...rule, variables, npmRegistry: variables?.npm_config_registry }));
+  return rules.map((rule) => ({ ...rule, variables }));
 }

@@ -3,7 +3,7 @@ import { isSecretName } from "@postern/system";
 import JSON5 from "json5";
 import * as TOML from "smol-toml";
 
-type Table = Record<string, unknown>;
+export type Table = Record<string, unknown>;
 export type LeaveOut = (what: string, why: string) => void;
 
 export const MAY_HOLD_CREDENTIAL = "may hold a credential";
@@ -15,9 +15,12 @@ const FORMATS: Record<string, { parse(text: string): unknown; stringify(table: T
   ".toml": TOML,
 };
 
+/** These are fitted one by one, and come back with the preset's own settings. */
+const MCP_SERVERS = /^(mcp|mcp_?servers)$/i;
+
 /** The agents' names for these settings, at the top of a file. */
 const NOT_FOR_A_SANDBOX: [keys: RegExp, why: string][] = [
-  [/^(env|mcp|mcp_?servers|shell_environment_policy|otel|telemetry)$/i, MAY_HOLD_CREDENTIAL],
+  [/^(env|shell_environment_policy|otel|telemetry)$/i, MAY_HOLD_CREDENTIAL],
   [/^(hooks|statusLine|fileSuggestion|notify|plugin|enabledPlugins|aws.*|.*Helper)$/, "needs this machine's programs"],
   [
     /^(sandbox.*|forceLogin.*|forced_login.*|projects|provider|model_?providers?|.*base_url)$/i,
@@ -25,7 +28,7 @@ const NOT_FOR_A_SANDBOX: [keys: RegExp, why: string][] = [
   ],
 ];
 
-const isTable = (value: unknown): value is Table =>
+export const isTable = (value: unknown): value is Table =>
   typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Date);
 
 const laidOver = (under: unknown, over: unknown): unknown =>
@@ -35,6 +38,8 @@ const laidOver = (under: unknown, over: unknown): unknown =>
         ...Object.fromEntries(Object.entries(over).map(([key, value]) => [key, laidOver(under[key], value)])),
       }
     : over;
+
+export const formatOf = (path: string) => FORMATS[extname(path)] ?? JSON_FORMAT;
 
 export const isSettingsFile = (path: string): boolean => extname(path) in FORMATS;
 
@@ -55,6 +60,7 @@ export function cleanSettings(
   function clean(value: unknown, trail: string[]): unknown {
     if (!isTable(value) && !Array.isArray(value)) return value;
     const kept = Object.entries(value).flatMap(([key, inner]) => {
+      if (trail.length === 0 && MCP_SERVERS.test(key)) return [];
       const unsayable = holdsCredential(key);
       const fault = unsayable ? MAY_HOLD_CREDENTIAL : faultOf(key, inner, trail.length === 0);
       if (fault) leaveOut([...trail, unsayable ? "…" : key].join("."), fault);
@@ -62,7 +68,7 @@ export function cleanSettings(
     });
     return Array.isArray(value) ? kept.map(([, inner]) => inner) : Object.fromEntries(kept);
   }
-  const format = FORMATS[extname(path)] ?? JSON_FORMAT;
+  const format = formatOf(path);
   const own = clean(text.trim() ? format.parse(text) : {}, []);
   return format.stringify((preset === undefined ? own : laidOver(own, format.parse(preset))) as Table);
 }

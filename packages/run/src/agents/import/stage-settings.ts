@@ -1,25 +1,22 @@
 import { chmodSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
-import { homedir } from "node:os";
 import { dirname, join } from "node:path";
-import { decodeText, printable, shellLine } from "@postern/protocol";
+import { REGISTRIES, UserSettings } from "@postern/egress";
+import { decodeText, messageOf, printable, shellLine } from "@postern/protocol";
 import { holdsCredential } from "@postern/system";
 import type { Preset } from "../presets.ts";
-import { userRegistries } from "./registries.ts";
-import { cleanSettings, isSettingsFile, type LeaveOut, MAY_HOLD_CREDENTIAL } from "./settings-file.ts";
-import { fileReader, type UserFile } from "./user-files.ts";
+import { importsIn, type Placed } from "./instructions.ts";
+import { type ImportPlan, userMcpServers, writableIn } from "./mcp-servers.ts";
+import {
+  cleanSettings,
+  formatOf,
+  isSettingsFile,
+  type LeaveOut,
+  MAY_HOLD_CREDENTIAL,
+  type Table,
+} from "./settings-file.ts";
+import { fileReader, sourceOf, type UserFile } from "./user-files.ts";
 
 const MOST_NAMED = 12;
-/** The variables that move a folder out of its usual place in the home. */
-const MOVED_BY: Record<string, string> = {
-  ".claude": "CLAUDE_CONFIG_DIR",
-  ".codex": "CODEX_HOME",
-  ".config": "XDG_CONFIG_HOME",
-};
-
-function sourceOf(path: string, env: NodeJS.ProcessEnv): string {
-  const [top = "", ...rest] = path.split("/");
-  return join(env[MOVED_BY[top] ?? ""] || join(homedir(), top), ...rest);
-}
 
 function listed(names: Iterable<string>): string {
   const all = [...new Set(names)];
@@ -35,23 +32,60 @@ function stage(folder: string, path: string, content: Buffer | string, executabl
   chmodSync(join(folder, path), executable ? 0o755 : 0o644);
 }
 
+/** Where the user's package managers fetch from, with no login and no other setting of theirs. */
+async function registryFiles(env: NodeJS.ProcessEnv, leaveOut: LeaveOut) {
+  const user = new UserSettings(env);
+  const files: Record<string, string> = {};
+  const sets: string[] = [];
+  for (const [name, read] of REGISTRIES) {
+    const found = await read(user).catch((error) => leaveOut(messageOf(error), `@${name} cannot read`));
+    if (Object.keys(found?.files ?? {}).length > 0) sets.push(`@${name}`);
+    Object.assign(files, found?.files);
+  }
+  for (const setting of user.unusable) leaveOut(setting, MAY_HOLD_CREDENTIAL);
+  return { files, sets };
+}
+
+/** The preset's own files, with these servers where the agent looks for them. */
+function withServers({ files, mcp }: Preset, servers: Table): Record<string, string> {
+  if (!mcp || Object.keys(servers).length === 0) return files;
+  const [format, own] = [formatOf(mcp.into), files[mcp.into]];
+  return {
+    ...files,
+    [mcp.into]: format.stringify({ ...(own ? (format.parse(own) as Table) : {}), [mcp.key]: servers }),
+  };
+}
+
 /** Puts the user's files for an agent in a new folder, laid out as in a home. Gives the lines that say what it did. */
-export function stageSettings(preset: Preset, folder: string, writable: string[], env: NodeJS.ProcessEnv): string[] {
+export async function stageSettings(preset: Preset, folder: string, plan: ImportPlan, env: NodeJS.ProcessEnv) {
   const leftOut = new Map<string, string[]>();
   const leaveOut: LeaveOut = (what, why) => void leftOut.set(why, [...(leftOut.get(why) ?? []), what]);
   const isUnsafe = (text: string) => holdsCredential(text, env);
+  const mcp = userMcpServers(preset, plan, env);
+  const ownFiles = withServers(preset, mcp.servers);
+  const read = fileReader(writableIn(plan), leaveOut);
+  const seen = new Set<string>();
+  const wanted: Placed[] = preset.import.map((path) => ({ source: sourceOf(path, env), path }));
 
-  function fitted({ path, content }: UserFile): Buffer | string | undefined {
-    const own = preset.files[path];
+  function withImports(file: UserFile): string {
+    const { text, imports } = importsIn(decodeText(file.content), file, dirname(preset.import[0] ?? ""));
+    wanted.push(...imports);
+    return text;
+  }
+
+  function fitted(file: UserFile, isInstructions: boolean): Buffer | string | undefined {
+    const { path, content } = file;
+    const own = ownFiles[path];
     try {
       if (preset.import.includes(path) && isSettingsFile(path)) {
-        const file = { path, text: decodeText(content), preset: own };
-        return cleanSettings(file, isUnsafe, (key, why) => leaveOut(`${key} in ${path}`, why));
+        const settings = { path, text: decodeText(content), preset: own };
+        return cleanSettings(settings, isUnsafe, (key, why) => leaveOut(`${key} in ${path}`, why));
       }
       if (isUnsafe(content.toString("latin1").replaceAll("\0", ""))) return void leaveOut(path, MAY_HOLD_CREDENTIAL);
       // Instructions add up. In any other file, the preset's text is what makes the agent work.
       if (own !== undefined && !path.endsWith(".md")) return void leaveOut(path, "is the preset's to set");
-      return own === undefined ? content : `${decodeText(content).trimEnd()}\n\n${own}`;
+      if (own === undefined) return isInstructions ? withImports(file) : content;
+      return `${withImports(file).trimEnd()}\n\n${own}`;
     } catch {
       // A parser's message may quote the file.
       return void leaveOut(path, "has a fault in its syntax or encoding");
@@ -60,26 +94,31 @@ export function stageSettings(preset: Preset, folder: string, writable: string[]
 
   mkdirSync(folder);
   chmodSync(folder, 0o755);
-  const read = fileReader(writable, leaveOut);
+  const into = preset.mcp?.into ?? "";
+  if (ownFiles !== preset.files) stage(folder, into, ownFiles[into] ?? "");
   const taken = new Set<string>();
-  for (const entry of preset.import) {
-    for (const file of read(sourceOf(entry, env), entry)) {
-      const content = fitted(file);
+  // The loop also takes the imports that are added during it.
+  for (const entry of wanted) {
+    for (const file of read(entry.source, entry.path)) {
+      if (seen.has(file.path)) continue;
+      seen.add(file.path);
+      const isInstructions = file.path.endsWith(".md") && (file.path === entry.path || entry.path.endsWith("/rules"));
+      const content = fitted(file, isInstructions);
       if (content === undefined) continue;
       stage(folder, file.path, content, file.executable);
-      taken.add(entry);
+      taken.add(entry.path);
     }
   }
-  const { files, hosts, stripped } = userRegistries(env, isUnsafe);
+  const { files, sets } = await registryFiles(env, leaveOut);
   for (const [path, text] of Object.entries(files)) stage(folder, path, text);
-  const logins = preset.logins?.filter((path) => existsSync(sourceOf(path, env))) ?? [];
-  for (const what of [...logins, ...stripped]) leaveOut(what, MAY_HOLD_CREDENTIAL);
+  for (const path of preset.logins ?? []) if (existsSync(sourceOf(path, env))) leaveOut(path, MAY_HOLD_CREDENTIAL);
 
   const all = [...taken, ...Object.keys(files)];
-  const allow = shellLine([...new Set(hosts)].flatMap((host) => ["--allow", host]));
+  const allow = shellLine(sets.flatMap((set) => (plan.allow.includes(set) ? [] : ["--allow", set])));
   return [
     all.length > 0 ? `imported ${listed(all)}` : `found nothing to import in ${listed([...preset.import, ".npmrc"])}`,
+    ...mcp.lines,
     ...[...leftOut].map(([why, names]) => `left out what ${why}: ${listed(names)}`),
-    ...(hosts.length > 0 ? [`the sandbox reaches those registries with ${allow}`] : []),
+    ...(allow ? [`the sandbox reads from those registries, with your logins kept outside, with ${allow}`] : []),
   ];
 }
