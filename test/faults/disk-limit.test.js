@@ -100,7 +100,8 @@ describe("the disk limit in a container", () => {
     const site = await newSite("docker");
     const disk = await ownDisk(site.workspace);
     await start(site, "docker");
-    const stopped = await site.ask(endless(appendTo("part-$i")));
+    // Zeros would come home as holes.
+    const stopped = await site.ask(endless(`head -c ${2 * MiB} /dev/urandom >part-$i`));
     expect(stopped).toMatchObject({ ...STOPPED, message: expect.stringContaining(disk) });
     expect(freeMiB(disk)).toBeGreaterThan(0);
   });

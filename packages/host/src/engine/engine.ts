@@ -74,7 +74,7 @@ export class Engine {
     this.patient = client(this.calls.follow(pooled(), true));
     this.docker = client(this.calls.follow(pooled()), STALLED_MS);
     this.#attaching = client(this.calls.follow(options.socketPath ? new AttachAgent() : plainAgent(options)));
-    this.#unpooled = client(plainAgent(options));
+    this.#unpooled = client(options.socketPath ? new SocketAgent(false) : plainAgent(options));
   }
 
   /** The error for a call that failed, whether the engine refused or never answered. */
