@@ -113,7 +113,8 @@ export async function soakWorkTree({ rounds = 40, seed = 1 } = {}) {
     runs.finally(() => (isOver = true));
     for (const own = seededRandom(seed + round); !isOver; await sleep(own(60))) user.step(own);
     await runs;
-    await until(async () => (await project.containers()).length + project.leftovers().length === 0, "the runs to go");
+    const folders = () => readdirSync(join(project.state, "postern/runs"));
+    await until(async () => folders().length + (await project.containers()).length === 0, "the runs to go");
   }
 
   /** Two more runs at once take both copies, and change nothing. */
