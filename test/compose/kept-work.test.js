@@ -36,6 +36,11 @@ test("the user's own diff, log, apply and undo find a stack's work after down --
   expect(await user.own("undo")).toMatchObject({ exitCode: 0 });
   expect([user.read("readme.txt"), (await user.sh("git log --format=%s")).stdout]).toEqual(["hello\n", "first"]);
   expect(await user.notTheirs()).toBe("");
+
+  const again = await user.start();
+  expect([again.exitCode, (await user.sh("git log --format=%s")).stdout], again.all).toEqual([0, "inside\nfirst"]);
+  expect(await user.own("apply", ".envrc")).toMatchObject({ exitCode: 0 });
+  expect(user.read(".envrc")).toBe("export A=1\n");
 }, 180_000);
 
 test("what a killed stack had not brought home arrives with the next start, after down --volumes too", async () => {

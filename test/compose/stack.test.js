@@ -67,6 +67,19 @@ describe("the Compose stack", () => {
     expect(statSync(join(folder, "file")).uid).toBe(statSync(folder).uid);
   });
 
+  test("keeps what is held after the session, for the watcher's own diff and apply", async () => {
+    const variables = { POSTERN_WORKSPACE: scratch(testCleanup()) };
+    const ran = await stack.session({
+      ...variables,
+      POSTERN_COMMAND: "echo held >.envrc; printf '\\033]52;c;aGk=\\007x\\n'",
+    });
+    expect([ran.exitCode, ran.all]).toEqual([0, expect.not.stringContaining("\x1b]52")]);
+    const own = (...args) => stack.compose(["run", "--rm", "-T", "watcher", ...args], variables);
+    expect((await own("diff")).stdout).toMatch(/^\+held$/m);
+    expect((await own("apply")).exitCode).toBe(0);
+    expect(readFileSync(join(variables.POSTERN_WORKSPACE, ".envrc"), "utf8")).toBe("held\n");
+  });
+
   test("runs an agent whose key stays in the egress service, and sums up refusals", async () => {
     const folder = scratch(testCleanup());
     const image = `${stack.name}-agent`;

@@ -1,9 +1,9 @@
-import { existsSync, lchownSync, lstatSync, lutimesSync, mkdirSync, readdirSync } from "node:fs";
+import { existsSync, lchownSync, lstatSync, lutimesSync, mkdirSync, readdirSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { debugFailure, HOME_PREFIX, PosternError, quote } from "@postern/protocol";
 import type { Owner } from "@postern/settings";
 import { runProgram } from "@postern/system";
-import { shareOwner } from "@postern/work-tree";
+import { listCopies, shareOwner } from "@postern/work-tree";
 
 export const DEFAULT_HOME = `${HOME_PREFIX}default`;
 
@@ -16,6 +16,19 @@ export function giveTo(owner: Owner, path: string): void {
 export function makeSharedFolder(path: string): void {
   if (!existsSync(dirname(path))) makeSharedFolder(dirname(path));
   if (mkdirSync(path, { recursive: true })) shareOwner(path);
+}
+
+/**
+ * Gives what a root watcher has made in the owner's own record root to them, so that they can prune it. A copy's files
+ * are theirs already. Resolves with why that failed, if it did.
+ */
+export async function handOverRoot(root: string, { uid, gid }: Owner): Promise<string | undefined> {
+  if (process.getuid?.() !== 0 || uid === 0 || statSync(root, { throwIfNoEntry: false })?.uid !== uid) return;
+  const besideTree = (copy: string) => readdirSync(copy).flatMap((name) => (name === "tree" ? [] : join(copy, name)));
+  const paths = [join(root, "git"), ...listCopies(root).flatMap(({ path }) => besideTree(path))].filter(existsSync);
+  if (paths.length === 0) return;
+  // chown follows no link, even one that a durable sandbox swaps in meanwhile.
+  return (await runProgram("chown", ["-hR", `${uid}:${gid}`, ...paths])).failure;
 }
 
 /** `postern prune` goes by a home's time, which work deeper in it would leave as it is. */

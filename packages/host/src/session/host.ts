@@ -14,7 +14,7 @@ import {
 } from "@postern/settings";
 import { isWithin, markWritable, realPath, userFolder } from "@postern/system";
 import type { SandboxKind } from "../policy/specification.ts";
-import { DEFAULT_HOME, Homes } from "../record/homes.ts";
+import { DEFAULT_HOME, Homes, handOverRoot } from "../record/homes.ts";
 import { TemporaryFolders } from "../record/temporary-folders.ts";
 import type { CreateRunner, Runner } from "../runners/runner.ts";
 import { BUNDLE_DIR } from "../runtime/installation.ts";
@@ -223,6 +223,8 @@ export class Host {
     await sandboxes?.close();
     await Promise.all([this.#workTrees?.close(), this.#runner?.close()]);
     this.#temporary?.removeIfEmpty();
+    const failure = await handOverRoot(this.places.root, this.owner);
+    if (failure) this.notice(`some of ${quote(this.places.root)} still belongs to root: ${failure}`);
   }
 }
 
