@@ -13,6 +13,7 @@ export interface StackPlan {
   /** In the user's state folder, so that their own commands find these and no volume holds work. */
   kept: Record<"stack" | "records" | "journal", string>;
   keyFiles: string[];
+  dotenvFiles: string[];
   caFiles: string[];
   engineSocket: string;
   watcherConfig: object;
@@ -100,7 +101,7 @@ function egress({ service, agent, prompt, command, ...plan }: StackPlan) {
     POSTERN_PROMPT: prompt,
     ...Object.fromEntries([...plan.keyVariables, ...PROXY_VARIABLES].map((name) => [name, null])),
   };
-  const files = [...plan.keyFiles, ...plan.caFiles].map((path) => bind(path, true));
+  const files = [...plan.keyFiles, ...plan.dotenvFiles, ...plan.caFiles].map((path) => bind(path, true));
   const volumes = [`proxy:${PROXY_DIR}`, "usage:/var/lib/postern", ...files];
   const entrypoint = ["sh", `/opt/postern/stack/${service ? "proxy" : "egress"}.sh`];
   const shared = { ...CONFINED, ...(files.length > 0 && UNLABELLED), entrypoint, environment };

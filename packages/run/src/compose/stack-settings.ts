@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { formatRule, prepareProxy } from "@postern/egress";
 import { type Plan, planFromOptions, SECTIONS } from "@postern/settings";
 import { routeOfAgent } from "../agents/presets.ts";
+import type { StackSecrets } from "../proxy/stack-secrets.ts";
 import type { StackPlan } from "./stack-file.ts";
 
 /** The stack decides these itself, or they name things of this machine that its containers do not have. */
@@ -28,12 +29,16 @@ function configOf(plan: Plan, places: string[]): Record<string, unknown> {
   return Object.fromEntries(carried.map(([name, { key = name }]) => [key, values?.[name]]));
 }
 
-/** The watcher's config file, so that a stack is as strict as `postern run` would be. */
-export const watcherConfig = (plan: Plan): object => configOf(plan, ["top", "profile"]);
+/** The watcher's config file, so that a stack is as strict as `postern run` would be. It withholds secrets by their names. */
+export const watcherConfig = (plan: Plan, { config: secrets }: StackSecrets): object => ({
+  ...configOf(plan, ["top", "profile"]),
+  ...(Object.keys(secrets).length > 0 && { proxy: { secrets } }),
+});
 
 /** The proxy's part of a stack. As under `postern run`, only a route that is named gets its key. */
 export async function proxyPlan(
   plan: Plan,
+  secrets: StackSecrets,
 ): Promise<Pick<StackPlan, "proxyConfig" | "keyVariables" | "keyFiles" | "caFiles">> {
   const { agent, ca } = plan;
   // Sets are spelled out here, since @npm means this machine's npm. No key is read.
@@ -41,12 +46,17 @@ export async function proxyPlan(
     /^(PATH|HOME|XDG_STATE_HOME|npm_execpath|npm_config_.*)$/i.test(name),
   );
   const ofAgent = agent === undefined ? [] : [routeOfAgent(agent)];
-  const { routes, rules, profiles } = await prepareProxy(plan, Object.fromEntries(forNpm), ofAgent);
+  const { routes, rules, profiles } = await prepareProxy(
+    { ...plan, secret: [], secrets: {} },
+    Object.fromEntries(forNpm),
+    ofAgent,
+  );
   const resolved = routes.map(({ name, upstream, keyFile }) => [name, { ...plan.routes[name], upstream, keyFile }]);
   const proxy = {
     ...configOf(plan, ["proxy"]),
     allow: rules.map(formatRule),
     routes: Object.fromEntries(resolved),
+    secrets: Object.keys(secrets.config).length > 0 ? secrets.config : undefined,
     ca,
   };
   const ruled = Object.entries(profiles).map(([name, own]) => [name, { allow: own.map(formatRule) }]);
@@ -55,8 +65,9 @@ export async function proxyPlan(
     keyVariables: routes
       .filter(({ keyFile }) => !keyFile)
       .flatMap((one) => [one, ...(one.otherKeys ?? [])])
-      .flatMap(({ keyVariable = [], upstreamVariable = [] }) => [keyVariable, upstreamVariable].flat()),
-    keyFiles: [...new Set(routes.flatMap(({ keyFile }) => keyFile ?? []))],
+      .flatMap(({ keyVariable = [], upstreamVariable = [] }) => [keyVariable, upstreamVariable].flat())
+      .concat(secrets.variables),
+    keyFiles: [...new Set(routes.flatMap(({ keyFile }) => keyFile ?? []).concat(secrets.files))],
     caFiles: ca,
   };
 }

@@ -4,6 +4,7 @@ import { agentNamed, imageOfAgent, provideOwnImage } from "@postern/host";
 import { PosternError, quote, shellLine } from "@postern/protocol";
 import { type Plan, resolvePlan, resolveProfiles } from "@postern/settings";
 import { isWithin, markWritable, realPath, userFolder } from "@postern/system";
+import { stackSecrets } from "../proxy/stack-secrets.ts";
 import { withAgentImage } from "../runs/run-plan.ts";
 import { composeProgram, engineSocket, gitAuthor, repositoryFolders } from "./machine-facts.ts";
 import { type StackPlan, stackFile } from "./stack-file.ts";
@@ -93,13 +94,15 @@ export async function writeStack(
     path,
     readOnly: false,
   }));
+  const secrets = stackSecrets(settings, process.env);
   const plan: StackPlan = {
     ...{ service, workspace, agent, prompt, command, app },
-    ...(await proxyPlan(settings)),
+    ...(await proxyPlan(settings, secrets)),
+    dotenvFiles: secrets.dotenvFiles,
     folders: outermost([...own, ...mounts.map(({ source }) => ({ path: source, readOnly: true }))]),
     kept: provideKeptFolders(workspace, folder),
     engineSocket: engineSocket(process.env),
-    watcherConfig: watcherConfig(settings),
+    watcherConfig: watcherConfig(settings, secrets),
     author: await gitAuthor(workspace),
   };
   markWritable(join(plan.kept.stack, "root"));
@@ -112,5 +115,5 @@ export async function writeStack(
   if (plan.keyVariables.length > 0)
     notice(`the stack takes ${plan.keyVariables.join(", ")} from the shell that starts it`);
   // Started in the work tree, Compose would read a .env or a Compose file that a sandbox left there, whatever its flags.
-  return `(cd ${shellLine([folder])} && ${shellLine([...(await composeProgram(process.env)), ...startWords(options, command)])})`;
+  return `(cd ${shellLine([folder])} && ${secrets.assignments}${shellLine([...(await composeProgram(process.env)), ...startWords(options, command)])})`;
 }
