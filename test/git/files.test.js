@@ -19,7 +19,7 @@ async function sandboxAfter(script) {
 test("no git folder's config or hooks are downloaded, with it or by themselves", async () => {
   const { files } = await sandboxAfter("git init -q --bare ~/odd; cp -r ~/odd ~/other");
   const local = scratch(testCleanup());
-  await files.download("/home/user/odd", join(local, "odd"));
+  expect(await files.download("/home/user/odd", join(local, "odd"))).toEqual({ omitted: ["config", "hooks"] });
   expect(readdirSync(join(local, "odd")).filter((name) => /^(HEAD|config|hooks)$/.test(name))).toEqual(["HEAD"]);
   for (const name of ["config", "hooks"]) {
     const failure = await failureOf(files.download(`/home/user/other/${name}`, join(local, name)));

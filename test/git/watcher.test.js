@@ -165,7 +165,7 @@ test("neither what the user's git runs from the work tree comes home, nor a `.gi
 test("a temporary home's git folder is its own, and goes with it", async () => {
   const { site, user } = await siteWith("true");
   await site.start([], { warm: 0 });
-  const job = (script) => site.ask({ argv: ["sh", "-ec", script], home: null });
+  const job = (script) => site.ask({ argv: ["sh", "-ec", script], temporaryHome: true });
   expect((await job(`${COMMIT}; echo 'exit 1' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit`)).exit).toBe(0);
   expect((await job(COMMIT)).exit).toBe(0);
   expect(await user("git rev-list --count HEAD")).toBe("3");

@@ -47,7 +47,10 @@ async function copyOut(files: Files, path: string, local: string, options: CopyO
   if (target !== local && lstatSync(target, { throwIfNoEntry: false })?.isSymbolicLink()) {
     throw new PosternError("path_refused", `${quote(target)} is a link: remove it, or name where it leads`);
   }
-  await files.download(path, target, { maxBytes, maxEntries, signal });
+  const { omitted } = await files.download(path, target, { maxBytes, maxEntries, signal });
+  if (omitted.length === 0) return;
+  const listed = `${omitted.slice(0, 4).map(quote).join(", ")}${omitted.length > 4 ? " and more" : ""}`;
+  options.notice(`a git folder's config and hooks never come out, so these were left: ${listed}`);
 }
 
 async function reach(

@@ -83,6 +83,8 @@ export class WorkTreeGit {
       const about = readAbout(path);
       const copy = about?.copy && existsSync(join(about.copy, "tree")) ? about.copy : undefined;
       if (workspace !== this.#context.workspace || copy !== purpose.copy?.folder || this.#folders.has(path)) continue;
+      // Its commits belong on the record of the run that has it.
+      if (branch !== undefined && inUse) continue;
       const main = unfinished ? await this.#findUsable() : undefined;
       if (main && main.gitDir === about?.gitDir) {
         const folder = this.#folderAt(path, main, { ...purpose, branch, temporary: about.temporary });

@@ -71,8 +71,8 @@ function ownTips(pair: Pair, lent: Refs): string[] {
 const reflogTips = ({ inside }: Pair): string[] =>
   inside.files("logs").flatMap((path) => inside.text(path, MAX_REFLOG_BYTES)?.match(/\b[0-9a-f]{40,64}(?= )/g) ?? []);
 
-/** Gives the private folder a pack of its own with what `roots` need from `sources` and the mirror's `tips` do not reach. */
-async function keepInside(pair: Pair, sources: string[], roots: string[], tips: string[]): Promise<void> {
+/** Gives the private folder a pack of its own with what `roots` need from `sources` and the mirror's `tips` do not reach. Returns its name. */
+async function keepInside(pair: Pair, sources: string[], roots: string[], tips: string[]): Promise<string> {
   const { inside, store, repository } = pair;
   const staging = new Staging(join(store, "staging"), { ...repository, objects: sources });
   await staging.mirror(inside);
@@ -89,6 +89,7 @@ async function keepInside(pair: Pair, sources: string[], roots: string[], tips: 
       inside.rename(`${name}.draft`, name);
     }
     if (path && staging.mayLackBlobs) inside.write(`objects/pack/${basename(path, "pack")}promisor`, { bytes: "" });
+    return basename(path, "pack");
   } finally {
     rmSync(outgoing, { recursive: true, force: true });
   }
@@ -114,7 +115,11 @@ async function lend(pair: Pair, refs: Refs): Promise<() => void> {
     const own = ownTips(pair, refs);
     for (const roots of isRewritten ? [[...own, ...reflogTips(pair)], own] : [own]) {
       try {
-        if (roots.length > 0) await keepInside(pair, sources, roots, tips);
+        const name = roots.length > 0 && (await keepInside(pair, sources, roots, tips));
+        // With the reflog among its roots, it has all that the earlier ones are still good for.
+        const earlier = name !== false && roots !== own ? pair.inside.files("objects/pack") : [];
+        for (const path of earlier)
+          if (path.includes("/kept-") && !(name && path.includes(name))) pair.inside.remove(path);
         break;
       } catch (error) {
         if (!(error instanceof GitRefusal)) throw error;
