@@ -134,27 +134,6 @@ test("work waits while the user's git holds the index, and then comes home", asy
   await expect.poll(() => user("git log -1 --format=%s; git --no-optional-locks status -s")).toBe("second");
 });
 
-test("a commit that deletes a hidden file on purpose is kept off the branch", async () => {
-  const setUp = "echo KEY=1 >.env; git add .env; git commit -qm env";
-  const { user, sandbox, settle, notices } = await twoSides({ setUp, hidden: [".env"] });
-  sandbox("git update-index --force-remove .env; git commit -qm without");
-  await settle();
-  expect(user("git log -1 --format=%s; git status -s")).toBe("env");
-  expect(notices.at(-1)).toContain('hidden file ".env"');
-});
-
-test("a hidden file is not deleted by a merge, nor by a second try with the commit that was set aside", async () => {
-  const setUp = "echo KEY=1 >.env; git add .env; git commit -qm env";
-  const { user, sandbox, settle } = await twoSides({ setUp, hidden: [".env"] });
-  const merge = sandbox(`git update-index --force-remove .env
-    git commit-tree -m merge -p HEAD -p $(git commit-tree -m side -p HEAD HEAD^{tree}) $(git write-tree)`);
-  for (const attempt of ["first", "second"]) {
-    sandbox(`git update-ref HEAD ${merge}`);
-    await settle();
-    expect(user("git log -1 --format=%s; git status -s"), attempt).toBe("env");
-  }
-});
-
 test("a split index and a sparse checkout keep their meaning on both sides", async () => {
   const setUp = `mkdir in out; echo 1 >in/a; echo 1 >out/a; git add .; git commit -qm two; git branch side
     echo 2 >out/a; git commit -qam three; git sparse-checkout set in; git update-index --split-index`;

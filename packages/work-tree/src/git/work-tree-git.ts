@@ -75,7 +75,7 @@ export class WorkTreeGit {
   }
 
   /** Brings home what a killed watcher's sandboxes had done with this copy, or with none. Throws `invalid_config`. */
-  async recover(purpose: Pick<Purpose, "copy" | "note"> = {}): Promise<void> {
+  async recover(purpose: Pick<Purpose, "copy"> = {}): Promise<void> {
     const nested = purpose.copy && this.#nestedIn(purpose.copy, purpose);
     if (!nested) this.#discovery.refuseLink();
     else if (nested.usage.hasMarks && (await nested.settle(true))) nested.usage.forgetTheDead();
@@ -111,7 +111,7 @@ export class WorkTreeGit {
   }
 
   /** Makes the branch, if it is new, and brings its checkout up to date. Returns the checkout and the user's git folder. */
-  async checkOut(branch: string, note: Purpose["note"]): Promise<{ tree: string; gitDir: string }> {
+  async checkOut(branch: string, _unused?: undefined): Promise<{ tree: string; gitDir: string }> {
     const { workspace, root, mostCheckouts } = this.#context;
     checkBranchName(branch);
     const main = await this.#find();
@@ -119,7 +119,7 @@ export class WorkTreeGit {
       const fault = `a branch was asked for, but ${quote(workspace)} is in no git repository`;
       throw new PosternError("unsupported", `${fault}: leave it out, or run \`git init\``);
     }
-    const folder = this.#folderFor({ group: "", branch, note }, main);
+    const folder = this.#folderFor({ group: "", branch }, main);
     const others = existsSync(folder.places.path) ? [] : listPrivateFolders(root).filter((one) => one.branch);
     if (others.length >= mostCheckouts) {
       const fault = `a checkout of ${quote(branch)} would pass limits.homes (${mostCheckouts})`;
@@ -143,7 +143,7 @@ export class WorkTreeGit {
     try {
       const main = await this.#find();
       const places = main && this.#folderFor(choice, main).places;
-      if (choice.branch && !places?.about.filled) await this.checkOut(choice.branch, choice.note);
+      if (choice.branch && !places?.about.filled) await this.checkOut(choice.branch);
       if (!main || !places) return withoutGit;
       const repositories = await this.#survey.repositories(main);
       if (!existsSync(places.path)) places.record();

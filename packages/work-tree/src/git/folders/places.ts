@@ -25,7 +25,6 @@ export interface GitContext {
   /** The same for a watcher and for those that can take its durable sandboxes over. */
   watcher?: string;
   mostCheckouts: number;
-  canMount?: ((path: string) => boolean) | undefined;
   keeperOf?(places: Places): Keeper | undefined;
   /** `fails`: work of a sandbox's is not where the user expects it. */
   notice(message: string, fails?: boolean): void;
@@ -49,7 +48,6 @@ export interface Purpose {
   copy?: CopyLink | undefined;
   /** It lasts as long as one sandbox. */
   temporary?: boolean | undefined;
-  note?: Pair["note"];
 }
 
 /** What is stored about one private git folder. */
@@ -186,7 +184,6 @@ export class Places {
         tree: this.tree,
         owner,
         notice,
-        note: this.purpose.note,
         keeper: this.context.keeperOf?.(this),
       };
     });

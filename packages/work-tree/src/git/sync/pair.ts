@@ -1,7 +1,6 @@
 import { join } from "node:path";
 import { readStoredIfWhole, writeStored } from "@postern/system";
 import * as z from "zod";
-import type { History } from "../../history/git-history.ts";
 import type { Owner } from "../git.ts";
 import type { GitFiles } from "../git-files.ts";
 import { Settings } from "../repository/config-file.ts";
@@ -34,8 +33,6 @@ export interface Pair {
   idle: boolean;
   notice(message: string, fails?: boolean): void;
   keeper?: Keeper | undefined;
-  /** Is told what is about to come home, with HEAD's new value if that moves. Returns what to call if it does not. */
-  note?: ((history: History, head?: string) => () => void) | undefined;
 }
 
 /** What the two sides had when they last agreed. Whichever differs from it has changed. */

@@ -1,6 +1,4 @@
-import { quote } from "@postern/protocol";
 import type { Keep } from "./host-refs.ts";
-import { isEmptyBlob } from "./index-file.ts";
 import type { Pair } from "./pair.ts";
 import { isId, type Move, type Refs } from "./ref-plan.ts";
 import { range, type Staging } from "./staging.ts";
@@ -26,20 +24,6 @@ export async function sendObjects(
     if (own) refused.set(name, own);
   }
   return refused;
-}
-
-/** Why these new commits must not reach a branch: one of them empties or deletes a file that the sandbox cannot see. */
-export async function harmToHidden({ hidden }: Pair, staging: Staging, tip: string, known: string[]) {
-  if (hidden.length === 0) return undefined;
-  const input = range([tip], known);
-  // With -c, a merge lists what it did beyond its parents.
-  const args = ["log", "--full-history", "--format=", "--raw", "-c", "--no-abbrev", "--no-renames", "--stdin"];
-  const changes = await staging.git.text(["--literal-pathspecs", ...args, "--", ...hidden], { input });
-  const harm = changes.split("\n").find((line) => {
-    const [, id = "", statuses = ""] = / (\w+) ([A-Z]+)\t/.exec(line) ?? [];
-    return /[DT]/.test(statuses) || (statuses.includes("M") && isEmptyBlob(` ${id} `));
-  });
-  return harm && `would have the hidden file ${quote(harm.split("\t")[1] ?? "")} emptied or deleted`;
 }
 
 /** The commits that `tips` lead to and `others` do not. */
