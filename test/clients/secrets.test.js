@@ -66,7 +66,7 @@ test.each([
   ["git", 'git clone -q "https://me:$GH_TOKEN@api.test/repo.git" /tmp/repo; cat /tmp/repo/file', "from git\n"],
   [
     "npm",
-    "cd /tmp; npm install --silent --no-audit --registry https://api.test --//api.test/:_authToken=$GH_TOKEN greeting; node -r greeting -e 0",
+    "cd /tmp; npm install --prefix . --no-audit --registry https://api.test --//api.test/:_authToken=$GH_TOKEN greeting >&2; node -r greeting -e 0",
     "from npm\n",
   ],
   [
