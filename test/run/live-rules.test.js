@@ -51,7 +51,7 @@ describe("a run's rules", () => {
     expect((await cli("net")).stdout).toMatch(new RegExp(`\n${site.at} +1 +2 +0 .* postern allow ${site.at}\n`));
     expect(JSON.parse((await cli("net", "--json")).stdout).destinations).toMatchObject([{ allowed: 1, refused: 2 }]);
     for (const [args, fault] of [
-      [["https://a.test/x"], "write the host alone"],
+      [["https://a.test/x"], "leave out the scheme"],
       [["--remove", "a.test"], "no such rule"],
       [["--name", "nobody", "a.test"], '"nobody"'],
     ]) {

@@ -129,3 +129,11 @@ test("with several runs, postern allow asks which is meant, or takes --all", asy
     .map((line) => JSON.parse(line).allow.join());
   expect(rules.sort()).toEqual(["b.test", "b.test,c.test"]);
 });
+
+test("a secret that -e would also hand in is refused, without its value", async () => {
+  const { project } = await setUp();
+  const flags = ["--secret", "API_TOKEN@api.test", "-e", "API_TOKEN"];
+  const ran = await project.sh("env", flags, { env: { API_TOKEN: VALUE } });
+  expect(ran).toMatchObject({ exitCode: 125, stdout: "", stderr: expect.stringContaining("would put the secret") });
+  expect(ran.stderr).not.toContain(VALUE);
+});

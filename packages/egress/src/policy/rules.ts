@@ -22,8 +22,6 @@ export interface Rule {
   variables?: Record<string, string>;
   /** The name may resolve to a private address. */
   anyAddress?: boolean;
-  /** The URL of the default registry, on the rule that `@npm` made for it. */
-  npmRegistry?: string;
 }
 
 /** A target, and the call to it: absent while that is still to be read, and `unseen` in a tunnel that is not opened. */
