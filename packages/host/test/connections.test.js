@@ -57,7 +57,7 @@ test("a carried connection passes on a half-close, and gives its place back", as
     socket.on("end", () => socket.end(`${bytes}`));
   };
   const { guest } = joined(await proxyFolder(count));
-  const { port } = new URL((await startRelay({ port: 0 }, (opening) => guest.open(opening))).variables.http_proxy);
+  const { port } = new URL((await startRelay({ port: 0 }, [], (opening) => guest.open(opening))).variables.http_proxy);
   for (const size of [5_000_000, ...Array(OUTGOING.connections + 10).fill(1)]) {
     expect(String(await connect(Number(port), "127.0.0.1").end(Buffer.alloc(size)).toArray())).toBe(`${size}`);
   }
