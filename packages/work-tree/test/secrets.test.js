@@ -103,7 +103,7 @@ test("a held edit of a file that was shown leaves the copy with the next run, an
   const folders = newFolders({ ".env": DOTENV });
   await folders.run("echo A=1 >> .env", { show: [".env"], review: true });
   expect(await folders.run("cat .env")).toBe(MASKED);
-  await folders.apply({ paths: [] });
+  await folders.apply({ paths: [join(folders.workspace, ".env")] });
   expect(read(folders.workspace, ".env")).toBe(`${DOTENV}A=1\n`);
 });
 

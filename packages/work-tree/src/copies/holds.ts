@@ -55,6 +55,8 @@ export function armsGitFolder(path: TreePath, { user, copy }: Record<SideName, S
  * name is not trusted, since that name may become a link itself.
  */
 export function placeOfTarget(workspace: string, path: TreePath, target: TreePath): TreePath | undefined {
+  const top = `${toTreePath(workspace)}/`;
+  if (target.startsWith(top)) return placeOfTarget(workspace, "", target.slice(top.length));
   if (target.startsWith("/") || /(^|\/)(?!\.\.?\/)[^/]+\/(.*\/)?\.\.(\/|$)/.test(target)) return undefined;
   const place = posix.join(parentOf(path), target);
   if (place.split("/").some((name) => name === ".." || isGitName(name))) return undefined;
