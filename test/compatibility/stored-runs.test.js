@@ -68,6 +68,21 @@ test("a recorded run shows the same changes, and is undone and redone with its c
   expect(await git(state)).toBe("second\n?? untracked\none\ntwo\nfile\nuntracked");
 });
 
+test("a recorded run that was killed before its second snapshot is ended, and undone with its commit", async () => {
+  const { user, said, here, git } = await restored();
+  const store = join(user.state, "postern/snapshots");
+  const file = join(
+    store,
+    fs.readdirSync(store, { recursive: true }).find((name) => /runs\/\w+\.json$/.test(name)),
+  );
+  const { after, endedAt, history, summary, ...begun } = JSON.parse(fs.readFileSync(file, "utf8"));
+  fs.writeFileSync(file, JSON.stringify(begun));
+  await git(`GIT_INDEX_FILE=${file.replace(/json$/, "index")} git read-tree HEAD~`);
+  expect((await here("diff")).stdout).toBe(said("diff.txt"));
+  expect(await here("undo")).toMatchObject({ exitCode: 0, stderr: "" });
+  expect(await git("git log -1 --format=%s; git status -s; cat file; ls")).toBe("first\none\nfile\nold");
+});
+
 test("a journal's summary has its network record", async () => {
   const { said, here } = await restored();
   const summary = { ...JSON.parse(said("summary.json")), updated: expect.any(String) };

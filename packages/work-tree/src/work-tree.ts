@@ -118,7 +118,7 @@ export class WorkTree {
 
   /** Makes a branch's private checkout ready. Throws a PosternError. */
   async checkOut(branch: string): Promise<void> {
-    if (this.#git) return void (await this.#git.checkOut(branch, undefined));
+    if (this.#git) return void (await this.#git.checkOut(branch));
     throw new PosternError(
       "unsupported",
       'a branch needs a private git folder, which "protectGit": false rules out: remove that',

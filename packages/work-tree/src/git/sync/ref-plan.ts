@@ -87,7 +87,7 @@ function reasonToHold({ name, inside }: Move, holds: Holds): string | undefined 
   if (touching.has(name) || name === "HEAD") return touching.get(name);
   if (!user.has(name)) return shadows(name, holds) ? "its name would be taken for another's" : undefined;
   if (own.made.has(name)) return undefined;
-  if (!inside) return "the run did not make it";
+  if (!inside) return "only what a run made is its own to delete";
   const isForced = name.startsWith("refs/tags/") || (forced.has(name) && name !== own.branch);
   return isForced ? "it was moved by force, and is not the run's own" : undefined;
 }
