@@ -111,7 +111,7 @@ export class WorkTreeGit {
   }
 
   /** Makes the branch, if it is new, and brings its checkout up to date. Returns the checkout and the user's git folder. */
-  async checkOut(branch: string, _unused?: undefined): Promise<{ tree: string; gitDir: string }> {
+  async checkOut(branch: string): Promise<{ tree: string; gitDir: string }> {
     const { workspace, root, mostCheckouts } = this.#context;
     checkBranchName(branch);
     const main = await this.#find();
