@@ -62,7 +62,7 @@ test("files cross both ways, and a hidden one stays out, while the mailbox keeps
   const { site } = share;
   const n = site.send({ argv: ["sh", "-c", `echo up; ${gate("go")}; ls -A; touch seen`] });
   await site.printed(n, "up");
-  share.fail(".");
+  share.fail(String.raw`req-|host\.json`);
   await share.failed(4);
   allow(site, ".env");
   allow(site, "go");
