@@ -1,3 +1,4 @@
+import { writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { constants } from "node:os";
 import { join } from "node:path";
@@ -50,7 +51,11 @@ test("a socket in reach and a limit that is off fail, each with its remedy", asy
   const site = await newSite("docker");
   const server = createServer().listen(join(site.workspace, "daemon.sock"));
   onTestFinished(() => server.close());
-  expect(await doctor(site, ["--limit", "memoryBytes=0"])).toMatchObject({
+  // A copy has no sockets.
+  expect((await doctor(site)).failed).toEqual([]);
+  const config = join(site.dir, "shared.json");
+  writeFileSync(config, JSON.stringify({ workTree: "shared" }));
+  expect(await doctor(site, ["--limit", "memoryBytes=0", "--config", config])).toMatchObject({
     exitCode: 1,
     failed: [
       { remedy: expect.stringContaining("/work/daemon.sock") },

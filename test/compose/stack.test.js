@@ -50,7 +50,7 @@ describe("the Compose stack", () => {
   });
 
   test.for([
-    [{ POSTERN_ALLOW: "not/a/rule" }, 'the rule "not/a/rule" is not valid'],
+    [{ POSTERN_ALLOW: "bad:port" }, 'the rule "bad:port" is not valid'],
     [{ POSTERN_AGENT: "claude", POSTERN_IMAGE: NODE_IMAGE }, "the agent claude has no key: set ANTHROPIC_API_KEY"],
   ])("ends with 125 when the proxy cannot start with %j", async ([variables, cause]) => {
     const ran = await stack.compose(["up", "--no-color"], variables);
@@ -83,7 +83,7 @@ describe("the Compose stack", () => {
   test("runs an agent whose key stays in the egress service, and sums up refusals", async () => {
     const folder = scratch(testCleanup());
     const image = `${stack.name}-agent`;
-    const agent = 'echo "asked: $*"; env; curl -fsS $ANTHROPIC_BASE_URL/echo; curl -s http://refused.test/';
+    const agent = 'echo "asked: $*"; env; curl -fsS $ANTHROPIC_BASE_URL/v1/models/echo; curl -s http://refused.test/';
     writeFileSync(join(folder, "claude"), `#!/bin/sh\n${agent}\n`, { mode: 0o755 });
     writeFileSync(join(folder, "Dockerfile"), `FROM ${NODE_IMAGE}\nCOPY claude /usr/bin/\n`);
     await docker(["build", "--tag", image, folder]);

@@ -95,7 +95,7 @@ test("what cannot work is refused with its cause, and nothing is written", async
     [["--out", "../link/stack"], "a sandbox could add a compose.override.yaml"],
     [["--out", ".."], "was not written by Postern"],
     [["--config", "postern.json"], "is in the work tree"],
-    [["--allow", "not/a/rule"], "is not valid"],
+    [["--allow", "not a rule"], "is not valid"],
     [["--hide", "../up"], "inside the work tree"],
     [["--agent", "nobody"], "there is no agent"],
     [["--service", "--", "make"], "leave out the command"],
