@@ -20,6 +20,8 @@ export interface StackPlan {
   proxyConfig: { proxy: object; profiles?: object };
   /** Taken from the shell that runs Compose, so that no key is written down. */
   keyVariables: string[];
+  /** Where the proxy finds the user's settings for their registries. */
+  proxyVariables: Record<string, string>;
   author: { name: string | undefined; email: string | undefined };
   agent: string | undefined;
   prompt: string | undefined;
@@ -100,6 +102,7 @@ function egress({ service, agent, prompt, command, ...plan }: StackPlan) {
     POSTERN_AGENT: agent,
     POSTERN_PROMPT: prompt,
     ...Object.fromEntries([...plan.keyVariables, ...PROXY_VARIABLES].map((name) => [name, null])),
+    ...plan.proxyVariables,
   };
   const files = [...plan.keyFiles, ...plan.dotenvFiles, ...plan.caFiles].map((path) => bind(path, true));
   const volumes = [`proxy:${PROXY_DIR}`, "usage:/var/lib/postern", ...files];

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { formatRule, prepareProxy } from "@postern/egress";
+import { expandRules, prepareProxy, UserSettings } from "@postern/egress";
 import { type Plan, planFromOptions, SECTIONS } from "@postern/settings";
 import { routeOfAgent } from "../agents/presets.ts";
 import type { StackSecrets } from "../proxy/stack-secrets.ts";
@@ -39,35 +39,34 @@ export const watcherConfig = (plan: Plan, { config: secrets }: StackSecrets): ob
 export async function proxyPlan(
   plan: Plan,
   secrets: StackSecrets,
-): Promise<Pick<StackPlan, "proxyConfig" | "keyVariables" | "keyFiles" | "caFiles">> {
+): Promise<Pick<StackPlan, "proxyConfig" | "proxyVariables" | "keyVariables" | "keyFiles" | "caFiles">> {
   const { agent, ca } = plan;
-  // Sets are spelled out here, since @npm means this machine's npm. No key is read.
-  const forNpm = Object.entries(process.env).filter(([name]) =>
-    /^(PATH|HOME|XDG_STATE_HOME|npm_execpath|npm_config_.*)$/i.test(name),
+  // The proxy reads the registries' settings itself, from the files and variables that they are found in here.
+  const user = new UserSettings(process.env);
+  const ruled = Object.entries(plan.profiles).flatMap(([name, { allow }]) =>
+    allow?.length ? [[name, { allow }] as const] : [],
   );
+  await expandRules([plan.allow, ...ruled.map(([, { allow }]) => allow)].flat(), plan.sets, process.env, user);
   const ofAgent = agent === undefined ? [] : [routeOfAgent(agent)];
-  const { routes, rules, profiles } = await prepareProxy(
-    { ...plan, secret: [], secrets: {} },
-    Object.fromEntries(forNpm),
-    ofAgent,
-  );
+  // No key is read.
+  const { routes } = await prepareProxy({ ...plan, allow: [], profiles: {}, secret: [], secrets: {} }, {}, ofAgent);
   const resolved = routes.map(({ name, upstream, keyFile }) => [name, { ...plan.routes[name], upstream, keyFile }]);
   const proxy = {
     ...configOf(plan, ["proxy"]),
-    allow: rules.map(formatRule),
+    allow: plan.allow,
     routes: Object.fromEntries(resolved),
     secrets: Object.keys(secrets.config).length > 0 ? secrets.config : undefined,
     ca,
   };
-  const ruled = Object.entries(profiles).map(([name, own]) => [name, { allow: own.map(formatRule) }]);
   return {
     proxyConfig: { proxy, ...(ruled.length > 0 && { profiles: Object.fromEntries(ruled) }) },
     keyVariables: routes
       .filter(({ keyFile }) => !keyFile)
       .flatMap((one) => [one, ...(one.otherKeys ?? [])])
       .flatMap(({ keyVariable = [], upstreamVariable = [] }) => [keyVariable, upstreamVariable].flat())
-      .concat(secrets.variables),
-    keyFiles: [...new Set(routes.flatMap(({ keyFile }) => keyFile ?? []).concat(secrets.files))],
+      .concat(secrets.variables, [...user.variablesRead]),
+    keyFiles: [...new Set(routes.flatMap(({ keyFile }) => keyFile ?? []).concat(secrets.files, [...user.filesRead]))],
+    proxyVariables: user.places,
     caFiles: ca,
   };
 }
