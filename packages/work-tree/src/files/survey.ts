@@ -241,6 +241,17 @@ export class Survey {
     const waits = waiting.of(path).findLast((change) => change.waits?.state !== "conflict");
     const isWaiting = waits !== undefined && (await this.#isStill(difference, waits));
     const isKeptOut = stale && isWaiting && (hidden || (await rules.withholds(path)));
+    if (isKeptOut && waits.waits?.state === "held") {
+      // As a conflict it needs no file in the copy, and so outlasts the next look at this path.
+      const aside: Change = {
+        ...waits,
+        waits: { state: "conflict", reason: "it is now kept from sandboxes", run: waits.waits.run },
+      };
+      waiting.set(
+        path,
+        waiting.of(path).map((change) => (change === waits ? aside : change)),
+      );
+    }
     const isJudged = user?.kind !== "folder" && (!isInDependencies(path) || rules.inspects(path));
     const facts: Facts = {
       ...(await this.#versions(difference, known)),
