@@ -1,18 +1,16 @@
 export { entryOf, type Location } from "./archive/location.ts";
 export { openFile, packFolder } from "./archive/pack.ts";
-export { saveFile, type UnpackLimits, unpackInto } from "./archive/unpack.ts";
+export { saveFile, unpackInto } from "./archive/unpack.ts";
 export { isShareFault } from "./folder-handle.ts";
 export { isLocked, tryLock, withLock } from "./lock.ts";
 export { Backlog } from "./mailbox/backlog.ts";
-export { Folder, IrregularFile, isPlain, readHostFile, writeAll } from "./mailbox/folder.ts";
+export { Folder, IrregularFile, isPlain, readHostFile, sharedWith, writeAll } from "./mailbox/folder.ts";
 export { Notifier, type Subscribe } from "./mailbox/notifier.ts";
-export { sharedWith } from "./mailbox/sharing.ts";
 export { Tail } from "./mailbox/tail.ts";
 export { findTop, HAS_PROC, isWithin, realPath, userFolder } from "./paths.ts";
 export {
   fateOf,
   ownIdentity,
-  type ProcessFacts,
   type ProcessIdentity,
   processFacts,
   processWorld,
