@@ -211,6 +211,8 @@ export class Carrier {
       if (!isDone) modes.push(difference);
     }
     this.#options.done?.(difference, performance.now() - began);
+    // A first copy of a large tree would otherwise hold every file's times twice.
+    if (!isFolder(wanted)) difference[source] = undefined;
   }
 
   async #setMode(difference: Difference): Promise<void> {

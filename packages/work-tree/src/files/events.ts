@@ -1,4 +1,4 @@
-import { type FSWatcher, statfsSync, utimesSync, watch, writeFileSync } from "node:fs";
+import { existsSync, type FSWatcher, readFileSync, statfsSync, utimesSync, watch, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { debugFailure } from "@postern/protocol";
 import { HAS_PROC } from "@postern/system";
@@ -17,11 +17,15 @@ const LOCAL_DISKS = Object.values({
   f2fs: 0xf2f52010,
   bcachefs: 0xca451a4e,
 });
+const QUEUE_SIZE = "/proc/sys/fs/inotify/max_queued_events";
+const USUAL_QUEUE = 16_384;
 const MARKER = "barrier";
 const BARRIER_MS = 1000;
 
 /** File events from both sides. They are hints: only where `isComplete` holds does silence mean that nothing changed. */
 export class Events {
+  /** So many events at once may have overflowed the kernel's queue, which other watchers share, and which drops them without a word. */
+  readonly burst = (existsSync(QUEUE_SIZE) ? Number(readFileSync(QUEUE_SIZE, "utf8")) : USUAL_QUEUE) / 4;
   readonly #sides: Record<SideName, Side>;
   readonly #folder: string;
   readonly #onChange: (path: TreePath | undefined) => void;

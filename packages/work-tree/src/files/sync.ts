@@ -12,8 +12,6 @@ import { type Difference, Survey, type SyncParts } from "./survey.ts";
 import { childOf, type TreePath } from "./tree-path.ts";
 
 const BOTH = ["user", "copy"] as const;
-/** So many events at once may have overflowed the kernel's queue, which drops them without a word. */
-const BURST_EVENTS = 1000;
 const MOST_CHANGED = 10_000;
 /** A pass is run again this often for the paths that changed under it. */
 const ROUNDS = 3;
@@ -194,7 +192,8 @@ export class FileSync {
         this.#eventsThisTurn = 0;
       });
     }
-    this.#lostEvents ||= path === undefined || this.#eventsThisTurn > BURST_EVENTS || this.#changed.size > MOST_CHANGED;
+    this.#lostEvents ||=
+      path === undefined || this.#eventsThisTurn > this.events.burst || this.#changed.size > MOST_CHANGED;
     if (path !== undefined && !this.#lostEvents) this.#changed.add(path);
   }
 
