@@ -23,7 +23,7 @@ check: lint build
 
 test: lint build
 	@docker/install.sh $(TEST_TOOLS) || true
-	@test/git/install-tools.sh || true
+	@test/rig/install-tools.sh || true
 	$(WITH_ENGINE) npx vitest run $(ARGS)
 
 demo: build

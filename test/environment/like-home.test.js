@@ -2,9 +2,9 @@ import { once } from "node:events";
 import { chownSync, existsSync, mkdirSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { execa } from "execa";
 import { describe, expect, test } from "vitest";
 import { docker, importBusybox, noBusybox, noDocker } from "../rig/engines.js";
+import { REPOSITORY } from "../rig/programs.js";
 import { isRoot, scratch } from "../rig/scratch.js";
 import { newSite, skipAll, testCleanup } from "../rig/suites.js";
 import { Project } from "../run/project.js";
@@ -98,9 +98,8 @@ describe("in a container", () => {
   });
 
   test("Node 22 has a clean stderr, keeps its other warnings, and fetches through the proxy", async ({ skip }) => {
-    const node = process.env.TEST_NODE_22 ?? process.execPath;
-    const { stdout: version } = await execa(node, ["--version"]);
-    skip(!version.startsWith("v22."), "TEST_NODE_22 does not name the program of a Node 22");
+    const node = join(REPOSITORY, "node_modules/.cache/node-22/bin/node");
+    skip(!existsSync(node), "it needs a Node 22, which `make test` installs with micromamba");
     const server = createServer((_, reply) => reply.end("outside")).listen(0, "127.0.0.2");
     await once(server, "listening");
     testCleanup().add(() => server.close());

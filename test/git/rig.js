@@ -10,7 +10,7 @@ import { Project } from "../run/project.js";
 export const CURRENT_GIT = join(REPOSITORY, "node_modules/.cache/current-git");
 export const WITH_CURRENT_GIT = { PATH: `${CURRENT_GIT}/bin:${process.env.PATH}` };
 export const noCurrentGit = () =>
-  unless(existsSync(join(CURRENT_GIT, "bin/git-lfs")), "a current git is not installed: run test/git/install-tools.sh");
+  unless(existsSync(join(CURRENT_GIT, "bin/git-lfs")), "a current git is not installed: run test/rig/install-tools.sh");
 
 const SETTINGS = [
   "user.name=Tester",
