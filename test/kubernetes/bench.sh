@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Measures the figures in docs/kubernetes.md on a cluster of its own. Usage, as root after `make build`: bench.sh [ROUNDS]
+# Measures the figures in docs/performance.md on a cluster of its own. Usage, as root after `make build`: bench.sh [ROUNDS]
 set -euo pipefail
 cd "$(dirname "$0")"
 exec ./with-cluster.sh node bench.js "$@"

@@ -36,7 +36,7 @@ export const SANDBOX = {
   show: {
     kind: "list",
     help: "let in a withheld file, by its path or a glob, or a dotenv value, by its name",
-    flag: "--show <path|name>",
+    flag: "--show <path-or-name>",
     commands: SERVING,
     daily: true,
     variable: true,
