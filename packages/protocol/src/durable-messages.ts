@@ -1,4 +1,4 @@
-// What a watcher and a guest that can outlive it say beside the usual. docs/durable.md describes the whole.
+// What a watcher and a guest that can outlive it say beside the usual. docs/architecture.md describes the whole.
 
 /**
  * A guest may meet a watcher of another build. Raise this when a frame or message changes so that either could misread
