@@ -193,6 +193,9 @@ async function putBack(
   if (kept.length > 0 && keptAs) await git.bytes(["update-ref", "--stdin"], { input: `${kept.join("\n")}\n` });
   // First, since it is the step that another git's lock can stop.
   if (here) result.staged = await restoreIndex(git, index);
+  // As after `git reset`, this entry in HEAD's reflog ends a merge that a sandbox has left half done.
+  if (result.staged && now.tips[now.head] && due.length === 0)
+    await git.bytes(["update-ref", ...reflog, "HEAD", "HEAD"]);
   const deletions = due.flatMap(({ ref, before, after }) => (before ? [] : `delete ${ref} ${after}\n`));
   const updates = due.flatMap(({ ref, before, after }) => {
     if (!before) return [];

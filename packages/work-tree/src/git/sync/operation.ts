@@ -15,6 +15,9 @@ const COMMANDS = {
 /** Where git keeps a rebase, merge, cherry-pick or revert that has stopped half-way. */
 export const OPERATION_FILES = [...Object.keys(COMMANDS), "REBASE_HEAD", "MERGE_MSG", "MERGE_MODE", "MERGE_AUTOSTASH"];
 const MAX_FILE_BYTES = 64 * 1024 * 1024;
+const ENDED_BY_RESET = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
+const REFLOG = "logs/HEAD";
+const RESET = /> (\d+) [+-]\d+\t(reset: |postern undo)/;
 
 /** The command that has stopped half-way in a git folder. */
 export const underWayIn = (folder: GitFiles): string | undefined =>
@@ -35,12 +38,14 @@ export class Operation {
   readonly #files = new Map<string, Content>();
   readonly #digest: string | undefined;
   readonly #endedInside: boolean;
+  readonly #isCheckout: boolean;
 
   /** Made before the refs are read, since git moves those before it clears these files. */
   constructor({ repository, inside, checkout }: Pair, agreed: Agreed) {
     this.#inside = inside;
     this.#host = new GitFiles(repository.gitDir);
     this.#agreed = agreed;
+    this.#isCheckout = Boolean(checkout);
     for (const path of !checkout && underWayIn(this.#host)
       ? OPERATION_FILES.flatMap((name) => this.#host.files(name))
       : []) {
@@ -60,10 +65,22 @@ export class Operation {
   /** `movedOn`: the user has put HEAD on a branch, or committed, which ends what the sandbox had begun. */
   agree(movedOn: boolean): void {
     if (this.#endedInside) clear(this.#host);
-    else if (this.#digest !== this.#agreed.operation || (movedOn && !this.#digest)) {
+    else if (this.#digest !== this.#agreed.operation || (!this.#digest && (movedOn || this.#wasReset))) {
       clear(this.#inside);
       for (const [path, content] of this.#files) this.#inside.write(path, content);
     }
     this.#agreed.operation = this.#endedInside ? undefined : this.#digest;
+  }
+
+  /**
+   * Whether the user has reset or undone since the sandbox's merge, cherry-pick or revert stopped. Its changes are gone
+   * then, and the next commit would conclude it without them.
+   */
+  get #wasReset(): boolean {
+    const stopped = this.#isCheckout ? undefined : this.#inside.stats(ENDED_BY_RESET).find(Boolean)?.mtimeMs;
+    if (stopped === undefined || (this.#host.stat(REFLOG)?.mtimeMs ?? 0) <= stopped) return false;
+    const entries = (this.#host.text(REFLOG, MAX_FILE_BYTES) ?? "").trimEnd();
+    const seconds = RESET.exec(entries.slice(entries.lastIndexOf("\n") + 1))?.[1];
+    return Number(seconds) >= Math.floor(stopped / 1000) && underWayIn(this.#inside) !== "rebase";
   }
 }
