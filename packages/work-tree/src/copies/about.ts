@@ -45,6 +45,8 @@ const aboutSchema = z.object({
   scanned: z.optional(
     z.object({
       boot: z.number(),
+      /** The inode of the user's folder. Another that takes its place keeps its files' old change times. */
+      top: z.optional(z.number()),
       user: z.number(),
       copy: z.number(),
       /** What those scans found that did not cross, and must be looked at again however old it is. */

@@ -61,6 +61,7 @@ export class Copy {
   readonly #gate: GitGate;
   readonly #reporter: Reporter;
   readonly #boot = bootTime();
+  readonly #top: number | undefined;
   #queue: Promise<unknown> = Promise.resolve();
   #filled: Promise<void> | undefined;
   #wasFilled = false;
@@ -100,6 +101,7 @@ export class Copy {
       most: MOST_IGNORED,
       onChange,
     });
+    this.#top = this.#sync.sides.user.find("")?.ino;
     this.recorder = new Recorder({
       records,
       place: { workspace, tree: workspace, copy: folder },
@@ -258,7 +260,7 @@ export class Copy {
 
   #scannedAt(user: number, copy: number): About["scanned"] {
     const gitFolders = [...this.repositories].map((folder) => childOf(folder, ".git"));
-    return scanRecord(this.#sync, { boot: this.#boot, user, copy }, [...this.#hidden, ...gitFolders]);
+    return scanRecord(this.#sync, { boot: this.#boot, top: this.#top, user, copy }, [...this.#hidden, ...gitFolders]);
   }
 
   /** Returns whether there is more to do soon. */

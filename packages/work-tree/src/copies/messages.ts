@@ -72,7 +72,11 @@ export function obstacleNotices(obstacles: [TreePath, Obstacle][], tree: string)
 }
 
 export const omittedNotice = (folders: TreePath[]): Notice => ({
-  text: `too large to copy, so the sandbox lacks ${some(folders.map((path) => `${shown(path)}/`))}: pass ${printable(shellLine(["--share", textOf(folders[0] ?? "")]))} to mount it live, unprotected`,
+  text: `too large to copy, so the sandbox lacks ${some(folders.map((path) => `${shown(path)}/`))}: pass ${printable(shellLine(["--share", textOf(folders[0] ?? "")]))} to mount it live, unprotected; until then nothing that is written there comes home`,
+});
+
+export const worktreeNotice = (folders: TreePath[], tree: string): Notice => ({
+  text: `only commits come home from the sandbox's git worktree ${some(folders.map(shown))}: its files stay in ${printable(tree)}`,
 });
 
 export function withheldNotice(masked: { path: TreePath; whole: boolean }[]): Notice {

@@ -1,8 +1,9 @@
-import { codeOf, PosternError, quote } from "@postern/protocol";
+import { codeOf, debugFailure, PosternError, quote } from "@postern/protocol";
 import type { Obstacle } from "../files/carrier.ts";
+import { Side } from "../files/side.ts";
 import type { Passed } from "../files/sync.ts";
 import type { TreePath } from "../files/tree-path.ts";
-import { causeOf, keptNotices, type Notice, obstacleNotices, omittedNotice } from "./messages.ts";
+import { causeOf, keptNotices, type Notice, obstacleNotices, omittedNotice, worktreeNotice } from "./messages.ts";
 
 /** `start`: whatever waits is from before this process, so it is no failure of its runs. `live`: a command is still going. */
 export type Occasion = "start" | "live" | "between commands";
@@ -12,26 +13,31 @@ export class Reporter {
   readonly #tree: string;
   readonly #notice: (notice: Notice) => void;
   readonly #obstacles = new Set<string>();
-  readonly #omitted = new Set<TreePath>();
+  /** The folders in which each side has its own files. */
+  readonly #apart = new Set<TreePath>();
 
   constructor(tree: string, notice: (notice: Notice) => void) {
     this.#tree = tree;
     this.#notice = notice;
   }
 
-  passed({ kept, omitted }: Passed, all: Map<TreePath, Obstacle>, occasion: Occasion): void {
+  passed({ kept, omitted, worktrees }: Passed, all: Map<TreePath, Obstacle>, occasion: Occasion): void {
     const isNew = (told: Set<string>, key: string) => !told.has(key) && told.add(key);
     if (all.size === 0) this.#obstacles.clear();
-    const obstacles = [...all].filter(([path, { error }]) => {
+    const obstacles = [...all].filter(([path, { way, error }]) => {
       // A sandbox's database closes with its command, as a rule, and a passing fault is tried again.
       const mayPass = occasion === "live" && codeOf(error) !== "database_open";
-      return !mayPass && isNew(this.#obstacles, `${path} ${codeOf(error)}`);
+      // More work at a path that was named before is news for the command that did it.
+      const work = way === "home" && occasion !== "live" ? this.#stampAt(path) : "";
+      return !mayPass && isNew(this.#obstacles, `${path} ${way} ${codeOf(error)} ${work}`);
     });
-    const large = omitted.filter((path) => isNew(this.#omitted, path));
+    const large = omitted.filter((path) => isNew(this.#apart, path));
+    const linked = worktrees.filter((path) => isNew(this.#apart, path));
     const notices = [
       ...keptNotices(kept),
       ...obstacleNotices(obstacles, this.#tree),
       ...(large.length > 0 ? [omittedNotice(large)] : []),
+      ...(linked.length > 0 ? [worktreeNotice(linked, this.#tree)] : []),
     ];
     for (const { text, fails = false } of notices) this.#notice({ text, fails: fails && occasion !== "start" });
   }
@@ -41,5 +47,13 @@ export class Reporter {
     const text =
       error instanceof PosternError ? error.message : `files could not cross, since ${causeOf(error)}: ${wayOut}`;
     this.#notice({ text, fails: true });
+  }
+
+  #stampAt(path: TreePath): number | undefined {
+    try {
+      return new Side(this.#tree).find(path)?.stamp;
+    } catch (error) {
+      return debugFailure("looking at work that waits")(error);
+    }
   }
 }

@@ -19,7 +19,7 @@ export async function scanByTimes(
   { scanned, policy }: About,
   sides: readonly SideName[],
 ): Promise<SideName[]> {
-  if (!scanned || !isSameClock(scanned.boot)) return [...sides];
+  if (!scanned || !isSameClock(scanned.boot) || scanned.top !== sync.sides.user.find("")?.ino) return [...sides];
   for (const path of scanned.left) sync.reconsider(path);
   const apart = policy.apart.map(toTreePath);
   const scan = (side: SideName) =>
@@ -30,7 +30,7 @@ export async function scanByTimes(
 /** What to store of scans that began at these times. `seen` are paths that do not cross, and that the next must meet too. */
 export function scanRecord(
   sync: FileSync,
-  times: Record<SideName | "boot", number>,
+  times: Omit<NonNullable<About["scanned"]>, "left">,
   seen: TreePath[],
 ): About["scanned"] {
   const { user, copy } = sync.sides;

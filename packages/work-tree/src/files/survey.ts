@@ -64,11 +64,13 @@ type Listings = Record<SideName, () => Set<string>>;
 export class Survey {
   /** Each folder comes before what is in it. */
   readonly differences: Difference[] = [];
-  /** What could not be looked at. */
-  readonly failures = new Map<TreePath, { side: SideName; error: unknown }>();
+  /** What could not be looked at. `home`: a sandbox's work may lie there. */
+  readonly failures = new Map<TreePath, { way: "in" | "home"; error: unknown }>();
   readonly hidden: TreePath[] = [];
   /** Ignored folders that are too large. */
   readonly omitted: TreePath[] = [];
+  /** The linked worktrees that sandboxes have made. Their files stay in the copy. */
+  readonly worktrees = new Set<TreePath>();
   /** The folders that hold a `.git`. */
   readonly repositories = new Set<TreePath>();
   readonly #parts: SyncParts;
@@ -202,12 +204,32 @@ export class Survey {
       const isApart = OWN_NAME.test(name) || isGitName(name) || this.#parts.rules.isApart(path);
       const verdict = isApart ? undefined : await this.#judge(path, parent?.children?.get(name), listings, measured);
       if (verdict) contents.verdicts.add(verdict);
+      // Its folder is made again for the user, who cannot see what would go with it.
+      if (this.worktrees.has(path)) contents.verdicts.add("home");
       if (!verdict || verdict === "withhold" || verdict === "agree") contents.fixed ||= listings.user().has(name);
     } catch (error) {
       this.differences.length = count;
-      this.failures.set(path, { side: this.#reading, error });
+      const hasWork =
+        this.#reading === "copy" || (this.#options.worked && this.#mayHaveWork(path, parent?.children?.get(name)));
+      this.failures.set(path, { way: hasWork ? "home" : "in", error });
       contents.fixed = true;
       contents.verdicts.add(isRace(error) || this.#reading === "user" ? "agree" : "hold");
+    }
+  }
+
+  /** Whether the copy may have changed at or beneath a path, going by its stamps alone. */
+  #mayHaveWork(path: TreePath, agreed: Agreed | undefined): boolean {
+    const { copy } = this.#parts;
+    try {
+      const found = copy.find(path);
+      if (!found || !agreed) return Boolean(found ?? agreed?.copy);
+      if (found.kind !== "folder") return found.stamp !== agreed.copyStamp;
+      const names = new Set([...copy.list(path), ...(agreed.children?.keys() ?? [])]);
+      return [...names].some(
+        (name) => !isGitName(name) && this.#mayHaveWork(childOf(path, name), agreed.children?.get(name)),
+      );
+    } catch (error) {
+      return debugFailure("looking for a sandbox's work")(error) ?? true;
     }
   }
 
@@ -231,7 +253,9 @@ export class Survey {
     if (agreed?.note === "omitted" && user && !stale) return void this.omitted.push(path);
     const hidden = (!agreed || agreed.note || stale) && rules.isHidden(path, listings.user);
     if (hidden && user) this.hidden.push(path);
-    if (!agreed?.children?.size && !hidden && this.#isLinkedWorktree(path, user, copy)) {
+    const linked = agreed?.children?.size || hidden ? undefined : this.#sideWithWorktree(path, user, copy);
+    if (linked) {
+      if (linked === "copy") this.worktrees.add(path);
       // Its folder may have crossed a moment before it became one.
       if (agreed?.children) this.#parts.agreed.set(path, undefined);
       return undefined;
@@ -333,10 +357,10 @@ export class Survey {
     return versions;
   }
 
-  /** Its `.git` file leads into a git folder that the other side does not have. */
-  #isLinkedWorktree(path: TreePath, user: Found | undefined, copy: Found | undefined): boolean {
+  /** A linked worktree's `.git` file leads into a git folder that the other side does not have. */
+  #sideWithWorktree(path: TreePath, user: Found | undefined, copy: Found | undefined): SideName | undefined {
     const pointer = childOf(path, ".git");
-    return SIDES.some((side) => {
+    return SIDES.find((side) => {
       if ({ user, copy }[side]?.kind !== "folder" || this.#parts[side].find(pointer)?.kind !== "file") return false;
       this.#reading = side;
       using content = this.#parts[side].read(pointer);

@@ -49,6 +49,7 @@ export interface PassOptions extends Pick<CarryOptions, "record" | "begun" | "at
 export interface Passed {
   hidden: TreePath[];
   omitted: TreePath[];
+  worktrees: TreePath[];
   repositories: Set<TreePath>;
   kept: Change[];
 }
@@ -166,7 +167,7 @@ export class FileSync {
 
   /** Throws when the top of a side cannot be listed, or `cross` throws. */
   async pass(options: PassOptions): Promise<Passed> {
-    const passed: Passed = { hidden: [], omitted: [], repositories: new Set(), kept: [] };
+    const passed: Passed = { hidden: [], omitted: [], worktrees: [], repositories: new Set(), kept: [] };
     const isLive = options.defers !== undefined;
     if (!isLive) for (const path of [...this.#later, ...this.obstacles.keys()]) this.#changed.add(path);
     if (!isLive) this.#later.clear();
@@ -228,11 +229,9 @@ export class FileSync {
         const carrier = await this.#carry(due, { ...options, turnedAway });
         for (const path of paths) this.obstacles.delete(path);
         for (const { path } of due) this.obstacles.delete(path);
-        for (const [path, { side, error }] of survey.failures) {
-          this.obstacles.set(path, { way: side === "user" ? "in" : "home", error });
-        }
-        for (const [path, obstacle] of carrier.obstacles) this.obstacles.set(path, obstacle);
-        for (const name of ["hidden", "omitted"] as const) passed[name] = passed[name].concat(survey[name]);
+        for (const [path, obstacle] of [...survey.failures, ...carrier.obstacles]) this.obstacles.set(path, obstacle);
+        for (const name of ["hidden", "omitted", "worktrees"] as const)
+          passed[name] = [...passed[name], ...survey[name]];
         for (const path of survey.repositories) passed.repositories.add(path);
         passed.kept = passed.kept.concat(carrier.kept);
         isDone = true;
