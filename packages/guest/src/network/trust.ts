@@ -13,6 +13,12 @@ const BUNDLE_VARIABLES = [
   "AWS_CA_BUNDLE",
 ];
 
+/**
+ * All that is set before there is an authority to add. The others would override what a program is told in its own
+ * settings, such as git's `http.sslCAInfo` or the `verify` of a session in requests.
+ */
+const EARLY_VARIABLES = ["SSL_CERT_FILE", "PIP_CERT", "NODE_EXTRA_CA_CERTS"];
+
 function certificatesIn(path: string | undefined): string[] {
   if (!path) return [];
   try {
@@ -62,12 +68,19 @@ export function trust(certificates: string[], folder: string, env: Record<string
     ...new Set([...(usual ?? process.getBuiltinModule("node:tls").rootCertificates), ...named, ...certificates]),
   ];
   const bundle = write("ca-bundle.pem", pem(all));
+  const extra = [...certificatesIn(env.NODE_EXTRA_CA_CERTS), ...certificates];
   const variables = {
     ...Object.fromEntries(BUNDLE_VARIABLES.map((name) => [name, bundle])),
-    NODE_EXTRA_CA_CERTS: write("ca.pem", pem([...certificatesIn(env.NODE_EXTRA_CA_CERTS), ...certificates])),
+    // Bun warns at each start about a file with none, so that one repeats an authority of the image.
+    NODE_EXTRA_CA_CERTS: write("ca.pem", pem(extra.length > 0 ? extra : all.slice(0, 1))),
   };
-  // A JVM announces these options at each start, and then ignores its own store.
-  if (certificates.length === 0) return variables;
+  if (certificates.length === 0) {
+    // The image or the user may name a file that is still to be made.
+    const isFree = (name: string) => !env[name] || certificatesIn(env[name]).length > 0;
+    return Object.fromEntries(
+      Object.entries(variables).filter(([name]) => EARLY_VARIABLES.includes(name) && isFree(name)),
+    );
+  }
   const java = `-Djavax.net.ssl.trustStore=${write("ca-bundle.jks", javaKeyStore(all))}`;
   return { ...variables, JAVA_TOOL_OPTIONS: `${java} ${env.JAVA_TOOL_OPTIONS ?? ""}`.trim() };
 }

@@ -87,14 +87,11 @@ class ProxyPart implements RunPart {
     return proxy && this.#session ? proxy.summary(this.#session, this.#tookMs) : [];
   }
 
-  /** A run that the user attends, or that has rules already, may well be given more. */
+  /** Any run may be given rules later, and its command learns where its authorities are when it starts. */
   async #offer(loaded: RunProxy | undefined): Promise<void> {
-    const { request, plan } = this.#context;
-    const later = Boolean(this.#planned || request.terminal || plan.name || plan.detach);
-    if (!loaded && !later) return;
     mkdirSync(this.#folder, { recursive: true });
     chmodSync(this.#folder, 0o755);
-    if (loaded) await loaded.proxy.offerIn(this.#folder, later);
+    if (loaded) await loaded.proxy.offerIn(this.#folder, true);
     else writeOffer(this.#folder, { certificates: [], variables: {} });
   }
 
