@@ -2,12 +2,14 @@ import { X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import http from "node:http";
+import http2 from "node:http2";
 import { join } from "node:path";
 import tls from "node:tls";
 import { gzipSync } from "node:zlib";
 import { placeholderFor } from "@postern/system";
 import { expect, test } from "vitest";
 import { RefusalCollector } from "../src/log/refusals.ts";
+import { formatRule } from "../src/policy/rules.ts";
 import { makeAuthority } from "../src/secrets/authority.ts";
 import {
   certificate,
@@ -189,10 +191,31 @@ test("an authority is worth nothing for other names and addresses", async () => 
 test("a client that offers HTTP/2 gets HTTP/1.1, and one that needs it or distrusts the proxy is explained", async () => {
   const { dial, summary, egress } = await opened();
   expect((await dial({ ALPNProtocols: ["h2", "http/1.1"] })).alpnProtocol).toBe("http/1.1");
-  await expect(dial({ ALPNProtocols: ["h2"] })).rejects.toThrow("no application protocol");
+  await expect(dial({ ALPNProtocols: ["other"] })).rejects.toThrow("no application protocol");
   await expect.poll(summary).toContain("for HTTP/2 or gRPC, allow the whole host");
   await expect(dial({ ca: undefined })).rejects.toThrow("certificate");
   await expect.poll(() => egress.decisions.at(-1).reason).toBe("untrusted_proxy");
+});
+
+test("a client that speaks only HTTP/2 or gRPC reads the reason itself, and the server hears nothing", async () => {
+  const { dial, at, server, egress } = await opened();
+  async function call(headers) {
+    const socket = await dial({ ALPNProtocols: ["h2"] });
+    const stream = http2.connect(`https://${at}`, { createConnection: () => socket }).request(headers);
+    const [reply] = await once(stream.end(), "response");
+    return { ...reply, body: await textOf(stream) };
+  }
+  const reason = expect.stringContaining("for HTTP/2 or gRPC, allow the whole host");
+  expect(await call({})).toMatchObject({ ":status": 403, body: reason });
+  const grpc = await call({ ":method": "POST", "content-type": "application/grpc" });
+  expect(grpc).toMatchObject({ ":status": 200, "grpc-status": "12", "grpc-message": reason });
+  expect(egress.decisions.map(({ reason }) => reason)).toEqual(["unknown_protocol", "unknown_protocol"]);
+  expect(server.requests).toEqual([]);
+});
+
+test("each of a secret's hosts may have methods", async () => {
+  const { secrets } = await loadSettings({ secret: ["TOKEN@a.test,GET,POST b.test/v1/*,PUT c.test"] }, { TOKEN: KEY });
+  expect(secrets.map(formatRule)).toEqual(["a.test", "GET,POST b.test/v1/*", "PUT c.test"]);
 });
 
 test("narrow rules limit a secret's host, the server gets the path that was judged, and a refusal names the call", async () => {

@@ -8,7 +8,7 @@ import type { Context, HttpTunnel } from "../upstream/context.ts";
 import { isProxyItself, wayOf } from "../upstream/destination.ts";
 import { splice } from "../upstream/splice.ts";
 import { type FirstBytes, readFirstMessage } from "./first-message.ts";
-import { openTls } from "./open-tls.ts";
+import { denyInHttp2, onlyHttp1, openTls } from "./open-tls.ts";
 
 const ESTABLISHED = "HTTP/1.1 200 Connection established\r\n\r\n";
 const TLS_ACCESS_DENIED = Buffer.from([21, 3, 3, 0, 2, 2, 49]);
@@ -86,6 +86,11 @@ export async function serveConnect(
     if (identity) {
       if (first.message.kind !== "tls" || client.destroyed) return void client.destroy();
       const opened = await openTls(client, host, identity, limits.headerTimeoutMs);
+      if (opened.alpnProtocol === "h2") {
+        const denial = onlyHttp1(host);
+        context.record(subject, denial);
+        return void (await denyInHttp2(opened, denial, limits.headerTimeoutMs));
+      }
       return { target, course: { ...course, origin: { ...target, secure: true } }, opened };
     }
     upstream ??= await dialer.tunnel(course, gone.signal);
