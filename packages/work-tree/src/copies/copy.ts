@@ -137,6 +137,14 @@ export class Copy {
     return [...new Set([...this.#hidden, ...withheld])].sort().map(textOf);
   }
 
+  /** The user's files that the copy has with placeholders. */
+  masked(): string[] {
+    return this.#sync
+      .masked()
+      .flatMap(({ path, whole }) => (whole ? [] : textOf(path)))
+      .sort();
+  }
+
   /** Git's work is about to come home. Returns what to call if it does not. */
   note(history: History, head?: string): () => void {
     const before = this.#about.head;

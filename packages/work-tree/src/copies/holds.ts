@@ -39,13 +39,14 @@ export function isGuarded(path: TreePath, after: Entry | undefined, guarded: str
 }
 
 /** Whether the change gives a git folder of any name a config or a hook, or makes a git folder of one that has them. */
-export function armsGitFolder(path: TreePath, { user, copy }: Record<SideName, Side>): boolean {
+export function armsGitFolder(path: TreePath, after: Entry, { user, copy }: Record<SideName, Side>): boolean {
   const has = (side: Side, folder: TreePath, name: string) => side.find(childOf(folder, name)) !== undefined;
+  const hasHead = (side: Side, folder: TreePath) => (side.find(childOf(folder, "HEAD"))?.kind ?? "folder") !== "folder";
   for (let inner = path; inner; inner = parentOf(inner)) {
     const [folder, name] = [parentOf(inner), folded(nameOf(inner))];
-    if (GIT_SETTINGS.includes(name) && (has(user, folder, "HEAD") || has(copy, folder, "HEAD"))) return true;
-    if (name === "head" && !has(user, folder, "HEAD") && GIT_SETTINGS.some((one) => has(user, folder, one)))
-      return true;
+    if (GIT_SETTINGS.includes(name) && (hasHead(user, folder) || hasHead(copy, folder))) return true;
+    const isHead = name === "head" && inner === path && after.kind !== "folder";
+    if (isHead && !hasHead(user, folder) && GIT_SETTINGS.some((one) => has(user, folder, one))) return true;
   }
   return false;
 }

@@ -25,6 +25,12 @@ const HAS_PLACEHOLDER = "it has a placeholder in place of a secret";
 /** What the user's tools have built among the dependencies, perhaps with their secrets in it. */
 const BUILT_IN_DEPENDENCIES = /(^|\/)node_modules\/\.(?!pnpm\/|bin\/|store\/|bun\/)[^/]+\//;
 
+/** From a dependency folder's top: where people put a registry's login, or export their variables. */
+const SETTINGS_IN_DEPENDENCIES = /^\/(pip\.conf|\.env|\.npmrc|terraform\.tfstate|bin\/(post)?activate(\.\w+)?)$/;
+
+const isDependencySetting = (path: TreePath): boolean =>
+  SETTINGS_IN_DEPENDENCIES.test(path.slice(dependencyFolderOf(path)?.length ?? path.length));
+
 const findPlaceholders: Finder = (text) => (placeholdersIn(text).length > 0 ? [HAS_PLACEHOLDER] : []);
 
 /** What the rules ask about the user's side. */
@@ -55,7 +61,7 @@ export class PolicyRules implements Rules {
   readonly secrets: Withholding;
   readonly #guarded: string[];
   /** These two are as they were when the pass began. */
-  #code: string[] | undefined;
+  readonly #code = new Map<TreePath, string[]>();
   #heldDependencies: Set<TreePath | undefined> | undefined;
 
   constructor(policy: CopyPolicy, around: Surroundings) {
@@ -76,7 +82,7 @@ export class PolicyRules implements Rules {
 
   /** Forgets what it has learnt of the user's side. */
   refresh(): void {
-    this.#code = undefined;
+    this.#code.clear();
     this.#heldDependencies = undefined;
     this.secrets.refresh();
   }
@@ -119,8 +125,16 @@ export class PolicyRules implements Rules {
   /** Why a commit or an index entry that gives a path this content, or deletes it, must wait. `review` is not considered. */
   async reasonToHoldCommitted(path: TreePath, content: Content | undefined): Promise<string | undefined> {
     using _user = this.#around.sides().user;
-    if (this.hides(path) || (await this.secrets.withholds(path))) return KEPT_OUT;
+    if (this.hides(path) || ((await this.secrets.withholds(path)) && !(await this.#isSameInCopy(path))))
+      return KEPT_OUT;
     return this.#reasonByPath(path, content) ?? (content && (await this.#reasonByContent(path, content)));
+  }
+
+  /** So it is with a sandbox's own file, whatever that looks like. */
+  async #isSameInCopy(path: TreePath): Promise<boolean> {
+    const { user, copy } = this.#around.sides();
+    using _copy = copy;
+    return copy.findExactly(path)?.kind === "file" && (await copy.identify(path)).id === (await user.identify(path)).id;
   }
 
   #reasonByPath(path: TreePath, after: Entry | undefined): string | undefined {
@@ -137,11 +151,13 @@ export class PolicyRules implements Rules {
     }
     // Packages hold editors' settings and hooks of their own, which nothing reads.
     const isRun =
-      dependencies === undefined ? hasRunUnaskedName(path) || isGuarded(path, after, this.#gitsCode()) : false;
+      dependencies === undefined
+        ? hasRunUnaskedName(path) || isGuarded(path, after, this.#gitsCode(parentOf(path)))
+        : false;
     if (isRun || isGuarded(path, after, this.#guarded)) return RUNS;
     if (folded(nameOf(path)) === ".gitattributes" && this.secrets.tracked.encrypts(path))
       return "it says which files git encrypts";
-    return after && armsGitFolder(path, this.#around.sides()) ? RUNS : undefined;
+    return after && armsGitFolder(path, after, this.#around.sides()) ? RUNS : undefined;
   }
 
   isIgnored(path: TreePath): Promise<boolean> {
@@ -153,7 +169,7 @@ export class PolicyRules implements Rules {
   }
 
   inspects(path: TreePath): boolean {
-    return BUILT_IN_DEPENDENCIES.test(path) || isPnpmManifest(path);
+    return BUILT_IN_DEPENDENCIES.test(path) || isDependencySetting(path) || isPnpmManifest(path);
   }
 
   async admit(path: TreePath, content: Content): Promise<Admitted> {
@@ -165,7 +181,7 @@ export class PolicyRules implements Rules {
     const reason = await this.#reasonByContent(path, content);
     if (reason) return reason;
     if (isPnpmManifest(path)) return this.#manifestFor("user", path, content);
-    if (dependencyFolderOf(path) === undefined) this.secrets.noteOwn(path, content);
+    if (dependencyFolderOf(path) === undefined || isDependencySetting(path)) this.secrets.noteOwn(path, content);
     return checkedAsCopied(content, findPlaceholders);
   }
 
@@ -184,9 +200,13 @@ export class PolicyRules implements Rules {
     return isToSecret ? "it is a link to a file that is kept from sandboxes" : undefined;
   }
 
-  #gitsCode(): string[] {
-    this.#code ??= this.#around.repository.guarded().map((place) => folded(toTreePath(place)));
-    return this.#code;
+  /** What the repositories around a folder run or obey. */
+  #gitsCode(folder: TreePath): string[] {
+    if (!this.#code.has(folder)) {
+      const own = this.#around.repository.guarded(textOf(folder)).map((place) => folded(toTreePath(place)));
+      this.#code.set(folder, [...(folder ? this.#gitsCode(parentOf(folder)) : []), ...own]);
+    }
+    return this.#code.get(folder) as string[];
   }
 }
 

@@ -1,4 +1,4 @@
-import { readlinkSync } from "node:fs";
+import { existsSync, readlinkSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { debugFailure } from "@postern/protocol";
 import { findTop, isWithin, realPath } from "@postern/system";
@@ -50,13 +50,18 @@ export class UserRepository {
     );
   }
 
-  /** What git runs or obeys in the work tree, and what the links among the files that are run unasked lead to. */
-  guarded(): string[] {
-    const [workspace, main] = [this.#workspace, this.#main];
+  /**
+   * What git runs or obeys in the work tree, and what the links among the files that are run unasked lead to. With a
+   * `folder`, it is that for the repository nested there.
+   */
+  guarded(folder = ""): string[] {
+    const [workspace, top] = [this.#workspace, join(this.#workspace, folder)];
+    const main = folder ? nestedAt(top) : this.#main;
+    if (folder && !main) return [];
     const code = (main ? [main, ...submodulesOf(main)] : []).flatMap((place) => codeInWorkTree(workspace, place));
-    const known = entriesOf(workspace).filter(({ name }) => isRunUnaskedName(name.toLowerCase()));
+    const known = entriesOf(top).filter(({ name }) => isRunUnaskedName(name.toLowerCase()));
     const links = known.flatMap((entry) => {
-      const path = join(workspace, entry.name);
+      const path = join(top, entry.name);
       if (!entry.isDirectory()) return entry.isSymbolicLink() ? path : [];
       return entriesOf(path).flatMap((inner) => (inner.isSymbolicLink() ? join(path, inner.name) : []));
     });
@@ -121,6 +126,14 @@ export class UserRepository {
     return [...new Set(paths)].flatMap((path) =>
       path !== workspace && isWithin(workspace, path) ? relative(workspace, path) : [],
     );
+  }
+}
+
+function nestedAt(top: string): Location | undefined {
+  try {
+    return existsSync(join(top, ".git")) ? locate(top) : undefined;
+  } catch (error) {
+    return debugFailure("finding a nested repository")(error);
   }
 }
 

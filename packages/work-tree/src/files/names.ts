@@ -2,7 +2,7 @@ import { folded, type TreePath } from "./tree-path.ts";
 
 /** What a package manager fills. */
 const DEPENDENCIES =
-  /(^|\/)(node_modules|bower_components|\.pnpm-store|\.?venv|\.tox|\.nox|\.pixi|\.terraform|vendor\/bundle)(?=\/|$)/i;
+  /(^|\/)(node_modules|bower_components|\.pnpm-store|\.?venv|site-packages|\.tox|\.nox|\.pixi|\.terraform|vendor\/bundle)(?=\/|$)/i;
 /** Each side's tools write these at will, and can make them again. */
 const CACHES =
   /(^|\/)(__pycache__|\.(mypy|pytest|ruff)_cache|\.(parcel-)?cache|\.next|\.nuxt|\.svelte-kit|\.turbo|\.gradle|\.vite(-temp)?|\.ds_store|\.eslintcache|[^/]+\.tsbuildinfo)(\/|$)/;

@@ -1,7 +1,7 @@
 import { dotenvValues, placeholdersIn, type Slot, slotsIn } from "@postern/system";
 import { readAt } from "../../files/content.ts";
 import { Side } from "../../files/side.ts";
-import type { TreePath } from "../../files/tree-path.ts";
+import { type TreePath, textOf } from "../../files/tree-path.ts";
 import { isPnpmManifest, manifestFor } from "../pnpm.ts";
 import { hasSecretName, masked, secretsFinder, takesPlaceholders } from "./findings.ts";
 
@@ -65,4 +65,23 @@ export function withUsersValues(workspace: string, path: TreePath, bytes: Buffer
       return `it moves your ${name} to where a sandbox would see it: edit yours by hand`;
   }
   return Buffer.from(restored, "latin1");
+}
+
+/**
+ * Why the user's file must not give way to `bytes`, or be deleted: a sandbox has moved it, so a value would be left only
+ * as a placeholder. `unfilled` are those that the same changes write, each with a path.
+ */
+export function lostByMove(
+  workspace: string,
+  path: TreePath,
+  bytes: Buffer | undefined,
+  unfilled: Map<string, TreePath>,
+): string | undefined {
+  if (unfilled.size === 0 || !takesPlaceholders(path)) return undefined;
+  const lost = slotsIn(usersText(workspace, path)).find(
+    ({ placeholder, text }) => unfilled.has(placeholder) && text !== placeholder && !bytes?.includes(text, "latin1"),
+  );
+  if (!lost) return undefined;
+  const other = textOf(unfilled.get(lost.placeholder) as TreePath);
+  return `it has your ${lost.name}, for which ${other} has only a placeholder: move your values by hand`;
 }

@@ -7,6 +7,7 @@ import {
   isExampleFile,
   isSecretFile,
   looksRandom,
+  placeholderFor,
   readDotenvFiles,
   type Slot,
   slotsIn,
@@ -147,6 +148,15 @@ export class Withholding {
       ? slotsIn(text.slice(0, MOST_OWN_DOTENV_BYTES)).flatMap((slot) => (slot.secret ? slot.text : []))
       : [...(hasSecretName(path) ? [`${id}`] : []), ...secretsFinder(path, [])(text)];
     for (const secret of secrets.slice(0, MOST_OWN)) this.#own.add(`${path}\0${secret}`);
+  }
+
+  /** One of the user's hooks, with a placeholder for each secret. No hook comes home, so none has to be put back. */
+  maskHook(bytes: Buffer): Buffer {
+    let text = bytes.toString("latin1");
+    for (const secret of secretsFinder("", [...this.#keysToKeep(), ...this.#dotenvSecrets()])(text)) {
+      if (!this.#isShown(secret)) text = text.replaceAll(secret, placeholderFor("hook"));
+    }
+    return Buffer.from(text, "latin1");
   }
 
   async #judge(path: TreePath, content: Content): Promise<Admitted> {

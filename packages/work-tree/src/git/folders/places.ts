@@ -38,6 +38,7 @@ export interface CopyLink {
   /** Carries the files that go with git's work. Resolves with false while they must wait. */
   flush(): Promise<boolean>;
   hidden(): string[];
+  masked(): string[];
   /** The folders in which either side has a `.git`. */
   repositories: Set<TreePath>;
 }
@@ -161,7 +162,9 @@ export class Places {
 
   pairs(repositories: Repository[], idle = false): Pair[] {
     const { workspace, owner, notice } = this.context;
-    const hidden = this.about.hidden.map((path) => join(workspace, path));
+    const [hidden, masked] = [this.about.hidden, this.copy?.masked() ?? []];
+    const from = (top: string, paths: string[]) =>
+      paths.map((path) => join(workspace, path)).flatMap((path) => (isWithin(top, path) && relative(top, path)) || []);
     return repositories.map((repository): Pair => {
       const { id, top, gitDir } = repository;
       const [isInCopy, name] = [id.startsWith("/"), mirrorName(gitDir)];
@@ -177,7 +180,8 @@ export class Places {
           objects: join(isInCopy ? NESTED_DIR : BORROWED_DIR, name, "objects"),
         },
         prefix: id === "." ? this.prefix : "",
-        hidden: hidden.flatMap((path) => (isWithin(top, path) && relative(top, path)) || []),
+        hidden: from(top, hidden),
+        masked: from(top, masked),
         checkout: this.branch !== undefined,
         idle,
         workspace,

@@ -13,7 +13,7 @@ export interface KeeperParts {
   branch?: string | undefined;
   /** Whether every change is held. */
   review(): boolean;
-  rules(): Pick<PolicyRules, "refresh" | "reasonToHoldCommitted">;
+  rules(): Pick<PolicyRules, "refresh" | "reasonToHoldCommitted" | "secrets">;
   /** Is told what is about to come home, with HEAD's new value if that moves. Returns what to call if it does not. */
   note(history: History, head?: string): () => void;
   /** The id of the run's record, which begins if it has not. */

@@ -75,14 +75,14 @@ export const lentSources = (pair: Pair): string[] => [
 ];
 
 function lentFiles(pair: Pair, agreed: Agreed, elsewhere: Set<string>): Map<string, Content | { link: string }> {
-  const { repository, seen, prefix, hidden, checkout } = pair;
+  const { repository, seen, prefix, hidden, masked, checkout } = pair;
   const ownPatterns = !checkout && readSmall(join(repository.gitDir, "info/sparse-checkout"));
   const own = (isOn(repository.config, "core.sparsecheckout") && ownPatterns) || undefined;
   const texts: Record<string, string> = {
     [ALTERNATES]: lines([seen.objects]),
     shallow: readSmall(join(repository.commonDir, "shallow")),
-    // What a sandbox makes in a hidden file's place is not added by accident.
-    "info/exclude": lines([...excludeFiles(pair).map(readSmall), ...hidden.map(patternOf), PNPM_STORE]),
+    // What a sandbox makes in a hidden file's place is not added by accident, nor is a file with placeholders.
+    "info/exclude": lines([...excludeFiles(pair).map(readSmall), ...[...hidden, ...masked].map(patternOf), PNPM_STORE]),
     "info/attributes": lines(attributeFiles(pair).map(readSmall).filter(Boolean)),
     "info/sparse-checkout": agreed.sparse || own || prefix ? sparsePatterns(prefix, hidden, own) : "",
   };
@@ -101,7 +101,8 @@ function lentFiles(pair: Pair, agreed: Agreed, elsewhere: Set<string>): Map<stri
     ];
     if (real) files.set(name, { link: seenPath(pair, real) });
     else if (stats?.isFile() && stats.size <= MAX_HOOK_BYTES) {
-      files.set(name, { bytes: readFileSync(path), mode: stats.mode & 0o755 });
+      const bytes = readFileSync(path);
+      files.set(name, { bytes: pair.keeper?.rules().secrets.maskHook(bytes) ?? bytes, mode: stats.mode & 0o755 });
     }
   }
   explainHooks(files);

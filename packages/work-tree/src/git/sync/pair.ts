@@ -27,6 +27,8 @@ export interface Pair {
   prefix: string;
   /** From the repository's top. */
   hidden: string[];
+  /** The files that have placeholders, likewise. */
+  masked: string[];
   /** The work tree is a private checkout, so HEAD and the index are its own. */
   checkout: boolean;
   /** No sandbox is at work there. */

@@ -36,7 +36,7 @@ export function hostPaths(pair: Pair): string[] {
 }
 
 const hostStamp = (pair: Pair): string | undefined =>
-  stampOf(hostPaths(pair).map(statOf), [pair.repository.config, pair.hidden, pair.seen]);
+  stampOf(hostPaths(pair).map(statOf), [pair.repository.config, pair.hidden, pair.masked, pair.seen]);
 
 export function insidePaths({ inside }: Pair): string[] {
   const present = new Set(inside.list(".").map(({ name }) => name));
