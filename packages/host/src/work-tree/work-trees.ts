@@ -186,7 +186,7 @@ export class WorkTrees {
     return {
       hide,
       show: profile.show,
-      keys: keySources(settings),
+      keys: keySources(settings, workspace),
       apart: [...share, ...mounts.flatMap(({ target }) => pathInTree(target) ?? [])],
       guarded: [
         ends(config),

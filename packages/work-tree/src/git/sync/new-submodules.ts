@@ -105,9 +105,14 @@ export function mendPointer({ repository: { top, gitDir, id }, workspace, seen, 
   tree.write(".git", { bytes: `gitdir: ${relative(top, gitDir)}\n` });
 }
 
+function tracksFiles(gitDir: string): boolean {
+  // An index counts its entries in these bytes.
+  return readIndex(new GitFiles(gitDir))?.bytes.subarray(8, 12).some(Boolean) ?? false;
+}
+
 /**
  * Gives a submodule's folder in a copy the `.git` file that leads to its private git folder, while the user's has one and
- * there are files. `deleted`: only the user's has one.
+ * its files are there. `deleted`: only the user's has one.
  */
 export function alignPointer({ repository, workspace, tree, owner, seen }: Pair): "present" | "deleted" | undefined {
   if (!isSubmodule(repository)) return undefined;
@@ -115,7 +120,8 @@ export function alignPointer({ repository, workspace, tree, owner, seen }: Pair)
   const [copy, user] = [new GitFiles(tree, owner, path), new GitFiles(workspace, owner, path)];
   const [own, users] = [copy.stat(".git"), user.stat(".git")];
   if (!users?.isFile()) return own?.isFile() ? void copy.remove(".git") : undefined;
-  if (!own && copy.list(".").length === 0) return "deleted";
+  const isGone = !own && copy.list(".").length === 0;
+  if (isGone && (!copy.stat(".")?.isDirectory() || tracksFiles(repository.gitDir))) return "deleted";
   if (!own) copy.write(".git", { bytes: `gitdir: ${seen.gitDir}\n` });
   return "present";
 }
