@@ -1,13 +1,13 @@
-import { resolve } from "node:path";
+import { relative, resolve } from "node:path";
 import { keyFileVariable, type Route } from "@postern/egress";
 import { PosternError, quote, type RunInput, userPath } from "@postern/protocol";
-import type { Settings } from "@postern/settings";
+import { hidePredicate, type Settings } from "@postern/settings";
 import { isWithin, realPath } from "@postern/system";
 
 /** A shorter key is a dummy, as for a local model, and would be found in unrelated words. */
 const SHORTEST_REAL_KEY = 16;
 
-type Profile = Pick<Settings, "env" | "share" | "mounts">;
+type Profile = Pick<Settings, "env" | "share" | "show" | "mounts">;
 
 const fileOfKey = ({ keyFile, keyVariable }: Route, env: NodeJS.ProcessEnv): string | undefined =>
   keyFile ?? (keyVariable && !env[keyVariable]?.trim() ? env[keyFileVariable(keyVariable)] : undefined);
@@ -70,6 +70,20 @@ export function checkPasswordsUnexposed(passwords: string[], settings: Settings,
   throw new PosternError("invalid_request", message);
 }
 
+const secretRefusal = (carrier: string, name: string) =>
+  new PosternError(
+    "invalid_request",
+    `${carrier} would put the secret ${name} in the sandbox: leave it out, since --secret gives it a placeholder`,
+  );
+
+/** Refuses a secret's file or dotenv file that a sandbox would get as it is. */
+export function checkSecretFile(name: string, given: string, settings: Settings): void {
+  checkKeyFile(given, settings);
+  const [file, workspace] = [realPath(userPath(given)), realPath(resolve(settings.workspace ?? "."))];
+  const shows = ({ show }: Profile) => show.includes(name) || hidePredicate(show)(relative(workspace, file));
+  if (isWithin(workspace, file) && profilesOf(settings).some(shows)) throw secretRefusal("--show", name);
+}
+
 export function checkSecretsUnexposed(
   secrets: { name: string; value: string; file?: string | undefined }[],
   settings: Settings,
@@ -77,10 +91,7 @@ export function checkSecretsUnexposed(
 ): void {
   for (const { name, value, file } of secrets) {
     const carrier = carrierOf(value, request, profilesOf(settings));
-    if (carrier) {
-      const message = `${carrier} would put the secret ${name} in the sandbox: leave it out, since --secret gives it a placeholder`;
-      throw new PosternError("invalid_request", message);
-    }
-    if (file) checkKeyFile(file, settings);
+    if (carrier) throw secretRefusal(carrier, name);
+    if (file) checkSecretFile(name, file, settings);
   }
 }
