@@ -15,6 +15,7 @@ const firstBlock = (path, language) => read(path).split(`\`\`\`${language}\n`)[1
 const PAGES = [
   "README.md",
   "CONTRIBUTING.md",
+  "CHANGELOG.md",
   ...readdirSync(join(REPOSITORY, "docs")).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : [])),
 ];
 

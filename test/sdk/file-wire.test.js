@@ -6,7 +6,7 @@ import { fileRequest } from "../../packages/protocol/src/file-request.ts";
 import { REPOSITORY } from "../rig/programs.js";
 import { newSite } from "../rig/suites.js";
 
-const page = readFileSync(join(REPOSITORY, "docs/file-operations.md"), "utf8");
+const page = readFileSync(join(REPOSITORY, "docs/protocol.md"), "utf8");
 
 test("file operations work for a launcher written by hand, as the page has them", async () => {
   const site = await newSite();
