@@ -95,6 +95,26 @@ test("a running command trusts a rule that is added live, and postern net names 
   expect((await running).stderr).toContain("--allow 'DELETE api.test/v1/orders/1'");
 });
 
+test("a script in a run that began with no proxy setting can use @npm once that is allowed", async () => {
+  const { cleanup, project, cli } = await setUp();
+  const [, upstreamProxy, , ca] = await secretApi(cleanup, "npm.test", (_, reply) => reply.end("{}"));
+  const env = { https_proxy: upstreamProxy, no_proxy: "", npm_config_registry: "https://npm.test/", npm_execpath: "" };
+  const ping = "npm ping --fetch-retries 0 --registry https://npm.test";
+  const script = `echo ready; read _; ${ping} && curl -fsS https://npm.test/`;
+  const running = project.sh(script, [], { stdin: "pipe", env: { ...env, NODE_EXTRA_CA_CERTS: ca } });
+  await running.printed("ready");
+  expect((await cli(["allow", "@npm"])).stdout).toContain("allowed GET npm.test/*");
+  running.stdin.end("\n");
+  const ran = await running;
+  expect(ran, ran.stderr).toMatchObject({ exitCode: 0, stdout: "ready\n{}" });
+});
+
+test("until there is an authority, programs keep their own settings, and Bun finds no empty file", async () => {
+  const { project } = await setUp();
+  const script = 'echo "$GIT_SSL_CAINFO$REQUESTS_CA_BUNDLE$CURL_CA_BUNDLE"; grep -c BEGIN "$NODE_EXTRA_CA_CERTS"';
+  expect((await project.sh(script, ["--allow", "a.test"])).stdout).toBe("\n1\n");
+});
+
 test("under watch, a sandbox gets the authority of each proxy that starts after it", async () => {
   const { cleanup, project, flags, cli } = await setUp();
   const [mailbox, egress] = ["mailbox", "egress"].map((name) => join(project.dir, name));
@@ -136,4 +156,22 @@ test("a secret that -e would also hand in is refused, without its value", async 
   const ran = await project.sh("env", flags, { env: { API_TOKEN: VALUE } });
   expect(ran).toMatchObject({ exitCode: 125, stdout: "", stderr: expect.stringContaining("would put the secret") });
   expect(ran.stderr).not.toContain(VALUE);
+});
+
+test.each([
+  ["--share", "config", "is in the shared folder"],
+  ["--show", "config/.env", "--show would put the secret"],
+  ["--show", "API_TOKEN", "--show would put the secret"],
+])("a secret that %s %s would hand in with its dotenv file is refused", async (flag, value, cause) => {
+  const { project } = await setUp();
+  project.write("config/.env", `API_TOKEN=${VALUE}\n`);
+  const ran = await project.sh("cat config/.env", ["--secret", "API_TOKEN@api.test", flag, value]);
+  expect(ran).toMatchObject({ exitCode: 125, stdout: "", stderr: expect.stringContaining(cause) });
+});
+
+test("nor is a stack written whose sandboxes would share that file", async () => {
+  const { project, cli } = await setUp();
+  project.write("config/.env", `API_TOKEN=${VALUE}\n`);
+  const ran = await cli(["compose", "--secret", "API_TOKEN@api.test", "--share", "config", "--", "true"]);
+  expect(ran).toMatchObject({ exitCode: 125, stderr: expect.stringContaining("is in the shared folder") });
 });

@@ -13,7 +13,7 @@ export interface Credential {
   prefix?: string;
   /** Its earlier values, which a server may still echo. */
   formerly?: string[];
-  /** The file that holds it, unless that is one which no sandbox gets. */
+  /** The file that holds it. */
   file?: string;
   /** Asks its source again, and changes `value` or says why not. */
   renew?(notice: (message: string) => void): Promise<void>;

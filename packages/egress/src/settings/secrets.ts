@@ -1,8 +1,7 @@
-import { basename } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { clip, decodeText, messageOf, PosternError, printable, quote, userPath } from "@postern/protocol";
 import type { ProxyPlan } from "@postern/settings";
-import { dotenvValues, isSecretFile, placeholderFor, runProgram, slotsIn } from "@postern/system";
+import { dotenvValues, placeholderFor, runProgram, slotsIn } from "@postern/system";
 import { allows, isNarrow, parseRule, type Rule } from "../policy/rules.ts";
 import type { Credential } from "../secrets/credential.ts";
 import { checkedKey, load } from "./files.ts";
@@ -22,7 +21,7 @@ const refusal = (message: string) => new PosternError("invalid_config", message)
 function parseSecretFlag(text: string): [name: string, hosts: string[]] {
   const [, name, hosts] = /^([A-Za-z_]\w*)@(.+)$/s.exec(text) ?? [];
   // A comma between methods parts no rules.
-  if (name && hosts) return [name, hosts.split(/,(?![A-Z,]+ )/).map((host) => host.trim())];
+  if (name && hosts) return [name, hosts.split(/(?<!(?:^|,) *[A-Z]+),/).map((host) => host.trim())];
   throw refusal("--secret takes a variable's name and its hosts, and no value: write it as in GH_TOKEN@api.github.com");
 }
 
@@ -111,7 +110,7 @@ async function loadSecret(
   }
   const path = userPath(dotenv, plan.workspace);
   const secret = await inFile(path, (text) => slotsIn(text).find((slot) => slot.placeholder === placeholder)?.text);
-  return isSecretFile(basename(path)) ? secret : { ...secret, file: path };
+  return { ...secret, file: path };
 }
 
 /** A rule for each host of each secret, with its value read. */

@@ -1,6 +1,7 @@
 import { boundSecrets, dotenvFileOf, parseBinding } from "@postern/egress";
 import { shellLine, userPath } from "@postern/protocol";
 import type { Plan } from "@postern/settings";
+import { checkSecretFile } from "./key-exposure.ts";
 
 /** How a stack's proxy gets its secrets. No value is written down. */
 export interface StackSecrets {
@@ -21,6 +22,7 @@ export function stackSecrets(plan: Plan, env: NodeJS.ProcessEnv): StackSecrets {
     for (const host of hosts) parseBinding(host);
     const found = named ?? (file || command || env[name]?.trim() ? undefined : dotenvFileOf(name, plan.workspace));
     const dotenv = found && userPath(found, plan.workspace);
+    if (dotenv) checkSecretFile(name, dotenv, plan);
     stack.config[name] = { hosts, file, dotenv };
     if (file) stack.files.push(file);
     else if (dotenv) stack.dotenvFiles = [...new Set([...stack.dotenvFiles, dotenv])];
