@@ -100,8 +100,12 @@ export function planRefs({ base, host, inside, elsewhere, ignoreCase, checkout, 
   const deletedInside = (name: string) => !inside.has(name) && base.get(name) === host.get(name);
   const staying = [...host.keys()].filter((name) => !deletedInside(name) || elsewhere.has(name));
 
+  // The files of the user's new branch go in before HEAD does, so a commit on the old one may have them.
+  const hasSwitched = !checkout && inside.get("HEAD") === base.get("HEAD") && host.get("HEAD") !== base.get("HEAD");
+
   function objection(name: string): string | undefined {
     if (host.get(name) !== base.get(name)) return "was changed both here and in the sandbox";
+    if (hasSwitched && name === targetOf(base.get("HEAD"))) return "moved in the sandbox while you changed branch";
     if (elsewhere.has(targetOf(inside.get(name)) ?? name)) return "is checked out in another work tree";
     if (!inside.has(name) && name === targetOf(inside.get("HEAD"))) return "is checked out";
     return !host.has(name) && staying.some(clash(name)) ? "clashes with the name of another ref" : undefined;
