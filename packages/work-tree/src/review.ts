@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { debugFailure, PosternError, quote } from "@postern/protocol";
-import { fateOf, isWithin, realPath, writeWhole } from "@postern/system";
+import { fateOf, findTop, isWithin, realPath, writeWhole } from "@postern/system";
 import { type About, readAbout } from "./copies/about.ts";
 import { isUnder, type TreePath, toTreePath } from "./files/tree-path.ts";
 import { lastUseOf } from "./git/branch.ts";
@@ -12,7 +12,7 @@ import { type DiffLine, diffLines, statLines } from "./history/diff.ts";
 import { heldNames, heldRefsOf } from "./history/held-refs.ts";
 import { type Outcome, readerOf } from "./history/outcome.ts";
 import { Recording } from "./history/recording.ts";
-import { type RecordedRun, Records } from "./history/records.ts";
+import { lastActive, type RecordedRun, Records } from "./history/records.ts";
 import { historySince, listChanges } from "./history/snapshots.ts";
 import { type Report, undo } from "./history/undo.ts";
 import { waitingChanges } from "./history/waiting.ts";
@@ -207,6 +207,26 @@ export async function diffRun(
   return { lines: options.stat ? statLines(outcome) : diffLines(outcome), notes };
 }
 
+/** Throws when the last run that the user has in mind may be another than the last of the nearest work tree with records. */
+function refuseIfAmbiguous({ run }: Outcome, from: string): void {
+  const { id, workspace } = run;
+  const wayOut = `to undo that one, pass --run ${id}`;
+  const top = findTop(from);
+  if (top !== undefined && top !== workspace && isWithin(workspace, top)) {
+    const fault = `no run is recorded for ${quote(top)}, only for ${quote(workspace)}, which holds it`;
+    throw new PosternError("not_found", `${fault}: ${wayOut}`);
+  }
+  const repository = findTop(workspace);
+  const isNear = (other: string) =>
+    (isWithin(workspace, other) || isWithin(other, workspace)) && existsSync(other) && findTop(other) === repository;
+  const later = Records.all()
+    .flatMap((records) => records.runs()[0] ?? [])
+    .find((other) => other.workspace !== workspace && lastActive(other) > lastActive(run) && isNear(other.workspace));
+  if (!later) return;
+  const fault = `the last run was in ${quote(later.workspace)}, so run this there`;
+  throw new PosternError("denied", `${fault}; the last one in ${quote(workspace)} is older: ${wayOut}`);
+}
+
 /** Takes a run's changes back: all of them with its commits, or only those in `paths`. `redo` takes an undo back. */
 export async function undoRun(
   options: ReviewOptions & { redo?: boolean | undefined },
@@ -214,6 +234,8 @@ export async function undoRun(
 ): Promise<Report> {
   const outcome = await chooseOutcome(options, notice);
   if (outcome.run.unrecorded) throw new PosternError("not_found", unrecorded(outcome.run));
+  if (options.run === undefined && outcome.run.startedAt > 0)
+    refuseIfAmbiguous(outcome, realPath(resolve(options.workspace ?? ".")));
   return undo(outcome, options.redo ?? false);
 }
 

@@ -76,7 +76,7 @@ const FORMAT: StoredFormat<RecordedRun> = {
 
 export const recordsFolder = (): string => join(userFolder("STATE"), "snapshots");
 
-const lastActive = (run: RecordedRun): number => run.endedAt ?? run.startedAt;
+export const lastActive = (run: RecordedRun): number => run.endedAt ?? run.startedAt;
 
 const namesIn = (folder: string): string[] => (existsSync(folder) ? readdirSync(folder) : []);
 
