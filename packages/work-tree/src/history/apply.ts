@@ -1,8 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join, relative } from "node:path";
 import { printable } from "@postern/protocol";
+import { placeholdersIn } from "@postern/system";
 import { takesPlaceholders } from "../copies/secrets/findings.ts";
-import { withUsersValues } from "../copies/secrets/users-values.ts";
+import { lostByMove, withUsersValues } from "../copies/secrets/users-values.ts";
 import { contentOf } from "../files/content.ts";
 import { plainEntry } from "../files/entry.ts";
 import { Side } from "../files/side.ts";
@@ -43,16 +44,26 @@ async function againstToday(side: Side, changes: Change[]): Promise<Change[]> {
 /** Gives the sandbox's files the user's values in place of their placeholders. `refused` are those that cannot have them. */
 async function unmasked(workspace: string, steps: Change[], objects: Objects) {
   const result = { steps: [] as Change[], refused: [] as Restored["refused"] };
+  const [unfilled, dotenvs] = [new Map<string, TreePath>(), new Map<TreePath, Buffer | undefined>()];
   for (const step of steps) {
     const { path, after } = step;
     const isRead = after?.kind === "file" && after.size <= MOST_UNMASKED_BYTES && objects.has(after);
     const bytes = isRead ? readFileSync(objects.pathOf(after.id as string)) : undefined;
     const own = bytes && withUsersValues(workspace, path, bytes);
     if (typeof own === "string") result.refused.push([path, printable(own)]);
-    else
+    else {
+      for (const { placeholder } of placeholdersIn(own?.toString("latin1") ?? "")) unfilled.set(placeholder, path);
+      if (takesPlaceholders(path)) dotenvs.set(path, own);
       result.steps.push(
         own && after && own !== bytes ? { ...step, after: await objects.put(contentOf(after, own)) } : step,
       );
+    }
+  }
+  for (const [path, bytes] of dotenvs) {
+    const lost = lostByMove(workspace, path, bytes, unfilled);
+    if (!lost) continue;
+    result.refused.push([path, printable(lost)]);
+    result.steps = result.steps.filter((step) => step.path !== path);
   }
   return result;
 }
