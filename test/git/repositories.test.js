@@ -2,6 +2,7 @@ import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { noDocker, unless } from "../rig/engines.js";
+import { postern } from "../rig/programs.js";
 import { isRoot } from "../rig/scratch.js";
 import { skipAll } from "../rig/suites.js";
 import {
@@ -81,7 +82,7 @@ test.for([
 });
 
 test("a rebase that the user began is finished inside, and one that a sandbox leaves is named", async () => {
-  const { user, inside } = await repository(
+  const { project, user, inside } = await repository(
     `${FIRST_COMMIT}; git checkout -qb topic; echo topic >file; git commit -qam topic; git branch again
     git checkout -q main; echo main >file; git commit -qam main; git rebase main topic || true`,
   );
@@ -93,7 +94,9 @@ test("a rebase that the user began is finished inside, and one that a sandbox le
   expect((await inside("git rebase main again >/dev/null 2>&1")).stderr).toContain(
     "postern run -- git rebase --continue",
   );
-  expect(await inside(finish)).toEqual(quietly());
+  // The user never put a run on that branch, so its rewrite waits for them.
+  expect(await inside(finish)).toMatchObject({ exitCode: 0, stderr: expect.stringContaining("the branch again, at") });
+  expect((await postern(["apply"], { cwd: project.work, env: project.env })).exitCode).toBe(0);
   expect(await user("git status -sb")).toBe("## again");
 });
 

@@ -247,7 +247,7 @@ const EXAMPLE_FILE =
   /[._-](example|sample|template|tmpl|tpl|dist|defaults|schema)(\.\w+)?$|^(example|sample|template)\./i;
 /** Not code such as `.env.js`, nor what is encrypted. */
 const DOTENV_FILE =
-  /^(\.env([._-].+)?|.+\.env|\.envrc(\..+)?|\.flaskenv|\.dev\.vars(\..+)?|\.secrets)$(?<!\.([cm]?[jt]s|py|md|gpg|age|enc|vault))/i;
+  /^(\.env([._ -].+)?|.+\.env|\.envrc(\..+)?|\.flaskenv|\.dev\.vars(\..+)?|\.secrets)$(?<!\.([cm]?[jt]s|py|md|gpg|age|enc|vault))/i;
 const SECRET_FILE =
   /^([._]netrc|\.(git-credentials|pgpass|htpasswd|vault[_-](token|pass\w*)|s3cfg)|master\.key)$|\.(p12|pfx|jks|keystore|kdbx)$/i;
 const CREDENTIALS_FILE =

@@ -18,6 +18,11 @@ describe("a secret stays out", () => {
     expect(await run("find . -type f")).toBe("./.venv/bin/activate.fish\n");
   });
 
+  test("of a dotenv file that a file manager has duplicated", async () => {
+    const { run } = newFolders({ ".env copy": DOTENV });
+    expect(await run("cat '.env copy'")).toBe(`PORT=3000\nDB_PASSWORD=${placeholderFor("DB_PASSWORD")}\n`);
+  });
+
   test("of a hook, which still runs", async () => {
     const hook = ".git/hooks/commit-msg";
     const { sees, user } = newProject(`${FIRST}; printf '#!/bin/sh\necho ${TOKEN} >>$1\n' >${hook}; chmod +x ${hook}`);
@@ -47,6 +52,13 @@ describe("nothing is held", () => {
     const { run, user } = newProject(`${FIRST}; printf '${DOTENV}' >.env`);
     await run("echo two >a; git add -A; git commit -qm Second; git clean -fdq; test -f .env");
     expect(user(`${SUBJECTS}; git status -s`)).toBe("Second\nFirst\n?? .env");
+  });
+
+  test("when an agent's compiler keeps its notes among the dependencies", async () => {
+    const { run, said, user } = newFolders({ "node_modules/a/index.js": "" });
+    await run("mkdir node_modules/.tmp; echo 1 >node_modules/.tmp/app.tsbuildinfo", { holdsDependencies: true });
+    await run("mkdir node_modules/b");
+    expect([said(), user("ls node_modules")]).toEqual([[], "a\nb\n"]);
   });
 
   test("when a sandbox commits a file of its own that looks like a secret or a draft of one", async () => {

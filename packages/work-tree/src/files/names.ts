@@ -5,7 +5,7 @@ const DEPENDENCIES =
   /(^|\/)(node_modules|bower_components|\.pnpm-store|\.?venv|site-packages|\.tox|\.nox|\.pixi|\.terraform|vendor\/bundle)(?=\/|$)/i;
 /** Each side's tools write these at will, and can make them again. */
 const CACHES =
-  /(^|\/)(__pycache__|\.(mypy|pytest|ruff)_cache|\.(parcel-)?cache|\.next|\.nuxt|\.svelte-kit|\.turbo|\.gradle|\.vite(-temp)?|\.ds_store|\.eslintcache|[^/]+\.tsbuildinfo)(\/|$)/;
+  /(^|\/)(__pycache__|node_modules\/\.(tmp|astro|vitest)|\.(mypy|pytest|ruff)_cache|\.(parcel-)?cache|\.next|\.nuxt|\.svelte-kit|\.turbo|\.gradle|\.vite(-temp)?|\.ds_store|\.eslintcache|[^/]+\.tsbuildinfo)(\/|$)/;
 /** What package managers note about an install. */
 const BOOKKEEPING =
   /(^|\/)node_modules\/\.(package-lock\.json|modules\.yaml|yarn-[\w.]+|pnpm-workspace-state[\w.-]*|pnpm\/lock\.yaml)$/;

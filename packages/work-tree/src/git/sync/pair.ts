@@ -49,6 +49,8 @@ const Agreed = z.object({
   /** The hidden paths that the sandbox's index allows for, and whether it marks any entry as absent. */
   hidden: z.array(z.string()),
   sparse: z.boolean().optional(),
+  /** The files with placeholders, whose entries there are marked as unchanged. */
+  masked: z.array(z.string()).optional(),
   /** Stashes and detached commits that were kept once, and are not kept again if the user deletes them. */
   kept: z.array(z.string()),
 });
