@@ -1,8 +1,10 @@
 import { existsSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { debugFailure, PosternError, quote } from "@postern/protocol";
+import { projectRoot } from "@postern/settings";
 import { fateOf, findTop, isWithin, realPath, writeWhole } from "@postern/system";
 import { type About, readAbout } from "./copies/about.ts";
+import { listCopies } from "./copies/copies.ts";
 import { isUnder, type TreePath, toTreePath } from "./files/tree-path.ts";
 import { lastUseOf } from "./git/branch.ts";
 import { BranchFiles } from "./git/branch-files.ts";
@@ -63,8 +65,17 @@ async function upgrade(records: Records, run: RecordedRun): Promise<void> {
 }
 
 /** Finishes the work of a work tree's runs whose process died, and ends their records. */
-export async function finishKilledRuns(workspace: string, notice: (message: string) => void): Promise<void> {
+export async function finishKilledRuns(
+  workspace: string,
+  notice: (message: string) => void,
+  root = projectRoot(workspace),
+): Promise<void> {
   const records = Records.of(workspace);
+  // A run that was killed before anything had come home has no record yet.
+  for (const { path, ...copy } of listCopies(root)) {
+    if (copy.workspace !== workspace || !copy.unfinished || copy.inUse) continue;
+    await finishUnder(path, readAbout(path), notice).catch(debugFailure("finishing a killed run"));
+  }
   const open = () => records.runs().filter(({ endedAt, process }) => !endedAt && fateOf(process) !== "alive");
   const aboutOf = ({ copy, checkout }: RecordedRun) =>
     copy ? readAbout(copy) : checkout ? lastUseOf(checkout) : undefined;

@@ -154,7 +154,7 @@ export class WorkTree {
     const recorder = (copy ?? checkout)?.recorder;
     const hidden = folder && (await checkout?.admit(folder, policy, rejoined));
     if (owned && orphanMs !== undefined) owned.marks.arriveDurably(orphanMs);
-    const leaveCopy = await copy?.enter(this.#git?.partnerOf(view, folder), rejoined);
+    const leaveCopy = await copy?.enter(this.#git?.partnerOf(view, folder), rejoined, this.#context.subject);
     const git = await this.#git
       ?.enter(view, folder, { hidden: hidden ?? copy?.hidden() ?? [], rejoined, orphanMs })
       .catch(async (error) => {

@@ -54,7 +54,7 @@ export async function cleanUpKilled(folder: RunFolder, settings: Settings, notic
   try {
     if (record.root) await new TemporaryFolders(record.root, record.label).removeAll();
     await journalAbandoned({ state: record.state, mailbox }, settings, notice);
-    if (record.workspace) await finishKilledRuns(record.workspace, notice);
+    if (record.workspace) await finishKilledRuns(record.workspace, notice, record.root);
   } finally {
     folder.close(EXIT_POSTERN);
   }

@@ -4,6 +4,7 @@ import { readStoredIfWhole, type StoredFormat, writeStored } from "@postern/syst
 import * as z from "zod/mini";
 import { digest } from "../git/trusted-files.ts";
 import { shareOwner } from "../history/ownership.ts";
+import type { Subject } from "./recorder.ts";
 
 const MOST_TRIPWIRE_TRIES = 200;
 const paths = z.array(z.string());
@@ -37,6 +38,8 @@ const aboutSchema = z.object({
   admitted: z.optional(z.string()),
   /** A sandbox may have changed it since the two sides last agreed on everything. */
   worked: z.boolean(),
+  /** The run that works there, for whoever has to begin its record after a kill. */
+  subject: z.optional(z.custom<Subject>()),
   /** The run's record that is open. */
   record: z.optional(z.string()),
   /** What the user's HEAD was, when files last crossed. */

@@ -18,7 +18,7 @@ import { GitGate, type GitPartner } from "./git-gate.ts";
 import { causeOf, type Notice, withheldNotice } from "./messages.ts";
 import { Pacer } from "./pacer.ts";
 import { admissionOf, PolicyRules } from "./policy-rules.ts";
-import { Recorder } from "./recorder.ts";
+import { Recorder, type Subject } from "./recorder.ts";
 import { type Occasion, Reporter } from "./reporter.ts";
 import { bootTime, scanByTimes, scanRecord } from "./scan-times.ts";
 import type { UserRepository } from "./user-repository.ts";
@@ -110,7 +110,7 @@ export class Copy {
       ended: (run) => parts.recorded?.(run),
       notice: (text) => notice({ text }),
     });
-    this.recorder.resume(this.#about.record);
+    this.recorder.resume(this.#about.record, this.#about.worked ? this.#about.subject : undefined);
     this.#reporter = new Reporter(this.tree, notice);
     this.#gate = new GitGate({
       folder,
@@ -189,14 +189,18 @@ export class Copy {
   }
 
   /** A sandbox is about to work here. Returns what to call once it has stopped; `stays` if it goes on unwatched. */
-  async enter(git: GitPartner | undefined, rejoined: boolean): Promise<(stays: boolean) => Promise<void>> {
+  async enter(
+    git: GitPartner | undefined,
+    rejoined: boolean,
+    subject?: Subject,
+  ): Promise<(stays: boolean) => Promise<void>> {
     this.#unwatched ||= rejoined;
     await this.fill();
     await this.settle("user");
     this.#tellWithheld();
     const stay = { git };
     await this.#inTurn(async () => {
-      if (!this.#about.worked) this.#save({ worked: true });
+      if (!this.#about.worked || subject !== this.#about.subject) this.#save({ worked: true, subject });
       this.#stays.add(stay);
       if (rejoined) this.#unwatched = false;
     });
@@ -260,7 +264,7 @@ export class Copy {
         const scan = await scanByTimes(this.#sync, this.#about, ["copy"]);
         this.#report(await this.#settle({ scan, quick: this.#sync.events.isComplete("copy") }), "between commands");
         const worked = [...this.#sync.obstacles.values()].some(({ way }) => way === "home");
-        this.#save({ worked, scanned: this.#scannedAt(this.#about.scanned?.user ?? 0, began) });
+        this.#save({ worked, subject: undefined, scanned: this.#scannedAt(this.#about.scanned?.user ?? 0, began) });
       }
       await this.recorder.endIfIdle();
     }).catch((error) => this.#reporter.failed(error));

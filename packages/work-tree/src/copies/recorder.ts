@@ -47,9 +47,10 @@ export class Recorder {
     return this.#subjects.size === 0;
   }
 
-  /** Goes on with a record that a killed process left open. */
-  resume(id: string | undefined): void {
+  /** Goes on with a record that a killed process left open, or will begin one for the run that it was serving. */
+  resume(id: string | undefined, subject?: Subject): void {
     const { records } = this.#parts;
+    if (subject) [this.#first, this.#killed] = [{ subject, startedAt: Date.now() }, true];
     const run = id === undefined ? undefined : records.read(id);
     if (run && !run.endedAt) [this.#recording, this.#killed] = [new Recording(records, run), true];
   }
