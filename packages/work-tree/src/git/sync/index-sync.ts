@@ -8,6 +8,7 @@ import { isOn, valueIn } from "../repository/config-file.ts";
 import { digest } from "../trusted-files.ts";
 import type { Given } from "./held-paths.ts";
 import {
+  asBytes,
   blobsIn,
   changedPaths,
   type Entries,
@@ -69,7 +70,8 @@ export class IndexSync {
     this.#inside = readIndex(pair.inside);
     this.#base = new IndexFile(staging, "base");
     this.#wasLent = this.#hostDigest === agreed.hostIndex;
-    this.#spoilt = !this.#inside || agreed.insideIndex === undefined || `${agreed.hidden}` !== `${pair.hidden}`;
+    const isMarked = `${agreed.hidden}` === `${pair.hidden}` && `${agreed.masked ?? []}` === `${pair.masked}`;
+    this.#spoilt = !this.#inside || agreed.insideIndex === undefined || !isMarked;
   }
 
   /** The entries that are to come home. */
@@ -159,7 +161,7 @@ export class IndexSync {
 
   /** What the sandbox's index should become, if it should change, as a step to take under its lock. `freely`: that costs it nothing. */
   async toLend(freely: boolean): Promise<(() => void) | undefined> {
-    const { checkout, hidden, prefix, inside } = this.#pair;
+    const { checkout, hidden, masked, prefix, inside } = this.#pair;
     const [agreed, hostIndex, seeds] = [this.#agreed, this.#hostDigest, this.#seeds];
     const isSeeded = !seeds || !this.#host || seeds.stat("index") !== undefined;
     if (checkout ? !this.#inside || `${agreed.hidden}` === `${hidden}` : hostIndex === agreed.hostIndex && isSeeded)
@@ -183,10 +185,12 @@ export class IndexSync {
 
     const paths = [...wanted].flatMap(([path, { stages }]) => (stages[0]?.endsWith(" 0") ? path : []));
     const isLeftOut = (path: string) => isUnder(hidden, path) || Boolean(prefix && !isUnder([prefix], path));
+    const withPlaceholders = new Set(masked.map(asBytes));
     const should = {
       absent: (path: string) =>
         isLeftOut(path) || (wanted.get(path)?.absent && !(checkout && isUnder(agreed.hidden, path))),
-      assumed: (path: string) => wanted.get(path)?.assumed,
+      // So that `git commit -a` takes no placeholders.
+      assumed: (path: string) => wanted.get(path)?.assumed || withPlaceholders.has(path),
     };
     const toMark = (flag: keyof typeof should, on: boolean) =>
       paths.filter(
@@ -204,7 +208,7 @@ export class IndexSync {
       if (index) inside.write("index", { ...index, mode: 0o644 });
       else inside.remove("index");
       this.#agreeOn(index);
-      Object.assign(agreed, { hostIndex, hidden, sparse: paths.some(isLeftOut) });
+      Object.assign(agreed, { hostIndex, hidden, masked, sparse: paths.some(isLeftOut) });
     };
   }
 
