@@ -69,6 +69,7 @@ export class NestedRepositories implements Repositories {
       if (folder === "." || this.#unwanted.has(folder) || !hasRepository(this.#user, folder)) continue;
       if (this.#isInCopy(folder)) this.#pair(folder).#unfilled.add(folder);
     }
+    for (const folder of this.#unfilled) this.#tree.makeFolder(dotGit(folder));
     const isReady = (folder: string) => this.#unfilled.has(folder) || this.#isWhole(folder);
     return [...this.#paired].filter(isReady).sort();
   }

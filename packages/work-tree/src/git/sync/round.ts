@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { quote } from "@postern/protocol";
+import { PosternError, quote } from "@postern/protocol";
 import { historyOf } from "../../history/git-history.ts";
 import { isOn } from "../repository/config-file.ts";
 import { receive } from "./arrivals.ts";
@@ -189,6 +189,10 @@ function agreedOrAfresh(pair: Pair): Agreed {
   const { inside } = pair;
   const agreed = isIntact(pair) && readAgreed(pair);
   if (agreed) return agreed;
+  // A sandbox has deleted this nested repository since the round began, and it must not come back.
+  if (pair.repository.id.endsWith("/.git") && !inside.stat(".")) {
+    throw new PosternError("git_failed", `${quote(pair.repository.top)} was deleted in the sandbox meanwhile`);
+  }
   for (const name of FOLDERS) inside.makeFolder(name);
   for (const name of MADE_ANEW) inside.remove(name);
   if (!inside.stat("packed-refs")?.isFile()) inside.write("packed-refs", { bytes: "" });
