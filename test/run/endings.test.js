@@ -1,4 +1,5 @@
-import { existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
@@ -13,7 +14,10 @@ const sleeper = (seconds) => `echo started; exec sleep ${seconds}`;
 /** In one step, since the run goes on writing there. */
 function deleteState({ state }) {
   renameSync(state, `${state}-deleted`);
-  rmSync(`${state}-deleted`, { recursive: true, maxRetries: 5 });
+  // The run holds its mailbox open, and may put a file there until the folder has gone.
+  execFileSync("sh", ["-c", 'for _ in 1 2 3 4 5; do rm -rf "$0" && break; done', `${state}-deleted`], {
+    stdio: "ignore",
+  });
 }
 
 function recordOfRun({ state }) {

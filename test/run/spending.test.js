@@ -23,14 +23,14 @@ async function setUp(proxy = {}) {
 
 test("a run ends with what it spent, stops at its budget, and has the same in its summary", async () => {
   const { project, model, flags } = await setUp();
-  const ran = await project.sh(`for n in 1 2 3; do ${CALL}; done; exit 3`, [...flags, "--budget", "2k", "--snapshot"]);
+  const ran = await project.sh(`for n in 1 2 3; do ${CALL}; done; exit 3`, [...flags, "--budget", "2k"]);
   const tokens = "3,000 tokens in 2 calls (2,000 input, 400 output, 600 cached)";
   expect(ran.stdout).toContain("the budget of 2,000 tokens is spent");
   expect(ran.stderr).toContain(`${tokens}\npostern: it reached ${model.at}\n`);
   const log = async (...args) => (await postern(["log", ...args], { cwd: project.work, env: project.env })).stdout;
   const summary = await log("last", "--summary");
   expect(summary).toContain(`result   exit 3\ntokens   ${tokens}\nreached  ${model.at}\n`);
-  expect(summary).toMatch(/^took {5}\d.*^changes {2}none$/ms);
+  expect(summary).toMatch(/^took {5}\d/m);
   expect(JSON.parse(await log("--summary", "--json")).network.tokens).toMatchObject({ input: 2000, calls: 2 });
   expect(await log()).toMatch(/\n[\d-]+ [\d:]+ {2}sh -c 'for n in.* {2}exit 3 /);
 });

@@ -24,7 +24,7 @@ async function impatientServer(identity) {
 }
 
 async function upload(egress, target, connection = "keep-alive") {
-  const head = `PUT ${target} HTTP/1.1\r\nConnection: ${connection}\r\nContent-Length: ${UPLOAD.length}\r\n\r\n`;
+  const head = `POST ${target} HTTP/1.1\r\nConnection: ${connection}\r\nContent-Length: ${UPLOAD.length}\r\n\r\n`;
   const client = egress.raw(head);
   client.socket.write(UPLOAD);
   await client.until("\r\n\r\n");

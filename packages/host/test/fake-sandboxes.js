@@ -62,7 +62,7 @@ export function fakeRegistry(options = {}) {
     runner,
     settings,
     specifier: { blueprint: async ({ home }) => ({ spec: { home, mounts: [] } }), isCurrent: () => true },
-    workTrees: { of: () => undefined },
+    workTrees: { of: () => undefined, needOf: () => undefined },
     temporary: { remove: async (id) => world.removedFolders.push(id) },
   });
   world.kind = (home = "one", rest = {}) => ({ profile, home, ...rest });
