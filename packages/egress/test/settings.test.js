@@ -76,7 +76,7 @@ test("a UTF-16 config is read, its other keys are ignored, and its paths start i
 
 test.each([
   [() => [{ config: config({ alow: [] }) }], 'unknown setting "proxy.alow"'],
-  [() => [{ config: config({ allow: ["a.test", "b/c"] }) }], 'the rule "b/c" is not valid'],
+  [() => [{ config: config({ allow: ["a.test", "b:c"] }) }], 'the rule "b:c" is not valid'],
   [() => [{ config: config({ limits: { connections: 0 } }) }], "proxy.limits.connections must be at least 1"],
   [() => [{ config: config({ routes: { own: {} } }) }], "proxy.routes.own.upstream is required"],
   [() => [{ config: config({ routes: { Own: {} } }) }], "proxy.routes.Own must be named"],
