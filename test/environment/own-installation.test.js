@@ -1,4 +1,4 @@
-import { cpSync, existsSync, symlinkSync } from "node:fs";
+import { cpSync, existsSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { expect, test } from "vitest";
@@ -7,16 +7,18 @@ import { REPOSITORY } from "../rig/programs.js";
 import { testCleanup } from "../rig/suites.js";
 import { Project } from "../run/project.js";
 
-test("a Postern that is installed in the work tree cannot be changed or moved from inside", async ({ skip }) => {
+test.for([
+  ["changed", "touch node_modules/postern/dist/new; echo >>node_modules/postern/dist/cli.js"],
+  ["moved", "mv node_modules moved"],
+])("a Postern that is installed in the work tree cannot be %s from inside", async ([, script], { skip }) => {
   skip(Boolean(noDocker()), noDocker());
   const project = new Project(testCleanup());
-  const own = join(project.work, "node_modules/postern");
-  cpSync(join(REPOSITORY, "dist"), join(own, "dist"), { recursive: true });
+  const own = join(project.work, "node_modules/postern/dist");
+  cpSync(join(REPOSITORY, "dist"), own, { recursive: true });
   symlinkSync(join(REPOSITORY, "node_modules"), join(project.dir, "node_modules"));
-  const script = "touch node_modules/postern/dist/new; mv node_modules moved; touch node_modules/other";
-  const args = [join(own, "dist/cli.js"), "run", "--", "sh", "-c", script];
+  const args = [join(own, "cli.js"), "run", "--", "sh", "-c", `${script}; touch other`];
   const { stderr } = await execa(process.execPath, args, { cwd: project.work, env: project.env });
-  expect(stderr).toContain("install it globally");
-  const paths = ["node_modules/postern/dist/new", "moved", "node_modules/other"];
-  expect(paths.map((path) => existsSync(join(project.work, path)))).toEqual([false, false, true]);
+  expect(stderr).toContain("held, since your machine would run or obey it: node_modules/");
+  expect([join(own, "new"), join(project.work, "other")].map(existsSync)).toEqual([false, true]);
+  expect(readFileSync(join(own, "cli.js"), "utf8")).toBe(readFileSync(join(REPOSITORY, "dist/cli.js"), "utf8"));
 });
