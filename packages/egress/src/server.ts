@@ -9,6 +9,7 @@ import { Denial, denyConnection } from "./policy/denial.ts";
 import { Router } from "./routes/router.ts";
 import type { Limits, Settings } from "./settings/settings.ts";
 import { serveRequest } from "./tunnels/forward.ts";
+import { watchRefusals } from "./tunnels/refusal-loop.ts";
 import { serveConnect } from "./tunnels/tunnel.ts";
 import type { Context, HttpTunnel } from "./upstream/context.ts";
 import { closeLingering } from "./upstream/early-reply.ts";
@@ -54,6 +55,7 @@ function denialForClientError(code: string, limits: Limits): Denial | undefined 
 export function createHttpServer(context: Context, settings: Settings, passHash: () => string | undefined): HttpServer {
   const { limits, dialer } = context;
   const routers = { keys: new Router(dialer, settings.routes), git: new GitRouter(dialer, settings.git) };
+  const isLooping = watchRefusals();
   const tunnels = new WeakMap<Socket, HttpTunnel>();
   const identified = new WeakMap<Socket, Context>();
   const contextOf = (socket: Socket) => identified.get(socket) ?? context;
@@ -149,7 +151,7 @@ export function createHttpServer(context: Context, settings: Settings, passHash:
     if (head.length > 0) socket.unshift(head);
     if (request.url === PASS_TARGET) return onPass(request, socket);
     connections.begin(socket);
-    const tunnel = await serveConnect(contextOf(socket), socket, request.url ?? "");
+    const tunnel = await serveConnect(contextOf(socket), socket, request.url ?? "", () => isLooping(request));
     if (!tunnel || socket.destroyed) return;
     const { opened: inner = socket } = tunnel;
     if (inner !== socket) connections.replace(socket, inner);

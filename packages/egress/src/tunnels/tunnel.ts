@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import { quote } from "@postern/protocol";
+import { debugFailure, quote } from "@postern/protocol";
 import type { Subject } from "../policy/decision.ts";
 import { asDenial, Denial, denyConnection, hangUp } from "../policy/denial.ts";
 import { isWebPort } from "../policy/rules.ts";
@@ -28,11 +28,19 @@ function checkFirstMessage({ message, taken }: FirstBytes, { host, port }: Targe
   }
 }
 
+/** Opens a tunnel to nowhere, and refuses the hello that comes through it. */
+async function denyInTls(client: Socket, timeoutMs: number): Promise<void> {
+  client.write(ESTABLISHED);
+  await readFirstMessage(client, timeoutMs, false).catch(debugFailure("a refused tunnel"));
+  hangUp(client, TLS_ACCESS_DENIED);
+}
+
 /** Answers a CONNECT. Resolves with a tunnel when the client goes on in HTTP that the caller must then serve. */
 export async function serveConnect(
   context: Context,
   client: Socket,
   authority: string,
+  isLooping: () => boolean,
 ): Promise<HttpTunnel | undefined> {
   const { dialer, limits } = context;
   const subject: Subject = { kind: "connect", ...context.asker };
@@ -104,6 +112,7 @@ export async function serveConnect(
     if (denial.event === "refused" || !gone.signal.aborted) context.record(subject, denial);
     else logAllowed();
     if (established) hangUp(client, denial.code === "name_mismatch" ? TLS_ACCESS_DENIED : "");
+    else if (denial.event === "refused" && isLooping()) await denyInTls(client, limits.headerTimeoutMs);
     else denyConnection(client, denial);
   }
   return undefined;
