@@ -69,8 +69,9 @@ describe("review and undo", () => {
   test.for([[[]], [["--branch", "fix"]]])(
     "a killed run with %j is recorded, without the edits that come after it",
     async ([flags]) => {
+      // One file stays, since a copy that is found with none of its files deletes nothing at home.
       const { project, host, cli } = await newProject(
-        `git init -qb main; ${IDENTITY}; echo data >a; git add .; git commit -qm First`,
+        `git init -qb main; ${IDENTITY}; echo data >a; touch kept; git add .; git commit -qm First`,
       );
       const running = project.sh("git rm -q a; git commit -qm Second; touch draft; echo started; sleep 600", flags);
       await running.printed("started");
@@ -79,7 +80,7 @@ describe("review and undo", () => {
       await host("touch mine");
       expect((await cli("diff", "--list")).stdout).toMatch(/^RUN.*\n.* killed +sh\n$/);
       expect((await cli("undo")).stdout).toMatch(/undid 2 changes: a, draft\n.* is back at/);
-      expect(await host("ls; cat a")).toBe("a\nmine\ndata");
+      expect(await host("ls; cat a")).toBe("a\nkept\nmine\ndata");
       expect((await project.sh("git log --format=%s; git status -s -- a draft", flags)).stdout).toBe("First\n");
     },
   );
