@@ -80,7 +80,10 @@ test("a submodule that a sandbox removes keeps its repository, and undo gives it
 
 test("the commits of a linked worktree that a sandbox adds come home, and no broken folder does", async () => {
   const { user, inside } = await repository();
-  expect(await inside(`git worktree add -q .worktrees/f -b f; cd .worktrees/f; ${COMMIT}`)).toEqual(quietly());
+  expect(await inside(`git worktree add -q .worktrees/f -b f; cd .worktrees/f; ${COMMIT}`)).toMatchObject({
+    exitCode: 0,
+    stderr: expect.stringContaining("only commits come home from the sandbox's git worktree .worktrees/f"),
+  });
   expect(await user("git log -1 --format=%s f; git status -s; find . -path './.worktrees/*'")).toBe("inside");
 });
 
