@@ -15,14 +15,15 @@ const INSTALLS = 2;
 const quicker = (times) => ({ median: Math.min(...times) });
 
 /** `npm ci` of this repository into an empty cache, timed from inside. `route` says how a registry is reached. */
-async function installTimes(cleanup, route) {
-  const packages = await lockedPackages(await furnishedSite(cleanup));
+async function installTimes(cleanup, route, address = SERVER_ADDRESS) {
+  const packages = await lockedPackages(await furnishedSite(cleanup, ",DNS:localhost"));
   // The engine may have a network of its own, and a run's proxy is on this machine's.
-  const [onEngine, here] = await Promise.all(
-    [serveOnEngine, serveHere].map((serve) => serve(cleanup, REGISTRY_SERVER, packages)),
-  );
+  const [onEngine, here] = await Promise.all([
+    serveOnEngine(cleanup, REGISTRY_SERVER, packages),
+    serveHere(cleanup, REGISTRY_SERVER, packages, address),
+  ]);
   const certificate = join(packages, "cert.pem");
-  const script = (server) => `cat /proc/uptime
+  const script = (server) => `unset no_proxy NO_PROXY; cat /proc/uptime
     npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier --registry ${route(server).url} >/dev/null
     cat /proc/uptime`;
   const between = (lines) =>
@@ -53,11 +54,12 @@ export async function install(cleanup) {
 
 /** A secret is the dearest reason to open TLS, since every reply is searched for it. */
 export async function installOverTls(cleanup) {
-  const opened = ({ securePort }, certificate) => ({
-    url: `https://${SERVER_ADDRESS}:${securePort}`,
-    flags: ["--ca", certificate, "--secret", `TOKEN@${SERVER_ADDRESS}:${securePort}`],
+  // Behind any proxy, npm checks an address's certificate against the name localhost, so the registry needs a name.
+  const opened = ({ at, securePort }, certificate) => ({
+    url: `https://${at.startsWith(SERVER_ADDRESS) ? SERVER_ADDRESS : "localhost"}:${securePort}`,
+    flags: ["--ca", certificate, "--allow", `127.0.0.1:${securePort}`, "--secret", `TOKEN@localhost:${securePort}`],
   });
-  return [timesAsLong("npm ci through opened TLS", ...(await installTimes(cleanup, opened)), 1.15)];
+  return [timesAsLong("npm ci through opened TLS", ...(await installTimes(cleanup, opened, "127.0.0.1")), 1.15)];
 }
 
 export async function connections(cleanup) {

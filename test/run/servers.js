@@ -57,7 +57,7 @@ export async function publish(cleanup, folder, manifest, files) {
 }
 
 /** A site's folder with hello.txt, the git repository repo.git, the npm package "greeting" and a certificate. */
-export async function furnishedSite(cleanup) {
+export async function furnishedSite(cleanup, moreNames = "") {
   const folder = scratch(cleanup);
   const source = scratch(cleanup);
   const sh = (script, cwd) => execa("sh", ["-ec", script], { cwd, env: { SITE: folder, ADDRESS: SERVER_ADDRESS } });
@@ -68,7 +68,7 @@ export async function furnishedSite(cleanup) {
     git -c user.name=test -c user.email=test@example.test -c commit.gpgsign=false commit -qm first
     git clone -q --bare . "$SITE/repo.git" && git -C "$SITE/repo.git" update-server-info
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=site.test \\
-      -addext "subjectAltName=IP:$ADDRESS" -keyout "$SITE/key.pem" -out "$SITE/cert.pem"`,
+      -addext "subjectAltName=IP:$ADDRESS${moreNames}" -keyout "$SITE/key.pem" -out "$SITE/cert.pem"`,
     source,
   );
   return folder;
