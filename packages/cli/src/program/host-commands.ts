@@ -70,11 +70,12 @@ export const SET_UP_COMMANDS: Declarations = {
     summary: "remove old homes, checkouts, snapshots, output and images",
     declare: (command) =>
       command
+        .argument("[name...]", "drop only the checkouts of these runs or branches, with their conversations")
         .addOption(new Option("--dry-run", "only list them, with their sizes").conflicts("yes"))
         .option("--older-than <days>", "take what has not been used for this long", days, 14)
         .option("-y, --yes", "also remove what may hold your work, without asking"),
-    examples: ["postern prune --dry-run", "postern prune --older-than 0"],
-    work: async (flags) => (await import("../commands/prune.ts")).prune(flags),
+    examples: ["postern prune --dry-run", "postern prune --older-than 0", "postern prune login-2"],
+    work: async (names, flags) => (await import("../commands/prune.ts")).prune({ ...flags, names }),
   },
 };
 

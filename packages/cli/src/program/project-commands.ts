@@ -50,13 +50,18 @@ export const PROJECT_COMMANDS: Declarations = {
   },
 
   apply: {
-    summary: "bring held changes home",
+    summary: "bring held changes home, or merge a branch's work",
     declare: (command) =>
       command
         .argument("[path...]", "only these files and folders; a conflict is applied only when it is named")
-        .option("--run <id>", "only what this run left, by its id, name or branch")
+        .option("--run <id>", "only what this run left, by its id, name or branch; a branch's work is merged")
         .option("--drop", "give them up instead"),
-    examples: ["postern apply", "postern apply .envrc", "postern apply --drop node_modules"],
+    examples: [
+      "postern apply",
+      "postern apply .envrc",
+      "postern apply --run login",
+      "postern apply --drop node_modules",
+    ],
     work: async (paths, flags) => (await import("../commands/review.ts")).apply({ ...flags, paths }),
   },
 

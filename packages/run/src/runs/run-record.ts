@@ -14,6 +14,7 @@ const schema = z.object({
   /** The engine's address. Absent for the local runner. */
   engine: z.optional(z.string()),
   name: z.optional(z.string()),
+  branch: z.optional(z.string()),
   workspace: z.optional(z.string()),
   /** The record root, which holds its home. */
   root: z.optional(z.string()),

@@ -32,6 +32,19 @@ export const COMMAND = {
     commands: ["run"],
     daily: true,
   },
+  from: {
+    kind: "text",
+    help: "start --branch from another run's files, commits and conversation",
+    flag: "--from <name>",
+    commands: ["run"],
+  },
+  setup: {
+    kind: "text",
+    help: "a shell command that runs inside first, once for each new copy and each new set of services",
+    flag: "--setup <command>",
+    commands: ["run"],
+    saved: "run",
+  },
   save: {
     kind: "switch",
     help: "keep these flags and this command for the project; postern config shows them",
