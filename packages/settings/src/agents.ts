@@ -21,6 +21,7 @@ const ownAgent = z
     args: z.array(text).default([]).describe("Go before the user's arguments"),
     prompt: z.array(text).default([]).describe("Go before the text of --prompt"),
     files: z.record(inHome, text).default({}).describe("Written in the home when missing, with {url} and {key}"),
+    conversations: z.array(inHome).default([]).describe("The folders in the home of which each branch has its own"),
     import: z.array(inHome).default([]).describe("What --import-settings copies from the user's home"),
   })
   .refine(({ npm, image }) => (npm === undefined) !== (image === undefined), "must have either npm or image");

@@ -1,3 +1,4 @@
+export { conversationsIn } from "./branches/fork.ts";
 export type { CopyPolicy } from "./copies/about.ts";
 export { listCopies, removeCopy, type StoredCopy } from "./copies/copies.ts";
 export type { Notice } from "./copies/messages.ts";
@@ -6,6 +7,7 @@ export { isInDependencies } from "./files/names.ts";
 export type { Cover } from "./git/folders/covers.ts";
 export { listPrivateFolders, removePrivateFolder, type StoredFolder } from "./git/folders/stored-folders.ts";
 export { Git, type GitCall, type GitPlace, GitRefusal } from "./git/git.ts";
+export { GitFiles } from "./git/git-files.ts";
 export type { DiffLine } from "./history/diff.ts";
 export { makeOwnFolder, shareOwner } from "./history/ownership.ts";
 export {

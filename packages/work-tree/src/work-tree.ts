@@ -2,13 +2,13 @@ import { existsSync, lstatSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { debugFailure, messageOf, PosternError, quote } from "@postern/protocol";
+import { Branch, lastUseOf } from "./branches/branch.ts";
 import type { CopyPolicy } from "./copies/about.ts";
 import { Copies, type OwnedCopy } from "./copies/copies.ts";
 import type { Copy, CopyParts } from "./copies/copy.ts";
 import type { Notice } from "./copies/messages.ts";
 import type { Recorder, Subject } from "./copies/recorder.ts";
 import { UserRepository } from "./copies/user-repository.ts";
-import { Branch, lastUseOf } from "./git/branch.ts";
 import type { GitContext, Places } from "./git/folders/places.ts";
 import { listPrivateFolders } from "./git/folders/stored-folders.ts";
 import { GitFiles } from "./git/git-files.ts";
@@ -38,6 +38,8 @@ export interface Need {
   /** That git folder goes with the sandbox. */
   temporary: boolean;
   branch?: string | undefined;
+  /** On a branch: its home's folders, from the record root, that hold agents' conversations. */
+  conversations?: string[] | undefined;
 }
 
 /** How one sandbox gets the work tree. Plain data, which the record of a durable sandbox keeps. */
@@ -117,7 +119,7 @@ export class WorkTree {
   }
 
   /** Makes a branch's private checkout ready. Throws a PosternError. */
-  async checkOut(branch: string): Promise<void> {
+  async checkOut(branch: string, _need?: Need): Promise<void> {
     if (this.#git) return void (await this.#git.checkOut(branch));
     throw new PosternError(
       "unsupported",

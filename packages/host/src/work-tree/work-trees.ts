@@ -1,6 +1,6 @@
 import { existsSync, statSync } from "node:fs";
 import { delimiter, dirname, join, relative, resolve } from "node:path";
-import { PosternError, quote, WORK_DIR } from "@postern/protocol";
+import { HOME_DIR, PosternError, quote, WORK_DIR } from "@postern/protocol";
 import {
   hiddenPaths,
   hidePredicate,
@@ -19,18 +19,25 @@ import {
 import { isWithin, realPath } from "@postern/system";
 import {
   type CopyPolicy,
+  conversationsIn,
   expireRecords,
+  GitFiles,
   isInDependencies,
   type Need,
   WorkTree,
   type WorkTreeContext,
+  type WorkTreeView,
 } from "@postern/work-tree";
 import type { SandboxKind } from "../policy/specification.ts";
+import { conversationFolders } from "./conversations.ts";
 import { gitVariables } from "./git-variables.ts";
 import { keySources } from "./key-sources.ts";
 
 /** What the program around a host says about its work tree, and wants to hear. */
-export type WorkTreeOptions = Pick<WorkTreeContext, "subject" | "progress" | "recorded">;
+export interface WorkTreeOptions extends Pick<WorkTreeContext, "subject" | "progress" | "recorded"> {
+  /** Where sandboxes get a folder that lasts as long as their copy or checkout, for the marks of `--setup`. */
+  setupDir?: string | undefined;
+}
 
 export interface WorkTreesParts extends WorkTreeOptions {
   settings: Settings & Partial<Pick<Plan, "egressLog" | "routes" | "secret" | "secrets">>;
@@ -101,7 +108,25 @@ export class WorkTrees {
       group,
       temporary: home === null && branch === undefined,
       branch,
+      conversations: branch === undefined ? undefined : conversationFolders(home, this.#parts.settings.agents),
     };
+  }
+
+  /** What a sandbox mounts for its work tree's sake, beside the view's own. Throws `denied`. */
+  mountsOf(kind: SandboxKind, { copy, folder }: WorkTreeView): Mount[] {
+    const { setupDir, owner } = this.#parts;
+    const own = kind.branch === undefined ? copy : folder;
+    if (own === undefined) return this.sharesOf(kind);
+    const mount = (name: string, target: string): Mount => {
+      new GitFiles(own, owner).makeFolder(name);
+      return { source: join(own, name), target, readOnly: false };
+    };
+    const conversations = (this.needOf(kind, "").conversations ?? []).flatMap((path) => {
+      const target = join(HOME_DIR, relative(kind.home ?? "", path));
+      const isTaken = (other: Mount) => isWithin(other.target, target) && (other.readOnly || other.target === target);
+      return kind.profile.mounts.some(isTaken) ? [] : mount(conversationsIn(path), target);
+    });
+    return [...this.sharesOf(kind), ...conversations, ...(setupDir ? [mount("setup", setupDir)] : [])];
   }
 
   /** The folders of the work tree that a sandbox has live. Throws `denied` when one has become a link. */

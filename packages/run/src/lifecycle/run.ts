@@ -160,10 +160,10 @@ export class Run {
 
 /** Makes a run's folder, which takes its name. */
 export function createFolder(request: RunInput, name: string | undefined, plan: RunSettings): RunFolder {
-  const { state, root, runner, workspace } = plan;
-  const engine = runner === "local" ? undefined : findEndpoint(process.env).url;
+  const { state, root, runner, workspace, branch } = plan;
+  const engine = runner === "docker" ? findEndpoint(process.env).url : undefined;
   const argv = maskCommand(shownCommand(request.argv));
-  return RunFolder.create({ name, state, root, engine, workspace: realPath(workspace), argv });
+  return RunFolder.create({ name, branch, state, root, engine, workspace: realPath(workspace), argv });
 }
 
 /** `postern run` in this process: a host, the parts that the plan asks for, and one request. */

@@ -39,7 +39,7 @@ export function forOneRun(given: Plan): RunSettings {
 }
 
 function checkRunnable({ runner, workspace }: RunSettings): void {
-  if (runner !== "docker" && runner !== "local") {
+  if (runner === "kubernetes") {
     const message = `postern run cannot use the ${runner} runner: pass --runner docker, or use postern watch`;
     throw new PosternError("unsupported", message);
   }

@@ -368,7 +368,7 @@ export class Copy {
   /** Whatever is left of an older copy says nothing about deletions, since nothing is agreed. */
   #makeAnew(): void {
     const { workspace, owner } = this.#about;
-    rmSync(join(this.folder, "agreed.jsonl"), { force: true });
+    for (const name of ["agreed.jsonl", "setup"]) rmSync(join(this.folder, name), { recursive: true, force: true });
     this.#about.tripwires = makeTree(this.folder);
     if (process.getuid?.() === 0) lchownSync(this.tree, owner.uid, owner.gid);
     chmodSync(this.tree, (statSync(workspace).mode & 0o777) | 0o700);

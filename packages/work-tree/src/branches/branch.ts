@@ -6,16 +6,16 @@ import type { CopyPolicy } from "../copies/about.ts";
 import { type PolicyRules, rulesOfCheckout } from "../copies/policy-rules.ts";
 import { Recorder, type Subject } from "../copies/recorder.ts";
 import type { UserRepository } from "../copies/user-repository.ts";
+import type { GitContext, Places } from "../git/folders/places.ts";
+import type { PrivateFolder } from "../git/folders/private-folder.ts";
+import { Held } from "../git/sync/held.ts";
+import { Keeper } from "../git/sync/held-keeper.ts";
+import { readHostRefs } from "../git/sync/host-refs.ts";
+import type { Pair } from "../git/sync/pair.ts";
+import { headOf } from "../git/sync/ref-plan.ts";
 import { type RecordedRun, Records } from "../history/records.ts";
 import { BranchFiles } from "./branch-files.ts";
 import { hideInCheckout } from "./branch-hidden.ts";
-import type { GitContext, Places } from "./folders/places.ts";
-import type { PrivateFolder } from "./folders/private-folder.ts";
-import { Held } from "./sync/held.ts";
-import { Keeper } from "./sync/held-keeper.ts";
-import { readHostRefs } from "./sync/host-refs.ts";
-import type { Pair } from "./sync/pair.ts";
-import { headOf } from "./sync/ref-plan.ts";
 
 /** Enough to finish the work of a run on a branch whose process was killed. */
 interface LastUse extends Pick<GitContext, "workspace" | "workPath" | "owner"> {

@@ -8,13 +8,13 @@ import { type Entry, lastingStamp, plainEntry } from "../files/entry.ts";
 import { disposableKind, isInDependencies } from "../files/names.ts";
 import { Side } from "../files/side.ts";
 import { nameOf, parentOf, type TreePath, toTreePath } from "../files/tree-path.ts";
+import { Git } from "../git/git.ts";
+import { GitFiles } from "../git/git-files.ts";
+import { blobEntry } from "../git/sync/held-paths.ts";
+import type { Pair } from "../git/sync/pair.ts";
+import { Staging } from "../git/sync/staging.ts";
 import { type Change, type ChangeLog, isSame } from "../history/change-log.ts";
 import { Objects } from "../history/objects.ts";
-import { Git } from "./git.ts";
-import { GitFiles } from "./git-files.ts";
-import { blobEntry } from "./sync/held-paths.ts";
-import type { Pair } from "./sync/pair.ts";
-import { Staging } from "./sync/staging.ts";
 
 /** A file that git would convert then differs from its blob, and so is stored with its exact bytes. */
 const NO_CONVERSIONS = "* -text -filter -ident -working-tree-encoding\n";

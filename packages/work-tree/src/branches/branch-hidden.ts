@@ -4,12 +4,12 @@ import { hiddenPaths } from "@postern/settings";
 import { readStoredIfWhole, UntrustedFolder, writeStored } from "@postern/system";
 import * as z from "zod/mini";
 import { type TreePath, textOf, toTreePath } from "../files/tree-path.ts";
-import type { Places } from "./folders/places.ts";
-import { Git } from "./git.ts";
-import { giveTree } from "./sync/checkout.ts";
-import { IndexFile, readIndex } from "./sync/index-file.ts";
-import type { Pair } from "./sync/pair.ts";
-import { Staging } from "./sync/staging.ts";
+import type { Places } from "../git/folders/places.ts";
+import { Git } from "../git/git.ts";
+import { giveTree } from "../git/sync/checkout.ts";
+import { IndexFile, readIndex } from "../git/sync/index-file.ts";
+import type { Pair } from "../git/sync/pair.ts";
+import { Staging } from "../git/sync/staging.ts";
 
 /** The paths, from the work tree's top, that were taken out of a checkout. */
 const FORMAT = { what: "the hidden paths of a checkout", version: 1, schema: z.object({ paths: z.array(z.string()) }) };
