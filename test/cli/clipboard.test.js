@@ -26,10 +26,11 @@ async function openTmux(args, { cwd = "/", env = {} } = {}) {
   const pane = ["sh", "-c", '"$@"; echo "exit $?"; read _', "-", process.execPath, CLI, ...args];
   await tmux("new-session", "-d", "-x", "200", "-y", "50", "-c", cwd, ...pane);
   testCleanup().add(() => tmux("kill-server"));
-  const screen = () => tmux("capture-pane", "-p", "-e", "-S", "-");
+  const capture = (...flags) => tmux("capture-pane", "-p", ...flags, "-S", "-");
   return {
-    screen,
-    shows: (text) => until(async () => (await screen()).includes(text), text),
+    screen: capture,
+    colouredScreen: () => capture("-e"),
+    shows: (text) => expect.poll(capture).toContain(text),
     copies: async () => (await tmux("list-buffers", "-F", "#{buffer_sample}")).split("\n").filter(Boolean).sort(),
   };
 }
@@ -37,7 +38,7 @@ async function openTmux(args, { cwd = "/", env = {} } = {}) {
 async function expectCopies(args, options, allowed) {
   const tmux = await openTmux(args, options);
   await tmux.shows("exit ");
-  const screen = await tmux.screen();
+  const screen = await tmux.colouredScreen();
   expect(screen).toContain("exit 0");
   expect(screen).toContain("\x1b[31mfinished");
   expect(await tmux.copies()).toEqual(allowed ? ["copied", "split"] : []);
