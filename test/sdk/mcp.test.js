@@ -43,6 +43,8 @@ test("the tools are those on the page, and are offered before there is a watcher
 test.skipIf(noDocker())("a command's answer says that a file which it wrote is held", async () => {
   const { call } = await newClient({ platform: "docker" });
   expect(await call("run", { command: "echo true >.envrc; echo written" })).toMatch(/^written\n\[exit 0\]\n.*\.envrc/s);
+  expect(await call("write_file", { path: "a/.envrc", content: "true" })).toMatch(/^done\n.*a\/\.envrc/s);
+  expect(await call("shell", { command: "mkdir b; echo true >b/.envrc" })).toMatch(/^\[exit 0\]\n.*b\/\.envrc/s);
 });
 
 test("commands give plain, bounded output, and a failure to run is an error", async () => {
@@ -66,7 +68,7 @@ test("the file tools write, edit, search, page and remove", async () => {
   expect(await call("grep", { pattern: "\\d" })).toBe("src/a.txt:2:\t2");
   expect(await call("grep", { pattern: ".", limit: 1 })).toMatch(/^src\/a.txt:1:one\n\[cut short/);
   expect(await call("find", { glob: "**/*.txt" })).toBe("src/a.txt");
-  expect(await call("stat", { path: "src/a.txt" })).toMatch(/^file, 7 bytes/);
+  expect(await call("stat", { path: "src/a.txt" })).toMatch(/^file, 7 bytes, mode \d+, owner \w/);
   await call("remove", { path: "src" });
   expect(await call("list_dir")).toBe("empty/");
   expect(await call("read_file", { path: "../x" })).toMatch(/^error path_refused: /);

@@ -19,11 +19,15 @@ const fileFields = {
 const content = z.literal(true).default(true).describe("The content is req-N.in, up to its eof");
 const mode = z.int().min(0).max(0o777).optional().describe("The permissions; an existing file's are kept if absent");
 
-const searchFields = {
+const treeFields = {
   ...fileFields,
   path: path.default("."),
-  ignoreCase: z.boolean().default(false),
   includeIgnored: z.boolean().default(false).describe("Disregard .gitignore"),
+};
+
+const searchFields = {
+  ...treeFields,
+  ignoreCase: z.boolean().default(false),
   limit: z.int().min(1).max(100_000).default(1000).describe("The most matches to give"),
   budgetMs: milliseconds.default(10_000).describe("After this long, give the matches so far"),
 };
@@ -68,8 +72,9 @@ export const fileRequest = z.discriminatedUnion(
     }),
     z.strictObject({ action: z.literal("find"), ...searchFields, glob: pattern }),
     z.strictObject({ action: z.literal("grep"), ...searchFields, pattern, glob: pattern.optional() }),
+    z.strictObject({ action: z.literal("watch"), ...treeFields }),
   ],
-  "must be read, write, writeMany, append, edit, stat, exists, list, makeDir, remove, rename, copy, tempDir, pack, unpack, find or grep",
+  "must be read, write, writeMany, append, edit, stat, exists, list, makeDir, remove, rename, copy, tempDir, pack, unpack, find, grep or watch",
 );
 
 export type FileRequest = z.output<typeof fileRequest>;

@@ -33,14 +33,13 @@ const ending = streams.extend({
   exitCode: z.int(),
   timedOut: z.boolean(),
   stoppedBy: z.string().optional().describe("Why it was stopped, if it did not end by itself"),
-  notices: z.array(z.string()).optional().describe("What Postern says about it, such as that a file is held"),
 });
 
 const endsACommand = {
   effect: "runs",
   output: ending.shape,
-  show: ({ exitCode, stoppedBy, notices = [], ...output }: z.output<typeof ending>) =>
-    lines(showStreams(output), `[exit ${exitCode}${stoppedBy ? `, stopped by ${stoppedBy}` : ""}]`, ...notices),
+  show: ({ exitCode, stoppedBy, ...output }: z.output<typeof ending>) =>
+    lines(showStreams(output), `[exit ${exitCode}${stoppedBy ? `, stopped by ${stoppedBy}` : ""}]`),
 } as const;
 
 const report = streams.extend({

@@ -58,15 +58,26 @@ export function addFileTools(tool: AddTool): void {
   });
 
   tool("stat", {
-    description: "Get a path's type, size, permissions and time of change.",
+    description: "Get a path's type, size, permissions, owner and time of change. A link is followed.",
     effect: "reads",
     input: { path },
-    output: { type, size: z.int(), mode: z.string().describe("In octal"), modified: z.string() },
-    async run({ files }, { path }, { signal }) {
-      const { type, size, mode, modifiedMs } = await files.stat(path, { signal });
-      return { type, size, mode: mode.toString(8), modified: new Date(modifiedMs).toISOString() };
+    output: {
+      type,
+      size: z.int(),
+      mode: z.string().describe("In octal"),
+      owner: z.string(),
+      modified: z.string(),
+      linkTarget: z.string().optional().describe("What the link holds, if the path is one"),
     },
-    show: ({ type, size, mode, modified }) => `${type}, ${size} bytes, mode ${mode}, modified ${modified}`,
+    async run({ files }, { path }, { signal }) {
+      const { type, size, mode, owner, modifiedMs, linkTarget } = await files.stat(path, { signal });
+      return { type, size, mode: mode.toString(8), owner, modified: new Date(modifiedMs).toISOString(), linkTarget };
+    },
+    show: ({ type, size, mode, owner, modified, linkTarget }) =>
+      lines(
+        `${type}, ${size} bytes, mode ${mode}, owner ${printable(owner)}, modified ${modified}`,
+        linkTarget && `[through a link to ${printable(linkTarget)}]`,
+      ),
   });
 
   tool("list_dir", {

@@ -13,6 +13,7 @@ export interface SandboxFlags {
 export class SandboxSource {
   readonly #flags: SandboxFlags;
   readonly #ending = new AbortController();
+  readonly #notices: string[] = [];
   #postern: Postern | undefined;
   #sandbox: Sandbox | undefined;
   #opening: Promise<Sandbox> | undefined;
@@ -31,6 +32,11 @@ export class SandboxSource {
     return { sandbox: await this.#opening, replaced: before !== undefined };
   }
 
+  /** What Postern has said since the last call. */
+  takeNotices(): string[] {
+    return this.#notices.splice(0);
+  }
+
   async close(): Promise<void> {
     this.#ending.abort();
     await this.#opening?.catch(debugFailure("opening the sandbox"));
@@ -42,7 +48,7 @@ export class SandboxSource {
     const whoami = this.#flags.whoami || process.env.POSTERN_WHOAMI || clientName?.slice(0, 100);
     // The mailbox may have been made anew since.
     await this.#postern?.close();
-    this.#postern = await connect({ mailbox, whoami });
+    this.#postern = await connect({ mailbox, whoami, onNotice: (notice) => this.#notices.push(notice) });
     this.#sandbox = await this.#postern.open({ home, profile, fileRoots, signal: this.#ending.signal });
     return this.#sandbox;
   }

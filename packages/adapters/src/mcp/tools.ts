@@ -12,6 +12,8 @@ export const UNREAD_BYTES = 1024 * 1024;
 const ANSWER_BYTES = 32 * 1024;
 const REPLACED = "The sandbox was lost, so this is a new one: its shell, terminals, jobs and /tmp are fresh.";
 
+const notices = z.array(z.string()).optional().describe("What Postern says, such as that a file is held");
+
 /** What a tool does to the sandbox, by which a client decides whether to ask its user first. */
 const HINTS = {
   reads: { readOnlyHint: true, destructiveHint: false, openWorldHint: false },
@@ -59,7 +61,7 @@ const clientNameOf = ({ server }: McpServer, { mcpReq }: ServerContext): string 
 export function toolsOf(server: McpServer, source: SandboxSource): AddTool {
   return (name, { description, effect, input, output, run, show }) => {
     const inputSchema: z.ZodType = z.strictObject(input);
-    const outputSchema: z.ZodType = z.object({ ...output, notice: z.string().optional() });
+    const outputSchema: z.ZodType = z.object({ ...output, notice: z.string().optional(), notices });
     const config = { description, inputSchema, outputSchema, annotations: HINTS[effect] };
     server.registerTool(name, config, async (given, context: ServerContext) => {
       const { signal } = context.mcpReq;
@@ -73,12 +75,15 @@ export function toolsOf(server: McpServer, source: SandboxSource): AddTool {
         if (replaced) notice = REPLACED;
         signal.throwIfAborted();
         const result = await run(sandbox, given as never, { signal, progress });
-        return { content: answer(show(result)), structuredContent: { ...result, notice } };
+        const told = source.takeNotices();
+        const structuredContent = { ...result, notice, notices: told.length > 0 ? told : undefined };
+        return { content: answer(lines(show(result), ...told)), structuredContent };
       } catch (error) {
         // A command that ran, but whose work did not come home, has output too.
         const { stdout, stderr } = Object(Object(error).result);
         const failure = `${codeOf(error) ?? "error"}: ${messageOf(error)}`;
-        return { content: answer(lines(failure, plainText(lines(stdout, stderr)))), isError: true };
+        const told = source.takeNotices().filter((notice) => !failure.includes(notice));
+        return { content: answer(lines(failure, plainText(lines(stdout, stderr)), ...told)), isError: true };
       } finally {
         progress.end();
       }

@@ -22,6 +22,7 @@ export interface CallOptions {
   /** Both are awaited in order. If one throws, the request is stopped. */
   onStarted?(pid: number | undefined): unknown;
   onOutput?(chunk: Buffer, stream: Stream): unknown;
+  onNotice?: ((message: string) => void) | undefined;
 }
 
 export const bytesOf = (value: string | Uint8Array): Uint8Array =>
@@ -152,6 +153,12 @@ export class Call {
     return answer.error === "output_limit" ? failureOf(answer).message : undefined;
   }
 
+  /** Waits for the end, and gives the `notices` field of a result. */
+  async notices(): Promise<{ notices?: string[] }> {
+    const answer = await this.ended.catch(debugFailure(`request ${this.n}`));
+    return answer?.notices ? { notices: answer.notices } : {};
+  }
+
   /** Waits for the end, however it comes. */
   async settled(): Promise<void> {
     await this.ended.catch(debugFailure(`request ${this.n}`));
@@ -191,6 +198,7 @@ export class Call {
     if (signal?.aborted) onAbort();
     try {
       const result = await this.#exchange.finish((chunk, stream) => this.#take(chunk, stream)).catch(rethrow);
+      for (const notice of result.notices ?? []) this.#options.onNotice?.(notice);
       const refused =
         !this.#beginning && result.error && this.#doubtful?.toString() === refusalLine(result.message ?? "");
       if (!refused) await this.#begin();

@@ -28,8 +28,9 @@ export async function connect(options: ConnectOptions = {}): Promise<Postern> {
     whoami: check.text,
     leaseMs: check.duration,
     onWait: check.callback,
+    onNotice: check.callback,
   });
-  const { whoami: usualName = process.env.POSTERN_WHOAMI || undefined, leaseMs = LEASE_MS } = options;
+  const { whoami: usualName = process.env.POSTERN_WHOAMI || undefined, leaseMs = LEASE_MS, onNotice } = options;
   const launcher = await Launcher.open(options.mailbox).catch(rethrow);
   launcher.onWait = options.onWait ?? ((message) => console.error(`postern: ${message}`));
   launcher.onGap = () => launcher.onWait?.("the watcher is gone: durable calls wait for the next one");
@@ -44,6 +45,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Postern> {
   const scopeFor = ({ home, temporaryHome, profile, branch, whoami = usualName, durable }: OpenOptions) =>
     new Scope({
       launcher,
+      onNotice,
       cwd: cwd(profile),
       fields: {
         home: home && homePath(home),
@@ -65,7 +67,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Postern> {
     const { whoami = usualName, durable, profile } = options;
     // A sandbox's own lease covers the work in it, but a shared one would outlive this process.
     const fields = { whoami, durable: durable || undefined, ...(hold.shared && { leaseMs }) };
-    const box = sandboxOf({ launcher, hold, defaults, fields, kind: kind(), cwd: cwd(profile) });
+    const box = sandboxOf({ launcher, onNotice, hold, defaults, fields, kind: kind(), cwd: cwd(profile) });
     for (const [other, dispose] of boxes) if (other.closed) void dispose().then(() => boxes.delete(other));
     boxes.set(box, box[Symbol.asyncDispose]);
     return box;

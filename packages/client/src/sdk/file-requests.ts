@@ -11,7 +11,8 @@ const MAX_ANSWER_BYTES = 256 * 1024 * 1024;
 /** Carries file operations to one sandbox, each as one request, and their answers back. */
 export class FileRequests {
   readonly #scope: Scope;
-  readonly #writes = new Set<Call>();
+  /** The requests that closing the sandbox ends first, each with the way to do so. */
+  readonly #lasting = new Map<Call, () => void>();
 
   constructor(scope: Scope) {
     this.#scope = scope;
@@ -19,7 +20,10 @@ export class FileRequests {
 
   /** For an action whose answer is JSON, or nothing. */
   async ask<T, F extends FileOptions = FileOptions>(action: string, path: string, fields: F): Promise<T> {
-    const answer = (await this.gather(action, path, fields)).toString();
+    return this.parse(action, (await this.gather(action, path, fields)).toString());
+  }
+
+  parse<T>(action: string, answer: string): T {
     try {
       return answer ? JSON.parse(answer) : (undefined as T);
     } catch (cause) {
@@ -67,14 +71,21 @@ export class FileRequests {
   /** For an action that takes content. */
   async feed<F extends FileOptions>(action: string, path: string, fields: F, input: Content): Promise<void> {
     const call = await this.#send(action, path, fields, { input });
-    this.#writes.add(call);
-    await this.#succeeded(call, fields.signal).finally(() => this.#writes.delete(call));
+    this.#lasting.set(call, () => call.stop());
+    await this.#succeeded(call, fields.signal);
   }
 
-  /** Stops the writes in flight, so that their drafts are removed before the sandbox is killed. */
-  async stopWrites(): Promise<void> {
-    for (const call of this.#writes) call.stop();
-    await Promise.all([...this.#writes].map((call) => call.settled()));
+  /** For an action that goes on until it is closed. */
+  async follow(action: string, path: string, fields: FileOptions, onOutput: NonNullable<CallOptions["onOutput"]>) {
+    const call = await this.#send(action, path, fields, { onOutput });
+    this.#lasting.set(call, () => call.close());
+    return { call, succeeded: this.#succeeded(call, fields.signal) };
+  }
+
+  /** Before the sandbox is killed: writes in flight remove their drafts, and watches get their normal end. */
+  async windDown(): Promise<void> {
+    for (const end of this.#lasting.values()) end();
+    await Promise.all([...this.#lasting.keys()].map((call) => call.settled()));
   }
 
   #send(action: string, path: string, { signal, ...fields }: FileOptions, options: CallOptions): Promise<Call> {
@@ -85,7 +96,7 @@ export class FileRequests {
   }
 
   async #succeeded(call: Call, signal: AbortSignal | undefined): Promise<void> {
-    const answer = await call.ended;
-    if (answer.exit !== 0) throw signal?.aborted ? abortedBy(signal) : failureOf(answer);
+    const answer = await call.ended.finally(() => this.#lasting.delete(call));
+    if (answer.exit !== 0 || answer.error) throw signal?.aborted ? abortedBy(signal) : failureOf(answer);
   }
 }

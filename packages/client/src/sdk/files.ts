@@ -3,6 +3,7 @@ import * as check from "./arguments.ts";
 import { bytesOf } from "./call.ts";
 import { errorFor } from "./errors.ts";
 import { FileRequests } from "./file-requests.ts";
+import { watchFiles } from "./file-watch.ts";
 import { Scope } from "./scope.ts";
 import { fileText, MOST_CONTINUATIONS, nextCharacter } from "./text.ts";
 import type { Content, Decoded, Encoding } from "./types/commands.ts";
@@ -168,6 +169,10 @@ export function filesOf(scope: Scope, requests: FileRequests): Files {
     async download(path, local, options = {}) {
       check.checkOptions(options, { ...fileChecks, maxBytes: check.integer(0), maxEntries: check.integer(0) });
       return (await import("./transfers.ts")).download(requests, path, localPath(local), options);
+    },
+    async watch(path = ".", options = {}) {
+      check.checkOptions(options, { ...fileChecks, includeIgnored: check.flag });
+      return watchFiles(requests, path, options);
     },
     async find(glob, options = {}) {
       check.filled(glob, "glob");

@@ -44,8 +44,9 @@ class Job {
         (result) => endingOf(result, this.#stopped),
         (error) => ({ status: "failed", message: messageOf(error) }),
       )
-      .then((ending) => {
-        Object.assign(this.info, ending);
+      .then(async (ending) => {
+        const running = await this.started.catch(debugFailure("starting a job"));
+        Object.assign(this.info, ending, await running?.call.notices());
         this.waiters.notify();
       });
   }

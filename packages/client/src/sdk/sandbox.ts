@@ -39,7 +39,7 @@ class SandboxOwner implements Owner {
   }
 }
 
-export interface SandboxParts extends Pick<ScopeParts, "launcher" | "cwd" | "defaults"> {
+export interface SandboxParts extends Pick<ScopeParts, "launcher" | "cwd" | "defaults" | "onNotice"> {
   hold: Hold;
   kind: SandboxKind;
   /** What every request inside carries. */
@@ -47,7 +47,8 @@ export interface SandboxParts extends Pick<ScopeParts, "launcher" | "cwd" | "def
 }
 
 /** Disposing of the result closes the sandbox, unless it is shared: then only this process's work in it ends. */
-export function sandboxOf({ launcher, hold, kind, cwd, defaults, fields }: SandboxParts): Sandbox {
+export function sandboxOf({ hold, kind, fields, ...parts }: SandboxParts): Sandbox {
+  const { launcher, cwd } = parts;
   const left = new AbortController();
   let leaving: Promise<unknown> | undefined;
   let closing: Promise<void> | undefined;
@@ -57,9 +58,7 @@ export function sandboxOf({ launcher, hold, kind, cwd, defaults, fields }: Sandb
     return why && `has ended (${why})`;
   }
   const scope = new Scope({
-    launcher,
-    cwd,
-    defaults,
+    ...parts,
     fields: { ...fields, sandbox: hold.n },
     check() {
       const why = endedBy();
@@ -76,7 +75,7 @@ export function sandboxOf({ launcher, hold, kind, cwd, defaults, fields }: Sandb
 
   function leave(how: string): Promise<unknown> {
     left.abort(endedBy() ?? how);
-    leaving ??= Promise.all([fileRequests.stopWrites(), ...[...owners.values()].map((owner) => owner.windDown())]);
+    leaving ??= Promise.all([fileRequests.windDown(), ...[...owners.values()].map((owner) => owner.windDown())]);
     return leaving;
   }
   const close = () => (closing ??= leave("is closed").then(hold.end));

@@ -13,6 +13,7 @@ export interface ScopeParts {
   /** Whose terminals, shell and jobs these are; absent for the sandbox's own. */
   owner?: string;
   defaults?: SandboxDefaults | undefined;
+  onNotice?: CallOptions["onNotice"];
   /** Throws once no more requests can be served. */
   check(): void;
 }
@@ -60,7 +61,8 @@ export class Scope {
 
   async call(request: object, options: CallOptions): Promise<Call> {
     this.check();
-    return Call.start(this.#parts.launcher, { ...request, ...this.#parts.fields }, options);
+    const { launcher, fields, onNotice } = this.#parts;
+    return Call.start(launcher, { ...request, ...fields }, { ...options, onNotice });
   }
 
   /** Resolves once request `target` has its answer, whether or not its output has been read. */

@@ -72,7 +72,7 @@ const GREETING = "printf '\\033_\\033\\\\'\n";
 export interface TurnRequest {
   n: number;
   /** Ends it with the command's status, or as aborted without one. Never rejects. */
-  end(exitCode?: number): Promise<void>;
+  end(exitCode?: number): Promise<{ notices?: string[] }>;
 }
 
 /** Rejects when the host refuses. `onCancel` is called if the request is cancelled later. */
@@ -99,7 +99,7 @@ export async function startTurnRequest(scope: Scope, command: string, onCancel: 
       ending = true;
       if (exitCode === undefined) call.stop();
       else await tell(`exit ${exitCode}\n`);
-      await call.settled();
+      return call.notices();
     },
   };
 }

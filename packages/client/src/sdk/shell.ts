@@ -81,7 +81,6 @@ export class OwnedShell implements Shell {
     const process = this.#process;
     const { call, result } = await process;
     const request = await this.#announce(turn, command, () => call.stop());
-    let status: number | undefined;
     try {
       const gone = () => this.#process !== process;
       const script = turn.script(command, request.n, this.#lastStatus);
@@ -89,17 +88,28 @@ export class OwnedShell implements Shell {
       await this.#waiters
         .until(() => turn.exitCode !== undefined || gone(), timeoutMs, signal)
         .catch(tolerate("aborted"));
-      status = turn.exitCode;
+      const status = turn.exitCode;
       this.#lastStatus = status ?? 0;
-      if (status !== undefined) return { exitCode: status, timedOut: false, restarted: gone() };
+      if (status !== undefined) {
+        return {
+          exitCode: status,
+          timedOut: false,
+          restarted: gone(),
+          hostCut: undefined,
+          ...(await request.end(status)),
+        };
+      }
       const timedOut = !gone();
       call.stop();
-      const { exitCode } = await result;
+      const ended = await result;
       if (signal?.aborted) throw abortedBy(signal);
-      status = timedOut ? EXIT_TIMEOUT : exitCode;
-      return { exitCode: status, timedOut, restarted: true, hostCut: await call.cutByHost() };
-    } finally {
-      await request.end(status);
+      const exitCode = timedOut ? EXIT_TIMEOUT : ended.exitCode;
+      // The shell's own request has ended first, and so has taken what there was to say.
+      const told = { ...(await request.end(exitCode)), ...(await call.notices()) };
+      return { exitCode, timedOut, restarted: true, hostCut: await call.cutByHost(), ...told };
+    } catch (error) {
+      await request.end();
+      throw error;
     }
   }
 

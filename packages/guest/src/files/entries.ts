@@ -1,20 +1,31 @@
 import { chmodSync, lstatSync, readdirSync, type Stats } from "node:fs";
-import { lstat, readdir, rmdir, unlink } from "node:fs/promises";
+import { lstat, readdir, readlink, rmdir, unlink } from "node:fs/promises";
 import { debugFailure, tolerate } from "@postern/protocol";
+import { smallText } from "./contents.ts";
 
 const BATCH = 64;
 
-function typeOf(stats: Stats): string {
+export function typeOf(stats: Stats): string {
   if (stats.isFile()) return "file";
   if (stats.isDirectory()) return "directory";
   return stats.isSymbolicLink() ? "symlink" : "other";
 }
 
-const describe = (stats: Stats) => ({
+/** The sandbox's users, by id. */
+function userNames(): Map<number, string | undefined> {
+  const users = [...smallText("/etc/passwd").matchAll(/^([^:\n]+):[^:\n]*:(\d+):/gm)];
+  return new Map(users.reverse().map(([, name, uid]) => [Number(uid), name]));
+}
+
+const describe = (stats: Stats, users: ReturnType<typeof userNames>, linkTarget: string | undefined) => ({
   type: typeOf(stats),
   size: stats.size,
   mode: stats.mode & 0o7777,
   modifiedMs: stats.mtimeMs,
+  uid: stats.uid,
+  gid: stats.gid,
+  owner: users.get(stats.uid) ?? `${stats.uid}`,
+  linkTarget,
 });
 
 // Names are handled as bytes, since they need not be UTF-8.
@@ -32,16 +43,21 @@ async function inBatches<T>(names: Buffer[], stopped: AbortSignal, each: (name: 
   return results;
 }
 
-export const stat = async (place: string): Promise<object> => describe(await lstat(place));
+export const stat = async (place: string, linkTarget: string | undefined): Promise<object> =>
+  describe(await lstat(place), userNames(), linkTarget);
 
 export const exists = async (place: string): Promise<boolean> => (await lstat(place).catch(unlessGone)) !== undefined;
 
 /** In the order of the names' bytes, whatever the locale. */
 export async function list(place: string, stopped: AbortSignal): Promise<object[]> {
   const names = (await readdir(place, "buffer")).sort(Buffer.compare);
+  const users = userNames();
   const entries = await inBatches(names, stopped, async (name) => {
     const stats = await lstat(inside(place, name)).catch(unlessGone);
-    return stats ? [{ name: name.toString(), ...describe(stats) }] : [];
+    const link = stats?.isSymbolicLink()
+      ? readlink(inside(place, name)).catch(tolerate("ENOENT", "EINVAL"))
+      : undefined;
+    return stats ? [{ name: name.toString(), ...describe(stats, users, await link) }] : [];
   });
   return entries.flat();
 }

@@ -18,6 +18,7 @@ import { exists, list, openUp, remove, stat } from "./entries.ts";
 import { fileFailure } from "./failures.ts";
 import { Roots } from "./roots.ts";
 import { Searches } from "./searches.ts";
+import { watchTree } from "./watch.ts";
 import { writeMany } from "./write-many.ts";
 import { Writer } from "./writer.ts";
 
@@ -77,7 +78,7 @@ export class Operations {
       case "edit":
         return this.#writer.edit(roots.follow(path), request, stopped);
       case "stat":
-        return stat(roots.follow(path));
+        return stat(roots.follow(path), roots.linkTarget(path));
       case "exists":
         return { exists: await exists(roots.follow(path)) };
       case "list":
@@ -97,10 +98,10 @@ export class Operations {
       case "unpack":
         return archives().unpackInto(roots.follow(path), conversation.input());
       case "find":
-      case "grep": {
-        const start = roots.follow(path);
-        return this.#searches.run({ request, start, root: roots.rootOf(start) ?? start, work: roots.work }, stopped);
-      }
+      case "grep":
+        return this.#searches.run({ request, tree: roots.tree(request) }, stopped);
+      case "watch":
+        return watchTree(roots.tree(request), conversation);
     }
   }
 

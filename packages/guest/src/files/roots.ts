@@ -3,6 +3,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { HOME_DIR, tolerate } from "@postern/protocol";
 import { isWithin, type Places, realPlace } from "../command.ts";
 import { pathFault, systemError } from "./failures.ts";
+import type { Tree } from "./walk.ts";
 
 const MAX_LINKS = 40;
 const WAY_OUT = "stay inside the work tree, the home or a folder from tempDir, or open the sandbox with fileRoots";
@@ -32,27 +33,36 @@ function withoutLinks(path: string, budget = { links: MAX_LINKS }): string {
 
 /** The folders that file operations may touch, and the one way from a launcher's path to a place in them. */
 export class Roots {
-  readonly work: string;
   readonly #places: Places;
   /** As they were named, and as they really are. The first that holds a place is its root. */
   readonly #all: string[];
 
   constructor(places: Places, others: string[]) {
-    this.work = realpathSync.native(places.work);
-    this.#places = { ...places, work: this.work, home: realpathSync.native(places.home) };
+    this.#places = { ...places, work: realpathSync.native(places.work), home: realpathSync.native(places.home) };
     const named = others.map((path) => this.#placeOf(path));
-    this.#all = [this.work, this.#places.home, ...named.flatMap((place) => [withoutLinks(place), place])];
+    this.#all = [this.#places.work, this.#places.home, ...named.flatMap((place) => [withoutLinks(place), place])];
   }
 
-  rootOf(place: string): string | undefined {
+  #rootOf(place: string): string | undefined {
     return this.#all.find((root) => isWithin(root, place));
   }
 
   /** Where `path` leads once every link is followed. Throws `path_refused` when that is outside. */
   follow(path: string): string {
     const place = withoutLinks(this.#named(path));
-    if (!this.rootOf(place)) throw pathFault("path_refused", path, `leads outside through a link: ${WAY_OUT}`);
+    if (!this.#rootOf(place)) throw pathFault("path_refused", path, `leads outside through a link: ${WAY_OUT}`);
     return place;
+  }
+
+  /** What `path` holds, if it is itself a link. */
+  linkTarget(path: string): string | undefined {
+    return linkTarget(this.#named(path));
+  }
+
+  /** What a search or a watch of `path` looks at. */
+  tree({ path, includeIgnored }: { path: string; includeIgnored: boolean }): Tree {
+    const start = this.follow(path);
+    return { start, root: this.#rootOf(start) ?? start, work: this.#places.work, includeIgnored };
   }
 
   /** Like `follow`, for a file that is to be written. */
@@ -65,7 +75,7 @@ export class Roots {
   entry(path: string): string {
     const named = this.#named(path);
     const place = join(withoutLinks(dirname(named)), basename(named));
-    if ([this.work, this.#places.home].some((folder) => isWithin(place, folder))) {
+    if ([this.#places.work, this.#places.home].some((folder) => isWithin(place, folder))) {
       throw pathFault("path_refused", path, "is, or holds, the work tree or the home itself: name something in it");
     }
     if (place !== named && !this.#unlimited) {
@@ -90,7 +100,7 @@ export class Roots {
       throw pathFault("path_refused", path, `starts with "~", which only a shell expands: use ${HOME_DIR}, or "./~"`);
     }
     const place = this.#placeOf(path);
-    if (!this.rootOf(place)) throw pathFault("path_refused", path, `is outside: ${WAY_OUT}`);
+    if (!this.#rootOf(place)) throw pathFault("path_refused", path, `is outside: ${WAY_OUT}`);
     return place;
   }
 }

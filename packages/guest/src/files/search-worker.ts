@@ -1,19 +1,15 @@
 import { lstatSync } from "node:fs";
-import { basename, dirname, join, relative } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { parentPort, workerData } from "node:worker_threads";
 import { codeOf, type FileAction, messageOf, PosternError, quote } from "@postern/protocol";
 import picomatch from "picomatch";
-import { isWithin } from "../command.ts";
 import { fileFailure, systemError } from "./failures.ts";
 import { matchingLines } from "./lines.ts";
-import { walk } from "./walk.ts";
+import { shownPath, type Tree, walk } from "./walk.ts";
 
 export interface SearchTask {
   request: FileAction<"find" | "grep">;
-  /** Where the request's path leads, the root that holds it, and the work tree. */
-  start: string;
-  root: string;
-  work: string;
+  tree: Tree;
 }
 
 export type Report =
@@ -48,10 +44,10 @@ function folderTest(glob: string): (folder: string) => boolean {
   return (folder) => fixed.startsWith(`${folder}/`) || `${folder}/`.startsWith(fixed);
 }
 
-function* matchesOf({ request, start, root, work }: SearchTask, skipped: (path: string) => void): Generator<unknown> {
-  const shown = (place: string) => (isWithin(work, place) ? relative(work, place) : place);
-  const unreadable = (place: string) => skipped(shown(place));
-  const { glob = "**", ignoreCase, includeIgnored } = request;
+function* matchesOf({ request, tree }: SearchTask, skipped: (path: string) => void): Generator<unknown> {
+  const { start } = tree;
+  const unreadable = (place: string) => skipped(shownPath(tree, place));
+  const { glob = "**", ignoreCase } = request;
   const fits = globTest(request.action === "grep" ? atAnyDepth(glob) : glob, ignoreCase && request.action === "find");
   const pattern =
     request.action === "grep" &&
@@ -60,12 +56,12 @@ function* matchesOf({ request, start, root, work }: SearchTask, skipped: (path: 
   if (!stats.isDirectory() && !pattern) throw systemError("ENOTDIR");
   const base = stats.isDirectory() ? start : dirname(start);
   const files = stats.isDirectory()
-    ? walk({ root, start, includeIgnored, unreadable, enters: ignoreCase ? () => true : folderTest(glob) })
+    ? walk({ ...tree, unreadable, enters: ignoreCase ? () => true : folderTest(glob) })
     : [basename(start)];
   for (const file of files) {
     if (!fits(file)) continue;
     const place = join(base, file);
-    const path = shown(place);
+    const path = shownPath(tree, place);
     try {
       if (!pattern) yield path;
       else for (const line of matchingLines(place, pattern)) yield { path, ...line };

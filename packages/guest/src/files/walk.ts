@@ -1,11 +1,8 @@
-import { closeSync, type Dirent, fstatSync, openSync, readdirSync, readFileSync } from "node:fs";
+import { type Dirent, readdirSync } from "node:fs";
 import { relative } from "node:path";
-import { debugFailure } from "@postern/protocol";
 import ignore, { type Ignore } from "ignore";
-import { READ_FLAGS } from "./contents.ts";
+import { smallText } from "./contents.ts";
 import { isGone } from "./failures.ts";
-
-const MAX_RULES_BYTES = 8 * 1024 * 1024;
 
 /** One ignore file, and the folder that its patterns start from. */
 interface Layer {
@@ -16,17 +13,8 @@ interface Layer {
 const newRules = () => ignore({ ignorecase: false, allowRelativePaths: true });
 
 function layerFrom(folder: string, name: string): Layer[] {
-  let fd: number | undefined;
-  try {
-    fd = openSync(`${folder}/${name}`, READ_FLAGS);
-    const stats = fstatSync(fd);
-    if (!stats.isFile() || stats.size > MAX_RULES_BYTES) return [];
-    return [{ folder, rules: newRules().add(readFileSync(fd, "utf8")) }];
-  } catch (error) {
-    return debugFailure("reading an ignore file")(error) ?? [];
-  } finally {
-    if (fd !== undefined) closeSync(fd);
-  }
+  const text = smallText(`${folder}/${name}`);
+  return text ? [{ folder, rules: newRules().add(text) }] : [];
 }
 
 /** As in git, the deepest file that has an opinion decides. A folder's place ends in a slash. */
@@ -53,11 +41,54 @@ function entering(layers: Layer[], place: string): Layer[] {
   return [...layerFrom(place, ".gitignore"), ...layerFrom(place, ".git/info/exclude"), ...outer];
 }
 
-export interface Walk {
-  /** Ignore files count from here down. */
-  root: string;
+/** What a search or a watch looks at. */
+export interface Tree {
+  /** Where the request's path leads. */
   start: string;
+  /** The root that holds it. Ignore files count from here down. */
+  root: string;
+  work: string;
   includeIgnored: boolean;
+}
+
+/** A place as launchers are told it: relative to the work tree, or else absolute. */
+export const shownPath = ({ work }: Tree, place: string): string =>
+  place.startsWith(`${work}/`) ? place.slice(work.length + 1) : place;
+
+/** A folder, with the ignore rules that hold in it. */
+export class Folder {
+  /** Names are joined with a slash, so "/" itself is "". */
+  readonly place: string;
+  /** Undefined when nothing is ignored. */
+  readonly #layers: Layer[] | undefined;
+
+  static at({ root, start, includeIgnored }: Tree): Folder {
+    const top = new Folder(root.replace(/^\/$/, ""), includeIgnored ? undefined : []);
+    const names = relative(root, `${start}/`).split("/").filter(Boolean);
+    return names.reduce((folder, name) => folder.enter(name), top);
+  }
+
+  private constructor(place: string, outer: Layer[] | undefined) {
+    this.place = place;
+    this.#layers = outer && entering(outer, place);
+  }
+
+  enter(name: string): Folder {
+    return new Folder(`${this.place}/${name}`, this.#layers);
+  }
+
+  /** The files, links and folders that are not ignored, in sorted order. */
+  entries(): Dirent[] {
+    const counts = (entry: Dirent) =>
+      entry.name !== ".git" &&
+      (entry.isFile() || entry.isDirectory() || entry.isSymbolicLink()) &&
+      !isIgnored(this.#layers ?? [], `${this.place}/${entry.name}${entry.isDirectory() ? "/" : ""}`);
+    const entries = readdirSync(`${this.place}/`, { withFileTypes: true }).filter(counts);
+    return entries.sort((one, other) => (one.name < other.name ? -1 : 1));
+  }
+}
+
+export interface Walk extends Tree {
   /** Whether a folder, relative to `start`, is worth entering. */
   enters(folder: string): boolean;
   /** Is told of each folder beneath `start` that cannot be listed. */
@@ -65,34 +96,20 @@ export interface Walk {
 }
 
 /** The files and links beneath `start`, relative to it, each folder's in sorted order. It follows no link. */
-export function walk({ includeIgnored, enters, unreadable, ...places }: Walk): Generator<string> {
-  // Names are joined with a slash, so "/" itself is "".
-  const [root, start] = [places.root.replace(/^\/$/, ""), places.start.replace(/^\/$/, "")];
-  const enter = includeIgnored ? () => [] : entering;
-
-  function* filesIn(folder: string, layers: Layer[]): Generator<string> {
+export function walk({ enters, unreadable, ...tree }: Walk): Generator<string> {
+  function* filesIn(folder: Folder, prefix: string): Generator<string> {
     let entries: Dirent[] = [];
     try {
-      entries = readdirSync(`${folder}/`, { withFileTypes: true });
+      entries = folder.entries();
     } catch (error) {
-      if (folder === start) throw error;
-      if (!isGone(error)) unreadable?.(folder);
+      if (!prefix) throw error;
+      if (!isGone(error)) unreadable?.(folder.place);
     }
-    for (const entry of entries.sort((one, other) => (one.name < other.name ? -1 : 1))) {
-      const place = `${folder}/${entry.name}`;
-      const path = place.slice(start.length + 1);
-      if (entry.name === ".git") continue;
-      if (entry.isDirectory()) {
-        if (enters(path) && !isIgnored(layers, `${place}/`)) yield* filesIn(place, enter(layers, place));
-      } else if ((entry.isFile() || entry.isSymbolicLink()) && !isIgnored(layers, place)) yield path;
+    for (const entry of entries) {
+      const path = prefix + entry.name;
+      if (!entry.isDirectory()) yield path;
+      else if (enters(path)) yield* filesIn(folder.enter(entry.name), `${path}/`);
     }
   }
-
-  let place = root;
-  let layers = enter([], root);
-  for (const name of relative(places.root, places.start).split("/").filter(Boolean)) {
-    place += `/${name}`;
-    layers = enter(layers, place);
-  }
-  return filesIn(start, layers);
+  return filesIn(Folder.at(tree), "");
 }

@@ -7,6 +7,7 @@ import { READ_FLAGS, reading, requirePlain } from "./contents.ts";
 import { pathFault } from "./failures.ts";
 
 const MAX_EDIT_BYTES = 64 * 1024 * 1024;
+export const DRAFT_PREFIX = ".postern-draft-";
 
 /** The mode of the file that is about to be replaced, if there is one. */
 function modeToKeep(place: string): number | undefined {
@@ -41,7 +42,7 @@ export class Writer {
 
   /** A free name, which is in `drafts` until the caller deletes it there. */
   draftFor(place: string): string {
-    const draft = join(dirname(place), `.postern-draft-${Math.random().toString(36).slice(2)}`);
+    const draft = join(dirname(place), DRAFT_PREFIX + Math.random().toString(36).slice(2));
     this.drafts.add(draft);
     return draft;
   }

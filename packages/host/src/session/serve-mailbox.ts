@@ -38,7 +38,7 @@ const FEATURES = [
   "summary",
 ];
 
-const FILE_ACTIONS = ["writeMany", "append", "exists", "rename", "copy", "pack", "unpack"];
+const FILE_ACTIONS = ["writeMany", "append", "exists", "rename", "copy", "pack", "unpack", "watch"];
 
 /** What `host.json` announces for commands and files in an open sandbox. */
 const sdkFeatures = ({ runner, localFileRoots }: Settings): string[] => [
@@ -46,6 +46,7 @@ const sdkFeatures = ({ runner, localFileRoots }: Settings): string[] => [
   "merge-stderr",
   "pid",
   "file-base64",
+  "file-owner",
   ...FILE_ACTIONS.map((action) => `file-${action}`),
   ...(runner !== "local" || localFileRoots ? ["file-roots"] : []),
 ];

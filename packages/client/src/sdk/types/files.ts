@@ -52,10 +52,40 @@ export interface FileInfo {
   mode: number;
   /** Milliseconds since 1970, by the sandbox's clock. */
   modifiedMs: number;
+  /** The ids of its owner and group, as the sandbox sees them. */
+  uid: number;
+  gid: number;
+  /** The owner's name in the sandbox's `/etc/passwd`, or else the `uid` as text. */
+  owner: string;
+  /** What the link holds, as it was written, when the path is itself a link. */
+  linkTarget?: string;
 }
 
 export interface FileEntry extends FileInfo {
   name: string;
+}
+
+export interface WatchOptions extends FileOptions {
+  /** Disregard `.gitignore`. */
+  includeIgnored?: boolean | undefined;
+}
+
+export interface FileChange {
+  /** A rename is a removal and a creation. A folder has `changed` only when its mode has. */
+  event: "created" | "changed" | "removed";
+  /** Relative to the work tree, or else absolute. */
+  path: string;
+  type: FileInfo["type"];
+}
+
+/**
+ * Gives the changes since `watch` resolved, and ends when it or its sandbox is closed. Changes in quick succession may
+ * come as one, and one may come twice, but the last state of a path is always reported. Leaving a loop over it keeps it
+ * open for the next. Disposing of it closes it.
+ */
+export interface FileWatch extends AsyncIterable<FileChange>, AsyncDisposable {
+  /** Safe to call again. */
+  close(): Promise<void>;
 }
 
 export interface SearchOptions {
@@ -107,7 +137,7 @@ export interface Files {
   append(path: string, content: Content, options?: FileOptions): Promise<void>;
   /** Replaces `oldText`, which must occur exactly once. Both texts are literal. */
   edit(path: string, oldText: string, newText: string, options?: FileOptions): Promise<void>;
-  /** Describes what the path leads to, following links. */
+  /** Describes what the path leads to, following links. For a link, `linkTarget` is there too. */
   stat(path: string, options?: FileOptions): Promise<FileInfo>;
   /** Whether the path leads to anything, following links. */
   exists(path: string, options?: FileOptions): Promise<boolean>;
@@ -130,6 +160,8 @@ export interface Files {
   download(path: string, local: string, options?: DownloadOptions): Promise<{ omitted: string[] }>;
   /** Makes a folder that is gone once the sandbox is closed, and gives its absolute path. */
   tempDir(options?: TempDirOptions): Promise<string>;
+  /** Watches a file, or all beneath a folder that `.gitignore` does not name. Default: the work tree. */
+  watch(path?: string, options?: WatchOptions): Promise<FileWatch>;
   /** The files whose path, relative to `options.path`, matches a glob. */
   find(glob: string, options?: SearchOptions): Promise<SearchResult<string>>;
   /** The lines of text files that match a JavaScript regular expression. */

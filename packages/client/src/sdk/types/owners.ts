@@ -69,6 +69,8 @@ export interface ShellResult {
   restarted: boolean;
   /** Output was left out where a note says, as `maxOutputBytes` allows. */
   truncated: boolean;
+  /** As in `CommandResult`. */
+  notices?: string[];
 }
 
 /** One owner's shell: bash, or sh where there is none. It keeps its folder, variables and functions between calls. */
@@ -98,6 +100,8 @@ export interface JobInfo {
   exitCode?: number;
   /** Why, when it did not end by itself or by `stop`. */
   message?: string;
+  /** As in `CommandResult`, once it has ended. */
+  notices?: string[];
 }
 
 export interface JobReport extends JobInfo {

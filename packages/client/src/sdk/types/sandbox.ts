@@ -12,6 +12,8 @@ export interface ConnectOptions {
   leaseMs?: number | undefined;
   /** Is told when a call has to wait, for its turn or for the next watcher. Default: a line on stderr. */
   onWait?: ((message: string) => void) | undefined;
+  /** Is told all that Postern has to say about this connection's calls, such as that a written file is held. */
+  onNotice?: ((message: string) => void) | undefined;
 }
 
 /** What holds for every call in an open sandbox. */
