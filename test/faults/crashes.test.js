@@ -12,6 +12,7 @@ import {
   privateEngine,
   unless,
 } from "../rig/engines.js";
+import * as portable from "../rig/platforms/portable.js";
 import { processesWith, uniqueSeconds } from "../rig/processes.js";
 import { CLI } from "../rig/programs.js";
 import { isRoot, until } from "../rig/scratch.js";
@@ -147,21 +148,25 @@ describe.for(["docker", "local"])("on the %s runner", (platform) => {
   });
 });
 
-test.for([
-  ["garbage", "echo garbage-on-the-stream"],
-  ["endless garbage", "yes"],
-  ["an endless frame", String.raw`printf '\3\0\0\0\3\177\377\377\377'; cat /dev/zero`],
-  ["channels of its own", String.raw`while :; do printf '\1\0\0\0\2\0\0\0\2{}'; done`],
-  ["frames for a closed channel", String.raw`while :; do printf '\3\0\0\0\1\0\1\0\0'; head -c 65536 /dev/zero; done`],
-])("%s on a guest's stream ends only that run", async ([, script]) => {
-  const site = await newSite("docker");
-  await site.start(COLD);
-  const bystander = await running(site, { argv: ["sh", "-c", "echo up; cat"], stdin: true });
-  const answer = await site.ask({ argv: ["sh", "-c", `sleep 0.2; { ${script}; } >/proc/$PPID/fd/1; sleep 600`] });
-  expect(answer).toMatchObject({ exit: 125, error: "sandbox_lost", message: expect.stringContaining("garbled") });
-  site.control(bystander, { action: "eof", bytes: 0 });
-  expect((await site.answer(bystander)).exit).toBe(0);
-  await expectRecovered(site);
+// With no direct link the stream is the engine's, to which a command can write.
+describe("with the engine in another kernel", () => {
+  skipAll(portable.skip());
+  test.for([
+    ["garbage", "echo garbage-on-the-stream"],
+    ["endless garbage", "yes"],
+    ["an endless frame", String.raw`printf '\3\0\0\0\3\177\377\377\377'; cat /dev/zero`],
+    ["channels of its own", String.raw`while :; do printf '\1\0\0\0\2\0\0\0\2{}'; done`],
+    ["frames for a closed channel", String.raw`while :; do printf '\3\0\0\0\1\0\1\0\0'; head -c 65536 /dev/zero; done`],
+  ])("%s on a guest's stream ends only that run", async ([, script]) => {
+    const site = await newSite("portable");
+    await site.start(COLD);
+    const bystander = await running(site, { argv: ["sh", "-c", "echo up; cat"], stdin: true });
+    const answer = await site.ask({ argv: ["sh", "-c", `sleep 0.2; { ${script}; } >/proc/$PPID/fd/1; sleep 600`] });
+    expect(answer).toMatchObject({ exit: 125, error: "sandbox_lost", message: expect.stringContaining("garbled") });
+    site.control(bystander, { action: "eof", bytes: 0 });
+    expect((await site.answer(bystander)).exit).toBe(0);
+    await expectRecovered(site);
+  });
 });
 
 test("a full mailbox disk ends the run with that reason, and keeps its output", async ({ skip }) => {

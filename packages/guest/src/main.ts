@@ -1,8 +1,11 @@
+import { fstatSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
-import { SEALED_VARIABLE } from "@postern/protocol";
+import { LINK_DIR, LINK_SOCKET, LINK_VARIABLE, SEALED_VARIABLE } from "@postern/protocol";
+import { connectForBulk } from "@postern/system";
 import { Links } from "./durable/links.ts";
 import { Native } from "./native.ts";
+import { processEntry } from "./process-table.ts";
 import { Session } from "./session.ts";
 import { plainWire, sealedWire } from "./wire.ts";
 
@@ -11,16 +14,26 @@ for (const name of ["NODE_OPTIONS", "LD_PRELOAD"]) if (process.env[name] === "")
 
 const [, script = "", koffi = join(script, "../native/koffi.node"), pty = join(script, "../native/pty.node")] =
   process.argv;
-const session = new Session(new Native(koffi, pty), (opening) => links.open(opening));
-const input = new Socket({ fd: 0, readable: true, writable: false });
-const output = new Socket({ fd: 1, readable: false, writable: true });
+const direct = process.env[LINK_VARIABLE] ? connectForBulk({ path: join(LINK_DIR, LINK_SOCKET) }) : undefined;
+const native = new Native(koffi, pty);
+const session = new Session(native, (opening) => links.open(opening), direct !== undefined || fstatSync(0).isSocket());
+const input = direct ?? new Socket({ fd: 0, readable: true, writable: false });
+const output = direct ?? new Socket({ fd: 1, readable: false, writable: true });
+direct?.once("error", (error) => writeSync(2, `the guest lost its link: ${error.message}\n`));
+
+/** Only what the engine starts in a sandbox has no parent there. */
+function isFromEngine(socket: Socket): boolean {
+  const pid = native.peerOf(socket);
+  return pid > 1 && processEntry(pid)?.parent === 0;
+}
 
 const links: Links = new Links(input, output, {
   wire: process.env[SEALED_VARIABLE] ? sealedWire : plainWire,
   serve: (channel, request) => session.accept(channel, request),
+  mayRejoin: (socket) => !direct || isFromEngine(socket),
   leave: () => process.exit(0),
 });
-delete process.env[SEALED_VARIABLE];
+for (const name of [SEALED_VARIABLE, LINK_VARIABLE]) delete process.env[name];
 
 process.on("exit", () => session.end());
 process.on("SIGTERM", () => process.exit(143));

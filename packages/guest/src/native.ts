@@ -1,4 +1,5 @@
 import { constants } from "node:fs";
+import type { Socket } from "node:net";
 import { join } from "node:path";
 import { type Library, Spawner } from "./spawner.ts";
 
@@ -30,9 +31,14 @@ const F_SETFD = 2;
 const F_SETFL = 4;
 const F_SETPIPE_SZ = 1031;
 const FD_CLOEXEC = 1;
+const PR_SET_DUMPABLE = 4;
+const SOL_SOCKET = 1;
+const SO_PEERCRED = 17;
 /** In Linux's `struct termios`: the place of `c_lflag`, and its bits ISIG and ICANON. */
 const LOCAL_FLAGS = 3;
 const COOKED = 0b11;
+
+const descriptorOf = (socket: Socket): number => (socket as Socket & { _handle: { fd: number } })._handle.fd;
 
 export function loadAddon<T>(path: string): T {
   const addon = { exports: {} };
@@ -49,6 +55,7 @@ export class Native {
   readonly spawner: Spawner;
   readonly pty: Pty;
   readonly ptyHelper: string;
+  readonly #libc: Library;
   readonly #pipe: (fds: Int32Array) => number;
   readonly #dup: (fd: number) => number;
   readonly #tcgetattr: (fd: number, termios: Uint32Array) => number;
@@ -56,6 +63,7 @@ export class Native {
 
   constructor(koffiPath: string, ptyPath: string) {
     const libc = loadAddon<Koffi>(koffiPath).load(null);
+    this.#libc = libc;
     this.#pipe = libc.func("int pipe(int *fds)");
     this.#dup = libc.func("int dup(int fd)");
     this.#fcntl = libc.func("int fcntl(int fd, int command, ...)");
@@ -63,6 +71,20 @@ export class Native {
     this.spawner = new Spawner(libc);
     this.pty = loadAddon<Pty>(ptyPath);
     this.ptyHelper = join(ptyPath, "../spawn-helper");
+  }
+
+  /** On Linux: no process of this user can trace this one from now on, or open what /proc has of it. */
+  shield(): void {
+    const prctl = this.#libc.func<(option: number, value: number) => number>("int prctl(int, long)");
+    if (prctl(PR_SET_DUMPABLE, 0) !== 0) throw new Error("it cannot keep commands from tracing it");
+  }
+
+  /** On Linux: the process that connected a unix socket, or 0 for one that this process cannot see. */
+  peerOf(socket: Socket): number {
+    const getsockopt = this.#libc.func<(...args: unknown[]) => number>("int getsockopt(int, int, int, void *, void *)");
+    const credentials = new Int32Array(3);
+    getsockopt(descriptorOf(socket), SOL_SOCKET, SO_PEERCRED, credentials, Uint32Array.of(credentials.byteLength));
+    return credentials[0] as number;
   }
 
   pipe(): { read: number; write: number } {

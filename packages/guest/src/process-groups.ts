@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { steadyMs, tolerate, type Writes } from "@postern/protocol";
-import { markOf, processTable, writesOf } from "./process-table.ts";
+import { markOf, newestChildMs, OwnKernelFile, processTable, writesOf } from "./process-table.ts";
 
 const FORGET_EVERY_MS = 500;
 const LOOK_EVERY_MS = 10;
@@ -28,6 +28,7 @@ export class ProcessGroups {
   #lastMark = this.#firstMark;
   /** Their leaders have ended, and left something in the background. */
   readonly #left = new Set<number>();
+  readonly #ownWrites = new OwnKernelFile("io", "r");
   #forgetting: NodeJS.Timeout | undefined;
 
   constructor(contained: boolean) {
@@ -55,7 +56,16 @@ export class ProcessGroups {
   /** What this sandbox has written. Undefined where the system does not say. */
   writes(): Writes | undefined {
     const isOwn = (mark: number) => mark > this.#firstMark && mark <= this.#lastMark;
-    return writesOf(processTable().flatMap(({ pid }) => (this.#contained || isOwn(markOf(pid)) ? pid : [])));
+    return writesOf(
+      this.#ownWrites,
+      processTable().flatMap(({ pid }) => (this.#contained || isOwn(markOf(pid)) ? pid : [])),
+    );
+  }
+
+  /** Of the command that has run longest. */
+  newestChildMs(): number | undefined {
+    const [leader] = this.#running.keys();
+    return leader === undefined ? undefined : newestChildMs(leader);
   }
 
   /** Just after a fork the child may not lead its group yet. */

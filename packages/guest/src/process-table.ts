@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { openSync, readdirSync, readFileSync, readSync, writeSync } from "node:fs";
 import { debugFailure, type Writes } from "@postern/protocol";
 import { HAS_PROC } from "@postern/system";
 
@@ -12,6 +12,8 @@ export interface ProcessEntry {
   foreground: number;
   /** A bit for each signal that it ignores. */
   ignored: number;
+  /** In hundredths of a second since the machine started. */
+  started: number;
 }
 
 /** Empty when the process has ended, or this kernel has no such file. */
@@ -20,6 +22,38 @@ export function readKernelFile(path: string): string {
     return readFileSync(path, "latin1");
   } catch (error) {
     return debugFailure("reading a kernel file")(error) ?? "";
+  }
+}
+
+/** One of the guest's own files in /proc. It is kept open, since a shielded guest could not open it again. */
+export class OwnKernelFile {
+  readonly #fd: number | undefined;
+
+  constructor(name: string, flags: "r" | "r+") {
+    try {
+      this.#fd = openSync(`/proc/self/${name}`, flags);
+    } catch (error) {
+      // Not every system or OCI runtime has it.
+      debugFailure(`opening ${name}`)(error);
+    }
+  }
+
+  /** Empty when there is no such file. */
+  read(): string {
+    const buffer = Buffer.allocUnsafe(1024);
+    return buffer.toString("latin1", 0, this.#use((fd) => readSync(fd, buffer, 0, buffer.length, 0)) ?? 0);
+  }
+
+  write(text: string): void {
+    this.#use((fd) => writeSync(fd, text));
+  }
+
+  #use(call: (fd: number) => number): number | undefined {
+    try {
+      return this.#fd === undefined ? undefined : call(this.#fd);
+    } catch (error) {
+      return debugFailure("using a kernel file")(error);
+    }
   }
 }
 
@@ -36,6 +70,7 @@ export function processEntry(pid: number): ProcessEntry | undefined {
     session: at(3),
     foreground: at(5),
     ignored: at(30),
+    started: at(19),
   };
 }
 
@@ -45,13 +80,23 @@ export function processTable(): ProcessEntry[] {
   return pids.flatMap((pid) => processEntry(pid) ?? []);
 }
 
+/** The age of the newest process that the foreground job of this one's terminal has started. */
+export function newestChildMs(leader: number): number | undefined {
+  const all = processTable().filter(({ state }) => state !== "Z");
+  const foreground = all.find(({ pid }) => pid === leader)?.foreground;
+  const job = new Set(all.flatMap(({ pid, group }) => (group === foreground ? pid : [])));
+  const starts = all.flatMap(({ parent, started }) => (job.has(parent) ? started : []));
+  if (starts.length === 0) return undefined;
+  return Number.parseFloat(readKernelFile("/proc/uptime")) * 1000 - Math.max(...starts) * 10;
+}
+
 /** The mark that `Spawner` gave to the command from which a process descends. */
 export const markOf = (pid: number): number =>
   Number(/^Max file locks +(\d+)/m.exec(readKernelFile(`/proc/${pid}/limits`))?.[1]);
 
 /** What the guest and these processes have written. Each one's count includes the children that it has reaped. */
-export function writesOf(pids: number[]): Writes | undefined {
-  const counts = [process.pid, ...pids].map((pid) => readKernelFile(`/proc/${pid}/io`));
+export function writesOf(own: OwnKernelFile, pids: number[]): Writes | undefined {
+  const counts = [own.read(), ...pids.map((pid) => readKernelFile(`/proc/${pid}/io`))];
   if (!counts[0]) return undefined;
   const total = (name: string) =>
     counts.reduce((sum, text) => sum + Number(new RegExp(`^${name}: (\\d+)`, "m").exec(text)?.[1] ?? 0), 0);

@@ -12,11 +12,14 @@ searchIfWorker();
 export class Session {
   readonly #native: Native;
   readonly #open: (opening: unknown) => Channel;
+  readonly #onSocket: boolean;
   #processes: Processes | undefined;
   #files: Files | undefined;
   #network: Network | undefined;
 
-  constructor(native: Native, open: (opening: unknown) => Channel) {
+  /** `onSocket`: its stream is a socket, which a command could reach only by tracing the guest. */
+  constructor(native: Native, open: (opening: unknown) => Channel, onSocket: boolean) {
+    this.#onSocket = onSocket;
     this.#native = native;
     this.#open = open;
   }
@@ -31,7 +34,9 @@ export class Session {
     } else if (opening.kind === "stop-background") {
       closeAfter(channel, this.#processes?.groups.stopBackground(opening.graceMs));
     } else if (opening.kind === "ping") {
-      channel.close({ exit: 0, writes: opening.writes && this.#processes?.groups.writes() } satisfies Ending);
+      const groups = this.#processes?.groups;
+      const [writes, newestChildMs] = [opening.writes && groups?.writes(), opening.children && groups?.newestChildMs()];
+      channel.close({ exit: 0, writes, newestChildMs } satisfies Ending);
     } else if (opening.kind === "spawn") {
       this.#processes?.serve(channel, opening);
     } else {
@@ -60,5 +65,6 @@ export class Session {
     this.#processes = new Processes({ ...hello, env: this.#network.env }, this.#native, () =>
       this.#network?.afterCommand(),
     );
+    if (hello.contained && this.#onSocket) this.#native.shield();
   }
 }

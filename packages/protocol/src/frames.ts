@@ -1,6 +1,11 @@
 import type { Writable } from "node:stream";
 import { PosternError } from "./errors.ts";
 
+/** A guest with this variable takes its stream from a socket in this folder, and not from its stdin and stdout. */
+export const LINK_VARIABLE = "POSTERN_GUEST_LINK";
+export const LINK_DIR = "/dev/postern";
+export const LINK_SOCKET = "link.sock";
+
 /** A frame is its type (1 byte), its channel (4), its payload's length (4), and the payload. */
 export const FrameType = { open: 1, message: 2, data: 3, errorData: 4, credit: 5, close: 6 } as const;
 

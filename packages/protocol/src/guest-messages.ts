@@ -76,6 +76,8 @@ export interface Ping {
   kind: "ping";
   /** Asks for `Writes` in the ending. A guest that cannot tell leaves them out. */
   writes?: true;
+  /** Asks for `newestChildMs` in the ending. */
+  children?: true;
 }
 
 /** The kernel's counts for a sandbox's processes, ended ones included. */
@@ -140,6 +142,7 @@ export interface Ending {
   /** Without an `error`, a hint about the exit code. */
   message?: string | undefined;
   writes?: Writes | undefined;
+  newestChildMs?: number | undefined;
 }
 
 /** Tells a thread that was made from the guest's bundle to search, and not to serve. */

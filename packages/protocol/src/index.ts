@@ -24,7 +24,7 @@ export {
 } from "./errors.ts";
 export { environment, home, milliseconds, text } from "./fields.ts";
 export type { FileAction, FileRequest } from "./file-request.ts";
-export { frameWriter, garbled } from "./frames.ts";
+export { frameWriter, garbled, LINK_DIR, LINK_SOCKET, LINK_VARIABLE } from "./frames.ts";
 export type {
   ChannelRequest,
   Connect,
@@ -33,6 +33,7 @@ export type {
   Hello,
   Lend,
   Order,
+  Ping,
   ServiceConnection,
   Spawn,
   Started,

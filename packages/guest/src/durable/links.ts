@@ -17,6 +17,8 @@ import { KeptChannel } from "./kept-channel.ts";
 export interface LinksParts {
   wire: Wire;
   serve(channel: Channel, request: ChannelRequest): void;
+  /** Whether a connection may take the place of the watcher's. Any command can make one. */
+  mayRejoin(socket: Socket): boolean;
   /** No watcher is there, and none is to be waited for. */
   leave(): void;
 }
@@ -76,6 +78,7 @@ export class Links {
     this.#orphanMs = orphanMs;
     if (this.#server) return;
     this.#server = createServer((socket) => {
+      if (!this.#parts.mayRejoin(socket)) return void socket.destroy();
       this.#drop();
       this.#link = this.#connect(socket, socket);
     });

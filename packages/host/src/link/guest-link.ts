@@ -11,6 +11,7 @@ import {
   garbled,
   type Lend,
   Multiplexer,
+  type Ping,
   PosternError,
   printable,
   type Writes,
@@ -24,7 +25,7 @@ const CONGESTED_BYTES = 4 * 1024 * 1024;
 const LENDING_MS = 30_000;
 const MAX_STRAY_BYTES = 16 * 1024 * 1024;
 
-const WRITES_WITHIN_MS = 1000;
+const FACTS_WITHIN_MS = 1000;
 
 const endingSchema = z
   .object({
@@ -119,17 +120,15 @@ export class GuestLink {
   }
 
   /** What the guest says that its sandbox has written. Undefined when it cannot tell, or is slow to. */
-  writes(): Promise<Writes | undefined> {
-    return new Promise((resolve) => {
-      const late = setTimeout(resolve, WRITES_WITHIN_MS, undefined).unref();
-      this.open({ kind: "ping", writes: true }).listener = {
-        close(message) {
-          clearTimeout(late);
-          const { allBytes, deviceBytes } = Object(Object(message).writes);
-          resolve([allBytes, deviceBytes].every(Number.isFinite) ? { allBytes, deviceBytes } : undefined);
-        },
-      };
-    });
+  async writes(): Promise<Writes | undefined> {
+    const { allBytes, deviceBytes } = Object((await this.#ping({ writes: true })).writes);
+    return [allBytes, deviceBytes].every(Number.isFinite) ? { allBytes, deviceBytes } : undefined;
+  }
+
+  /** The age of the newest process that its first command's foreground job has started, if the guest can tell. */
+  async newestChildMs(): Promise<number | undefined> {
+    const { newestChildMs } = await this.#ping({ children: true });
+    return Number.isFinite(newestChildMs) ? newestChildMs : undefined;
   }
 
   /** While much waits to be sent: resolves once the guest has read all that, which its answer to a ping shows. */
@@ -150,5 +149,18 @@ export class GuestLink {
   /** Stops listening to the guest. Whoever owns it sees `lost`, and kills it. The first reason stands. */
   cut(reason: PosternError): void {
     this.#loss.abort(reason);
+  }
+
+  /** The guest's answer, unchecked. It is empty when the guest is slow. */
+  #ping(questions: Pick<Ping, "writes" | "children">): Promise<Ending> {
+    return new Promise((resolve) => {
+      const late = setTimeout(resolve, FACTS_WITHIN_MS, {}).unref();
+      this.open({ kind: "ping", ...questions }).listener = {
+        close(message) {
+          clearTimeout(late);
+          resolve(Object(message));
+        },
+      };
+    });
   }
 }

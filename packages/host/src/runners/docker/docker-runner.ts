@@ -16,6 +16,7 @@ import { EngineEvents } from "../../engine/engine-events.ts";
 import { checkSocketOutside, inspectEngine } from "../../engine/engine-setup.ts";
 import { describeEngine, withAdvice } from "../../engine/traits.ts";
 import { ImageCache } from "../../images/images.ts";
+import { DirectLink, provideLinksFolder } from "../../link/direct-link.ts";
 import type { Guest } from "../../link/guest.ts";
 import { frameWriter, LastWords } from "../../link/guest.ts";
 import type { SandboxSpec } from "../../policy/specification.ts";
@@ -36,6 +37,8 @@ interface Parts extends DockerSetup {
   events: EngineEvents;
   images: ImageCache;
   runtime: Runtime;
+  /** The folder for direct links. */
+  links: string;
 }
 
 class DockerRunner implements Runner {
@@ -61,11 +64,19 @@ class DockerRunner implements Runner {
   }
 
   async start(spec: SandboxSpec): Promise<Guest> {
-    const { images, containers, runtime } = this.#parts;
+    const { images, containers, runtime, links } = this.#parts;
     const image = await images.provide(spec.image);
-    const options = sandboxContainer(spec, this.#parts, { image: image.id, runtime: runtime.folder });
+    const link = canMountSocket(this.#parts, spec) ? DirectLink.open(links) : undefined;
+    const connect: Connect = (stdout, stderr) => {
+      const options = sandboxContainer(spec, this.#parts, { image: image.id, runtime: runtime.folder, link });
+      return containers.start(options, stdout, stderr);
+    };
+    const guest = await this.#guest(spec, image.env, connect, link).catch((error) => {
+      link?.destroy();
+      throw error;
+    });
     return {
-      ...(await this.#guest(spec, image.env, (stdout, stderr) => containers.start(options, stdout, stderr))),
+      ...guest,
       outdated: async () =>
         (await images.provide(spec.image).catch(debugFailure("checking an image")))?.id !== image.id,
     };
@@ -85,7 +96,13 @@ class DockerRunner implements Runner {
     await this.#parts.containers.close();
   }
 
-  async #guest(spec: SandboxSpec, imageEnv: Record<string, string>, connect: Connect): Promise<Guest> {
+  /** With a `link`, the engine's stream only tells of the guest's end, and brings its last words. */
+  async #guest(
+    spec: SandboxSpec,
+    imageEnv: Record<string, string>,
+    connect: Connect,
+    link?: DirectLink,
+  ): Promise<Guest> {
     const lastWords = new LastWords();
     // A guest is silent until it is spoken to, so nothing arrives before there is a listener.
     let listener = (chunk: Buffer) => lastWords.add(chunk);
@@ -107,20 +124,23 @@ class DockerRunner implements Runner {
       },
       rehearsal: [LOADER, "--version"],
       read(given) {
-        listener = given;
+        if (link) link.read(given);
+        else listener = given;
       },
-      write: frameWriter(container.socket),
+      write: link ? (header, payload) => link.write(header, payload) : frameWriter(container.socket),
       ended: container.closed.then(() =>
         killed ? new PosternError("sandbox_lost", "the sandbox was removed") : this.#whyEnded(container.id, lastWords),
       ),
       kill(gently) {
         killed = true;
-        return container.remove(gently ? LEAVE_MS : 0);
+        link?.end();
+        return container.remove(gently ? LEAVE_MS : 0).finally(() => link?.destroy());
       },
       lasting: {
         handle: container.id,
         letGo() {
           killed = true;
+          link?.destroy();
           container.socket.destroy();
         },
       },
@@ -165,7 +185,8 @@ export const createRunner: CreateRunner = async (context) => {
     for (const profile of profiles) checkEnforceable(profile, setup.info, setup.traits);
     for (const source of extra) setup.paths.translate(source);
     for (const { image } of profiles) await images.provide(image);
-    return new DockerRunner({ ...setup, events, images, runtime: await chooseRuntime(setup) });
+    const links = provideLinksFolder(places.state);
+    return new DockerRunner({ ...setup, events, images, links, runtime: await chooseRuntime(setup) });
   } catch (error) {
     events.close();
     await containers.close();

@@ -5,6 +5,7 @@ import { ATTACHED, OWNER_LABEL } from "../../engine/containers.ts";
 import type { Engine } from "../../engine/engine.ts";
 import type { EngineSetup } from "../../engine/engine-setup.ts";
 import { hasOwnKernel } from "../../engine/traits.ts";
+import { DirectLink } from "../../link/direct-link.ts";
 import { scratchFolders } from "../../policy/mounts.ts";
 import { type SandboxSpec, SYSCTLS } from "../../policy/specification.ts";
 import { GUEST_COMMAND } from "../../runtime/runtime.ts";
@@ -38,7 +39,7 @@ export const canMountSocket = ({ info, traits, context }: DockerSetup, { runtime
 export function sandboxContainer(
   spec: SandboxSpec,
   setup: DockerSetup,
-  { image, runtime }: { image: string; runtime: string },
+  { image, runtime, link }: { image: string; runtime: string; link?: DirectLink | undefined },
 ): Docker.ContainerCreateOptions {
   const { confinement, paths, info, context } = setup;
   const egress = canMountSocket(setup, spec) ? spec.egress : undefined;
@@ -47,13 +48,14 @@ export function sandboxContainer(
     { source: runtime, target: RUNTIME_DIR, readOnly: true },
     ...spec.mounts,
     ...(egress ? [{ source: egress, target: EGRESS_DIR, readOnly: true }] : []),
+    ...(link ? [link.mount] : []),
   ].map((mount) => ({ ...mount, source: paths.translate(mount.source) }));
   const inMemory = `rw,exec,nosuid,nodev,mode=1777,size=${tmpBytes}`;
   return {
     ...ATTACHED,
     Image: image,
     Cmd: GUEST_COMMAND,
-    Env: NEUTRAL_ENV,
+    Env: link ? [...NEUTRAL_ENV, DirectLink.VARIABLE] : NEUTRAL_ENV,
     User: `${spec.user.uid}:${spec.user.gid}`,
     Hostname: "sandbox",
     Labels: { [OWNER_LABEL]: context.label },

@@ -1,0 +1,118 @@
+import { chmodSync, lstatSync, mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { createServer, Socket, type SocketConstructorOpts } from "node:net";
+import { join } from "node:path";
+import { debugFailure, frameWriter, LINK_DIR, LINK_SOCKET, LINK_VARIABLE } from "@postern/protocol";
+import { socketAddress } from "@postern/system";
+
+/** Longer than any start of a sandbox. */
+const ABANDONED_MS = 60 * 60_000;
+
+// Shared by all links, since a chunk is valid only until its listener returns.
+const readBuffer = Buffer.allocUnsafeSlow(512 * 1024);
+
+/**
+ * Has an unread connection read into one buffer, which Node offers only to a socket that it is constructing. A new
+ * buffer for each read would have the garbage collector take as much time as the copying.
+ */
+function readInPlace(accepted: Socket, listener: (chunk: Buffer) => void): Socket {
+  const owner = accepted as Socket & { _handle: unknown };
+  const handle = owner._handle;
+  owner._handle = null;
+  accepted.destroy();
+  const callback = (bytes: number) => {
+    listener(readBuffer.subarray(0, bytes));
+    return true;
+  };
+  return new Socket({ handle, onread: { buffer: readBuffer, callback } } as SocketConstructorOpts).resume();
+}
+
+/** Makes the folder for a watcher's links, which only its user can enter, and removes what killed watchers left. */
+export function provideLinksFolder(state: string): string {
+  const links = join(state, "links");
+  mkdirSync(links, { recursive: true, mode: 0o700 });
+  for (const path of readdirSync(links).map((name) => join(links, name))) {
+    const madeAt = lstatSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+    if (Date.now() - madeAt > ABANDONED_MS) rmSync(path, { recursive: true, force: true });
+  }
+  return links;
+}
+
+/**
+ * A guest's stream as a unix socket, for a sandbox in the watcher's kernel. It takes one connection, and is gone before
+ * the guest hears its first word, so no command ever finds it.
+ */
+export class DirectLink {
+  /** Tells a guest to use the link in `mount`. */
+  static readonly VARIABLE = `${LINK_VARIABLE}=1`;
+  readonly mount: { source: string; target: string; readOnly: true };
+  readonly #server = createServer({ pauseOnConnect: true });
+  readonly #early: [header: Buffer, payload: Buffer][] = [];
+  #socket: Socket | undefined;
+  #send = (header: Buffer, payload: Buffer): number => {
+    this.#early.push([header, payload]);
+    return 0;
+  };
+  #listener = (_chunk: Buffer) => {};
+
+  /** Undefined when the folder's filesystem cannot hold a socket. */
+  static open(links: string): DirectLink | undefined {
+    const link = new DirectLink(mkdtempSync(`${links}/`));
+    if (link.#listen()) return link;
+    link.destroy();
+    return undefined;
+  }
+
+  private constructor(folder: string) {
+    this.mount = { source: folder, target: LINK_DIR, readOnly: true };
+    this.#server.on("connection", (accepted) => this.#accept(accepted)).on("error", debugFailure("a link's socket"));
+  }
+
+  read(listener: (chunk: Buffer) => void): void {
+    this.#listener = listener;
+  }
+
+  write(header: Buffer, payload: Buffer): number {
+    return this.#send(header, payload);
+  }
+
+  /** Sends what was written, and then the guest's cue to leave. */
+  end(): void {
+    this.#stopListening();
+    this.#socket?.end();
+  }
+
+  destroy(): void {
+    this.#stopListening();
+    this.#socket?.destroy();
+  }
+
+  #listen(): boolean {
+    const { source } = this.mount;
+    try {
+      // The sandbox's user may be another.
+      chmodSync(source, 0o755);
+      const path = socketAddress(join(source, LINK_SOCKET), this.#server);
+      return this.#server.listen({ path, exclusive: true, writableAll: true }).listening;
+    } catch (error) {
+      return debugFailure("making a link's socket")(error) ?? false;
+    }
+  }
+
+  #accept(accepted: Socket): void {
+    this.#stopListening();
+    this.#socket = readInPlace(accepted, (chunk) => this.#listener(chunk));
+    this.#send = frameWriter(this.#socket.on("error", debugFailure("a guest's link")));
+    for (const frame of this.#early.splice(0)) this.#send(...frame);
+  }
+
+  #stopListening(): void {
+    if (this.#socket) return;
+    this.#server.close();
+    try {
+      rmSync(this.mount.source, { recursive: true, force: true });
+    } catch (error) {
+      // Nobody listens there any more, and a later watcher removes it.
+      debugFailure("removing a link's folder")(error);
+    }
+  }
+}
