@@ -1,5 +1,5 @@
 import { Argument, InvalidArgumentError, Option } from "commander";
-import { type Declarations, wholeNumber } from "./declare.ts";
+import { type Declarations, repeated, wholeNumber } from "./declare.ts";
 import { withCommandArgument } from "./project-commands.ts";
 
 function days(text: string): number {
@@ -99,8 +99,15 @@ export const SERVING_COMMANDS: Declarations = {
     declare: (command) =>
       withCommandArgument(command)
         .option("--out <dir>", "where to write it, outside the work tree (default: a folder of Postern's own)")
-        .option("--service", "the long-running form, for a container of your own to send requests to")
-        .option("--app <image>", "with --service, that container's image; the command is then its own"),
+        .addOption(
+          new Option(
+            "--service [name=image]",
+            "give each sandbox a container, such as db=postgres:17; with no value, write the long-running form, for a container of your own to send requests to",
+          )
+            .preset("")
+            .argParser(repeated),
+        )
+        .option("--app <image>", "with a bare --service, that container's image; the command is then its own"),
     examples: [
       "postern compose --hide .env -- npm test",
       "postern compose --agent claude --allow github.com",

@@ -27,6 +27,7 @@ export const NETWORK = {
     help: "open one of its ports on this machine's loopback",
     flag: "-p, --publish <[host_port:]port>",
     ...OF_RUN,
+    commands: ["run", "compose"],
     daily: true,
     identity: /\d+(?=(\/tcp)?\s*$)/,
   },
@@ -35,6 +36,7 @@ export const NETWORK = {
     help: "make a service that you can reach a localhost port inside",
     flag: "--forward <[port:host:]host_port>",
     ...OF_RUN,
+    commands: ["run", "compose"],
     identity: /\d+/,
   },
   route: {
