@@ -2,7 +2,8 @@ WITH_ENGINE := docker/with-engine.sh
 # What the tests use beside the engine, as PROGRAM:DEBIAN_PACKAGE. Tests that lack one are shown as skipped.
 TEST_TOOLS := dockerd:docker.io iptables:iptables ip:iproute2 busybox:busybox-static podman:podman \
 	catatonit:catatonit bindfs:bindfs tmux:tmux git:git curl:curl ssh:openssh-client openssl:openssl asciinema:asciinema docker-compose:docker-compose \
-	ps:procps python3:python3 lowntfs-3g:ntfs-3g zsh:zsh fish:fish
+	ps:procps python3:python3 lowntfs-3g:ntfs-3g zsh:zsh fish:fish runc:runc crun:crun \
+	pg_ctlcluster:postgresql redis-server:redis-server
 
 .PHONY: build lint check test demo bench soak test-agents test-clients test-compose test-frameworks test-install test-kubernetes test-vm schemas
 
@@ -30,13 +31,15 @@ demo: build
 	@$(WITH_ENGINE) docker/demo.sh
 
 bench: build
-	@docker/install.sh bwrap:bubblewrap socat:socat rg:ripgrep bindfs:bindfs || true
+	@docker/install.sh bwrap:bubblewrap socat:socat rg:ripgrep bindfs:bindfs runc:runc crun:crun \
+		busybox:busybox-static docker-compose:docker-compose pg_ctlcluster:postgresql redis-server:redis-server || true
 	@$(WITH_ENGINE) node test/bench/main.js $(ARGS)
 
 soak: build
 	@$(WITH_ENGINE) node test/soak/main.js $(ARGS)
 
 test-agents: build
+	@docker/install.sh busybox:busybox-static pg_ctlcluster:postgresql redis-server:redis-server || true
 	$(WITH_ENGINE) test/agents/run.sh $(ARGS)
 
 test-compose: build
@@ -58,6 +61,7 @@ test-install: build
 	TEST_NPMS="10 11 12" $(WITH_ENGINE) npx vitest run test/cli/install.test.js -t globally $(ARGS)
 
 test-kubernetes: build
+	@docker/install.sh pg_ctlcluster:postgresql redis-server:redis-server || true
 	test/kubernetes/run.sh $(ARGS)
 
 test-vm: build

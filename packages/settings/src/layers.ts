@@ -4,6 +4,7 @@ import { codeOf, messageOf, PosternError, parseConfig, quote, userPath, validate
 import type * as z from "zod";
 import { LIMITS } from "./limits.ts";
 import { configSchema, type Values, valuesSchema } from "./schema.ts";
+import { serviceFrom } from "./services.ts";
 import type { Setting } from "./table/setting.ts";
 import { flagKey, ROWS, variableFor } from "./table.ts";
 
@@ -153,6 +154,8 @@ export function flagLayer(source: string, flags: object, prefix = ""): Layer {
   const given = flags as Record<string, unknown>;
   const rows = ROWS.filter(([, { flag, saved }]) => flag || saved);
   const values = Object.fromEntries(rows.map(([name, row]) => [name, given[flagKey(name, row)]]));
-  const limits = (given.limit as string[] | undefined)?.map(limitFrom);
-  return valuesLayer(source, withoutUndefined({ ...values, limits: limits && Object.fromEntries(limits) }), prefix);
+  const mapOf = (entries: unknown, read: (entry: string) => [string, unknown]) =>
+    entries && Object.fromEntries((entries as string[]).map(read));
+  const maps = { limits: mapOf(given.limit, limitFrom), services: mapOf(given.service, serviceFrom) };
+  return valuesLayer(source, withoutUndefined({ ...values, ...maps }), prefix);
 }

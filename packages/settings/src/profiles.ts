@@ -8,6 +8,7 @@ import { DEFAULT_LIMITS, type Limits, type SandboxLimits } from "./limits.ts";
 import { checkApart, ownerOf, type Places } from "./places.ts";
 import { checkTarget, resolveWorkPath } from "./sandbox-paths.ts";
 import type { Settings } from "./schema.ts";
+import { resolveServices, type Service } from "./services.ts";
 import type { Mount } from "./types.ts";
 
 export const DEFAULT_IMAGE = "postern-harness";
@@ -24,8 +25,9 @@ export interface Profile {
   show: string[];
   /** Folders of the work tree, from its top, that are mounted live. */
   share: string[];
-  /** Names that mean the sandbox itself, in lower case. */
+  /** Names that mean the sandbox itself, in lower case. Each service's is one. */
   hosts: string[];
+  services: Service[];
   env: Record<string, string>;
   /** Its own work tree; null for an empty one, and absent for the host's. */
   workspace: string | null | undefined;
@@ -105,6 +107,7 @@ export function resolveProfiles(settings: Settings, places: Partial<Places>): Ma
     share: [],
     hosts: [],
     env: {},
+    services: {},
     limits: {},
   };
   const entries = [["", nothing] as const, ...Object.entries(settings.profiles)];
@@ -113,6 +116,8 @@ export function resolveProfiles(settings: Settings, places: Partial<Places>): Ma
       const workspace = own.workspace && checkWorkspace(name, own.workspace, settings, places);
       const tree = workspace === undefined ? places.workspace : workspace;
       const workPath = resolveWorkPath(settings.workPath, tree);
+      const services = resolveServices({ ...settings.services, ...own.services }, settings.runner);
+      const hosts = [...settings.hosts, ...own.hosts, ...services.map((service) => service.name)];
       const profile: Profile = {
         name,
         image: own.image ?? settings.image ?? DEFAULT_IMAGE,
@@ -121,7 +126,8 @@ export function resolveProfiles(settings: Settings, places: Partial<Places>): Ma
         hide: lastOfEach([...settings.hide, ...own.hide].map(checkHidden)),
         show: lastOfEach([...settings.show, ...own.show].map(checkShown)),
         share: [...new Set([...settings.share, ...own.share].map(checkShared))],
-        hosts: [...new Set([...settings.hosts, ...own.hosts].map((host) => host.toLowerCase()))],
+        hosts: [...new Set(hosts.map((host) => host.toLowerCase()))],
+        services,
         env: { ...settings.env, ...own.env },
         workspace,
         workPath,

@@ -2,6 +2,7 @@ import { environment, milliseconds, text } from "@postern/protocol";
 import * as z from "zod";
 import { ownAgents } from "./agents.ts";
 import { GiB, KiB, limits, MiB, size } from "./limits.ts";
+import { services } from "./services.ts";
 
 /** The most that a journal entry can be set to keep of a run's output. */
 export const MAX_OUTPUT_BYTES = 256 * KiB;
@@ -136,6 +137,7 @@ export const TYPES = {
   hostNames: z.array(hostName),
   workPath: text.regex(/^(host$|\/)/, 'must be an absolute path such as "/workspace", or "host"'),
   mounts: z.array(mount),
+  services,
   limits: limits.partial(),
   agents: ownAgents,
   kubernetes,

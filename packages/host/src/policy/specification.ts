@@ -1,5 +1,5 @@
 import { type HOME_DIR, layVariables, type Variables, type WORK_DIR } from "@postern/protocol";
-import type { Mount, Owner, Profile, SandboxLimits } from "@postern/settings";
+import type { Mount, Owner, Profile, SandboxLimits, Service } from "@postern/settings";
 import type { HostFacts } from "./host-facts.ts";
 import { mountsFor } from "./mounts.ts";
 
@@ -30,6 +30,8 @@ export interface SandboxSpec {
   preferences: Variables;
   /** Names that mean the sandbox itself. */
   hosts: string[];
+  /** Absent in the record of a durable sandbox, whose services run already. */
+  services?: Service[] | undefined;
   umask: number;
   /** The folder that holds the proxy's socket. */
   egress: string | undefined;
@@ -40,7 +42,7 @@ export interface SandboxSpec {
 export const SYSCTLS = { "net.ipv4.ip_unprivileged_port_start": "0" };
 
 export function specify({ profile, durable }: SandboxKind, facts: HostFacts): SandboxSpec {
-  const { name, image, limits, runtime, hosts } = profile;
+  const { name, image, limits, runtime, hosts, services } = profile;
   const { user, egress, preferences, umask } = facts;
   return {
     profile: name,
@@ -52,6 +54,7 @@ export function specify({ profile, durable }: SandboxKind, facts: HostFacts): Sa
     env: layVariables(facts.variables, profile.env),
     preferences,
     hosts,
+    services,
     umask,
     egress,
     ...(durable && { durable }),

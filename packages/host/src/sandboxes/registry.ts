@@ -85,7 +85,10 @@ export class SandboxRegistry {
   /** A sandbox that has run nothing for anyone. Rejects with a PosternError. `signal` cuts a long start short. */
   async acquire(kind: SandboxKind, signal: AbortSignal): Promise<Sandbox> {
     if (kind.durable && !this.#parts.runner.rejoin) {
-      throw new PosternError("unsupported", "durable needs a container: use --runner docker, or leave it out");
+      throw new PosternError(
+        "unsupported",
+        "durable needs a container on an engine: use --runner docker, or leave it out",
+      );
     }
     if (kind.branch !== undefined) await this.#track(this.#work.checkOut(kind, kind.branch));
     return this.#putToWork(await this.#pool.take(kind, signal));

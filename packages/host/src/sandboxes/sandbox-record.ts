@@ -12,6 +12,6 @@ export interface SandboxRecord {
 
 export function recordOf({ link, kind: _, ...sandbox }: Sandbox): SandboxRecord {
   // The guest has the variables already, and they may be secret.
-  const spec = { ...sandbox.spec, env: {} };
+  const spec = { ...sandbox.spec, env: {}, services: undefined };
   return { version: LINK_VERSION, handle: link.guest.lasting?.handle ?? "", sandbox: { ...sandbox, spec } };
 }

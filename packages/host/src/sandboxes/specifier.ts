@@ -44,7 +44,7 @@ export class Specifier {
     const workspace =
       profile.workspace === null ? temporary.provide(id, "work") : (profile.workspace ?? facts.workspace);
     const tree = git?.tree ?? workspace;
-    const mounts = [...(git ? workTrees.sharesOf(kind) : []), ...profile.mounts];
+    const mounts = [...(git ? workTrees.mountsOf(kind, git) : []), ...profile.mounts];
     const place = (tree: string) => provideMountPoints({ tree, home: homeFolder }, mounts, git?.covers ?? [], owner);
     // In the user's folder too, or the folders above a mount would be taken for deleted there.
     const points = facts.systemFiles && [...(git?.copy ? [workspace] : []), tree].map(place);

@@ -73,6 +73,25 @@ export const SANDBOX = {
     config: "profile",
     saved: "sandbox",
   },
+  services: {
+    kind: "map",
+    schema: (t) => t.services,
+    default: {},
+    help: "give each sandbox a container of its own on its loopback, such as db=postgres:17",
+    flag: "--service <name=image>",
+    // `compose` declares the flag itself, since there it has a meaning with no value too.
+    commands: ["run", "watch", "doctor"],
+    daily: true,
+    config: "profile",
+    saved: "sandbox",
+    identity: BY_NAME,
+  },
+  servicesFrom: {
+    kind: "text",
+    help: "take services from this Compose file, as it is now",
+    flag: "--services-from <file>",
+    commands: ["run", "watch", "compose"],
+  },
   limits: {
     kind: "map",
     schema: (t) => t.limits,

@@ -1,0 +1,22 @@
+import type { GuestLink } from "../link/guest-link.ts";
+import type { SandboxSpec } from "../policy/specification.ts";
+
+/** A service's container, as a runner hands it back. It goes with its sandbox. */
+export interface StartedService {
+  name: string;
+  /** One of these must take connections. */
+  ports: number[];
+  /** Must then pass. */
+  command: string[] | undefined;
+  /** Runs a command in its container. Gives what that printed if it failed, and otherwise undefined. */
+  check(command: string[], signal: AbortSignal): Promise<string | undefined>;
+  /** Resolves when it stops, with how, in words. It may never do so once its sandbox is lost. */
+  ended: Promise<string>;
+  /** The end of its output. */
+  output(): Promise<string>;
+  /** Whether its image's name now stands for another. */
+  outdated?(): Promise<boolean>;
+}
+
+/** Starts a specification's services beside the greeted guest that has this handle. It does not wait for them. */
+export type StartServices = (handle: string, spec: SandboxSpec, link: GuestLink) => Promise<StartedService[]>;
