@@ -1,20 +1,8 @@
 import { openSync, readdirSync, readFileSync, readSync, writeSync } from "node:fs";
 import { debugFailure, type Writes } from "@postern/protocol";
-import { HAS_PROC } from "@postern/system";
+import { HAS_PROC, parseStat } from "@postern/system";
 
-export interface ProcessEntry {
-  pid: number;
-  state: string;
-  parent: number;
-  group: number;
-  session: number;
-  /** The group in the foreground of its terminal. */
-  foreground: number;
-  /** A bit for each signal that it ignores. */
-  ignored: number;
-  /** In hundredths of a second since the machine started. */
-  started: number;
-}
+export type ProcessEntry = ReturnType<typeof parseStat> & { pid: number };
 
 /** Empty when the process has ended, or this kernel has no such file. */
 export function readKernelFile(path: string): string {
@@ -59,19 +47,7 @@ export class OwnKernelFile {
 
 export function processEntry(pid: number): ProcessEntry | undefined {
   const stat = readKernelFile(`/proc/${pid}/stat`);
-  if (!stat) return undefined;
-  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-  const at = (index: number) => Number(fields[index]);
-  return {
-    pid,
-    state: fields[0] ?? "",
-    parent: at(1),
-    group: at(2),
-    session: at(3),
-    foreground: at(5),
-    ignored: at(30),
-    started: at(19),
-  };
+  return stat ? { pid, ...parseStat(stat) } : undefined;
 }
 
 /** Every process that the guest can see, but for itself. Empty on a system with no /proc. */

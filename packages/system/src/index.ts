@@ -12,6 +12,7 @@ export {
   fateOf,
   ownIdentity,
   type ProcessIdentity,
+  parseStat,
   processFacts,
   processWorld,
 } from "./processes.ts";

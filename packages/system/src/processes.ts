@@ -13,15 +13,33 @@ export interface ProcessFacts {
   foreground: number | undefined;
 }
 
-type Fields = [state?: string, group?: string, foreground?: string, started?: string];
+/** Reads the text of /proc/PID/stat. */
+export function parseStat(stat: string) {
+  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  const at = (index: number) => Number(fields[index]);
+  return {
+    state: fields[0] ?? "",
+    parent: at(1),
+    group: at(2),
+    session: at(3),
+    /** The group in the foreground of its terminal. */
+    foreground: at(5),
+    /** In hundredths of a second since the machine started. */
+    started: at(19),
+    /** A bit for each signal that it ignores. */
+    ignored: at(30),
+  };
+}
+
+type Fields = Partial<Record<"group" | "foreground" | "started", string | number | undefined>> & {
+  state?: string | undefined;
+};
 
 function fromProc(pid: number | "self"): Fields {
   try {
-    const stat = readFileSync(`/proc/${pid}/stat`, "latin1");
-    const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-    return [fields[0], fields[2], fields[5], fields[19]];
+    return parseStat(readFileSync(`/proc/${pid}/stat`, "latin1"));
   } catch (error) {
-    return tolerate("ENOENT", "ESRCH")(error) ?? [];
+    return tolerate("ENOENT", "ESRCH")(error) ?? {};
   }
 }
 
@@ -31,21 +49,24 @@ function fromPs(pid: number): Fields {
   const { stdout, exitCode, failure } = runSystemTool("ps", args);
   if (exitCode === undefined) throw new Error(failure);
   const [state, group, foreground, ...started] = stdout.trim().split(/\s+/);
-  return [state, group, foreground, started.join(" ")];
+  return { state, group, foreground, started: started.join(" ") };
 }
 
 /** Undefined for a process that has ended. */
 export function processFacts(pid: number | "self"): ProcessFacts | undefined {
-  const [state, group, foreground, started = ""] = HAS_PROC
-    ? fromProc(pid)
-    : fromPs(pid === "self" ? process.pid : pid);
+  const {
+    state,
+    group,
+    foreground,
+    started = "",
+  } = HAS_PROC ? fromProc(pid) : fromPs(pid === "self" ? process.pid : pid);
   if (!state || state.startsWith("Z")) return undefined;
   const leader = Number(foreground);
   // Linux has -1 for no terminal, and 0 for a group in another namespace. macOS has 0 for none.
   const hasTerminal = leader >= (HAS_PROC ? 0 : 1);
   return {
     stopped: state.startsWith("T"),
-    started,
+    started: `${started}`,
     group: Number(group),
     foreground: hasTerminal ? leader : undefined,
   };
