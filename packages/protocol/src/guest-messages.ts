@@ -104,6 +104,8 @@ export interface Lend {
   ports?: { port: number; service: string }[];
   /** A socket in `LENT_DIR` is to lead to the proxy. */
   proxySocket?: boolean;
+  /** A socket's address, at which the guest is to hold each connection open for as long as it lives. */
+  lifeline?: string;
   ssh?: { service: string; knownHosts: string };
   /** Authorities to trust beside the image's, as PEM. */
   certificates?: string[];

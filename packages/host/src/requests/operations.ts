@@ -111,6 +111,8 @@ export class Operations {
 
   #file(job: Job, request: FileRequest): Promise<Outcome> {
     if ("base64" in request) job.claim.observation.fed?.(Buffer.byteLength(request.base64 ?? "", "base64"));
+    // A watch changes nothing, and would keep one record open over all the work that it sees.
+    if (request.action === "watch") return this.#work(job, request, { kind: "file", request });
     return this.#inWorkTree(job, `files.${request.action}`, () => this.#work(job, request, { kind: "file", request }));
   }
 

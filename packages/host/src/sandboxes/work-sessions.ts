@@ -14,9 +14,9 @@ export class WorkSessions {
   }
 
   /** Brings a branch's checkout up to date, before its sandbox starts. */
-  async checkOut({ profile }: SandboxKind, branch: string): Promise<void> {
-    const tree = this.#workTrees.of(profile);
-    if (tree) return tree.checkOut(branch);
+  async checkOut(kind: SandboxKind, branch: string): Promise<void> {
+    const tree = this.#workTrees.of(kind.profile);
+    if (tree) return tree.checkOut(branch, this.#workTrees.needOf(kind, ""));
     throw new PosternError(
       "unsupported",
       "a branch needs a private git folder, which the local runner rules out: use --runner docker",
