@@ -7,7 +7,7 @@ import type { Operations } from "./operations.ts";
 /** A search runs in a worker thread made from the guest's own bundle. In such a thread this never returns. */
 export function searchIfWorker(): void {
   if (process.argv.at(-1) !== SEARCH_ARGUMENT) return;
-  (require("./search-worker.ts") as typeof import("./search-worker.ts")).searchAndExit();
+  (require("./search-worker.ts") as typeof import("./search-worker.ts")).searchForEver();
 }
 
 const readBundle = (): string => readFileSync(process.argv[1] ?? "", "utf8");

@@ -10,7 +10,14 @@ const MAX_LINE = 4 * 1024 * 1024;
 const OVERLAP = 64 * 1024;
 const SHOWN = 500;
 
-const scratch = Buffer.allocUnsafe(256 * 1024);
+interface Match {
+  /** Counted from 1. */
+  line: number;
+  text: string;
+}
+
+/** The text of a larger one would get pages of its own from V8, which is slower. */
+const scratch = Buffer.allocUnsafe(64 * 1024);
 
 /** A long line is shown around its match. */
 function excerpt(line: string, at: number): string {
@@ -20,44 +27,91 @@ function excerpt(line: string, at: number): string {
   return `${from > 0 ? "…" : ""}${part}${from + SHOWN < line.length ? "…" : ""}`;
 }
 
-function* linesOf(fd: number): Generator<[number, string]> {
+/** A file's text in blocks of whole lines. Only the last, and a piece of an overlong line, end in no newline. */
+function* blocksOf(fd: number): Generator<string> {
   const decoder = new StringDecoder();
-  let number = 1;
   let rest = "";
   for (let first = true, length = readSync(fd, scratch); length > 0; first = false, length = readSync(fd, scratch)) {
     if (first && scratch.subarray(0, Math.min(length, SNIFFED_BYTES)).includes(0)) return;
-    const lines = decoder.write(scratch.subarray(0, length)).split("\n");
-    lines[0] = first ? (lines[0] ?? "").replace(/^\ufeff/, "") : rest + lines[0];
-    rest = lines.pop() ?? "";
-    for (const line of lines) yield [number++, line.endsWith("\r") ? line.slice(0, -1) : line];
+    const text = decoder.write(scratch.subarray(0, length));
+    const from = first && text.startsWith("\ufeff") ? 1 : 0;
+    const end = text.lastIndexOf("\n") + 1;
+    if (end > 0) yield rest + text.slice(from, end);
+    rest = end > 0 ? text.slice(end) : rest + text.slice(from);
     if (rest.length > MAX_LINE) {
-      yield [number, rest];
+      yield rest;
       rest = rest.slice(-OVERLAP);
     }
   }
-  rest += decoder.end();
-  if (rest) yield [number, rest];
+  yield rest + decoder.end();
 }
 
-/** The lines that match, counted from 1. A binary file, a link and what has gone have none. Throws when it cannot be read. */
-export function* matchingLines(place: string, pattern: RegExp): Generator<{ line: number; text: string }> {
-  let fd: number;
-  try {
-    fd = openSync(place, READ_FLAGS);
-  } catch (error) {
-    if (isGone(error)) return;
-    throw error;
-  }
-  try {
-    if (!fstatSync(fd).isFile()) return;
-    let last = 0;
-    for (const [line, text] of linesOf(fd)) {
-      const at = line === last ? -1 : text.search(pattern);
+function newlinesIn(text: string): number {
+  let count = 0;
+  for (let at = text.indexOf("\n"); at !== -1; at = text.indexOf("\n", at + 1)) count++;
+  return count;
+}
+
+/**
+ * Plain words of which every match holds one, so that lines with none need no look. The pattern itself could take for
+ * ever over a block, since `[^x]*` runs on through its lines. Undefined when there are no such words.
+ */
+function wordsIn({ source, flags }: RegExp): RegExp | undefined {
+  // An escape such as \x41 or \p{L} goes on in what looks like a word.
+  if (/\\[\dckpux]/i.test(source)) return undefined;
+  // An escaped mark stays in its word, as a NUL until the words are cut apart.
+  let plain = source.replace(/(\\[!-/:-@[-^{-~])|\\.|\[(?:\\.|[^\]\\])*\]/gsu, (_, mark) => (mark ? "\0" : "."));
+  while (plain.includes("(")) plain = plain.replace(/\([^()]*\)/g, ".");
+  const branches = plain.split("|").map((branch) => branch.replace(/.?(?:[?*]|\{[\d,]*\})/gsu, "."));
+  const words = branches.map((branch) => branch.split(/[.^$+{}\]]/).sort((a, b) => b.length - a.length)[0]);
+  return words.every(Boolean) ? new RegExp(words.join("|").replaceAll("\0", "."), `g${flags}`) : undefined;
+}
+
+function* matchesIn(fd: number, pattern: RegExp, words: RegExp | undefined): Generator<Match> {
+  // Lines are counted only on the way to a match or to the next block, so most files' never are.
+  let [line, uncounted, last] = [1, "", 0];
+  for (const block of blocksOf(fd)) {
+    if (!block) return;
+    line += newlinesIn(uncounted);
+    let counted = 0;
+    for (let start = 0, end = 0; start < block.length; start = end + 1) {
+      if (words) {
+        words.lastIndex = start;
+        if (!words.test(block)) break;
+        start = block.lastIndexOf("\n", words.lastIndex - 1) + 1;
+      }
+      end = block.indexOf("\n", start);
+      if (end === -1) end = block.length;
+      const text = block.slice(start, block.startsWith("\r\n", end - 1) ? end - 1 : end);
+      const at = text.search(pattern);
       if (at === -1) continue;
+      line += newlinesIn(block.slice(counted, start));
+      counted = start;
+      if (line !== last) yield { line, text: excerpt(text, at) };
       last = line;
-      yield { line, text: excerpt(text, at) };
     }
-  } finally {
-    closeSync(fd);
+    uncounted = block.slice(counted);
   }
+}
+
+/**
+ * Makes a search for the lines of a file that match. A binary file, a link and what has gone have none. It throws for a
+ * file that cannot be read.
+ */
+export function lineSearch(pattern: RegExp): (place: string) => Generator<Match> {
+  const words = wordsIn(pattern);
+  return function* (place) {
+    let fd: number;
+    try {
+      fd = openSync(place, READ_FLAGS);
+    } catch (error) {
+      if (isGone(error)) return;
+      throw error;
+    }
+    try {
+      if (fstatSync(fd).isFile()) yield* matchesIn(fd, pattern, words);
+    } finally {
+      closeSync(fd);
+    }
+  };
 }

@@ -1,10 +1,10 @@
 import { lstatSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { parentPort, workerData } from "node:worker_threads";
+import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
 import { codeOf, type FileAction, messageOf, PosternError, quote } from "@postern/protocol";
 import picomatch from "picomatch";
 import { fileFailure, systemError } from "./failures.ts";
-import { matchingLines } from "./lines.ts";
+import { lineSearch } from "./lines.ts";
 import { shownPath, type Tree, walk } from "./walk.ts";
 
 export interface SearchTask {
@@ -14,7 +14,7 @@ export interface SearchTask {
 
 export type Report =
   | { type: "begun" }
-  | { type: "done" }
+  | { type: "done"; more: boolean }
   | { type: "unreadable"; path: string }
   | { type: "match"; match: unknown }
   | { type: "failed"; code: string; message: string };
@@ -49,22 +49,22 @@ function* matchesOf({ request, tree }: SearchTask, skipped: (path: string) => vo
   const unreadable = (place: string) => skipped(shownPath(tree, place));
   const { glob = "**", ignoreCase } = request;
   const fits = globTest(request.action === "grep" ? atAnyDepth(glob) : glob, ignoreCase && request.action === "find");
-  const pattern =
+  const linesOf =
     request.action === "grep" &&
-    compile("pattern", request.pattern, () => expression(request.pattern, ignoreCase ? "i" : ""));
+    lineSearch(compile("pattern", request.pattern, () => expression(request.pattern, ignoreCase ? "i" : "")));
   const stats = lstatSync(start);
-  if (!stats.isDirectory() && !pattern) throw systemError("ENOTDIR");
-  const base = stats.isDirectory() ? start : dirname(start);
+  if (!stats.isDirectory() && !linesOf) throw systemError("ENOTDIR");
+  const base = join(stats.isDirectory() ? start : dirname(start), "/");
   const files = stats.isDirectory()
     ? walk({ ...tree, unreadable, enters: ignoreCase ? () => true : folderTest(glob) })
     : [basename(start)];
   for (const file of files) {
     if (!fits(file)) continue;
-    const place = join(base, file);
+    const place = base + file;
     const path = shownPath(tree, place);
     try {
-      if (!pattern) yield path;
-      else for (const line of matchingLines(place, pattern)) yield { path, ...line };
+      if (!linesOf) yield path;
+      else for (const line of linesOf(place)) yield { path, ...line };
     } catch (error) {
       if (!stats.isDirectory() || !codeOf(error)) throw error;
       unreadable(place);
@@ -82,21 +82,27 @@ function expression(source: string, flags: string): RegExp {
   }
 }
 
-/** Ends the thread, not the guest. It reports one match beyond the limit, which shows that there are more. */
-export function searchAndExit(): never {
-  const task: SearchTask = workerData;
-  const report = (message: Report) => parentPort?.postMessage(message);
+function search(task: SearchTask, report: (message: Report) => void): void {
   report({ type: "begun" });
   try {
     let count = 0;
     for (const match of matchesOf(task, (path) => report({ type: "unreadable", path }))) {
-      report({ type: "match", match });
       if (++count > task.request.limit) break;
+      report({ type: "match", match });
     }
-    report({ type: "done" });
+    report({ type: "done", more: count > task.request.limit });
   } catch (error) {
     const { code, message } = fileFailure(error, task.request.path);
     report({ type: "failed", code, message });
   }
-  process.exit(0);
+}
+
+/** Sleeps between tasks, and not in the event loop: to return would start the rest of the bundle as a guest. */
+export function searchForEver(): never {
+  const port = parentPort as MessagePort;
+  const tasksSent: Int32Array = workerData;
+  for (let done = 0; ; done++) {
+    while (Atomics.load(tasksSent, 0) === done) Atomics.wait(tasksSent, 0, done);
+    search(receiveMessageOnPort(port)?.message, (report) => port.postMessage(report));
+  }
 }

@@ -1,9 +1,12 @@
+import { once } from "node:events";
 import { Worker } from "node:worker_threads";
-import { PosternError, SEARCH_ARGUMENT } from "@postern/protocol";
+import { debugFailure, PosternError, SEARCH_ARGUMENT } from "@postern/protocol";
 import type { Report, SearchTask } from "./search-worker.ts";
 
 /** Each thread costs about 10 MB of the sandbox's memory. */
 const MAX_THREADS = 4;
+/** A thread takes longer to start than most searches do, so the last one is kept for a while. */
+const KEEP_MS = 60_000;
 const MOST_UNREADABLE = 100;
 
 interface Found {
@@ -13,11 +16,18 @@ interface Found {
   unreadable?: string[];
 }
 
+interface Thread {
+  worker: Worker;
+  tasksSent: Int32Array;
+  idle?: NodeJS.Timeout;
+}
+
 /** Runs each search in a thread, the only place where a pattern that never ends can be stopped. */
 export class Searches {
   readonly #bundle: () => string;
   readonly #waiting = new Set<() => void>();
   #threads = 0;
+  #spare: Thread | undefined;
 
   constructor(bundle: () => string) {
     this.#bundle = bundle;
@@ -41,31 +51,50 @@ export class Searches {
     }
   }
 
-  #inThread(task: SearchTask, stopped: AbortSignal): Promise<Found> {
+  #start(): Thread {
+    const tasksSent = new Int32Array(new SharedArrayBuffer(4));
     // Without streams of its own, a worker would be joined to the guest's stdout, which carries frames.
-    const options = { eval: true, argv: [SEARCH_ARGUMENT], execArgv: [], workerData: task, stdout: true, stderr: true };
-    const worker = new Worker(this.#bundle(), options);
-    const { limit, budgetMs } = task.request;
+    const streams = { stdout: true, stderr: true };
+    const options = { eval: true, argv: [SEARCH_ARGUMENT], execArgv: [], workerData: tasksSent, ...streams };
+    return { worker: new Worker(this.#bundle(), options).on("error", debugFailure("a search")), tasksSent };
+  }
+
+  #takeSpare(): Thread | undefined {
+    const spare = this.#spare;
+    this.#spare = undefined;
+    clearTimeout(spare?.idle);
+    return spare;
+  }
+
+  #inThread(task: SearchTask, stopped: AbortSignal): Promise<Found> {
+    const { worker, tasksSent } = this.#takeSpare() ?? this.#start();
     const matches: unknown[] = [];
     const unreadable: string[] = [];
-    const found = () => ({ matches, ...(unreadable.length > 0 && { unreadable }) });
+    const over = new AbortController();
     let timer: NodeJS.Timeout | undefined;
+    let isFree = false;
     return new Promise<Found>((resolve, reject) => {
-      const cut = (reason: "limit" | "time") => resolve({ ...found(), truncated: true, reason });
+      const end = (reason?: "limit" | "time") =>
+        resolve({ matches, truncated: reason !== undefined, reason, ...(unreadable.length > 0 && { unreadable }) });
       stopped.onabort = () => reject(stopped.reason);
-      worker.on("error", reject).on("exit", () => reject(new Error("the search ended without an answer")));
+      once(worker, "exit", over).then(() => reject(new Error("the search ended without an answer")), reject);
       worker.on("message", (report: Report) => {
-        if (report.type === "begun") timer = setTimeout(() => cut("time"), budgetMs);
+        isFree = report.type === "done" || report.type === "failed";
+        if (report.type === "begun") timer = setTimeout(() => end("time"), task.request.budgetMs);
         else if (report.type === "failed") reject(new PosternError(report.code, report.message));
-        else if (report.type === "done") resolve({ ...found(), truncated: false });
-        else if (report.type === "unreadable") {
-          if (unreadable.length < MOST_UNREADABLE) unreadable.push(report.path);
-        } else if (matches.length < limit) matches.push(report.match);
-        else cut("limit");
+        else if (report.type === "done") end(report.more ? "limit" : undefined);
+        else if (report.type === "match") matches.push(report.match);
+        else if (unreadable.length < MOST_UNREADABLE) unreadable.push(report.path);
       });
+      worker.postMessage(task);
+      Atomics.add(tasksSent, 0, 1);
+      Atomics.notify(tasksSent, 0);
     }).finally(() => {
       clearTimeout(timer);
-      void worker.removeAllListeners("message").terminate();
+      over.abort();
+      worker.removeAllListeners("message");
+      if (!isFree || this.#spare) return void worker.terminate();
+      this.#spare = { worker, tasksSent, idle: setTimeout(() => this.#takeSpare()?.worker.terminate(), KEEP_MS) };
     });
   }
 }
