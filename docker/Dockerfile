@@ -15,8 +15,8 @@ RUN if [ -z "$PREBUILT" ]; then npm ci --ignore-scripts --no-audit && node scrip
 FROM ${BASE}
 # A new volume takes its owner and mode from the folder that it is mounted on.
 RUN { grep -q '^[^:]*:[^:]*:1000:' /etc/passwd || echo 'postern:x:1000:1000::/tmp:/bin/sh' >>/etc/passwd; } \
-  && mkdir -p /usr/local/bin /run/memory /run/egress /work /var/lib/postern \
-  && chown 1000:1000 /run/memory /run/egress /work /var/lib/postern \
+  && mkdir -p /usr/local/bin /run/memory /run/egress /run/ports /work /var/lib/postern \
+  && chown 1000:1000 /run/memory /run/egress /run/ports /work /var/lib/postern \
   && chmod 700 /run/memory \
   && ln -s /opt/postern/dist/cli.js /usr/local/bin/postern
 COPY --from=build /out /opt/postern

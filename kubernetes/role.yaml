@@ -18,10 +18,14 @@ rules:
   - apiGroups: [""]
     resources: [pods/attach]
     verbs: [get, create]
-  # Only for durable runs: the next watcher enters their pods this way.
+  # Only for durable runs, whose pods the next watcher enters this way, and for the checks of services.
   - apiGroups: [""]
     resources: [pods/exec]
     verbs: [get, create]
+  # Only to show the last lines of a service that does not become ready.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
   # To name a missing claim at start.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]

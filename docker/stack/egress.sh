@@ -6,6 +6,8 @@ set -eu
 # Sandboxes run as the work tree's owner, whoever that is. Only a container that mounts the volume can reach it.
 [ ! -O /run/egress ] || chmod 777 /run/egress
 
+[ -z "${STACK_PORTS:-}" ] || setsid node /opt/postern/stack/ports.cjs &
+
 # On a terminal a line for each refusal would garble the screen, so they are summed up at the end.
 terminal= format=${POSTERN_LOG_FORMAT:-text}
 if [ -t 0 ] && [ -t 1 ]; then terminal=--tty format=; fi

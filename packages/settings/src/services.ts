@@ -22,7 +22,10 @@ const service = z.strictObject({
 export const services = z.record(
   z
     .string()
-    .regex(/^[a-z][a-z0-9_-]{0,49}$/, "must be named in lower-case letters, digits, - and _, with a letter first"),
+    .regex(
+      /^[a-z]([a-z0-9_-]{0,48}[a-z0-9])?$/,
+      "must be named in lower-case letters, digits, - and _, as in db or test-db",
+    ),
   service,
 );
 

@@ -116,6 +116,10 @@ const secret = z
     error: "must have only one of file, dotenv and command",
   });
 
+const socketsByPort = z
+  .record(z.string().regex(/^[1-9]\d{0,4}$/, "must be a port"), filled.regex(/^\//, "must be an absolute path"))
+  .default({});
+
 const upToAnHour = between(1, 3_600_000);
 
 const proxyLimits = z.strictObject({
@@ -138,6 +142,7 @@ export const TYPES = {
   workPath: text.regex(/^(host$|\/)/, 'must be an absolute path such as "/workspace", or "host"'),
   mounts: z.array(mount),
   services,
+  portSockets: z.strictObject({ publish: socketsByPort, forward: socketsByPort }),
   limits: limits.partial(),
   agents: ownAgents,
   kubernetes,

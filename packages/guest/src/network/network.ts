@@ -88,7 +88,8 @@ export class Network {
     carry(channel, socket, { side: "guest" });
   }
 
-  async lend({ ports = [], ssh, certificates, variables = {}, proxySocket }: Lend): Promise<void> {
+  async lend({ ports = [], ssh, certificates, variables = {}, proxySocket, lifeline }: Lend): Promise<void> {
+    if (lifeline) await listen({ path: lifeline }, () => {});
     if (proxySocket) await this.#listen({ path: join(this.#ownFolder(), EGRESS_SOCKET) }, PROXY_SERVICE);
     for (const { port, service } of ports) {
       await this.#listen({ host: "127.0.0.1", port }, service);

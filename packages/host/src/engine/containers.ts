@@ -3,12 +3,15 @@ import { debugFailure, PosternError } from "@postern/protocol";
 import type Docker from "dockerode";
 import { Engine } from "./engine.ts";
 import { demultiplexer } from "./http-agents.ts";
+import { noAnswer } from "./pending-calls.ts";
 
 const RETRY_MS = 1000;
 const COPY_NOTICE_MS = 10_000;
 const COPY_WITHIN_MS = 15 * 60_000;
 
 export const OWNER_LABEL = "postern.owner";
+/** On a container that belongs to a sandbox, and goes with it: the id of the sandbox's own. */
+export const SANDBOX_LABEL = "postern.sandbox";
 
 /** What every container needs that is driven through its stdio, and is to end when its stdin does. */
 export const ATTACHED = {
@@ -48,6 +51,8 @@ export class Containers {
   readonly #label: string;
   readonly #notice: (message: string) => void;
   readonly #leftovers = new Set<string>();
+  /** By a sandbox's id, those that belong to it. Each may rest on the ones before it. */
+  readonly #members = new Map<string, string[]>();
   #serial = 0;
   #closed = false;
   readonly #prefix = `postern-${Math.random().toString(36).slice(2, 10)}`;
@@ -59,9 +64,16 @@ export class Containers {
     this.#label = label;
   }
 
-  /** Removes what an earlier owner of the label left. */
-  removeAbandoned(spared: string[]): Promise<void> {
-    return this.#engine.removeLabelled(`${OWNER_LABEL}=${this.#label}`, spared);
+  /** Removes what an earlier owner of the label left, but for the sandboxes with a `spared` id. */
+  async removeAbandoned(spared: string[]): Promise<void> {
+    const { docker, signal, calls, url } = this.#engine;
+    const filters = { label: [`${OWNER_LABEL}=${this.#label}`] };
+    const found = await docker.listContainers({ all: true, filters, abortSignal: signal });
+    const serialOf = ({ Names }: Docker.ContainerInfo) => Number(Names[0]?.split("-").at(-1));
+    for (const { Id, Labels } of found.sort((one, other) => serialOf(one) - serialOf(other))) this.#enrol(Id, Labels);
+    const sandboxes = new Set(found.map(({ Id, Labels }) => Labels[SANDBOX_LABEL] ?? Id));
+    const removed = await Promise.all([...sandboxes].map((id) => spared.includes(id) || this.#removeWhole(id, id)));
+    if (removed.includes(false) && calls.silent) throw noAnswer(url);
   }
 
   /** Attaches before it starts, so that no output and no early exit is missed. */
@@ -72,6 +84,7 @@ export class Containers {
   ): Promise<Running> {
     // A name is known before the engine answers, so a container whose creation was cut short can still be removed.
     const name = `${this.#prefix}-${this.#serial++}`;
+    this.#enrol(name, options.Labels);
     let attached: Socket | undefined;
     try {
       const container = await this.#create(name, options);
@@ -98,7 +111,7 @@ export class Containers {
       const socket = await this.#engine.exec(id, command);
       return this.#running(id, id, socket.on("data", demultiplexer(stdout, stderr)));
     } catch (error) {
-      await this.#remove(id);
+      await this.#removeWhole(id, id);
       throw this.#engine.failure("enter its container", error);
     }
   }
@@ -131,9 +144,22 @@ export class Containers {
     const remove = async (leaveMs = 0) => {
       if (leaveMs > 0) await letLeave(socket, closed, leaveMs);
       socket.destroy();
-      return this.#remove(name);
+      return this.#removeWhole(id, name);
     };
     return { id, socket, closed, remove };
+  }
+
+  #enrol(name: string, labels: Record<string, string> = {}): void {
+    const sandbox = labels[SANDBOX_LABEL];
+    if (sandbox) this.#members.set(sandbox, [...(this.#members.get(sandbox) ?? []), name]);
+  }
+
+  /** Podman removes no container while another one has its network or its processes. */
+  async #removeWhole(id: string, name: string): Promise<boolean> {
+    const [first, ...rest] = this.#members.get(id) ?? [];
+    this.#members.delete(id);
+    if (first) await Promise.all(rest.map((member) => this.#remove(member))).then(() => this.#remove(first));
+    return this.#remove(name);
   }
 
   async #remove(name: string): Promise<boolean> {
@@ -153,5 +179,5 @@ export class Containers {
 export function removeContainers(label: string): Promise<void> {
   const engine = new Engine();
   engine.calls.closing = true;
-  return engine.removeLabelled(`${OWNER_LABEL}=${label}`);
+  return new Containers(engine, label, debugFailure("removing containers")).removeAbandoned([]);
 }

@@ -129,7 +129,11 @@ export class Engine {
     // Here Podman takes none to mean the usual two, so it gets a sequence that will not come.
     const DetachKeys = ["ctrl-^", ...randomUUID().replaceAll("-", "")].join();
     const exec = await this.docker.getContainer(id).exec({ ...streams, Cmd: command, DetachKeys });
-    return this.#hijack(`/exec/${exec.id}/start?`, JSON.stringify({ Detach: false, Tty: false }));
+    return this.startExec(exec.id);
+  }
+
+  startExec(id: string): Promise<Socket> {
+    return this.#hijack(`/exec/${id}/start?`, JSON.stringify({ Detach: false, Tty: false }));
   }
 
   #hijack(path: string, body: string): Promise<Socket> {
@@ -164,17 +168,6 @@ export class Engine {
         .then(() => 404, statusOf);
       return waited === 404;
     }
-  }
-
-  /** Removes every container that carries this label, but for those with a `spared` id. */
-  async removeLabelled(label: string, spared: string[] = []): Promise<void> {
-    const found = await this.docker.listContainers({
-      all: true,
-      filters: { label: [label] },
-      abortSignal: this.signal,
-    });
-    const removed = await Promise.all(found.map(({ Id }) => spared.includes(Id) || this.remove(Id)));
-    if (removed.includes(false) && this.calls.silent) throw noAnswer(this.url);
   }
 
   #ask<T>({ modem }: Docker, path: string, abortSignal: AbortSignal): Promise<T> {

@@ -1,3 +1,4 @@
+import { clip, printable } from "@postern/protocol";
 import type { GuestLink } from "../link/guest-link.ts";
 import type { SandboxSpec } from "../policy/specification.ts";
 
@@ -20,3 +21,26 @@ export interface StartedService {
 
 /** Starts a specification's services beside the greeted guest that has this handle. It does not wait for them. */
 export type StartServices = (handle: string, spec: SandboxSpec, link: GuestLink) => Promise<StartedService[]>;
+
+const KEPT_CHARACTERS = 4000;
+const SHOWN_LINES = 12;
+
+/** A clause for a message, which is one line. */
+export function lastLines(subject: string, output: string): string {
+  const lines = output.split("\n").flatMap((line) => line.trim() || []);
+  const shown = lines.slice(-SHOWN_LINES).map((line) => printable(clip(line, 300)));
+  return shown.length > 0 ? `; ${subject}: ${shown.join(" | ")}` : "";
+}
+
+/** The end of what a program prints. */
+export class Output {
+  #text = "";
+
+  readonly add = (chunk: Buffer): void => {
+    this.#text = (this.#text + chunk.subarray(-KEPT_CHARACTERS).toString()).slice(-KEPT_CHARACTERS);
+  };
+
+  toString(): string {
+    return this.#text;
+  }
+}

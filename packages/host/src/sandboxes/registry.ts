@@ -7,20 +7,23 @@ import { GuestLink } from "../link/guest-link.ts";
 import type { SandboxKind } from "../policy/specification.ts";
 import type { TemporaryFolders } from "../record/temporary-folders.ts";
 import type { Runner } from "../runners/runner.ts";
+import type { StartServices } from "../runners/services.ts";
 import type { WorkTrees } from "../work-tree/work-trees.ts";
 import { DiskLimit } from "./disk-limit.ts";
 import type { Passes } from "./passes.ts";
 import { offerMailboxProxy } from "./passes.ts";
 import { Pool } from "./pool.ts";
+import { PortSockets } from "./port-sockets.ts";
 import { ProxyOffer } from "./proxy-offer.ts";
 import type { Sandbox } from "./sandbox.ts";
 import { askToEndure, greet } from "./sandbox.ts";
 import type { SandboxRecord } from "./sandbox-record.ts";
+import type { Services } from "./services.ts";
 import type { Specifier } from "./specifier.ts";
 import { WorkSessions } from "./work-sessions.ts";
 
 export interface RegistryParts {
-  runner: Runner;
+  runner: Runner & { startServices?: StartServices | undefined };
   specifier: Specifier;
   passes?: Passes;
   workTrees: WorkTrees;
@@ -46,6 +49,8 @@ export class SandboxRegistry {
   readonly #pending = new Set<Promise<unknown>>();
   readonly #equipment: ((sandbox: Sandbox) => unknown)[] = [];
   readonly #offer: ProxyOffer | undefined;
+  readonly #services = new WeakMap<Sandbox, Services>();
+  readonly #ports: PortSockets | undefined;
   #closed: PosternError | undefined;
 
   constructor(parts: RegistryParts) {
@@ -54,10 +59,13 @@ export class SandboxRegistry {
     if (parts.proxyMailbox) this.equip(({ link }) => link.lend({ proxySocket: true }));
     this.#offer = parts.proxyFolder ? new ProxyOffer(parts.proxyFolder) : undefined;
     this.equip(({ link }) => this.#offer?.equip(link));
+    this.#ports = parts.settings.portSockets && new PortSockets(parts.settings.portSockets);
     this.#pool = new Pool(parts.settings, {
       start: (kind, stopper) => this.#start(kind, stopper),
       isCurrent: async (sandbox) =>
-        !(await sandbox.link.guest.outdated?.()) && parts.specifier.isCurrent(sandbox.kind, sandbox),
+        !(await sandbox.link.guest.outdated?.()) &&
+        (await this.#services.get(sandbox)?.areCurrent()) !== false &&
+        parts.specifier.isCurrent(sandbox.kind, sandbox),
       release: (sandbox) => void this.release(sandbox),
     });
   }
@@ -139,6 +147,7 @@ export class SandboxRegistry {
     this.#closed = new PosternError("interrupted", "the watcher is stopping");
     this.#pool.close();
     this.#offer?.close();
+    this.#ports?.close();
     for (const stopper of this.#starts) stopper.abort(this.#closed);
     for (const sandbox of this.#enduring) this.letGo(sandbox);
     for (const sandbox of this.#live.values()) void this.release(sandbox);
@@ -163,11 +172,21 @@ export class SandboxRegistry {
     const sandbox = this.#add({ id, kind, link, startedAt: Date.now(), ...blueprint });
     if (this.#closed) void this.release(sandbox);
     await greet(sandbox);
-    await Promise.all(this.#equipment.map(async (step) => step(sandbox))).catch((cause) =>
-      link.cut(asPosternError(cause, "sandbox_lost")),
-    );
+    await Promise.all(this.#equipment.map(async (step) => step(sandbox)))
+      .then(() => this.#startServices(sandbox, signal))
+      .catch((cause) => link.cut(asPosternError(cause, "sandbox_lost")));
     link.lost.throwIfAborted();
     return sandbox;
+  }
+
+  async #startServices(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
+    const { runner, notice } = this.#parts;
+    if (!sandbox.spec.services?.length) return;
+    if (!runner.startServices)
+      throw new PosternError("unsupported", "this runner has no services: use --runner docker");
+    const services = new (await import("./services.ts")).Services(sandbox, notice);
+    this.#services.set(sandbox, services);
+    await services.start(runner.startServices, signal);
   }
 
   #add(sandbox: Sandbox): Sandbox {
@@ -207,6 +226,7 @@ export class SandboxRegistry {
     if (!this.#live.has(sandbox.id)) return sandbox;
     try {
       this.#disks.add(sandbox, sandbox.kind.profile.workspace ?? this.#parts.settings.workspace ?? ".", since);
+      if (since === undefined) await this.#ports?.equip(sandbox.link);
       await this.#work.enter(sandbox, since !== undefined);
     } catch (error) {
       await this.release(sandbox);

@@ -24,12 +24,15 @@ export async function repositoryFolders(workspace: string): Promise<string[]> {
   return (await Promise.all(asked)).flatMap((path) => (path ? realPath(resolve(workspace, path)) : []));
 }
 
+export const engineIsVirtual = (env: NodeJS.ProcessEnv): boolean =>
+  process.platform !== "linux" || findEndpoint(env).url.includes("/.docker/desktop/");
+
 /** The engine's socket, as the engine itself sees it. */
 export function engineSocket(env: NodeJS.ProcessEnv): string {
   if (env.POSTERN_ENGINE_SOCKET) return env.POSTERN_ENGINE_SOCKET;
   const { url, options } = findEndpoint(env);
   // An engine in a virtual machine has its socket at the usual place there, whatever the client's address is.
-  if (process.platform !== "linux" || url.includes("/.docker/desktop/")) return "/var/run/docker.sock";
+  if (engineIsVirtual(env)) return "/var/run/docker.sock";
   if (options.socketPath) return options.socketPath;
   const message = `the engine at ${quote(url)} has no socket to give the watcher: set POSTERN_ENGINE_SOCKET to its path on the engine's machine`;
   throw new PosternError("invalid_config", message);

@@ -1,5 +1,6 @@
 import { DEFAULT_MAILBOX, EGRESS_SOCKET } from "@postern/protocol";
 import { dump } from "js-yaml";
+import type { Forward, Publication } from "../ports/mappings.ts";
 
 /** How a written file starts. A file that starts otherwise is someone else's. */
 export const FIRST_LINE = "# Written by `postern compose`, which writes it again each time.";
@@ -12,10 +13,13 @@ export interface StackPlan {
   folders: { path: string; readOnly: boolean }[];
   /** In the user's state folder, so that their own commands find these and no volume holds work. */
   kept: Record<"stack" | "records" | "journal", string>;
+  publish: Publication[];
+  forward: Forward[];
   keyFiles: string[];
   dotenvFiles: string[];
   caFiles: string[];
   engineSocket: string;
+  engineIsVirtual: boolean;
   watcherConfig: object;
   proxyConfig: { proxy: object; profiles?: object };
   /** Taken from the shell that runs Compose, so that no key is written down. */
@@ -31,6 +35,7 @@ export interface StackPlan {
 }
 
 const PROXY_DIR = "/run/egress";
+const PORTS_DIR = "/run/ports";
 const MAILBOX = `mailbox:${DEFAULT_MAILBOX}`;
 const PROXY_VARIABLES = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "POSTERN_LOG_FORMAT"];
 const HEALTHY_WATCHER = { watcher: { condition: "service_healthy" } };
@@ -57,6 +62,34 @@ const bind = (source: string, readOnly: boolean, target = source) => ({
   bind: source.includes(":") ? { create_host_path: false } : undefined,
 });
 
+const socketOf = (way: "publish" | "forward", port: number): string => `${PORTS_DIR}/${way}-${port}.sock`;
+const hasPorts = ({ publish, forward }: Pick<StackPlan, "publish" | "forward">) => publish.length + forward.length > 0;
+
+/** The watcher has no network, so each port reaches it as a socket. */
+const portSockets = (plan: Pick<StackPlan, "publish" | "forward">) => {
+  const byPort = (way: "publish" | "forward") =>
+    Object.fromEntries(plan[way].map(({ port }) => [port, socketOf(way, port)]));
+  return hasPorts(plan) ? { publish: byPort("publish"), forward: byPort("forward") } : undefined;
+};
+
+/** Only the machine's own network has its loopback. An engine in a virtual machine has a name for that. */
+function forwarder({ forward, service, engineIsVirtual }: StackPlan) {
+  const reached = (host: string) =>
+    engineIsVirtual && /^(localhost|127\.0\.0\.1|::1)$/.test(host) ? "host.docker.internal" : host;
+  const pairs = forward.map(({ port, host, hostPort }) => [
+    { path: socketOf("forward", port) },
+    { host: reached(host), port: hostPort },
+  ]);
+  return {
+    ...CONFINED,
+    entrypoint: ["node", "/opt/postern/stack/ports.cjs"],
+    environment: { STACK_PORTS: JSON.stringify(pairs) },
+    volumes: [`ports:${PORTS_DIR}`],
+    ...(!engineIsVirtual && { network_mode: "host" }),
+    ...(service && { restart: "unless-stopped" }),
+  };
+}
+
 const watcher = ({ service, author, ...plan }: StackPlan) => ({
   ...CONFINED,
   ...UNLABELLED,
@@ -71,7 +104,7 @@ const watcher = ({ service, author, ...plan }: StackPlan) => ({
     POSTERN_WORKSPACE: plan.workspace,
     POSTERN_STATE: "/var/lib/postern/state",
     STACK_KEPT: plan.kept.stack,
-    STACK_CONFIG: JSON.stringify(plan.watcherConfig),
+    STACK_CONFIG: JSON.stringify({ ...plan.watcherConfig, portSockets: portSockets(plan) }),
     STACK_OPEN_MAILBOX: service ? "1" : undefined,
     GIT_AUTHOR_NAME: author.name,
     GIT_AUTHOR_EMAIL: author.email,
@@ -81,12 +114,14 @@ const watcher = ({ service, author, ...plan }: StackPlan) => ({
     ...plan.folders.map(({ path, readOnly }) => bind(path, readOnly)),
     MAILBOX,
     `proxy:${PROXY_DIR}:ro`,
+    ...(hasPorts(plan) ? [`ports:${PORTS_DIR}`] : []),
     "records:/var/lib/postern",
     // A record names its copy by this path.
     bind(plan.kept.stack, false),
     bind(plan.kept.records, false, "/var/lib/postern/user/postern/snapshots"),
     bind(plan.kept.journal, false, "/var/lib/postern/journal"),
   ],
+  ...(plan.forward.length > 0 && { depends_on: ["forward"] }),
   // The first start may pull the sandbox's image.
   healthcheck: { test: ["CMD", "postern", "ping"], interval: "5s", timeout: "10s", start_period: "10m" },
   // The last changes come home after the signal.
@@ -94,11 +129,16 @@ const watcher = ({ service, author, ...plan }: StackPlan) => ({
   ...(service && { restart: "unless-stopped" }),
 });
 
-function egress({ service, agent, prompt, command, ...plan }: StackPlan) {
+function egress({ service, agent, prompt, command, publish, ...plan }: StackPlan) {
+  const pairs = [...new Set(publish.map(({ port }) => port))].map((port) => [
+    { port },
+    { path: socketOf("publish", port) },
+  ]);
   const environment = {
     STACK_CONFIG: JSON.stringify(plan.proxyConfig),
     POSTERN_CONTROL: "/tmp/control.sock",
     XDG_STATE_HOME: "/var/lib/postern",
+    STACK_PORTS: pairs.length > 0 ? JSON.stringify(pairs) : undefined,
     POSTERN_AGENT: agent,
     POSTERN_PROMPT: prompt,
     ...Object.fromEntries([...plan.keyVariables, ...PROXY_VARIABLES].map((name) => [name, null])),
@@ -106,9 +146,12 @@ function egress({ service, agent, prompt, command, ...plan }: StackPlan) {
   };
   const files = [...plan.keyFiles, ...plan.dotenvFiles, ...plan.caFiles].map((path) => bind(path, true));
   const volumes = [`proxy:${PROXY_DIR}`, "usage:/var/lib/postern", ...files];
+  if (pairs.length > 0) volumes.push(`ports:${PORTS_DIR}:ro`);
+  const ports =
+    pairs.length > 0 ? publish.map(({ hostPort, port }) => `127.0.0.1:${hostPort || ""}:${port}`) : undefined;
   const entrypoint = ["sh", `/opt/postern/stack/${service ? "proxy" : "egress"}.sh`];
   const shared = { ...CONFINED, ...(files.length > 0 && UNLABELLED), entrypoint, environment };
-  if (!service) return { ...shared, command, volumes: [MAILBOX, ...volumes], depends_on: ["watcher"] };
+  if (!service) return { ...shared, command, ports, volumes: [MAILBOX, ...volumes], depends_on: ["watcher"] };
   const dial = `net.connect("${PROXY_DIR}/${EGRESS_SOCKET}", () => process.exit())`;
   const healthcheck = { test: ["CMD", "node", "-e", dial], interval: "5s", timeout: "10s" };
   // To know a profile's sandboxes, the proxy reads the hash of their pass in host.json.
@@ -134,10 +177,18 @@ function placeForApp(): string {
 }
 
 export function stackFile(plan: StackPlan): string {
-  const services = { watcher: watcher(plan), egress: egress(plan), app: plan.app && app(plan.app, plan.command) };
+  const services = {
+    watcher: watcher(plan),
+    egress: egress(plan),
+    forward: plan.forward.length > 0 ? forwarder(plan) : undefined,
+    app: plan.app && app(plan.app, plan.command),
+  };
   return [
     `${FIRST_LINE}\n# Put your own changes in compose.override.yaml, beside it.\n`,
-    toYaml({ services, volumes: { mailbox: {}, proxy: {}, records: {}, usage: {} } }),
+    toYaml({
+      services,
+      volumes: { mailbox: {}, proxy: {}, records: {}, usage: {}, ports: hasPorts(plan) ? {} : undefined },
+    }),
     plan.service && !plan.app ? placeForApp() : "",
   ].join("");
 }

@@ -17,6 +17,7 @@ const OF_THE_STACK = [
   "fresh",
   "guestNode",
   "kubernetes",
+  "portSockets",
 ];
 
 /** The settings in one place of a config file that differ from the defaults. */

@@ -4,9 +4,11 @@ import { agentNamed, imageOfAgent, provideOwnImage } from "@postern/host";
 import { PosternError, quote, shellLine } from "@postern/protocol";
 import { type Plan, resolvePlan, resolveProfiles } from "@postern/settings";
 import { isWithin, markWritable, realPath, userFolder } from "@postern/system";
+import { parseForwards, parsePublication } from "../ports/mappings.ts";
 import { stackSecrets } from "../proxy/stack-secrets.ts";
 import { withAgentImage } from "../runs/run-plan.ts";
-import { composeProgram, engineSocket, gitAuthor, repositoryFolders } from "./machine-facts.ts";
+import { composeProgram, engineIsVirtual, engineSocket, gitAuthor, repositoryFolders } from "./machine-facts.ts";
+import { withServicesFrom } from "./services-from.ts";
 import { type StackPlan, stackFile } from "./stack-file.ts";
 import { projectName, provideKeptFolders, stackFolder, writeStackFolder } from "./stack-folder.ts";
 import { proxyPlan, watcherConfig } from "./stack-settings.ts";
@@ -15,14 +17,17 @@ import { proxyPlan, watcherConfig } from "./stack-settings.ts";
 export interface StackOptions {
   agent?: string;
   out?: string;
-  service?: boolean;
+  /** An empty entry is the bare flag, which asks for the long-running form. */
+  service?: boolean | string[];
+  publish?: string[];
   app?: string;
   prompt?: string;
 }
 
 const refuse = (message: string) => new PosternError("invalid_config", message);
 
-function checkOptions(command: string[], { service, app, agent, prompt }: StackOptions): void {
+function checkOptions(command: string[], service: boolean, { app, agent, prompt, publish }: StackOptions): void {
+  if (service && publish) throw refuse("-p is for the stack of one command: in a launcher, use the SDK's ports.open");
   if (app !== undefined && !service) throw refuse("--app is for the long-running stack: add --service");
   if (prompt !== undefined && agent === undefined) throw refuse("--prompt is for an agent: add --agent NAME");
   if (service && (prompt !== undefined || (command.length > 0 && !app))) {
@@ -63,11 +68,13 @@ function refuseWithin(folders: string[], kind: string, files: string[]): void {
 const outermost = (folders: StackPlan["folders"]): StackPlan["folders"] =>
   folders.filter(({ path }, at) => !folders.slice(0, at).some((earlier) => isWithin(earlier.path, path)));
 
-function startWords({ service, agent, prompt }: StackOptions, command: string[]): string[] {
+function startWords({ service, agent, prompt, command, publish }: StackPlan): string[] {
   if (service) return ["up", "--detach"];
   const needsTerminal = agent !== undefined && prompt === undefined && command.length === 0;
   // Both services exit with the command's code. With --exit-code-from, Compose 2.26 can lose it.
-  return needsTerminal ? ["run", "--rm", "egress"] : ["up", "--abort-on-container-exit"];
+  return needsTerminal
+    ? ["run", "--rm", ...(publish.length > 0 ? ["--service-ports"] : []), "egress"]
+    : ["up", "--abort-on-container-exit"];
 }
 
 /** `postern compose`: writes a stack for one work tree, and makes its images. Gives the shell line that starts it. */
@@ -76,11 +83,14 @@ export async function writeStack(
   options: StackOptions,
   { notice, signal }: { notice(message: string): void; signal: AbortSignal },
 ): Promise<string> {
-  const { service = false, agent, prompt, app } = options;
-  checkOptions(command, options);
+  const { agent, prompt, app } = options;
+  const entries = [options.service ?? []].flat();
+  const service = entries.some((entry) => entry === true || entry === "");
+  checkOptions(command, service, options);
+  // The stack runs on Docker, whichever runner the config names.
+  const flags = { ...options, service: entries.filter((entry) => entry && entry !== true), command, runner: "docker" };
   const { settings, workspace, mounts, needsAgentImage } = checkedSettings(
-    // The stack runs on Docker, whichever runner the config names.
-    resolvePlan("compose", { ...options, command, runner: "docker" }, { notice }),
+    resolvePlan("compose", await withServicesFrom("compose", flags, notice), { notice }),
   );
   const project = projectName(workspace, service);
   const writable = mounts.filter(({ readOnly }) => !readOnly).map(({ source }) => realPath(source));
@@ -98,6 +108,9 @@ export async function writeStack(
   const plan: StackPlan = {
     ...{ service, workspace, agent, prompt, command, app },
     ...(await proxyPlan(settings, secrets)),
+    publish: settings.publish.map((text) => parsePublication(text)),
+    forward: parseForwards(settings.forward),
+    engineIsVirtual: engineIsVirtual(process.env),
     dotenvFiles: secrets.dotenvFiles,
     folders: outermost([...own, ...mounts.map(({ source }) => ({ path: source, readOnly: true }))]),
     kept: provideKeptFolders(workspace, folder),
@@ -115,5 +128,5 @@ export async function writeStack(
   if (plan.keyVariables.length > 0)
     notice(`the stack takes ${plan.keyVariables.join(", ")} from the shell that starts it`);
   // Started in the work tree, Compose would read a .env or a Compose file that a sandbox left there, whatever its flags.
-  return `(cd ${shellLine([folder])} && ${secrets.assignments}${shellLine([...(await composeProgram(process.env)), ...startWords(options, command)])})`;
+  return `(cd ${shellLine([folder])} && ${secrets.assignments}${shellLine([...(await composeProgram(process.env)), ...startWords(plan)])})`;
 }

@@ -73,12 +73,15 @@ export function layOver(saved: Choices, typed: Choices): Choices {
   return choicesIn({ ...left, ...typed, ...Object.fromEntries(lists) });
 }
 
-/** The words that a user would type for these choices. */
+/** All of a service that follows its image. */
+const DETAILS = /^([^=]*=\{"image":"[^"]*"),.*/s;
+
+/** The words that a user would type for these choices, to be shown. */
 export function asArguments({ command, ...choices }: Choices): string[] {
   const flags = Object.entries(choices).flatMap(([name, value]) =>
     typeof value === "boolean"
       ? `--${value ? "" : "no-"}${flagName(name)}`
-      : [value].flat().flatMap((entry) => [`--${flagName(name)}`, String(entry)]),
+      : [value].flat().flatMap((entry) => [`--${flagName(name)}`, String(entry).replace(DETAILS, "$1,…}")]),
   );
   return command ? [...flags, "--", ...command] : flags;
 }

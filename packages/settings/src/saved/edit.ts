@@ -13,7 +13,9 @@ function checkNoSecret({ command = [], env: variables = [], ...others }: Choices
   }
   if (commandLooksSecret(command, env)) throw refusal("the command", "pass it in a variable, with a bare -e NAME");
   for (const [name, value] of Object.entries(others)) {
-    if (![value].flat().some((entry) => looksSecret(String(entry), env))) continue;
+    // A service's password guards nothing but its own throwaway data, so only the values' shapes count there.
+    const text = (entry: unknown) => (name === "service" ? `${entry}`.replace(/"\w+":/g, "") : `${entry}`);
+    if (![value].flat().some((entry) => looksSecret(text(entry), env))) continue;
     throw refusal(`--${flagName(name)}`, name === "upstreamProxy" ? "set HTTPS_PROXY instead" : "leave it out");
   }
 }

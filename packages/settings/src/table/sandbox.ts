@@ -151,6 +151,12 @@ export const SANDBOX = {
     help: "variables for requests that set inherit",
     config: "profile",
   },
+  portSockets: {
+    kind: "object",
+    schema: (t) => t.portSockets,
+    help: "unix sockets by port, for a watcher with no network: those to publish at, and those to forward to",
+    config: "top",
+  },
   readOnlyWorkspace: { kind: "switch", help: "mount the work tree read-only", variable: true, config: "profile" },
   runtime: {
     kind: "text",

@@ -119,6 +119,11 @@ export class Cluster {
     return (await this.#call("list events", listing)).items;
   }
 
+  logOf(name: string, container: string): Promise<string> {
+    const question = { namespace: this.namespace, name, container, tailLines: 50, limitBytes: 64 * 1024 };
+    return this.#call("show a log", () => this.#core.readNamespacedPodLog(question));
+  }
+
   /** Reports changes until the server or `signal` ends the watch. Never rejects. */
   watchPods(labelSelector: string, changed: (type: string, pod: V1Pod) => void, signal: AbortSignal): Promise<void> {
     return new Promise((resolve) => {

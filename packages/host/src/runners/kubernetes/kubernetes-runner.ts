@@ -4,17 +4,19 @@ import type { Guest } from "../../link/guest.ts";
 import type { SandboxSpec } from "../../policy/specification.ts";
 import { REJOIN_COMMAND } from "../../runtime/runtime.ts";
 import type { CreateRunner, Runner, RunnerContext } from "../runner.ts";
+import type { StartServices } from "../services.ts";
 import { addressTowards } from "./check-listener.ts";
 import { Cluster } from "./cluster.ts";
 import { type CheckParts, checkIsolation } from "./isolation-check.ts";
 import type { Pod } from "./pod.ts";
 import { PodFiles } from "./pod-files.ts";
 import { podGuest } from "./pod-guest.ts";
+import { podService } from "./pod-services.ts";
 import { controlPod, OLDEST_SPARE_MS, type PodBasis, placementOf, sandboxPod } from "./pod-spec.ts";
 import { storageFor } from "./pod-storage.ts";
 import { PodStream } from "./pod-stream.ts";
 import { Pods } from "./pods.ts";
-import { checkAccess, checkRejoinAccess, checkSettings, findOwnPod, runtimeImageOf, sandboxUser } from "./preflight.ts";
+import { checkAccess, checkExecAccess, checkSettings, findOwnPod, runtimeImageOf, sandboxUser } from "./preflight.ts";
 import { SharedCheck } from "./shared-check.ts";
 
 interface Parts {
@@ -54,7 +56,9 @@ class KubernetesRunner implements Runner {
 
   async start(spec: SandboxSpec, signal: AbortSignal): Promise<Guest> {
     const name = spec.profile;
-    if (spec.durable) await checkRejoinAccess(this.#parts.cluster);
+    if (spec.durable) await checkExecAccess(this.#parts.cluster, "durable");
+    if (spec.services?.some(({ ready }) => ready.command))
+      await checkExecAccess(this.#parts.cluster, "a service's check");
     // Other nodes or another runtime class may have another network, so each is checked before its first use.
     if (!this.#provenPlacements.has(this.#placement(spec))) {
       const known = this.#checks.get(name);
@@ -64,6 +68,12 @@ class KubernetesRunner implements Runner {
     }
     return (await this.#startGuest(spec, signal)).guest;
   }
+
+  readonly startServices: StartServices = async (name, { services = [] }, { lost }) => {
+    const pod = this.#pods.named(name);
+    if (!pod) throw new PosternError("sandbox_lost", `pod ${name} is gone`);
+    return services.map((service) => podService(this.#parts.cluster, pod, service, lost));
+  };
 
   async rejoin(name: string, spec: SandboxSpec): Promise<Guest> {
     const pod = await this.#pods.adopt(name);
@@ -98,7 +108,7 @@ class KubernetesRunner implements Runner {
         this.#pods.remove(pod);
       }
     };
-    const startSandbox = (signal: AbortSignal) => this.#startGuest(spec, signal, marker);
+    const startSandbox = (signal: AbortSignal) => this.#startGuest({ ...spec, services: [] }, signal, marker);
     await checkIsolation({ addresses, accepted: kubernetes, startSandbox, withControl }, stopped);
     this.#provenPlacements.add(this.#placement(spec));
   }

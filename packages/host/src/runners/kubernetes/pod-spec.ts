@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { V1Container, V1OwnerReference, V1Pod, V1PodSpec } from "@kubernetes/client-node";
 import { NAME_SERVER, SEALED_VARIABLE } from "@postern/protocol";
-import type { Owner, Placement, Settings } from "@postern/settings";
+import type { Owner, Placement, Service, Settings } from "@postern/settings";
 import { type SandboxSpec, SYSCTLS } from "../../policy/specification.ts";
 import { GUEST_COMMAND } from "../../runtime/runtime.ts";
 import type { Storage } from "./pod-storage.ts";
@@ -9,6 +9,8 @@ import type { Storage } from "./pod-storage.ts";
 export const OWNER_LABEL = "postern.owner";
 export const CONTAINER = "sandbox";
 export const CONTROL_CONTAINER = "control";
+export const SERVICE_PREFIX = "service-";
+export const serviceContainer = (name: string): string => SERVICE_PREFIX + name.replaceAll("_", "-");
 /** Where the Postern image has the bundle. */
 const IMAGE_BUNDLE = "/opt/postern/dist";
 /** A spare is replaced at this age, so that its pod's deadline never cuts a run short. */
@@ -101,6 +103,26 @@ function restrictedPod(basis: PodBasis, spec: SandboxSpec, role: string, own: V1
   };
 }
 
+/** The kubelet would take `$(NAME)` for a variable. */
+const literal = (text: string): string => text.replaceAll("$", "$$$$");
+
+/** A sidecar, which the kubelet ends with the sandbox. A restricted pod has no root, so it starts as its usual user. */
+function sidecar(basis: PodBasis, spec: SandboxSpec, service: Service): V1Container {
+  const { resources, securityContext } = confined(basis, spec);
+  const { name, image, env, command, entrypoint, user = service.usualUser } = service;
+  return {
+    name: serviceContainer(name),
+    image,
+    restartPolicy: "Always",
+    ...(entrypoint && { command: entrypoint.map(literal) }),
+    ...(command && { args: command.map(literal) }),
+    env: Object.entries(env).map(([name, value]) => ({ name, value: literal(value) })),
+    resources,
+    securityContext: { ...securityContext, readOnlyRootFilesystem: false, runAsUser: user, runAsGroup: user },
+    terminationMessagePolicy: "FallbackToLogsOnError",
+  };
+}
+
 export function sandboxPod(basis: PodBasis, spec: SandboxSpec, storage: Storage): V1Pod {
   const lifeMs = basis.settings.kubernetes.startTimeoutMs + OLDEST_SPARE_MS + spec.limits.maxTimeMs;
   const init = storage.init && {
@@ -131,7 +153,7 @@ export function sandboxPod(basis: PodBasis, spec: SandboxSpec, storage: Storage)
     ...(spec.hosts.length > 0 && { hostAliases: [{ ip: "127.0.0.1", hostnames: spec.hosts }] }),
     nodeSelector: storage.nodeSelector,
     volumes: storage.volumes,
-    initContainers: init ? [init] : [],
+    initContainers: [...(init ? [init] : []), ...(spec.services ?? []).map((one) => sidecar(basis, spec, one))],
     containers: [sandbox],
   });
 }

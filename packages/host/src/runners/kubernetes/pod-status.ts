@@ -1,6 +1,7 @@
 import type { V1ContainerStatus, V1Pod } from "@kubernetes/client-node";
 import { clip, PosternError, printable } from "@postern/protocol";
-import { CONTAINER, CONTROL_CONTAINER } from "./pod-spec.ts";
+import { lastLines } from "../services.ts";
+import { CONTAINER, CONTROL_CONTAINER, SERVICE_PREFIX } from "./pod-spec.ts";
 
 const EXIT_KILLED = 137;
 const HOPELESS = /^(ErrImage\w+|ImagePullBackOff|InvalidImageName|(Create|Run)Container\w*Error)$/;
@@ -27,6 +28,27 @@ export function disruption(pod: V1Pod): string | undefined {
   if (pod.status?.reason) return said(pod.status);
   if (target) return said(target);
   return pod.metadata?.deletionTimestamp ? "it was deleted" : undefined;
+}
+
+/** How a service has ended. The kubelet starts a sidecar again, and then has this as its last state. */
+export function serviceEnd(pod: V1Pod, container: string): { how: string; output: string } | undefined {
+  const status = pod.status?.initContainerStatuses?.find(({ name }) => name === container);
+  const end = status?.state?.terminated ?? status?.lastState?.terminated;
+  if (!end || disruption(pod)) return undefined;
+  const how = end.reason === "OOMKilled" ? "passed limits.memoryBytes" : `ended with exit ${end.exitCode}`;
+  return { how, output: end.message ?? "" };
+}
+
+/** A sidecar that cannot stay up keeps the sandbox's own container from starting. */
+export function serviceFailure(pod: V1Pod): PosternError | undefined {
+  for (const { name: container } of pod.status?.initContainerStatuses ?? []) {
+    const end = container.startsWith(SERVICE_PREFIX) && serviceEnd(pod, container);
+    const name = container.slice(SERVICE_PREFIX.length);
+    if (!end || hasEnded(pod)) continue;
+    const message = `service ${name} ${end.how} before it was ready${lastLines("its last lines", end.output)}`;
+    return new PosternError("service_failed", message);
+  }
+  return undefined;
 }
 
 /** Why a pod will never run, if that is certain. */

@@ -2,7 +2,7 @@ import type { V1Pod } from "@kubernetes/client-node";
 import { debugFailure, PosternError } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
 import type { Cluster } from "./cluster.ts";
-import { isRunning, mainOf, said, startFailure, unscheduled } from "./pod-status.ts";
+import { isRunning, mainOf, said, serviceFailure, startFailure, unscheduled } from "./pod-status.ts";
 
 // The watch is a hint. It misses what happens while it reconnects, and can hang unnoticed.
 const POLL_MS = 3000;
@@ -32,6 +32,13 @@ export class Pod {
     for (const look of this.#waiters) look();
   }
 
+  /** Calls `look` now, and at each change until `over`. */
+  onUpdate(look: () => void, over: AbortSignal): void {
+    this.#waiters.add(look);
+    over.addEventListener("abort", () => this.#waiters.delete(look));
+    look();
+  }
+
   async refresh(): Promise<void> {
     const before = this.state;
     const read = await this.#cluster.readPod(this.name);
@@ -59,17 +66,16 @@ export class Pod {
       const timers = [setInterval(poll, POLL_MS), setTimeout(() => resolve(undefined), withinMs)];
       over.signal.addEventListener("abort", () => {
         for (const timer of timers) clearTimeout(timer);
-        this.#waiters.delete(look);
       });
-      this.#waiters.add(look);
-      look();
+      this.onUpdate(look, over.signal);
     }).finally(() => over.abort());
   }
 
   /** Resolves once its container runs. Otherwise throws `engine_unavailable`, with the cluster's reason. */
   async started({ scheduleTimeoutMs, startTimeoutMs }: Patience, signal?: AbortSignal): Promise<void> {
     const fail = (fault: string) => new PosternError("engine_unavailable", `pod ${this.name} ${fault}`);
-    const failure = () => startFailure(this.state) ?? (this.gone ? "it was deleted" : undefined);
+    const failure = () =>
+      serviceFailure(this.state) ?? startFailure(this.state) ?? (this.gone ? "it was deleted" : undefined);
     const end = performance.now() + startTimeoutMs;
     if (!(await this.until(() => failure() || !unscheduled(this.state), scheduleTimeoutMs, signal))) {
       throw fail(`got no node within kubernetes.scheduleTimeoutMs (${scheduleTimeoutMs}): ${unscheduled(this.state)}`);
@@ -77,7 +83,8 @@ export class Pod {
     if (!(await this.until(() => failure() || isRunning(this.state), Math.max(1, end - performance.now()), signal))) {
       throw fail(`did not start within kubernetes.startTimeoutMs (${startTimeoutMs}): ${await this.#holdUp()}`);
     }
-    if (failure()) throw fail(`could not start: ${failure()}`);
+    const fault = failure();
+    if (fault) throw typeof fault === "string" ? fail(`could not start: ${fault}`) : fault;
   }
 
   async #holdUp(): Promise<string> {

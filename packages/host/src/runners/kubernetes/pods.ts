@@ -39,6 +39,10 @@ export class Pods {
     return state && this.#add(state);
   }
 
+  named(name: string): Pod | undefined {
+    return this.#known.get(name);
+  }
+
   /** Leaves it to the next watcher. */
   letGo(pod: Pod): void {
     this.#known.delete(pod.name);

@@ -71,11 +71,11 @@ export async function checkAccess(cluster: Cluster, claims: Claims): Promise<voi
   }
 }
 
-/** Only durable sandboxes need this, so a watcher starts without it. */
-export async function checkRejoinAccess(cluster: Cluster): Promise<void> {
+/** Only durable sandboxes and the checks of services need this, so a watcher starts without it. */
+export async function checkExecAccess(cluster: Cluster, need: string): Promise<void> {
   const allowed = await Promise.all(["get", "create"].map((verb) => cluster.may(verb, "pods/exec")));
   if (!allowed.includes(false)) return;
-  const fault = "durable needs get and create on pods/exec, which the watcher lacks";
+  const fault = `${need} needs get and create on pods/exec, which the watcher lacks`;
   throw new PosternError("denied", `${fault}: apply the Role in kubernetes/role.yaml again`);
 }
 

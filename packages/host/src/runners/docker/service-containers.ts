@@ -1,0 +1,164 @@
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { debugFailure, PosternError, quote, RUNTIME_DIR } from "@postern/protocol";
+import type { Service } from "@postern/settings";
+import type Docker from "dockerode";
+import { ATTACHED, OWNER_LABEL, SANDBOX_LABEL } from "../../engine/containers.ts";
+import type { EngineEvents } from "../../engine/engine-events.ts";
+import { demultiplexer } from "../../engine/http-agents.ts";
+import { hasOwnKernel } from "../../engine/traits.ts";
+import type { ImageCache } from "../../images/images.ts";
+import type { GuestLink } from "../../link/guest-link.ts";
+import type { SandboxSpec } from "../../policy/specification.ts";
+import { RUNTIME_NODE } from "../../runtime/runtime.ts";
+import { Output, type StartedService, type StartServices } from "../services.ts";
+import type { DockerSetup, Runtime } from "./sandbox-container.ts";
+
+/** What an entry point needs to give its folders to another user, and to become that user. */
+const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"];
+/** An abstract socket, which belongs to the sandbox's network. */
+const LIFELINE = "\0postern-lifeline";
+// SIGUSR1 would open Node's debugger.
+const ANCHOR = `process.on("SIGUSR1", () => {}); net.connect(${JSON.stringify(LIFELINE)}).resume()`;
+// An out-of-memory event travels apart from the end of the stream.
+const EVENT_DELAY_MS = 200;
+
+interface Parts extends DockerSetup {
+  events: EngineEvents;
+  images: ImageCache;
+  runtime: Runtime;
+}
+
+/** The command of an image's HEALTHCHECK. */
+function healthCommand([form, ...words]: string[] = []): string[] | undefined {
+  if (form === "CMD-SHELL") return ["/bin/sh", "-c", ...words];
+  return form === "CMD" ? words : undefined;
+}
+
+/**
+ * One sandbox's services. They run in the process namespace of an anchor: a container that exits when the guest does,
+ * whereupon the kernel ends them, with or without a watcher. The sandbox's own namespace would do that too, but would
+ * let a service reach the sandbox's mounts through /proc.
+ */
+class ServiceContainers {
+  readonly #parts: Parts;
+  readonly #sandbox: string;
+  readonly #spec: SandboxSpec;
+  readonly #link: GuestLink;
+
+  constructor(parts: Parts, sandbox: string, spec: SandboxSpec, link: GuestLink) {
+    this.#parts = parts;
+    this.#sandbox = sandbox;
+    this.#spec = spec;
+    this.#link = link;
+  }
+
+  async start(): Promise<StartedService[]> {
+    const { images, runtime, paths, confinement } = this.#parts;
+    const mount = { source: paths.translate(runtime.folder), target: RUNTIME_DIR, readOnly: true };
+    await this.#link.lend({ lifeline: LIFELINE });
+    const anchor = await this.#run({
+      ...ATTACHED,
+      Image: (await images.provide(this.#spec.image)).id,
+      Cmd: [...RUNTIME_NODE, "--v8-pool-size=1", "--eval", ANCHOR],
+      Env: ["NODE_OPTIONS=", "LD_PRELOAD="],
+      User: "65534:65534",
+      HostConfig: confinement.hostConfig([mount]),
+    });
+    const starts = (this.#spec.services ?? []).map((service) => this.#startService(service, anchor.id));
+    await Promise.allSettled(starts);
+    return Promise.all(starts);
+  }
+
+  async #startService(service: Service, anchor: string): Promise<StartedService> {
+    const { images, engine, events, confinement } = this.#parts;
+    const { name, env, command, entrypoint, user, ready } = service;
+    const { id: Image } = await images.provide(service.image);
+    const { Config } = await engine.docker.getImage(Image).inspect();
+    const { id, closed, output } = await this.#run({
+      Image,
+      Env: Object.entries(env).map((pair) => pair.join("=")),
+      ...(command && { Cmd: command }),
+      ...(entrypoint && { Entrypoint: entrypoint }),
+      ...(user !== undefined && { User: `${user}:${user}` }),
+      Healthcheck: ATTACHED.Healthcheck,
+      HostConfig: {
+        ...confinement.hostConfig([]),
+        Init: false,
+        ReadonlyRootfs: false,
+        CapAdd: CAPABILITIES,
+        PidMode: `container:${anchor}`,
+      },
+    }).catch((error: PosternError) => {
+      throw new PosternError(error.code, `service ${name}: ${error.message}`);
+    });
+    const exposed = Object.keys(Config.ExposedPorts ?? {}).flatMap((port) => /^\d+(?=\/tcp$|$)/.exec(port)?.[0] ?? []);
+    return {
+      name,
+      ports: ready.port === undefined ? exposed.map(Number) : [ready.port].filter(Boolean),
+      command: ready.command ?? healthCommand((Config as Docker.ContainerCreateOptions).Healthcheck?.Test),
+      check: (words, signal) => this.#check(id, words, signal),
+      ended: closed
+        .then(() => sleep(EVENT_DELAY_MS))
+        .then(() => (events.ranOutOfMemory(id) ? "passed limits.memoryBytes" : "ended")),
+      output: async () => `${output}`,
+      outdated: async () =>
+        (await images.provide(service.image).catch(debugFailure("checking an image")))?.id !== Image,
+    };
+  }
+
+  /** Starts a container in the sandbox's network, under its limits. */
+  async #run({ HostConfig, ...options }: Docker.ContainerCreateOptions) {
+    const { containers, context, info } = this.#parts;
+    const { limits, runtime } = this.#spec;
+    const { lost } = this.#link;
+    lost.throwIfAborted();
+    const output = new Output();
+    const { id, closed, socket } = await containers.start(
+      {
+        ...options,
+        Labels: { [OWNER_LABEL]: context.label, [SANDBOX_LABEL]: this.#sandbox },
+        HostConfig: {
+          ...HostConfig,
+          // It shares no file with the user, and under Podman's keep-id it would not start as root.
+          UsernsMode: "",
+          NetworkMode: `container:${this.#sandbox}`,
+          ShmSize: limits.tmpBytes,
+          Memory: limits.memoryBytes,
+          MemorySwap: limits.memoryBytes,
+          NanoCpus: Math.round(Math.min(limits.cpus, info.NCPU) * 1e9),
+          PidsLimit: limits.processes || -1,
+          ...(runtime && { Runtime: runtime }),
+        },
+      },
+      output.add,
+      output.add,
+    );
+    // This stops nothing, so the services of a durable sandbox go on.
+    lost.addEventListener("abort", () => socket.destroy());
+    if (lost.aborted) socket.destroy();
+    return { id, closed, output };
+  }
+
+  async #check(id: string, Cmd: string[], signal: AbortSignal): Promise<string | undefined> {
+    const output = new Output();
+    const exec = await this.#parts.engine.docker.getContainer(id).exec({ Cmd, AttachStdout: true, AttachStderr: true });
+    const stream = await this.#parts.engine.startExec(exec.id);
+    await once(stream.on("data", demultiplexer(output.add, output.add)), "end", { signal }).finally(() =>
+      stream.destroy(),
+    );
+    return (await exec.inspect()).ExitCode === 0 ? undefined : `${output}`;
+  }
+}
+
+/** Fetches the images of every profile's services. Throws `invalid_config` for a profile that cannot have them. */
+export async function dockerServices(parts: Parts): Promise<StartServices> {
+  for (const { services, runtime = parts.info.DefaultRuntime } of parts.context.profiles) {
+    if (services.length > 0 && hasOwnKernel(runtime)) {
+      const fault = `services need a shared loopback, and runtime ${quote(`${runtime}`)} gives each container its own`;
+      throw new PosternError("invalid_config", `${fault}: remove one of the two settings`);
+    }
+    for (const { image } of services) await parts.images.provide(image);
+  }
+  return (sandbox, spec, link) => new ServiceContainers(parts, sandbox, spec, link).start();
+}
