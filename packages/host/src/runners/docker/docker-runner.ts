@@ -22,6 +22,7 @@ import { frameWriter, LastWords } from "../../link/guest.ts";
 import type { SandboxSpec } from "../../policy/specification.ts";
 import { LOADER, markUsed, REJOIN_COMMAND } from "../../runtime/runtime.ts";
 import type { CreateRunner, Runner } from "../runner.ts";
+import type { StartServices } from "../services.ts";
 import { chooseRuntime } from "./choose-runtime.ts";
 import type { DockerSetup, Runtime } from "./sandbox-container.ts";
 import { canMountSocket, sandboxContainer } from "./sandbox-container.ts";
@@ -44,6 +45,7 @@ interface Parts extends DockerSetup {
 class DockerRunner implements Runner {
   readonly user: Owner;
   readonly files: string;
+  startServices?: StartServices;
   readonly #parts: Parts;
   readonly #keepRuntime: NodeJS.Timeout;
 
@@ -186,7 +188,12 @@ export const createRunner: CreateRunner = async (context) => {
     for (const source of extra) setup.paths.translate(source);
     for (const { image } of profiles) await images.provide(image);
     const links = provideLinksFolder(places.state);
-    return new DockerRunner({ ...setup, events, images, links, runtime: await chooseRuntime(setup) });
+    const parts = { ...setup, events, images, links, runtime: await chooseRuntime(setup) };
+    const runner = new DockerRunner(parts);
+    if (profiles.some(({ services }) => services.length > 0)) {
+      runner.startServices = await (await import("./service-containers.ts")).dockerServices(parts);
+    }
+    return runner;
   } catch (error) {
     events.close();
     await containers.close();
