@@ -105,7 +105,7 @@ describe("finding the engine", () => {
     expect((await site.launch(["true"])).exitCode).toBe(0);
     await site.watcher.stop();
     await docker(["context", "use", "dead"], site.env);
-    expect(await refusal(site)).toMatch(/no engine answers at .*dead\.sock.*--runner local/);
+    expect(await refusal(site)).toMatch(/no engine answers at .*dead\.sock.*--runner native/);
     site.env.DOCKER_HOST = url;
     await site.start();
   });

@@ -39,7 +39,8 @@ onEveryPlatform("a sandbox", (site, platform) => {
 
   isolating("keeps a request's variables out of the guest's own process", async () => {
     const run = await site().sh("cat /proc/$PPID/environ", ["-e", "PRIVATE=for-the-command"]);
-    expect(run.stdout).toContain("PATH=");
+    // A guest whose stream is a socket lets no command look at it.
+    expect(run.stdout + run.stderr).toMatch(/PATH=|Permission denied/);
     expect(run.stdout).not.toContain("for-the-command");
   });
 });

@@ -2,7 +2,9 @@ import { afterAll, beforeAll, beforeEach, describe, onTestFinished } from "vites
 import { Cleanup } from "./scratch.js";
 import { Site } from "./site.js";
 
-const NAMES = (process.env.TEST_PLATFORMS || "local,docker,busybox,podman,no-events,non-root,portable").split(",");
+const NAMES = (
+  process.env.TEST_PLATFORMS || "local,docker,native,native-host,podman,no-events,non-root,portable"
+).split(",");
 
 /**
  * A platform is somewhere that a watcher can run. Its file under platforms/ exports `isolated`, `hasNode`, `skip()` (why it

@@ -10,16 +10,22 @@ export const isolated = true;
 export const hasNode = true;
 export const skip = () => noDocker() ?? unless(isRoot, "only root can become another user");
 
-/** The watcher is an ordinary user in the group that owns the engine's socket; the launchers stay root. */
-export async function prepare(site) {
-  const url = await docker(["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]);
-  const { gid } = statSync(url.replace("unix://", ""));
+/** The watcher is an ordinary user in this group; the launchers stay root. Gives that user's home. */
+export function asOrdinaryUser(site, gid = UID) {
   const home = join(site.dir, "user-home");
   mkdirSync(home);
   for (const path of [home, site.mailbox, site.workspace, site.root, site.state]) chownSync(path, UID, gid);
   // The checkout may be somewhere that other users cannot read.
   cpSync(join(REPOSITORY, "dist"), join(site.dir, "dist"), { recursive: true });
   site.processOptions = { uid: UID, gid, cli: join(site.dir, "dist/cli.js"), cwd: home };
-  Object.assign(site.env, { HOME: home, XDG_CACHE_HOME: join(home, "cache"), DOCKER_HOST: url });
+  Object.assign(site.env, { HOME: home, XDG_CACHE_HOME: join(home, "cache") });
+  return home;
+}
+
+/** The group is the one that owns the engine's socket. */
+export async function prepare(site) {
+  const url = await docker(["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]);
+  asOrdinaryUser(site, statSync(url.replace("unix://", "")).gid);
+  site.env.DOCKER_HOST = url;
   site.config.image = NODE_IMAGE;
 }

@@ -95,9 +95,11 @@ export function adviceFor(code: string | undefined, env: NodeJS.ProcessEnv): str
   const hasPodman = (env.PATH ?? "").split(":").some((folder) => existsSync(join(folder, "podman")));
   const start = process.platform === "linux" ? "systemctl --user enable --now podman.socket" : "podman machine start";
   const podman = hasPodman && !env.DOCKER_HOST ? `for Podman, run \`${start}\`; or else ` : "";
+  const withoutEngine =
+    process.platform === "linux" ? "use --runner native, which needs no engine" : "use --runner local (no isolation)";
   return code === "EACCES"
-    ? `${podman}start a rootless engine, or join the group that owns the socket, which amounts to root`
-    : `${podman}start Docker, set DOCKER_HOST, or use --runner local (no isolation)`;
+    ? `${podman}start a rootless engine, join the group that owns the socket, which amounts to root, or ${withoutEngine}`
+    : `${podman}start Docker, set DOCKER_HOST, or ${withoutEngine}`;
 }
 
 /**

@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
-import { checkApart, isWithin, type Owner, overlap, type Places, realPath, userFolder } from "@postern/settings";
+import { isWithin, type Owner, overlap, type Places, realPath, userFolder } from "@postern/settings";
+import { checkCacheApart, checkOwner } from "../runtime/container.ts";
 import { provideFile } from "../runtime/system-files.ts";
 import { type Confinement, confinementFor } from "./confinement.ts";
 import { architectureOf, type Engine, type EngineInfo } from "./engine.ts";
@@ -17,13 +18,6 @@ export interface EngineSetup {
   confinement: Confinement;
   /** Where runtimes are kept, as the watcher sees it. */
   cache: string;
-}
-
-function checkOwner({ uid }: Owner, workspace: string): void {
-  const self = process.getuid?.();
-  if (self === 0 || self === uid) return;
-  const message = `workspace ${quote(workspace)} belongs to user ${uid}, and user ${self} cannot give that user a home: run the watcher as its owner or as root`;
-  throw new PosternError("invalid_config", message);
 }
 
 /** Refuses to mount a folder through which a sandbox would reach the engine. */
@@ -62,8 +56,7 @@ export async function inspectEngine(
   const [info, paths] = await Promise.all([engine.info(), findHostPaths(engine)]);
   if (paths.container) checkApartOnHost(places, paths);
   const cache = paths.container ? places.state : userFolder("CACHE");
-  const writableByOthers = Object.entries(places).filter(([name]) => name !== "state");
-  checkApart([["the runtime's cache (XDG_CACHE_HOME)", cache], ...writableByOthers]);
+  checkCacheApart(cache, places);
   const traits = traitsOf(info, { kernel: ownKernel(), container: paths.container });
   const profile = seccompProfile([architectureOf(info.Architecture)]);
   const seccomp = traits.podman ? paths.translate(provideFile(join(places.state, "seccomp.json"), profile)) : profile;

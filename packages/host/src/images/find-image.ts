@@ -1,5 +1,6 @@
 import { PosternError, quote } from "@postern/protocol";
 import { type Engine, statusOf } from "../engine/engine.ts";
+import { HOST_IMAGE } from "./host-root.ts";
 
 export type Notice = (message: string) => void;
 
@@ -17,6 +18,10 @@ export interface Image {
 export const FALLBACK_MARK = "postern.stand-in";
 
 function checkImageName(name: string): void {
+  if (name === HOST_IMAGE) {
+    const wayOut = "add --runner native, or say host:latest for an image of that name";
+    throw new PosternError("invalid_config", `image host is this machine's own programs: ${wayOut}`);
+  }
   if (/^\w[\w.:/@-]*$/.test(name) && !name.includes("..")) return;
   throw new PosternError("invalid_config", `image ${quote(name)} is not an image name: use NAME or NAME:TAG`);
 }

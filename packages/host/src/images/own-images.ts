@@ -6,6 +6,7 @@ import { imageOfAgent, packageOfAgent } from "./agent-packages.ts";
 import { findImage, type Notice } from "./find-image.ts";
 import { buildAgentImage, buildDefaultImage, obtainImage } from "./obtain.ts";
 import { aptPackages, buildProjectImage, projectImageName } from "./project-image.ts";
+import { forgetChangedImages } from "./roots.ts";
 import { provideStackImage, STACK_IMAGE } from "./stack-image.ts";
 
 export interface ImageChoice {
@@ -19,7 +20,7 @@ export interface ImageChoice {
   apt?: string[];
   devcontainer?: string | boolean;
   tag?: string;
-  /** Tries now to replace a fallback image. */
+  /** Tries now to replace a fallback image, and looks for changes to the images that are unpacked. */
   eager?: boolean;
 }
 
@@ -52,5 +53,7 @@ export async function provideOwnImage(choice: ImageChoice, notice: Notice, signa
   if (ofProject) name = await makeProjectImage(engine, choice, notice);
   else if (agent === undefined && (rebuild || offline)) await buildDefaultImage(engine, notice, offline);
   else if (agent && (rebuild || offline)) await buildAgentImage(engine, packageOfAgent(agent, agents), notice, offline);
-  return { name, id: (await obtainImage(engine, name, notice, { agents, eager: eager && !rebuild && !offline })).id };
+  const { id } = await obtainImage(engine, name, notice, { agents, eager: eager && !rebuild && !offline });
+  if (eager) await forgetChangedImages(async (unpacked) => (await findImage(engine, unpacked))?.id);
+  return { name, id };
 }

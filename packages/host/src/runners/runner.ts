@@ -1,6 +1,7 @@
 import type { Owner, Places, Profile, Settings } from "@postern/settings";
 import type { Guest } from "../link/guest.ts";
 import type { SandboxSpec } from "../policy/specification.ts";
+import type { StartServices } from "./services.ts";
 
 /** Translates a sandbox's specification for one kind of engine, and starts a guest there. */
 export interface Runner {
@@ -8,8 +9,12 @@ export interface Runner {
   readonly user: Owner;
   /** A folder of the watcher's own from which sandboxes can mount. Absent when the runner can mount nothing. */
   readonly files?: string;
+  /** The context's profiles, where it has chosen the image of those that name none. */
+  readonly profiles?: Profile[];
   /** What it found and chose, a line each, for `doctor`. */
   readonly findings?: string[];
+  /** Absent when the runner cannot give a sandbox services. */
+  readonly startServices?: StartServices | undefined;
   /** Throws a PosternError whose code and message go to the launcher. `signal` cuts a long start short. */
   start(spec: SandboxSpec, signal: AbortSignal): Promise<Guest>;
   /** A new stream to a guest that the context `spared`. One that cannot be reached is removed. */

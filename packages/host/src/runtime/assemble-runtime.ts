@@ -1,10 +1,29 @@
 import * as fs from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { basename, join } from "node:path";
 import { clip, PosternError, printable, quote } from "@postern/protocol";
 import { runProgram } from "@postern/system";
+import { placeInCache } from "./cache.ts";
 import { BUNDLE_DIR, nativeAddons } from "./installation.ts";
 
 const TRIAL_MS = 120_000;
+const SHELL = "/bin/sh";
+
+/** How a sandbox ends whose guest was killed for want of memory. */
+export const OUT_OF_MEMORY_EXIT = 99;
+
+/**
+ * The first process of a sandbox that has no engine to give it one. A shell reaps orphans while it waits, which Node does
+ * not. The guest's stream comes as descriptor 3, since runc would copy stdin and stdout through itself. The control group
+ * is gone once the OCI runtime exits, so its count of kills is read here.
+ */
+const INIT_SCRIPT = `unset PWD SHLVL; exec <&3 >&3 3>&-; "$@"; ended=$?
+[ $ended = 137 ] && for counts in /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; do
+  [ -r $counts ] && while read -r name count; do
+    [ $name = oom_kill ] && [ $count != 0 ] && exit ${OUT_OF_MEMORY_EXIT}
+  done <$counts
+done
+exit $ended
+`;
 
 /** The libraries that these programs load, the loader among them. Static programs and scripts have none. */
 export async function sharedLibraries(programs: string[]): Promise<string[]> {
@@ -16,19 +35,11 @@ export async function sharedLibraries(programs: string[]): Promise<string[]> {
 /** One library of each name, the earliest: a process loads a name once, and its addons get the program's copy. */
 export const firstOfEachName = (paths: string[]): string[] =>
   paths.filter((path, at) => paths.findIndex((other) => basename(other) === basename(path)) === at);
-const UNUSED_FOR_MS = 30 * 24 * 60 * 60 * 1000;
 const GUEST_SCRIPTS = ["guest.cjs", "start-guest.cjs", "ssh-proxy.cjs", "probe.cjs"];
 
 function refuse(node: string, fault: string): never {
   const wayOut = "use an official Linux build of Node, on glibc 2.28 or later (2.34 on Arm)";
   throw new PosternError("unsupported", `${quote(node)} cannot serve as the guest's Node (${fault}): ${wayOut}`);
-}
-
-function prune(cache: string): void {
-  for (const name of fs.readdirSync(cache).filter((entry) => entry.startsWith("runtime-"))) {
-    const stats = fs.statSync(join(cache, name), { throwIfNoEntry: false });
-    if (stats && Date.now() - stats.mtimeMs > UNUSED_FOR_MS) fs.rmSync(join(cache, name), { recursive: true });
-  }
 }
 
 /**
@@ -45,17 +56,18 @@ async function tryOut(folder: string, node: string): Promise<void> {
   refuse(node, `its copy does not run: ${printable(clip(said, 300))}`);
 }
 
-/** Copies Node, its libraries, the addons and the guest into `folder`, which must exist. */
+/** Copies Node, a shell, their libraries, the addons and the guest into `folder`, which must exist. */
 async function fillRuntime(folder: string, node: string): Promise<void> {
   const shareable = (process.config.variables as Record<string, unknown>).node_builtin_shareable_builtins;
   const split = Array.isArray(shareable) && !shareable.some((path) => String(path).includes("undici"));
   if (node === process.execPath && split) refuse(node, "it loads parts of itself from other files");
   const { koffi, pty } = nativeAddons();
-  const libraries = firstOfEachName(await sharedLibraries([node, koffi, pty]));
+  const libraries = firstOfEachName(await sharedLibraries([node, koffi, pty, SHELL]));
   const loader = libraries.find((path) => basename(path).startsWith("ld-linux"));
   if (!loader) refuse(node, "it is not linked against glibc");
   const files = [
     [node, "postern-guest"],
+    [SHELL, "sh"],
     [koffi, "native/koffi.node"],
     [pty, "native/pty.node"],
     ...libraries.map((path) => [path, path === loader ? "lib/ld.so" : `lib/${basename(path)}`]),
@@ -69,23 +81,17 @@ async function fillRuntime(folder: string, node: string): Promise<void> {
     fs.copyFileSync(source, join(folder, name), fs.constants.COPYFILE_FICLONE);
     fs.chmodSync(join(folder, name), 0o755);
   }
+  fs.writeFileSync(join(folder, "init"), INIT_SCRIPT);
+  fs.chmodSync(join(folder, "init"), 0o644);
   await tryOut(folder, node);
 }
 
-/** Makes `folder` appear whole, from what `fill` puts in the folder that it gets. Of several watchers, the first wins. */
-export async function placeRuntime(folder: string, fill: (staging: string) => Promise<string>): Promise<void> {
-  fs.mkdirSync(dirname(folder), { recursive: true });
-  prune(dirname(folder));
-  const staging = fs.mkdtempSync(`${folder}.`);
-  try {
+/** Makes a runtime appear whole, from what `fill` puts in the folder that it gets. */
+export const placeRuntime = (folder: string, fill: (staging: string) => Promise<string>): Promise<void> =>
+  placeInCache(folder, (staging) => {
     fs.chmodSync(staging, 0o755);
-    fs.renameSync(await fill(staging), folder);
-  } catch (error) {
-    if (!fs.existsSync(join(folder, "guest.cjs"))) throw error;
-  } finally {
-    fs.rmSync(staging, { recursive: true, force: true });
-  }
-}
+    return fill(staging);
+  });
 
 export const assembleRuntime = (folder: string, node: string): Promise<void> =>
   placeRuntime(folder, (staging) => fillRuntime(staging, node).then(() => staging));

@@ -1,14 +1,21 @@
-import { existsSync, readdirSync, readFileSync, realpathSync, statSync, utimesSync } from "node:fs";
+import { readFileSync, realpathSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { debugFailure, REJOIN_SOCKET, RUNTIME_DIR } from "@postern/protocol";
+import { REJOIN_SOCKET, RUNTIME_DIR } from "@postern/protocol";
 import { shortHash } from "@postern/settings";
 import { assembleRuntime } from "./assemble-runtime.ts";
+import { isPlaced, markUsed } from "./cache.ts";
 import { BUNDLE_DIR } from "./installation.ts";
+
+export { markUsed };
 
 export const LOADER = `${RUNTIME_DIR}/lib/ld.so`;
 
-/** Node in any Linux image, with the runtime's own loader and libraries. */
-export const RUNTIME_NODE = [LOADER, "--library-path", `${RUNTIME_DIR}/lib`, `${RUNTIME_DIR}/postern-guest`];
+/** A program of the runtime in any Linux image, with the runtime's own loader and libraries. */
+const program = (name: string) => [LOADER, "--library-path", `${RUNTIME_DIR}/lib`, `${RUNTIME_DIR}/${name}`];
+
+export const RUNTIME_NODE = program("postern-guest");
+/** Runs the command that follows it. */
+export const INIT_COMMAND = [...program("sh"), `${RUNTIME_DIR}/init`];
 
 /** Runs a script of the bundle on that Node. */
 export const runtimeCommand = (script: string, nodeFlags: string[] = []): string[] => [
@@ -35,7 +42,7 @@ export async function provideRuntime(
 ): Promise<string> {
   const build = readFileSync(join(BUNDLE_DIR, "build-id"), "utf8");
   const folder = join(cache, `runtime-${shortHash([build, ...source].join())}`);
-  if (!existsSync(folder) || readdirSync(folder).length === 0) await assemble(folder);
+  if (!isPlaced(folder)) await assemble(folder);
   markUsed(folder);
   return realpathSync(folder);
 }
@@ -44,14 +51,4 @@ export async function provideRuntime(
 export function runtimeFromNode(cache: string, node: string): Promise<string> {
   const { size, mtimeMs } = statSync(node);
   return provideRuntime(cache, [node, size, mtimeMs], (folder) => assembleRuntime(folder, node));
-}
-
-/** Keeps a runtime from being pruned for another while. */
-export function markUsed(folder: string): void {
-  try {
-    utimesSync(folder, new Date(), new Date());
-  } catch (error) {
-    // A cache that someone else owns is theirs to prune.
-    debugFailure("marking a runtime as used")(error);
-  }
 }

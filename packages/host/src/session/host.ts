@@ -30,6 +30,7 @@ import { type WorkTreeOptions, WorkTrees } from "../work-tree/work-trees.ts";
 const LOADERS: Record<Settings["runner"], () => Promise<{ createRunner: CreateRunner }>> = {
   docker: () => import("../runners/docker/docker-runner.ts"),
   kubernetes: () => import("../runners/kubernetes/kubernetes-runner.ts"),
+  native: () => import("../runners/native/native-runner.ts"),
   local: () => import("../runners/local-runner.ts"),
 };
 
@@ -180,6 +181,7 @@ export class Host {
     const runner = await createRunner({ ...context, spared: spared.map(({ handle }) => handle) });
     this.#runner = runner;
     engine.watch(runner);
+    for (const profile of runner.profiles ?? []) this.profiles.set(profile.name, profile);
 
     const { user, files } = runner;
     const preferences = userPreferences(process.env);

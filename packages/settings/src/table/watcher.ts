@@ -1,6 +1,6 @@
 import type { Section } from "./setting.ts";
 
-export const RUNNERS = ["docker", "kubernetes", "local"] as const;
+export const RUNNERS = ["docker", "native", "kubernetes", "local"] as const;
 
 const ON_HOST = { variable: true, config: "top" } as const;
 const WATCH = { commands: ["watch"], ...ON_HOST } as const;
@@ -29,7 +29,7 @@ export const WATCHER = {
     kind: "text",
     schema: (t) => t.oneOf(RUNNERS),
     default: "docker",
-    help: "docker (also Podman), local (no isolation), or for a watcher kubernetes",
+    help: "docker (also Podman), native (no engine), local (no isolation), or for a watcher kubernetes",
     flag: "--runner <name>",
     commands: ["run", "watch", "doctor"],
     ...ON_HOST,

@@ -2,7 +2,7 @@ import * as fs from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { codeOf, debugFailure, PosternError } from "@postern/protocol";
-import tar from "tar-stream";
+import tar, { type Header } from "tar-stream";
 import { uniqueTag } from "../folder-handle.ts";
 import { MAX_DEPTH, type UntrustedFolder } from "../untrusted-folder.ts";
 import { gitControlAt, refuseGitControl, writeUnlessArming } from "./git-control.ts";
@@ -137,6 +137,8 @@ export interface UnpackLimits {
   maxEntries?: number | undefined;
   /** With this, no git folder's config or hooks are written. It is told of each entry that is left out, or that one's folder. */
   omit?: ((path: string) => void) | undefined;
+  /** Gives the header to go by, or undefined to leave the entry out. */
+  adapt?: ((header: Header) => Header | undefined) | undefined;
 }
 
 function namesOf(entry: string): string[] {
@@ -158,7 +160,7 @@ const overLimit = (limit: string, most: number): PosternError =>
 export async function unpackInto(
   path: string | Location,
   archive: AsyncIterable<Uint8Array>,
-  { maxBytes = Number.POSITIVE_INFINITY, maxEntries = Number.POSITIVE_INFINITY, omit }: UnpackLimits = {},
+  { maxBytes = Number.POSITIVE_INFINITY, maxEntries = Number.POSITIVE_INFINITY, omit, adapt }: UnpackLimits = {},
 ): Promise<void> {
   const extract = tar.extract();
   // The loop below gets the error.
@@ -169,7 +171,12 @@ export async function unpackInto(
   let [bytes, entries] = [0, 0];
   try {
     for await (const content of extract) {
-      const { name, type, size = 0, mode = 0, mtime = new Date(), linkname } = content.header;
+      const header = adapt ? adapt(content.header) : content.header;
+      if (!header) {
+        content.resume();
+        continue;
+      }
+      const { name, type, size = 0, mode = 0, mtime = new Date(), linkname } = header;
       const names = namesOf(name);
       writer ??= new EntryWriter(locationOf(path));
       try {

@@ -1,0 +1,87 @@
+// The root filesystems of sandboxes that no engine starts, as folders in the user's cache.
+import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { PosternError } from "@postern/protocol";
+import { isWithin, type Mount, shortHash, userFolder } from "@postern/settings";
+import { readStoredIfWhole, runProgram, type StoredFormat, writeStored } from "@postern/system";
+import * as z from "zod";
+import { isPlaced, markUsed, placeInCache } from "../runtime/cache.ts";
+
+/** What a sandbox has beneath its own mounts. */
+export interface Root {
+  /** Differs whenever `fill` would make something else. */
+  id: string;
+  env: Record<string, string>;
+  /** What it takes from this machine, read-only. */
+  mounts: Mount[];
+  /** The cached folders that it needs. */
+  cached: string[];
+  /** Makes its files at this path. */
+  fill(rootfs: string): Promise<void>;
+}
+
+const unpackedSchema = z.object({ name: z.string(), id: z.string(), env: z.record(z.string(), z.string()) });
+
+/** What a name stood for when the engine was last asked. */
+export type UnpackedImage = z.output<typeof unpackedSchema>;
+
+const FORMAT: StoredFormat<UnpackedImage> = { what: "an unpacked image's record", version: 1, schema: unpackedSchema };
+
+const recordsFolder = (): string => join(userFolder("CACHE"), "unpacked");
+const recordOf = (name: string): string => join(recordsFolder(), `${shortHash(name.replace(/:latest$/, ""))}.json`);
+const folderOf = (key: string): string => join(userFolder("CACHE"), `root-${shortHash(key)}`);
+
+/** The cached folder for a key, which only this user can enter. It holds `rootfs`, which `fill` makes on first need. */
+async function provideFolder(key: string, fill: Root["fill"]): Promise<string> {
+  const folder = folderOf(key);
+  if (!isPlaced(folder)) await placeInCache(folder, (staging) => fill(join(staging, "rootfs")).then(() => staging));
+  markUsed(folder);
+  return realpathSync(folder);
+}
+
+function rootOf({ id, env }: UnpackedImage): Root {
+  markUsed(folderOf(id));
+  return {
+    id,
+    env,
+    mounts: [],
+    cached: [folderOf(id)],
+    async fill(rootfs) {
+      const { failure, stderr } = await runProgram("cp", ["-al", join(folderOf(id), "rootfs"), rootfs]);
+      if (failure) throw new PosternError("engine_unavailable", `a root could not be made: ${stderr || failure}`);
+    },
+  };
+}
+
+/** Undefined for an image that has to be unpacked first. */
+export function cachedRoot(name: string): Root | undefined {
+  const image = readStoredIfWhole(FORMAT, recordOf(name));
+  return image && isPlaced(folderOf(image.id)) ? rootOf(image) : undefined;
+}
+
+/** `unpack` is called unless the cache has the image under another name. */
+export async function cacheRoot(image: UnpackedImage, unpack: Root["fill"]): Promise<Root> {
+  await provideFolder(image.id, unpack);
+  writeStored(FORMAT, recordOf(image.name), image);
+  return rootOf(image);
+}
+
+/** Has each name unpacked again that now stands for another image. One that the engine lacks stays. */
+export async function forgetChangedImages(idOf: (name: string) => Promise<string | undefined>): Promise<void> {
+  mkdirSync(recordsFolder(), { recursive: true });
+  for (const file of readdirSync(recordsFolder())) {
+    const image = readStoredIfWhole(FORMAT, join(recordsFolder(), file));
+    if (image && ((await idOf(image.name)) ?? image.id) !== image.id) rmSync(recordOf(image.name), { force: true });
+  }
+}
+
+/**
+ * The cached folder whose `rootfs` a sandbox with these mounts has. An OCI runtime leaves its mount points there, so
+ * sandboxes share one only if they have the same. An image's files are hard links to one copy.
+ */
+export function provideRootFolder(root: Root, mounts: Mount[]): Promise<string> {
+  const points = mounts
+    .filter(({ target }) => !mounts.some((other) => other.target !== target && isWithin(other.target, target)))
+    .map(({ source, target }) => [target, existsSync(source) && statSync(source).isDirectory()]);
+  return provideFolder(JSON.stringify([root.id, points]), root.fill);
+}

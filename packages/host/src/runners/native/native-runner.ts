@@ -1,0 +1,133 @@
+import { once } from "node:events";
+import type { Socket } from "node:net";
+import { basename, join } from "node:path";
+import { debugFailure, messageOf, PosternError } from "@postern/protocol";
+import { type Owner, userFolder } from "@postern/settings";
+import { HOST_IMAGE } from "../../images/host-root.ts";
+import { provideRootFolder, type Root } from "../../images/roots.ts";
+import { frameWriter, type Guest, LastWords } from "../../link/guest.ts";
+import { OUT_OF_MEMORY_EXIT } from "../../runtime/assemble-runtime.ts";
+import { keepUsed } from "../../runtime/cache.ts";
+import {
+  checkCacheApart,
+  checkOwner,
+  checkSocketOutside,
+  containerHello,
+  containerMounts,
+} from "../../runtime/container.ts";
+import { LOADER, runtimeFromNode } from "../../runtime/runtime.ts";
+import type { CreateRunner, RunnerContext } from "../runner.ts";
+import { checkEnforceable, findCgroups, hasLimits } from "./cgroups.ts";
+import { chooseRoots, engineSocket, rootMounts } from "./choose-roots.ts";
+import { ociConfig } from "./oci-config.ts";
+import { adviceFor, findRuntime, OciRuntime } from "./oci-runtime.ts";
+
+const LEAVE_MS = 300;
+const GONE_MS = 20_000;
+
+function within(ms: number, outcome: Promise<boolean>): Promise<boolean> {
+  return new Promise((resolve) => {
+    const late = setTimeout(resolve, ms, false);
+    void outcome.then(resolve).finally(() => clearTimeout(late));
+  });
+}
+
+function startGuest(oci: OciRuntime, id: string, config: object, hello: Guest["hello"]): Guest {
+  const child = oci.run(id, config);
+  const stream = (child.stdio[3] as Socket).on("error", debugFailure("a guest's stream"));
+  const lastWords = new LastWords();
+  child.stderr?.on("data", (chunk) => lastWords.add(chunk));
+  const gone = once(child, "exit")
+    .then(([, signal]) => !signal || oci.delete(id), Boolean)
+    .then((isGone) => {
+      if (isGone) oci.forget(id);
+      return isGone;
+    });
+
+  function whyEnded([exitCode]: unknown[]): PosternError {
+    if (exitCode === OUT_OF_MEMORY_EXIT)
+      return new PosternError("out_of_memory", "the sandbox passed limits.memoryBytes");
+    if (stream.bytesRead > 0)
+      return new PosternError("sandbox_lost", `the sandbox or its guest was killed${lastWords}`);
+    const advice = adviceFor(`${lastWords}`, process.getuid?.() === 0);
+    return new PosternError(
+      "engine_unavailable",
+      `the sandbox did not start${lastWords}${advice ? `; ${advice}` : ""}`,
+    );
+  }
+
+  return {
+    hello,
+    rehearsal: [LOADER, "--version"],
+    read: (listener) => void stream.on("data", listener),
+    write: frameWriter(stream),
+    ended: once(child, "close").then(whyEnded, (error) => new PosternError("engine_unavailable", messageOf(error))),
+    async kill(gently) {
+      stream.destroy();
+      if (gently && (await within(LEAVE_MS, gone))) return true;
+      if (child.exitCode === null) await oci.kill(id);
+      return within(GONE_MS, gone);
+    },
+  };
+}
+
+function checkSettings({ settings, places, profiles, owner }: RunnerContext): void {
+  if (process.platform !== "linux") {
+    throw new PosternError("unsupported", "the native runner needs Linux: use --runner docker");
+  }
+  if (settings.guestImage) {
+    throw new PosternError("unsupported", "guestImage needs an engine: use --runner docker, or set guestNode instead");
+  }
+  checkOwner(owner, places.workspace);
+  checkSocketOutside(engineSocket(), places, profiles);
+  checkCacheApart(userFolder("CACHE"), places);
+}
+
+/** Hands each sandbox straight to runc or crun. */
+export const createRunner: CreateRunner = async (context) => {
+  const { settings, places, owner, label } = context;
+  checkSettings(context);
+  const self: Owner = { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 };
+  const starter = self.uid === 0 ? undefined : self;
+  const program = findRuntime(context.profiles);
+  const offered = findCgroups(self.uid);
+  for (const { limits } of context.profiles) checkEnforceable(limits, offered);
+  const cgroups = context.profiles.some(({ limits }) => hasLimits(limits)) ? offered : undefined;
+
+  const node = settings.guestNode ?? process.execPath;
+  const runtime = await runtimeFromNode(userFolder("CACHE"), node);
+  const { roots, profiles } = await chooseRoots(context);
+  const oci = new OciRuntime(program, cgroups, places.state, label);
+  await oci.removeAbandoned();
+  const used = new Set([runtime, ...[...roots.values()].flatMap(({ cached }) => cached)]);
+  const keeping = keepUsed(() => [...used]);
+
+  return {
+    // runc starts a user namespace only as its root.
+    user: starter && basename(program) === "runc" ? { uid: 0, gid: 0 } : owner,
+    files: places.state,
+    profiles,
+    get findings() {
+      const taken = roots.get(HOST_IMAGE)?.mounts.map(({ source }) => source);
+      return [
+        `sandboxes start on ${program}, as ${starter ? "an ordinary user" : "root"}, with cgroup v${offered.version}`,
+        `sandboxes take their Node from ${node}`,
+        ...(taken ? [`image host has, read-only: ${taken.join(", ")}`] : []),
+      ];
+    },
+    async start(spec) {
+      const root = roots.get(spec.image) as Root;
+      const own = containerMounts(spec, runtime, true);
+      const mounts = [...rootMounts(root, spec, own, context), ...own];
+      const folder = await provideRootFolder(root, mounts);
+      used.add(folder);
+      const id = oci.newId();
+      const container = { id, rootfs: join(folder, "rootfs"), mounts, path: root.env.PATH, starter, cgroups };
+      return startGuest(oci, id, ociConfig(spec, container), containerHello(spec, root.env, true));
+    },
+    async close() {
+      clearInterval(keeping);
+      oci.close();
+    },
+  };
+};
