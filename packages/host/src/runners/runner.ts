@@ -9,8 +9,8 @@ export interface Runner {
   readonly user: Owner;
   /** A folder of the watcher's own from which sandboxes can mount. Absent when the runner can mount nothing. */
   readonly files?: string;
-  /** The context's profiles, where it has chosen the image of those that name none. */
-  readonly profiles?: Profile[];
+  /** The image that it has chosen for a profile that names none, where that is not the usual one. */
+  readonly images?: Map<Profile, string>;
   /** What it found and chose, a line each, for `doctor`. */
   readonly findings?: string[];
   /** Absent when the runner cannot give a sandbox services. */

@@ -181,7 +181,7 @@ export class Host {
     const runner = await createRunner({ ...context, spared: spared.map(({ handle }) => handle) });
     this.#runner = runner;
     engine.watch(runner);
-    for (const profile of runner.profiles ?? []) this.profiles.set(profile.name, profile);
+    for (const [profile, image] of runner.images ?? []) profile.image = image;
 
     const { user, files } = runner;
     const preferences = userPreferences(process.env);

@@ -36,8 +36,8 @@ async function findRoot(image: string, context: RunnerContext): Promise<Root | u
   return (await import("../../images/unpack-image.ts")).unpackImage(image, context.notice, context.closing);
 }
 
-/** The root of each image, and the profiles with the image that each has in the end. */
-export async function chooseRoots(context: RunnerContext): Promise<{ roots: Map<string, Root>; profiles: Profile[] }> {
+/** The root of each image, and the profiles that get this machine's programs for want of the usual image. */
+export async function chooseRoots(context: RunnerContext) {
   const { settings, notice } = context;
   const roots = new Map<string, Root>();
   async function provide(image: string): Promise<boolean> {
@@ -45,19 +45,18 @@ export async function chooseRoots(context: RunnerContext): Promise<{ roots: Map<
     if (root) roots.set(image, root);
     return root !== undefined;
   }
-  const profiles: Profile[] = [];
+  const images = new Map<Profile, string>();
   for (const profile of context.profiles) {
-    if (await provide(profile.image)) profiles.push(profile);
-    else if (settings.profiles[profile.name]?.image ?? settings.image) {
+    if (await provide(profile.image)) continue;
+    if (settings.profiles[profile.name]?.image ?? settings.image) {
       const fault = `image ${quote(profile.image)} has to be unpacked once through an engine, and none answers`;
       throw new PosternError("engine_unavailable", `${fault}: start Docker or Podman, or use --image host`);
-    } else {
-      if (!roots.has(HOST_IMAGE)) notice("no engine answers, so sandboxes get this machine's programs (--image host)");
-      await provide(HOST_IMAGE);
-      profiles.push({ ...profile, image: HOST_IMAGE });
     }
+    if (images.size === 0) notice("no engine answers, so sandboxes get this machine's programs (--image host)");
+    await provide(HOST_IMAGE);
+    images.set(profile, HOST_IMAGE);
   }
-  return { roots, profiles };
+  return { roots, images };
 }
 
 /** What a root takes from this machine, less what is gone since, and what lies where the sandbox has a mount of its own. */

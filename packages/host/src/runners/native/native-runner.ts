@@ -96,7 +96,7 @@ export const createRunner: CreateRunner = async (context) => {
 
   const node = settings.guestNode ?? process.execPath;
   const runtime = await runtimeFromNode(userFolder("CACHE"), node);
-  const { roots, profiles } = await chooseRoots(context);
+  const { roots, images } = await chooseRoots(context);
   const oci = new OciRuntime(program, cgroups, places.state, label);
   await oci.removeAbandoned();
   const used = new Set([runtime, ...[...roots.values()].flatMap(({ cached }) => cached)]);
@@ -106,7 +106,7 @@ export const createRunner: CreateRunner = async (context) => {
     // runc starts a user namespace only as its root.
     user: starter && basename(program) === "runc" ? { uid: 0, gid: 0 } : owner,
     files: places.state,
-    profiles,
+    images,
     get findings() {
       const taken = roots.get(HOST_IMAGE)?.mounts.map(({ source }) => source);
       return [
