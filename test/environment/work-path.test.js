@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { COMMIT, FIRST_COMMIT, quietly, repository, STATE } from "../git/rig.js";
+import { COMMIT, FIRST_COMMIT, inSubfolder, quietly, repository, STATE } from "../git/rig.js";
 import { User } from "../named/user.js";
 import { noDocker } from "../rig/engines.js";
 import { openOn } from "../rig/sdk.js";
@@ -49,7 +49,10 @@ test("with host, a subfolder and a branch's checkout of it lie where the user's 
   );
   const script = `pwd; git rev-parse --show-toplevel; ${COMMIT}; cat /work/file`;
   const shown = quietly(`${project.work}/app\n${project.work}\none\ntwo`);
-  expect(await inside(script, [...HOST, "--branch", "side"], "app")).toEqual(shown);
+  expect(await inside(script, [...HOST, "--branch", "side"], "app")).toEqual({
+    ...shown,
+    stderr: inSubfolder(project.work, "app"),
+  });
   expect(await user(`git log -1 --format=%s side; ${STATE}`)).toBe("inside\nfirst");
   expect(await inside(script, HOST, "app")).toEqual(shown);
   expect(await user(STATE)).toBe("inside");

@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
+import { User } from "../named/user.js";
 import { noDocker } from "../rig/engines.js";
 import { postern } from "../rig/programs.js";
 import { skipAll } from "../rig/suites.js";
-import { COMMIT, FIRST_COMMIT, quietly, repository, STATE } from "./rig.js";
+import { COMMIT, FIRST_COMMIT, quietly, repository, STATE, shell } from "./rig.js";
 
 skipAll(noDocker());
 
@@ -29,7 +30,7 @@ test("a branch's checkout has a subfolder, hidden paths and submodules as the wo
   const script = `test ! -e .env || echo visible; git submodule -q update --init; git -C library log --format=%s; ${COMMIT}; git show --format= --name-only`;
   expect(await inside(script, ["--branch", "side", "--hide", ".env"], "app")).toEqual({
     ...quietly("library\napp/file"),
-    stderr: expect.stringMatching(/^postern: .*history.*\n$/),
+    stderr: expect.stringMatching(/^postern: .*only the folder "app".*\npostern: .*history.*\n$/),
   });
   expect(await user(`git log -1 --format=%s side; ${STATE}`)).toBe("inside\napp");
 });
@@ -58,4 +59,55 @@ test("a branch that cannot be had is refused, with the way out", async () => {
       stderr: expect.stringContaining(fault),
     });
   }
+});
+
+test("a branch's run has its name and its own conversations, and is started from, stopped, merged and pruned by that name", async () => {
+  const user = new User();
+  const [own, home] = [shell(user.work), ["--home", "claude"]];
+  await own(FIRST_COMMIT);
+  const here = (...args) => user.postern(args, { cwd: user.work });
+  const TALK = "~/.claude/projects/talk";
+  const work = `echo shared >~/.claude/settings; echo first >${TALK}; ${COMMIT}; echo draft >new; echo up; sleep 600`;
+  await user.sh(work, [...home, "--branch", "fix/a"]).printed("up");
+  const look = `cat ~/.claude/settings; cat ${TALK} new 2>/dev/null; echo later >${TALK}`;
+  expect((await user.sh(look, home)).stdout).toBe("shared\n");
+  expect((await user.sh(look, [...home, "--branch", "other"])).stdout).toBe("shared\n");
+  expect((await user.sh(look, [...home, "--branch", "again", "--from", "fix-a"])).stdout).toBe(
+    "shared\nfirst\ndraft\n",
+  );
+  expect((await here("exec", "fix-a", "--", "sh", "-c", `cat ${TALK}`)).stdout).toBe("first\n");
+
+  expect((await here("stop", "fix-a")).stderr).toMatch(
+    /^postern: fix-a: .* not committed: new \(postern apply --run fix-a /,
+  );
+  expect((await here("apply", "--run", "fix-a")).exitCode).toBe(0);
+  expect(await own(STATE)).toBe("inside\n?? new");
+
+  expect(await here("prune", "again")).toMatchObject({
+    exitCode: 1,
+    stdout: expect.stringContaining("not committed (new)"),
+  });
+  expect((await here("prune", "--yes", "again", "fix-a")).stdout).toContain("Removed 2 of 2");
+  expect((await here("prune", "other")).stdout).toContain("Removed 1 of 1");
+  for (const args of [
+    ["prune", "other"],
+    ["run", "--branch", "b", "--from", "other", "true"],
+  ])
+    expect(await here(...args)).toMatchObject({ exitCode: 125, stderr: expect.stringContaining("no run or branch") });
+  expect(await own("git branch --format='%(refname:short)'")).toBe("again\nfix/a\nmain\nother");
+});
+
+test("--setup runs once for each copy and each command, and its failure keeps the command from starting", async () => {
+  const { inside } = await repository();
+  const setup = ["--setup", "echo 'set up'; test -e ~/mended || { touch ~/mended; exit 3; }"];
+  expect(await inside("echo ran", setup)).toEqual({
+    exitCode: 125,
+    stdout: "",
+    stderr: expect.stringMatching(/^set up\npostern: --setup failed with exit 3, /),
+  });
+  const prepared = { ...quietly("ran"), stderr: "set up\n" };
+  expect(await inside("echo ran", setup)).toEqual(prepared);
+  expect(await inside("echo ran", setup)).toEqual(quietly("ran"));
+  expect(await inside("echo ran", [...setup, "--branch", "side"])).toEqual(prepared);
+  expect(await inside("echo ran", ["--setup", "echo set up"])).toEqual(prepared);
 });

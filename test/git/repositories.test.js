@@ -9,6 +9,7 @@ import {
   COMMIT,
   CURRENT_GIT,
   FIRST_COMMIT,
+  inSubfolder,
   noCurrentGit,
   quietly,
   repository,
@@ -48,11 +49,16 @@ test.for([
 });
 
 test("in a subfolder, git works on the whole history, and only that folder's files are there", async () => {
-  const { user, inside } = await repository(
+  const { project, user, inside } = await repository(
     `${FIRST_COMMIT}; mkdir -p a/b scratch; echo one >a/b/file; echo '*.log' >.gitignore; git add .; git commit -qm second`,
   );
   const script = `git status -s; cat /work/file; ls ../..; echo >x.log; echo new >new; git add -A; ${COMMIT}; git show --format= --name-only`;
-  expect(await inside(script, [], "a/b")).toEqual(quietly("one\na\na/b/file\na/b/new"));
+  expect(await inside(script, [], "a/b")).toEqual({
+    ...quietly("one\na\na/b/file\na/b/new"),
+    stderr: inSubfolder(project.work, "a/b"),
+  });
+  const whole = await inside("pwd; ls ../..", ["--workspace", project.work, "--workdir", "a/b"], "a/b");
+  expect(whole).toEqual(quietly("/work/a/b\na\nfile\nscratch"));
   expect(await user(`${STATE}; ls -A a/b`)).toBe("inside\nfile\nnew\nx.log");
   expect(await inside("pwd; git log 2>&1 | head -1 | cut -c 1-27", [], "scratch")).toEqual(
     quietly("/work\nfatal: not a git repository"),

@@ -44,4 +44,8 @@ export async function repository(setUp = FIRST_COMMIT, env = {}) {
   return { project, user, inside };
 }
 
+/** What the first start in a subfolder says. */
+export const inSubfolder = (top, folder) =>
+  `postern: the sandbox has only the folder "${folder}" of its repository: for all of it, pass --workspace ${top} --workdir ${folder}\n`;
+
 export const quietly = (stdout = "") => ({ exitCode: 0, stdout, stderr: "" });

@@ -11,6 +11,7 @@ export {
 } from "@postern/work-tree";
 export { agentRequest, checkWatcher, shownCommand } from "./agents/agent-request.ts";
 export { agentHint } from "./agents/presets.ts";
+export { withServicesFrom } from "./compose/services-from.ts";
 export { type StackOptions, writeStack } from "./compose/write-stack.ts";
 export { type CopyOptions, copy } from "./copy.ts";
 export type { Check } from "./doctor/checks.ts";
@@ -26,6 +27,7 @@ export { changePorts } from "./ports/ports-part.ts";
 export { type LiveProxy, liveProxies, type ProxyChoice } from "./proxy/live-proxies.ts";
 export { checkKeyOfAgent } from "./proxy/proxy-plan.ts";
 export { type NetEvent, openControlSocket } from "./proxy/proxy-requests.ts";
+export { findCheckouts } from "./prune/checkouts.ts";
 export type { Leftover } from "./prune/leftover.ts";
 export { findLeftovers, removeLeftovers } from "./prune/prune.ts";
 export {

@@ -1,4 +1,6 @@
-export { conversationsIn } from "./branches/fork.ts";
+export { type Checkout, checkoutsNamed, isAbandoned } from "./branches/checkouts.ts";
+export { conversationsIn, type Source } from "./branches/fork.ts";
+export { BranchWork } from "./branches/work.ts";
 export type { CopyPolicy } from "./copies/about.ts";
 export { listCopies, removeCopy, type StoredCopy } from "./copies/copies.ts";
 export type { Notice } from "./copies/messages.ts";
@@ -19,15 +21,14 @@ export {
   type StoredRecords,
 } from "./history/records.ts";
 export type { Report } from "./history/undo.ts";
+export { finishKilledRuns } from "./killed-runs.ts";
 export {
   applyWaiting,
-  changesOfSession,
   diffRun,
-  finishKilledRuns,
-  heldBy,
   listRuns,
   type ReviewOptions,
   type RunListing,
   undoRun,
 } from "./review.ts";
+export { changesOfSession, changesSoFar, heldBy, workOnBranch } from "./tallies.ts";
 export { type Need, type WorkSession, WorkTree, type WorkTreeContext, type WorkTreeView } from "./work-tree.ts";

@@ -1,25 +1,23 @@
 import { existsSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
-import { debugFailure, PosternError, quote } from "@postern/protocol";
-import { projectRoot } from "@postern/settings";
-import { fateOf, findTop, isWithin, realPath, writeWhole } from "@postern/system";
-import { lastUseOf } from "./branches/branch.ts";
+import { PosternError, quote } from "@postern/protocol";
+import { findTop, isWithin, realPath } from "@postern/system";
 import { BranchFiles } from "./branches/branch-files.ts";
-import { type About, readAbout } from "./copies/about.ts";
-import { listCopies } from "./copies/copies.ts";
-import { isUnder, type TreePath, toTreePath } from "./files/tree-path.ts";
+import { checkoutsNamed, isAbandoned } from "./branches/checkouts.ts";
+import { merge } from "./branches/merge.ts";
+import { BranchWork } from "./branches/work.ts";
+import { isUnder, type TreePath, textOf, toTreePath } from "./files/tree-path.ts";
 import { apply, discard } from "./history/apply.ts";
-import type { Change } from "./history/change-log.ts";
+import type { Change, ChangeLog } from "./history/change-log.ts";
+import { inTreeOrder } from "./history/change-log.ts";
 import { type DiffLine, diffLines, statLines } from "./history/diff.ts";
 import { heldNames, heldRefsOf } from "./history/held-refs.ts";
 import { type Outcome, readerOf } from "./history/outcome.ts";
-import { Recording } from "./history/recording.ts";
 import { lastActive, type RecordedRun, Records } from "./history/records.ts";
-import { historySince, listChanges } from "./history/snapshots.ts";
 import { type Report, undo } from "./history/undo.ts";
 import { waitingChanges } from "./history/waiting.ts";
 import { namesOf, some } from "./history/wording.ts";
-import { WorkTree } from "./work-tree.ts";
+import { finishKilledRuns, upgrade } from "./killed-runs.ts";
 
 /** Which recorded run is meant, and which of its changes. */
 export interface ReviewOptions {
@@ -29,65 +27,6 @@ export interface ReviewOptions {
   run?: string | undefined;
   /** Files and folders, from that folder. All by default. */
   paths?: string[] | undefined;
-}
-
-/** Brings home what killed runs left under the record root that has this copy or checkout. */
-async function finishUnder(
-  folder: string,
-  about: Pick<About, "workspace" | "workPath" | "owner"> | undefined,
-  notice: (message: string) => void,
-): Promise<void> {
-  if (!about || !existsSync(about.workspace)) return;
-  const { workspace, workPath, owner } = about;
-  const place = { workspace, workPath, owner, root: join(folder, "../../..") };
-  const tree = new WorkTree({
-    ...place,
-    shared: false,
-    protectGit: true,
-    orphanMs: 0,
-    mostCheckouts: 0,
-    notice,
-  });
-  await tree.open().finally(() => tree.close());
-}
-
-/** Lists the changes of a record of format 1, once. One that was killed ends here. */
-async function upgrade(records: Records, run: RecordedRun): Promise<void> {
-  const { snapshots, id, tree } = run;
-  const log = records.changesOf(run);
-  if (!snapshots || (run.endedAt ? existsSync(join(log.folder, "listed")) : fateOf(run.process) === "alive")) return;
-  await listChanges(snapshots, tree, log);
-  log.close();
-  writeWhole(join(log.folder, "listed"), "");
-  if (run.endedAt) return;
-  const histories = await historySince(snapshots, `${records.folderOf(id)}.index`);
-  records.save({ ...run, histories, endedAt: Date.now(), killed: true });
-}
-
-/** Finishes the work of a work tree's runs whose process died, and ends their records. */
-export async function finishKilledRuns(
-  workspace: string,
-  notice: (message: string) => void,
-  root = projectRoot(workspace),
-): Promise<void> {
-  const records = Records.of(workspace);
-  // A run that was killed before anything had come home has no record yet.
-  for (const { path, ...copy } of listCopies(root)) {
-    if (copy.workspace !== workspace || !copy.unfinished || copy.inUse) continue;
-    await finishUnder(path, readAbout(path), notice).catch(debugFailure("finishing a killed run"));
-  }
-  const open = () => records.runs().filter(({ endedAt, process }) => !endedAt && fateOf(process) !== "alive");
-  const aboutOf = ({ copy, checkout }: RecordedRun) =>
-    copy ? readAbout(copy) : checkout ? lastUseOf(checkout) : undefined;
-  for (const [folder, run] of new Map(open().map((run) => [run.copy ?? run.checkout, run]))) {
-    if (folder) await finishUnder(folder, aboutOf(run), notice).catch(debugFailure("finishing a killed run"));
-  }
-  for (const run of open()) {
-    if (run.snapshots) await upgrade(records, run).catch(debugFailure("ending a killed run's record"));
-    else if ((run.copy ?? run.checkout) ? aboutOf(run)?.record !== run.id : fateOf(run.process) === "dead") {
-      await new Recording(records, run).end([run.tree], true);
-    }
-  }
 }
 
 /** The nearest work tree that has any records. */
@@ -148,29 +87,76 @@ function chooser(
 const losesFolder = ({ before, after }: Change) => before?.kind === "folder" && after?.kind !== "folder";
 const makesFolder = ({ before, after }: Change) => after?.kind === "folder" && before?.kind !== "folder";
 
+const isNamed =
+  (wanted: string | undefined) =>
+  ({ id, name, branch }: RecordedRun) =>
+    wanted === undefined || [id, name, branch].includes(wanted);
+
 function findRun(runs: RecordedRun[], wanted: string | undefined): RecordedRun | undefined {
-  const run = runs.find(({ id, name, branch }) => wanted === undefined || [id, name, branch].includes(wanted));
+  const run = runs.find(isNamed(wanted));
   if (run || wanted === undefined) return run;
   throw new PosternError("not_found", `no recorded run is ${quote(wanted)}: see postern diff --list`);
+}
+
+/** The branch that a run's name stands for. Its id stands for that run alone. */
+async function branchNamed({ run, workspace = "." }: ReviewOptions, notice: (message: string) => void) {
+  const [checkout] = run === undefined ? [] : checkoutsNamed(run, workspace);
+  if (!checkout || isAbandoned(checkout)) return undefined;
+  const last = Records.of(checkout.workspace).runs().find(isNamed(run));
+  if (last && last.branch !== checkout.branch && last.startedAt > checkout.lastUsed.getTime()) return undefined;
+  await finishKilledRuns(checkout.workspace, notice);
+  return new BranchWork(checkout);
+}
+
+/** What a merge of the branch would bring, and what else its last run changed, such as ignored files. */
+async function outcomeOfBranch(options: ReviewOptions, work: BranchWork): Promise<Outcome> {
+  const { workspace, branch, path } = work.checkout;
+  const records = Records.of(workspace);
+  const last = records.runs().find(({ checkout }) => checkout === path);
+  const run = last ?? { ...noRun(workspace), id: branch };
+  const log = await logOf(records, run);
+  const { changes: unmerged, history, bytes } = await work.changes();
+  const paths = new Set(unmerged.map(({ path }) => path));
+  const all = inTreeOrder([...unmerged, ...log.all().filter(({ path }) => !paths.has(path))]);
+  const choose = chooser(options, workspace, all, (path) => `${quote(branch)} has not changed ${path}`);
+  const [chosen, stored] = [Boolean(options.paths?.length), readerOf(join(work.tree, textOf(work.prefix)), [log])];
+  return {
+    run: { ...run, unrecorded: false },
+    records,
+    log,
+    read: (path, entry) => bytes.get(entry.id ?? "") ?? stored(path, entry),
+    chosen,
+    changes: choose(all, losesFolder),
+    waiting: [],
+    heldRefs: chosen ? [] : work.held,
+    histories: chosen ? [] : history.moves.length > 0 ? [history] : run.histories,
+  };
+}
+
+/** Stands for the last run when every record has expired. */
+const noRun = (workspace: string): RecordedRun => ({
+  id: "none",
+  kind: "run",
+  command: "",
+  workspace,
+  tree: workspace,
+  startedAt: 0,
+  endedAt: 1,
+  histories: [],
+});
+
+async function logOf(records: Records, run: RecordedRun): Promise<ChangeLog> {
+  await upgrade(records, run);
+  const log = records.changesOf(run);
+  if (run.checkout && !run.endedAt && !run.unrecorded) await new BranchFiles(run.checkout).compare(log);
+  return log;
 }
 
 /** With no run named, what waits is that of every run. */
 async function chooseOutcome(options: ReviewOptions, notice: (message: string) => void): Promise<Outcome> {
   const { records, workspace, runs, waiting: all } = await findRecords(options, notice);
-  const expired: RecordedRun = {
-    id: "none",
-    kind: "run",
-    command: "",
-    workspace,
-    tree: workspace,
-    startedAt: 0,
-    endedAt: 1,
-    histories: [],
-  };
-  const run = findRun(runs, options.run) ?? expired;
-  await upgrade(records, run);
-  const log = records.changesOf(run);
-  if (run.checkout && !run.endedAt && !run.unrecorded) await new BranchFiles(run.checkout).compare(log);
+  const run = findRun(runs, options.run) ?? noRun(workspace);
+  const log = await logOf(records, run);
   const [changes, waiting] = [log.all(), all.filter(({ waits }) => options.run === undefined || waits?.run === run.id)];
   const choose = chooser(
     options,
@@ -201,7 +187,8 @@ export async function diffRun(
   options: ReviewOptions & { stat?: boolean | undefined },
   notice: (message: string) => void,
 ): Promise<{ lines: Iterable<DiffLine>; notes: string[] }> {
-  const outcome = await chooseOutcome(options, notice);
+  const work = await branchNamed(options, notice);
+  const outcome = await (work ? outcomeOfBranch(options, work) : chooseOutcome(options, notice));
   const { run, changes, waiting, heldRefs } = outcome;
   const isEmpty = changes.length + waiting.length + heldRefs.length === 0;
   const notes = [
@@ -250,11 +237,20 @@ export async function undoRun(
   return undo(outcome, options.redo ?? false);
 }
 
-/** Brings held changes home, or with `drop` gives them up. A conflict is taken only when its path is named, refs when none is. */
+/**
+ * Brings held changes home, or with `drop` gives them up. A conflict is taken only when its path is named, refs when
+ * none is. The work of a branch is merged.
+ */
 export async function applyWaiting(
   options: ReviewOptions & { drop?: boolean | undefined },
   notice: (message: string) => void,
 ): Promise<Report> {
+  const work = options.drop ? undefined : await branchNamed(options, notice);
+  if (work) {
+    const { workspace } = work.checkout;
+    const paths = (options.paths ?? []).map((path) => treePathOf(path, options.workspace ?? ".", workspace));
+    return merge(Records.of(workspace), work, paths);
+  }
   const { records, workspace, runs, waiting: all } = await findRecords(options, notice);
   const run = options.run === undefined ? undefined : findRun(runs, options.run);
   const held = heldRefsOf(records, run?.id);
@@ -282,19 +278,4 @@ export async function applyWaiting(
       `these conflict with yours, so they are ${options.drop ? "dropped" : "applied"} only when you name them: ${some(namesOf(left))}`,
     );
   return report;
-}
-
-/** Whether something that this run changed is held. */
-export function heldBy(workspace: string, id: string): boolean {
-  const records = Records.of(realPath(workspace));
-  const isOwn = ({ waits }: Change) => waits?.state === "held" && waits.run === id;
-  return heldRefsOf(records, id).length > 0 || waitingChanges(records).some(isOwn);
-}
-
-/** The closing lines of the runs that have this session in the work tree's journal. */
-export function changesOfSession(workspace: string, session: string): string[] | undefined {
-  const runs = Records.of(realPath(resolve(workspace)))
-    .runs()
-    .filter((run) => run.session === session);
-  return runs.length > 0 ? runs.toReversed().flatMap(({ summary = [] }) => summary) : undefined;
 }

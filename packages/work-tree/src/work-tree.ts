@@ -2,7 +2,9 @@ import { existsSync, lstatSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { debugFailure, messageOf, PosternError, quote } from "@postern/protocol";
-import { Branch, lastUseOf } from "./branches/branch.ts";
+import { Branch } from "./branches/branch.ts";
+import { isAbandoned, lastUseOf } from "./branches/checkouts.ts";
+import type { Source } from "./branches/fork.ts";
 import type { CopyPolicy } from "./copies/about.ts";
 import { Copies, type OwnedCopy } from "./copies/copies.ts";
 import type { Copy, CopyParts } from "./copies/copy.ts";
@@ -27,6 +29,8 @@ export interface WorkTreeContext
   orphanMs: number;
   /** With one, all that sandboxes do here is one run, whatever requests it is made of. */
   subject?: Subject | undefined;
+  /** The run that the branch of that one starts from. */
+  from?: Source | undefined;
   notice(message: string): void;
 }
 
@@ -112,19 +116,21 @@ export class WorkTree {
     });
     await this.#git?.recover();
     for (const { path, branch, inUse, workspace: own } of listPrivateFolders(this.#context.root)) {
-      const killed = branch !== undefined && own === workspace && !inUse && lastUseOf(path)?.record;
+      const killed =
+        branch !== undefined && own === workspace && !inUse && !isAbandoned({ path }) && lastUseOf(path)?.record;
       const tree = killed && Records.of(workspace).read(killed)?.tree;
       if (tree) await this.#branchAt({ path, tree, branch }).endRecord();
     }
   }
 
   /** Makes a branch's private checkout ready. Throws a PosternError. */
-  async checkOut(branch: string, _need?: Need): Promise<void> {
-    if (this.#git) return void (await this.#git.checkOut(branch));
-    throw new PosternError(
-      "unsupported",
-      'a branch needs a private git folder, which "protectGit": false rules out: remove that',
-    );
+  async checkOut(branch: string, need?: Need): Promise<void> {
+    if (!this.#git) {
+      const fault = 'a branch needs a private git folder, which "protectGit": false rules out';
+      throw new PosternError("unsupported", `${fault}: remove that`);
+    }
+    const { folder, repository } = await this.#git.checkoutOf(branch);
+    await this.#branchAt(folder.places).prepare(folder, repository, need ?? {}, this.#context.from);
   }
 
   /** What a sandbox that started now would mount. Its copy begins to fill. Throws `denied`. */
@@ -211,7 +217,7 @@ export class WorkTree {
     await Promise.all(this.#pending);
     await this.#git?.close();
     for (const uncover of this.#covers.values()) uncover();
-    for (const branch of this.#branches.values()) await branch.endRecord();
+    for (const branch of this.#branches.values()) await Promise.all([branch.settled(), branch.endRecord()]);
     await this.#copies.close();
   }
 

@@ -233,7 +233,8 @@ describe("a branch's checkout", () => {
         .slice(0, 5)
         .map((line) => line.replace(/ +/, " ")),
     ).toEqual(["changed a", "changed b", "deleted d/f", "deleted local.db", "added new/deep/link"]);
-    expect(await diff({ run: branch, paths: ["b"] })).toContain("-early\n+late");
+    expect(await diff({ run: records().runs()[0].id, paths: ["b"] })).toContain("-early\n+late");
+    expect(await diff({ run: branch, paths: ["b"] })).toContain("-one\n+late");
     expect((await undo({ run: branch })).refusals).toEqual([]);
     expect([await sees(state, { branch }), records().runs().length]).toEqual([before, 2]);
   });

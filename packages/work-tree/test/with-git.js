@@ -28,7 +28,7 @@ export function newProject(setUp = FIRST) {
   user(setUp);
 
   /** `step` is one request. `failed` tells whether some work did not come home. */
-  async function begin({ branch, group = "", subject, ...policy } = {}) {
+  async function begin({ branch, group = "", subject, from, ...policy } = {}) {
     const run = { told: [], failed: false, records: [] };
     const whole = { kind: "run", command: "test", ...subject };
     const tree = new WorkTree({
@@ -41,12 +41,13 @@ export function newProject(setUp = FIRST) {
       orphanMs: 0,
       mostCheckouts: 5,
       subject: whole,
+      from,
       notice: (text) => run.told.push(text),
       recorded: (record) => run.records.push(record),
     });
     await tree.open();
-    if (branch) await tree.checkOut(branch);
     const need = { policy: { ...POLICY, ...policy }, group, temporary: false, branch };
+    if (branch) await tree.checkOut(branch, need);
     const view = await tree.viewFor(need);
     const session = await tree.enter(view, need, { rejoined: false, durable: false });
     const gitDir = view.folder && join(view.folder, "git");

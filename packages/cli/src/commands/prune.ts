@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline/promises";
 import { isatty } from "node:tty";
 import { EXIT_POSTERN } from "@postern/protocol";
-import { findLeftovers, type Leftover, removeLeftovers } from "@postern/run";
+import { findCheckouts, findLeftovers, type Leftover, removeLeftovers } from "@postern/run";
 import { print, say } from "../say.ts";
 import { shortAge, shortPath, shortSize, table } from "../table.ts";
 
@@ -27,7 +27,43 @@ async function chooseWork(work: Leftover[]): Promise<Leftover[]> {
   return chosen;
 }
 
-export async function prune(flags: { dryRun?: boolean; olderThan: number; yes?: boolean }): Promise<number> {
+async function choose(leftovers: Leftover[], yes?: boolean): Promise<Leftover[]> {
+  const work = leftovers.filter(({ holds }) => holds);
+  const agreed = yes ? work : await chooseWork(work);
+  return leftovers.filter((leftover) => !leftover.holds || agreed.includes(leftover));
+}
+
+const outcome = (removed: Leftover[], all: Leftover[]): string =>
+  `Removed ${removed.length} of ${all.length}, and freed ${totalOf(removed)}.`;
+
+interface Flags {
+  names?: string[];
+  dryRun?: boolean;
+  olderThan: number;
+  yes?: boolean;
+}
+
+/** Exits 1 if one is kept. */
+async function pruneNamed(names: string[], { dryRun, yes }: Flags): Promise<number> {
+  const checkouts = await findCheckouts(names);
+  for (const { name, bytes, holds } of checkouts) {
+    const loss = `its ignored files and conversations${holds ? `, and ${holds}` : ""}`;
+    await print(
+      `With the checkout of ${shortPath(name)} (${shortSize(bytes)}) go ${loss}. The branch and its commits stay.`,
+    );
+  }
+  if (dryRun) return 0;
+  const removed: Leftover[] = [];
+  for (const checkout of await choose(checkouts, yes)) {
+    if (await checkout.remove()) removed.push(checkout);
+    else say(`kept ${shortPath(checkout.name)}, which is in use again`);
+  }
+  await print(outcome(removed, checkouts));
+  return removed.length < checkouts.length ? 1 : 0;
+}
+
+export async function prune(flags: Flags): Promise<number> {
+  if (flags.names?.length) return pruneNamed(flags.names, flags);
   const leftovers = await findLeftovers(flags.olderThan, say);
   if (leftovers.length === 0) {
     const days = `${flags.olderThan} ${flags.olderThan === 1 ? "day" : "days"}`;
@@ -46,10 +82,7 @@ export async function prune(flags: { dryRun?: boolean; olderThan: number; yes?: 
     await print(`${totalOf(leftovers)} could be freed.`);
     return 0;
   }
-  const work = leftovers.filter(({ holds }) => holds);
-  const agreed = flags.yes ? work : await chooseWork(work);
-  const chosen = leftovers.filter((leftover) => !leftover.holds || agreed.includes(leftover));
-  const { removed, failed } = await removeLeftovers(chosen, say);
-  await print(`Removed ${removed.length} of ${leftovers.length}, and freed ${totalOf(removed)}.`);
+  const { removed, failed } = await removeLeftovers(await choose(leftovers, flags.yes), say);
+  await print(outcome(removed, leftovers));
   return failed ? EXIT_POSTERN : 0;
 }

@@ -1,5 +1,5 @@
 import { debugFailure, messageOf, type RunInput } from "@postern/protocol";
-import { agentHint, checkRun, planRun, type RunSettings, run as runOnce } from "@postern/run";
+import { agentHint, checkRun, planRun, type RunSettings, run as runOnce, withServicesFrom } from "@postern/run";
 import { type LaunchFlags, launchRequest } from "../launch-request.ts";
 import { CopyBar } from "../progress-bar.ts";
 import { say } from "../say.ts";
@@ -46,7 +46,8 @@ async function runHere(request: RunInput, plan: RunSettings, onStart: () => void
 export async function run(typed: string[], given: LaunchFlags): Promise<number> {
   // A notice that cannot be written is no reason to lose the run, its clean-up and its exit code.
   process.stderr.on("error", debugFailure("writing a notice"));
-  const { plan, flags, save } = planRun(typed, given, say);
+  const chosen = "servicesFrom" in given ? await withServicesFrom("run", given, say) : given;
+  const { plan, lasting, flags, save } = planRun(typed, chosen, say);
   if (save && plan.command.length === 0 && plan.agent === undefined) {
     await checkRun(plan, say);
     save();
@@ -61,9 +62,7 @@ export async function run(typed: string[], given: LaunchFlags): Promise<number> 
     }
   };
   const request = launchRequest(plan.command, { ...flags, tty: wantsTerminal(flags) });
-  const exit = await (plan.name !== undefined || plan.detach
-    ? runNamed(request, plan, onStart)
-    : runHere(request, plan, onStart));
+  const exit = await (lasting ? runNamed(request, plan, onStart) : runHere(request, plan, onStart));
   const hint = exit === NOT_FOUND && plan.agent === undefined && agentHint(plan.command);
   if (hint) say(hint);
   return exit;

@@ -34,7 +34,7 @@ import { gitVariables } from "./git-variables.ts";
 import { keySources } from "./key-sources.ts";
 
 /** What the program around a host says about its work tree, and wants to hear. */
-export interface WorkTreeOptions extends Pick<WorkTreeContext, "subject" | "progress" | "recorded"> {
+export interface WorkTreeOptions extends Pick<WorkTreeContext, "subject" | "from" | "progress" | "recorded"> {
   /** Where sandboxes get a folder that lasts as long as their copy or checkout, for the marks of `--setup`. */
   setupDir?: string | undefined;
 }
@@ -116,7 +116,7 @@ export class WorkTrees {
   mountsOf(kind: SandboxKind, { copy, folder }: WorkTreeView): Mount[] {
     const { setupDir, owner } = this.#parts;
     const own = kind.branch === undefined ? copy : folder;
-    if (own === undefined) return this.sharesOf(kind);
+    if (own === undefined) return this.#sharesOf(kind);
     const mount = (name: string, target: string): Mount => {
       new GitFiles(own, owner).makeFolder(name);
       return { source: join(own, name), target, readOnly: false };
@@ -126,11 +126,11 @@ export class WorkTrees {
       const isTaken = (other: Mount) => isWithin(other.target, target) && (other.readOnly || other.target === target);
       return kind.profile.mounts.some(isTaken) ? [] : mount(conversationsIn(path), target);
     });
-    return [...this.sharesOf(kind), ...conversations, ...(setupDir ? [mount("setup", setupDir)] : [])];
+    return [...this.#sharesOf(kind), ...conversations, ...(setupDir ? [mount("setup", setupDir)] : [])];
   }
 
   /** The folders of the work tree that a sandbox has live. Throws `denied` when one has become a link. */
-  sharesOf({ profile }: SandboxKind): Mount[] {
+  #sharesOf({ profile }: SandboxKind): Mount[] {
     const workspace = this.#pathOf(profile);
     if (workspace === undefined || this.#parts.settings.workTree === "shared") return [];
     return profile.share.map((path) => {

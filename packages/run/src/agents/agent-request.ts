@@ -11,7 +11,15 @@ const WRAPPER = ["sh", "-c", 'eval "$FIRST_RUN"; exec "$@"', "sh"];
 export const shownCommand = (argv: string[]): string[] =>
   WRAPPER.every((word, at) => argv[at] === word) ? argv.slice(WRAPPER.length) : argv;
 
-const literal = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
+/** Has the shell that starts a request's command run `script` first. */
+export function withScript(request: RunInput, script: string): RunInput {
+  const isWrapped = shownCommand(request.argv) !== request.argv;
+  const earlier = isWrapped ? request.env?.FIRST_RUN : "unset FIRST_RUN";
+  const argv = isWrapped ? request.argv : [...WRAPPER, ...request.argv];
+  return { ...request, argv, env: { ...request.env, FIRST_RUN: `${earlier}\n${script}` } };
+}
+
+export const literal = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
 /** Runs in the sandbox, where a link that an earlier run left in the home leads nowhere new. */
 function firstRunScript(agent: string, own?: OwnAgents): string {
@@ -40,7 +48,12 @@ export function agentRequest(agent: string, request: RunInput, prompt?: string, 
   return {
     ...request,
     argv: [...WRAPPER, preset.command ?? agent, ...defaults, ...task, ...request.argv],
-    env: { ...preset.env, ...request.env, FIRST_RUN: firstRunScript(agent, own) },
+    env: {
+      ...preset.env,
+      ...(request.branch !== undefined && preset.branchEnv),
+      ...request.env,
+      FIRST_RUN: firstRunScript(agent, own),
+    },
     home: request.home ?? (request.temporaryHome || request.sandbox !== undefined ? undefined : homePath(agent)),
   };
 }

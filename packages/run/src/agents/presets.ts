@@ -1,5 +1,5 @@
 import { type AgentName, agentNamed } from "@postern/host";
-import { PROXY_PORT, REPOSITORY_DIR, WORK_DIR } from "@postern/protocol";
+import { HOME_DIR, PROXY_PORT, REPOSITORY_DIR, WORK_DIR } from "@postern/protocol";
 import type { OwnAgents } from "@postern/settings";
 
 /** How to run one agent in a sandbox. Its home and image are named after it. */
@@ -9,6 +9,10 @@ export interface Preset {
   /** The proxy's route to its model. */
   route: string;
   env: Record<string, string>;
+  /** Laid over `env` on a branch, which has conversations of its own. */
+  branchEnv?: Record<string, string>;
+  /** A shell script that adds the arguments which take up the latest conversation, if there is one. */
+  resume?: string;
   /** Go before the user's arguments, unless those hold one of `unless`. */
   args: { add: string[]; unless: string[] }[];
   /** Go before a prompt, to make the agent work on it alone and leave. */
@@ -36,10 +40,13 @@ export const PLACEHOLDER = "postern-adds-the-key";
 export const routeUrl = (route: string): string => `http://127.0.0.1:${PROXY_PORT}/${route}`;
 const json = (value: object): string => `${JSON.stringify(value, null, 2)}\n`;
 const within = (folder: string, names: string): string[] => names.split(" ").map((name) => `${folder}/${name}`);
+const resumeIf = (files: string, args: string): string => `! ls ${files} >/dev/null 2>&1 || set -- "$@" ${args}`;
 const YOLO = { add: ["--approval-mode=yolo"], unless: ["--yolo", "-y", "--approval-mode"] };
 const mcpIn = (into: string, key = "mcpServers", ...others: string[]) => ({ from: [into, ...others], key, into });
 /** Claude Code's own file for them also holds all that it remembers, so it cannot be replaced. */
 const CLAUDE_MCP = ".claude/imported-mcp.json";
+const CLAUDE_SESSIONS = "~/.claude/projects/*/*.jsonl";
+const CODEX_SESSIONS = "~/.codex/sessions/*/*/*/*.jsonl";
 const SHARED_SKILLS = ".agents/skills";
 
 /** In a subfolder of a repository, an agent starts beneath the second. */
@@ -71,6 +78,8 @@ export const PRESETS: Record<AgentName, Preset> = {
       { add: ['--settings={"sandbox":{"enabled":false}}'], unless: ["--settings"] },
     ],
     prompt: ["-p"],
+    // At a terminal, --continue passes over a conversation that began with --prompt.
+    resume: resumeIf(CLAUDE_SESSIONS, `--resume "$(basename "$(ls -t ${CLAUDE_SESSIONS} | head -n 1)" .jsonl)"`),
     files: {
       ".claude.json": json({
         hasCompletedOnboarding: true,
@@ -94,6 +103,12 @@ export const PRESETS: Record<AgentName, Preset> = {
     // A project's .codex/config.toml outranks the one in the home. The user's own flags outrank these.
     args: [{ add: ["-c", "sandbox_mode=danger-full-access", "-c", "approval_policy=never"], unless: [] }],
     prompt: ["exec", "--skip-git-repo-check"],
+    // Its index of conversations goes with them.
+    branchEnv: { CODEX_SQLITE_HOME: `${HOME_DIR}/.codex/sessions` },
+    resume: resumeIf(
+      CODEX_SESSIONS,
+      `resume "$(ls -t ${CODEX_SESSIONS} | head -n 1 | sed 's/.*\\(.\\{36\\}\\)\\.jsonl$/\\1/')"`,
+    ),
     callsAtStart: ["raw.githubusercontent.com"],
     files: {
       ".codex/AGENTS.md": ABOUT_THE_NETWORK,
@@ -134,6 +149,7 @@ enabled = false
     },
     args: [YOLO],
     prompt: ["-p"],
+    resume: resumeIf("~/.gemini/tmp/*/chats/session-*", "--resume latest"),
     files: {
       ".gemini/GEMINI.md": ABOUT_THE_NETWORK,
       ".gemini/settings.json": json({
@@ -156,6 +172,7 @@ enabled = false
     },
     args: [],
     prompt: ["run"],
+    resume: resumeIf("~/.local/share/opencode/*.db", "--continue"),
     files: {
       ".config/opencode/AGENTS.md": ABOUT_THE_NETWORK,
       // It would fetch its library for plugins from npm at every start.
@@ -179,6 +196,7 @@ enabled = false
     env: { OPENAI_BASE_URL: `${routeUrl("openai")}/v1`, OPENAI_API_KEY: PLACEHOLDER, QWEN_SANDBOX: "false" },
     args: [YOLO],
     prompt: ["-p"],
+    resume: resumeIf("~/.qwen/projects/*/chats/*.jsonl", "--continue"),
     files: {
       ".qwen/QWEN.md": ABOUT_THE_NETWORK,
       ".qwen/settings.json": json({

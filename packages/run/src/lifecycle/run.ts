@@ -14,6 +14,7 @@ import { tellOfLongCopy } from "../runs/waiting.ts";
 import { ChangesPart } from "./changes-part.ts";
 import { cleanUpAbandoned, cleanUpIfKilled } from "./clean-up.ts";
 import { endParts, planParts } from "./parts.ts";
+import { withPrelude } from "./prelude.ts";
 import { Steering } from "./steering.ts";
 
 /** What the program around a run lends it. */
@@ -119,7 +120,11 @@ export class Run {
 
   async #submit(host: Host, launcher: Launcher): Promise<Exchange> {
     // The launcher cannot outlive this watcher, and a lease would only expire under Ctrl-Z.
-    const request = { ...this.#context.request, ...this.#caller.fieldsFor?.(host), leaseMs: undefined };
+    const request = {
+      ...withPrelude(this.#context.request, this.#context.plan),
+      ...this.#caller.fieldsFor?.(host),
+      leaseMs: undefined,
+    };
     const exchange = await launcher.submit(request);
     this.#folder.update({ request: exchange.n });
     this.#steering.submitted(exchange);
@@ -168,7 +173,8 @@ export function createFolder(request: RunInput, name: string | undefined, plan: 
 
 /** `postern run` in this process: a host, the parts that the plan asks for, and one request. */
 export async function run(request: RunInput, plan: RunSettings, caller: RunCaller): Promise<number> {
-  const folder = createFolder(request, undefined, plan);
+  if (plan.name !== undefined) await (await import("../named/stop.ts")).freeName(plan.name, caller.notice);
+  const folder = createFolder(request, plan.name, plan);
   const control = new ControlServer().listenIn(folder.path);
   return new Run({ request, plan, folder, control }, caller).execute().finally(() => control.close());
 }

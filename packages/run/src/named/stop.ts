@@ -1,10 +1,13 @@
+import { basename } from "node:path";
 import { debuglog } from "node:util";
-import { codeOf } from "@postern/protocol";
+import { codeOf, debugFailure } from "@postern/protocol";
 import { planFromOptions } from "@postern/settings";
+import { workOnBranch } from "@postern/work-tree";
 import { ask } from "../control/ask.ts";
 import { cleanUpKilled } from "../lifecycle/clean-up.ts";
 import { isSuspended, pidOf, runNamed } from "../runs/find-runs.ts";
 import { RunFolder } from "../runs/run-folder.ts";
+import type { RunRecord } from "../runs/run-record.ts";
 import { type Notice, untilOver } from "../runs/waiting.ts";
 import { Notices } from "./notices.ts";
 
@@ -42,6 +45,14 @@ function signalProcess(folder: RunFolder, ...signals: NodeJS.Signals[]): boolean
   return pid !== undefined;
 }
 
+/** What a run leaves in its branch's checkout. */
+async function uncommittedLines({ name, workspace, branch, root }: Partial<RunRecord> = {}): Promise<string[]> {
+  const names = workspace && branch !== undefined && (await workOnBranch(workspace, branch, root)?.uncommittedNames());
+  if (!names) return [];
+  const wayOut = `postern apply --run ${name} merges it, and postern prune ${name} drops it`;
+  return [`its checkout keeps work that is not committed: ${names} (${wayOut})`];
+}
+
 /** The command gets TERM, then KILL after `graceMs`. Resolves once nothing is left of the run. */
 export async function stopRun(folder: RunFolder, graceMs: number, notice: Notice): Promise<void> {
   // As a shell's `kill` does for a stopped job, which would otherwise stop again in the background.
@@ -51,7 +62,9 @@ export async function stopRun(folder: RunFolder, graceMs: number, notice: Notice
     notice("the run's process did not answer, so it was killed");
     return untilOver(folder, notice);
   });
-  if (!over.replaced) new Notices(folder).take().forEach(notice);
+  const closing = over.replaced ? [] : new Notices(folder).take();
+  const left = await uncommittedLines(folder.record).catch(debugFailure("listing uncommitted work"));
+  for (const line of [...closing, ...(left ?? [])]) notice(`${folder.record?.name ?? basename(folder.path)}: ${line}`);
   // A live run mends its damaged record as it ends.
   const now = over.reread();
   await removeRun(!folder.record && now.state === "ended" ? now : over, notice);

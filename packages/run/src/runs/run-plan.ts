@@ -1,8 +1,9 @@
+import { basename } from "node:path";
 import { imageOfAgent } from "@postern/host";
 import { MAX_DELAY_MS, PosternError, quote } from "@postern/protocol";
 import { defaultPlaces, frozen, type Plan, prepareSave, projectRoot, resolvePlan, sourceOf } from "@postern/settings";
 import { isWithin, realPath } from "@postern/system";
-import { runsFolder } from "./run-folder.ts";
+import { RunFolder, runsFolder } from "./run-folder.ts";
 
 /** The plan of one run. What the config says about a standing watcher does not apply. */
 export type RunSettings = Plan & { workspace: string; root: string; state: string };
@@ -51,8 +52,28 @@ function checkRunnable({ runner, workspace }: RunSettings): void {
   );
 }
 
+/** A run on a branch is named after it. Where another has that name, the work tree's goes before it. */
+function nameOfBranch({ branch, workspace }: RunSettings): string | undefined {
+  if (branch === undefined) return undefined;
+  const own = realPath(workspace);
+  const asName = (text: string) =>
+    text
+      .replace(/[^\w.-]+/g, "-")
+      .replace(/^(?![a-z])/i, "branch-")
+      .slice(0, 64);
+  return [branch, `${basename(own)}-${branch}`].map(asName).find((name) => {
+    const { record, state } = RunFolder.named(name);
+    if (record?.workspace !== own || record.branch !== branch) return !record;
+    if (state === "ended" || state === "lost") return true;
+    const fault = `another run is at work on branch ${quote(branch)}`;
+    throw new PosternError("denied", `${fault}: join it with \`postern attach ${name}\`, or name another branch`);
+  });
+}
+
 export interface PlannedRun<Flags> {
   plan: RunSettings;
+  /** It is to outlive its terminal. A name that comes from its branch does not ask for that. */
+  lasting: boolean;
   /** The flags from which to make the run's request: the typed ones, over what is saved. */
   flags: Flags;
   /** With `--save`. Call it once the flags have proved good, so that a slip does not spoil every later run. */
@@ -71,7 +92,8 @@ export function planRun<Flags extends object>(
   const { agent, profile, home, workdir, timeout, whoami, config, variables: env } = plan;
   const temporaryHome = isChosen(plan, "temporaryHome") ? plan.temporaryHome : undefined;
   return {
-    plan,
+    plan: frozen({ ...plan, name: plan.name ?? nameOfBranch(plan) }),
+    lasting: plan.name !== undefined || Boolean(plan.detach),
     flags: { ...flags, agent, profile, home, workdir, timeout, whoami, config, env, temporaryHome },
     save: plan.save ? prepareSave(typed, notice) : undefined,
   };

@@ -3,18 +3,19 @@ import { join } from "node:path";
 import { tolerate } from "@postern/protocol";
 import { readStoredIfWhole, type StoredFormat, writeStored } from "@postern/system";
 import * as z from "zod/mini";
-import { contentOf } from "../files/content.ts";
+import type { Content } from "../files/content.ts";
 import { type Entry, lastingStamp, plainEntry } from "../files/entry.ts";
 import { disposableKind, isInDependencies } from "../files/names.ts";
 import { Side } from "../files/side.ts";
 import { nameOf, parentOf, type TreePath, toTreePath } from "../files/tree-path.ts";
+import { blobsOf, fields, type Given } from "../git/blobs.ts";
 import { Git } from "../git/git.ts";
 import { GitFiles } from "../git/git-files.ts";
-import { blobEntry } from "../git/sync/held-paths.ts";
 import type { Pair } from "../git/sync/pair.ts";
 import { Staging } from "../git/sync/staging.ts";
 import { type Change, type ChangeLog, isSame } from "../history/change-log.ts";
 import { Objects } from "../history/objects.ts";
+import { foldersOf } from "./ignored-files.ts";
 
 /** A file that git would convert then differs from its blob, and so is stored with its exact bytes. */
 const NO_CONVERSIONS = "* -text -filter -ident -working-tree-encoding\n";
@@ -31,13 +32,6 @@ const FORMAT: StoredFormat<Start> = {
   version: 1,
   schema: z.object({ prefix: z.string(), differing: z.array(z.custom<Start["differing"][number]>()) }),
 };
-
-function foldersOf(paths: Iterable<TreePath>): Set<TreePath> {
-  const folders = new Set<TreePath>();
-  for (const path of paths)
-    for (let above = parentOf(path); above && !folders.has(above); above = parentOf(above)) folders.add(above);
-  return folders;
-}
 
 /**
  * Finds what a run changes in a branch's checkout. Git compares the files with a commit, through an index that no
@@ -87,7 +81,13 @@ export class BranchFiles {
     if (!start) return;
     using side = new Side(join(this.#top, start.prefix));
     const [earlier, tracked] = [new Map(start.differing), await this.#tracked(start.prefix)];
-    const changes = new Map<TreePath, Change>();
+    const [changes, committed] = [new Map<TreePath, Change>(), new Map<Given, Entry | undefined>()];
+    async function note(path: TreePath, content: Content | undefined, now: Entry | undefined): Promise<void> {
+      const [before, after] = [content && plainEntry(content), now && plainEntry(now)];
+      if (isSame(before, after)) return;
+      if (content && !log.objects.has(content)) await log.objects.put(content);
+      changes.set(path, { path, before, after });
+    }
     for (const path of new Set([...earlier.keys(), ...(await this.#differing(start.prefix))])) {
       const [found, was] = [side.findExactly(path), earlier.get(path)];
       if (was && was.stamp === found?.stamp) continue;
@@ -95,16 +95,14 @@ export class BranchFiles {
       const now = isFile ? await side.identify(path).catch(tolerate("EACCES", "ENOENT")) : undefined;
       if (isFile && !now) continue;
       const blob = earlier.has(path) ? undefined : tracked.get(path);
-      using content = blob
-        ? contentOf(blobEntry(blob, 0), await this.#git.bytes(["cat-file", "blob", blob.id]))
-        : was
-          ? this.#objects.open(was)
-          : undefined;
-      const [before, after] = [content && plainEntry(content), now && plainEntry(now)];
-      if (isSame(before, after)) continue;
-      if (content && !log.objects.has(content)) await log.objects.put(content);
-      changes.set(path, { path, before, after });
+      if (blob) committed.set({ path, ...blob }, now);
+      else {
+        using content = was ? this.#objects.open(was) : undefined;
+        await note(path, content, now);
+      }
     }
+    for await (const [given, content] of blobsOf(this.#git, [...committed.keys()], Infinity))
+      await note(given.path, content, committed.get(given));
     const had = foldersOf([...tracked.keys(), ...earlier.keys()].filter((path) => earlier.get(path) !== null));
     for (const path of foldersOf([...changes.keys()])) {
       const [found, file] = [side.findExactly(path), changes.get(path)];
@@ -131,14 +129,10 @@ export class BranchFiles {
   async #list(prefix: string, args: string[]): Promise<[string, TreePath][]> {
     const listed = await this.#git.bytes(["--literal-pathspecs", "ls-files", "-z", ...args, "--", prefix || "."]);
     const skipped = prefix ? toTreePath(prefix).length + 1 : 0;
-    return listed
-      .toString("latin1")
-      .split("\0")
-      .slice(0, -1)
-      .map((line) => {
-        const at = args.includes("--stage") ? line.indexOf("\t") + 1 : 0;
-        return [line.slice(0, at), line.slice(at + skipped)];
-      });
+    return fields(listed).map((line) => {
+      const at = args.includes("--stage") ? line.indexOf("\t") + 1 : 0;
+      return [line.slice(0, at), line.slice(at + skipped)];
+    });
   }
 
   async #tracked(prefix: string): Promise<Map<TreePath, { mode: string; id: string }>> {

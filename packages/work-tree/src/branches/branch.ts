@@ -1,13 +1,14 @@
-import { join } from "node:path";
+import { existsSync } from "node:fs";
 import { debugFailure, messageOf, PosternError, quote } from "@postern/protocol";
-import { fateOf, readStoredIfWhole, type StoredFormat, writeStored } from "@postern/system";
-import * as z from "zod/mini";
+import { fateOf } from "@postern/system";
 import type { CopyPolicy } from "../copies/about.ts";
-import { type PolicyRules, rulesOfCheckout } from "../copies/policy-rules.ts";
+import { causeOf } from "../copies/messages.ts";
+import { admissionOf, type PolicyRules, rulesOfCheckout } from "../copies/policy-rules.ts";
 import { Recorder, type Subject } from "../copies/recorder.ts";
 import type { UserRepository } from "../copies/user-repository.ts";
 import type { GitContext, Places } from "../git/folders/places.ts";
 import type { PrivateFolder } from "../git/folders/private-folder.ts";
+import type { Repository } from "../git/repository/survey.ts";
 import { Held } from "../git/sync/held.ts";
 import { Keeper } from "../git/sync/held-keeper.ts";
 import { readHostRefs } from "../git/sync/host-refs.ts";
@@ -16,43 +17,41 @@ import { headOf } from "../git/sync/ref-plan.ts";
 import { type RecordedRun, Records } from "../history/records.ts";
 import { BranchFiles } from "./branch-files.ts";
 import { hideInCheckout } from "./branch-hidden.ts";
-
-/** Enough to finish the work of a run on a branch whose process was killed. */
-interface LastUse extends Pick<GitContext, "workspace" | "workPath" | "owner"> {
-  policy: CopyPolicy;
-  /** The run's record that is open. */
-  record?: string | undefined;
-}
-
-const FORMAT: StoredFormat<LastUse> = {
-  what: "the last use of a checkout",
-  version: 1,
-  schema: z.object({
-    workspace: z.string(),
-    workPath: z.string(),
-    owner: z.object({ uid: z.number(), gid: z.number() }),
-    policy: z.custom<CopyPolicy>(),
-    record: z.optional(z.string()),
-  }),
-};
+import { lastUseOf, saveUse } from "./checkouts.ts";
+import { abandon, fork, type Source } from "./fork.ts";
+import { IgnoredFiles } from "./ignored-files.ts";
 
 /** For the commits that an earlier version left in a checkout. */
 const UNKNOWN_POLICY: CopyPolicy = { hide: [], apart: [], guarded: [], holdsDependencies: true, review: false };
 
-export const lastUseOf = (checkout: string): LastUse | undefined =>
-  readStoredIfWhole(FORMAT, join(checkout, "use.json"));
+/** What is known of the sandbox for which a checkout is made ready. */
+interface Start {
+  policy?: CopyPolicy | undefined;
+  conversations?: string[] | undefined;
+}
 
 export interface BranchParts extends Pick<GitContext, "workspace" | "workPath" | "owner"> {
   repository: UserRepository;
+  subject?: Subject | undefined;
   notice(message: string): void;
   recorded?: ((run: RecordedRun) => void) | undefined;
 }
 
-/** A branch's checkout under a policy. It has hidden paths, holds and records as a copy does, and carries no files. */
+/** How git and Postern word the first entry of a reflog. */
+const CREATED = / (branch|postern): created from /i;
+
+/** The oldest entry in a branch's reflog. */
+async function originOf({ git }: Repository, branch: string): Promise<string> {
+  const args = ["log", "-g", "--no-show-signature", "--date=unix", "--format=%gd %H %gs", `refs/heads/${branch}`, "--"];
+  return (await git.text(args, { accept: [128] })).split("\n").at(-1) ?? "";
+}
+
+/** A branch's checkout under a policy. It has hidden paths, holds and records as a copy does, but no files come home. */
 export class Branch {
   readonly recorder: Recorder;
   readonly keeper: Keeper;
   readonly #place: Pick<Places, "path" | "tree">;
+  readonly #branch: string | undefined;
   readonly #parts: BranchParts;
   readonly #files: BranchFiles;
   #policy: CopyPolicy;
@@ -60,14 +59,20 @@ export class Branch {
   /** `#files` has the start of the record that is open. */
   #hasBegun = false;
   #queue: Promise<unknown> = Promise.resolve();
+  #origin: string | undefined;
+  /** A new checkout is getting its ignored files. Gives what to tell the user. */
+  #filling: Promise<string[]> | undefined;
+  #told = "";
 
   constructor({ path, tree, branch }: Pick<Places, "path" | "tree" | "branch">, parts: BranchParts) {
     const { workspace, notice, recorded } = parts;
     const [records, last] = [Records.of(workspace), lastUseOf(path)];
     this.#place = { path, tree };
+    this.#branch = branch;
     this.#parts = parts;
     this.#files = new BranchFiles(path);
     this.#policy = last?.policy ?? UNKNOWN_POLICY;
+    this.#origin = last?.origin;
     this.recorder = new Recorder({
       records,
       place: { workspace, tree, branch, checkout: path },
@@ -90,12 +95,41 @@ export class Branch {
     this.#hasBegun = this.recorder.begun !== undefined;
   }
 
+  /** Makes the branch, if it is new, and brings its checkout up to date. Throws a PosternError. */
+  prepare(folder: PrivateFolder, repository: Repository, { policy, conversations = [] }: Start, from?: Source) {
+    const { places, usage } = folder;
+    const branch = places.branch as string;
+    return this.#inTurn(async () => {
+      if (from || (existsSync(places.path) && !usage.anyAtWork)) await this.#beginAnew(places, repository, from);
+      if (from) await fork(from, places, repository, conversations);
+      const checkedOut: Promise<void> = folder.prepareCheckout(branch, (pair, tip) => {
+        if (!policy || this.#filling || lastUseOf(places.path)) return;
+        this.#filling = this.#ignoredFiles(pair, policy).fill(tip, checkedOut, from !== undefined);
+        this.#filling.catch(debugFailure("copying ignored files"));
+      });
+      await checkedOut;
+      this.#origin = await originOf(repository, branch);
+      // The places of mounts are made next.
+      if (policy?.apart.length) await this.#filling;
+    }).catch(async (error) => {
+      await this.settled();
+      throw error;
+    });
+  }
+
+  /** Resolves once no files are being copied. */
+  async settled(): Promise<void> {
+    await Promise.allSettled([this.#filling]);
+    this.#filling = undefined;
+  }
+
   /** A sandbox with this policy is about to work. Returns the paths that it cannot see. Throws a PosternError. */
   admit(folder: PrivateFolder, policy: CopyPolicy, rejoined: boolean): Promise<string[]> {
     const { places, usage } = folder;
     return folder.withPairs(async (pairs) => {
       // A second run is refused when it arrives.
       if (rejoined || usage.othersAtWork) return places.about.hidden;
+      if (usage.own === 0) await this.#provideIgnored(pairs[0] as Pair, policy);
       [this.#policy, this.#rules] = [policy, undefined];
       this.#save(this.recorder.begun?.id);
       return hideInCheckout(places, pairs[0] as Pair, {
@@ -137,6 +171,41 @@ export class Branch {
     });
   }
 
+  /** A checkout belongs to one branch, and not to the next that has its name. */
+  async #beginAnew(places: Places, repository: Repository, from: Source | undefined): Promise<void> {
+    const branch = places.branch as string;
+    const [{ refs }, origin] = await Promise.all([readHostRefs(repository), originOf(repository, branch)]);
+    const [exists, known] = [refs.has(`refs/heads/${branch}`), lastUseOf(places.path)?.origin];
+    if (exists && from) {
+      const fault = `--from makes a new branch, and ${quote(branch)} exists`;
+      throw new PosternError("denied", `${fault}: name another, or leave --from out to go on there`);
+    }
+    const isAnother = !exists || (known && origin !== known && CREATED.test(origin));
+    if (isAnother && places.about.filled) await abandon(places, repository);
+  }
+
+  async #provideIgnored(pair: Pair, policy: CopyPolicy): Promise<void> {
+    const last = lastUseOf(this.#place.path)?.policy;
+    const files = this.#ignoredFiles(pair, policy);
+    const tip = `refs/heads/${this.#branch}`;
+    this.#filling ??= last
+      ? files.refresh(admissionOf(last) !== admissionOf(policy))
+      : files.fill(tip, Promise.resolve(), false);
+    const notices = await this.#filling
+      .catch((error) => {
+        const fault = `the ignored files could not be copied to ${quote(this.#place.tree)}, since ${causeOf(error)}`;
+        throw new PosternError("denied", `${fault}: mend that, or choose another --root`);
+      })
+      .finally(() => this.settled());
+    if (`${notices}` !== this.#told) notices.forEach((text) => void this.#parts.notice(text));
+    this.#told = `${notices}`;
+  }
+
+  #ignoredFiles(pair: Pair, policy: CopyPolicy): IgnoredFiles {
+    const { workspace, repository } = this.#parts;
+    return new IgnoredFiles(pair, this.#place.path, rulesOfCheckout(policy, workspace, this.#place.tree, repository));
+  }
+
   get #currentRules(): PolicyRules {
     const { workspace, repository } = this.#parts;
     this.#rules ??= rulesOfCheckout(this.#policy, workspace, this.#place.tree, repository);
@@ -144,9 +213,9 @@ export class Branch {
   }
 
   #save(record: string | undefined): void {
-    const { workspace, workPath, owner } = this.#parts;
-    const use = { workspace, workPath, owner, policy: this.#policy, record };
-    writeStored(FORMAT, join(this.#place.path, "use.json"), use, { fsync: false });
+    const [{ workspace, workPath, owner, subject }, { path }] = [this.#parts, this.#place];
+    const name = subject?.name ?? lastUseOf(path)?.name;
+    saveUse(path, { workspace, workPath, owner, policy: this.#policy, record, name, origin: this.#origin });
   }
 
   #inTurn<T>(work: () => Promise<T>): Promise<T> {

@@ -25,7 +25,7 @@ import type { UserRepository } from "./user-repository.ts";
 
 const BOTH = ["user", "copy"] as const;
 /** An ignored folder with more than this stays out of a copy. */
-const MOST_IGNORED = { bytes: 2 * 1024 ** 3, names: 200_000 };
+export const MOST_IGNORED = { bytes: 2 * 1024 ** 3, names: 200_000 };
 const LOCK_RETRY_MS = 20;
 const DISK_FAULTS = ["ENOSPC", "EDQUOT", "EIO", "EROFS"];
 

@@ -19,7 +19,8 @@ const SAFE_CONFIG = [
 ].flatMap((setting) => ["-c", setting]);
 
 /** These neither write a ref or an index nor read a work tree, so they start no hook or filter. */
-const STARTS_NOTHING = /^(config|rev-parse|rev-list|for-each-ref|cat-file|ls-files|(un)?pack-objects|index-pack)$/;
+const STARTS_NOTHING =
+  /^(config|rev-parse|rev-list|for-each-ref|merge-base|diff-tree|cat-file|ls-files|(un)?pack-objects|index-pack)$/;
 
 /** A hook or a filter that a config defines can only be switched off by its name. */
 const SWITCHED_OFF: Record<string, Record<string, string>> = {
@@ -29,6 +30,7 @@ const SWITCHED_OFF: Record<string, Record<string, string>> = {
 
 const SAFE_ENV = { LC_ALL: "C", GIT_ALLOW_PROTOCOL: "", GIT_NO_LAZY_FETCH: "1", GIT_NO_REPLACE_OBJECTS: "1" };
 const NO_USER_CONFIG = { GIT_CONFIG_GLOBAL: "/dev/null", GIT_CONFIG_NOSYSTEM: "1", GIT_ATTR_NOSYSTEM: "1" };
+const FOR_COMMITS = [/^(GIT_(AUTHOR|COMMITTER)_\w+|EMAIL|SSH_AUTH_SOCK)$/, VARIABLES.keychain];
 const NAMES_USER_CONFIG = /^GIT_CONFIG_(GLOBAL|SYSTEM|NOSYSTEM)$/;
 
 export interface Owner {
@@ -44,6 +46,8 @@ export interface GitPlace {
   userConfig?: boolean;
   /** Postern wrote its config, so there is nothing in it to switch off. */
   ownConfig?: boolean;
+  /** It does what the user has asked for in their own tree, so it has their filters, and can sign as they do. */
+  asUser?: boolean;
   /** Whom git runs as, when this process is root. */
   owner?: Owner | undefined;
 }
@@ -71,13 +75,14 @@ export class Git {
   }
 
   async bytes(args: string[], call: GitCall = {}): Promise<Buffer> {
-    const { gitDir, workTree, userConfig, ownConfig, owner } = this.#place;
+    const { gitDir, workTree, userConfig, ownConfig, asUser, owner } = this.#place;
     const { env, accept = [], asConfigured, input, inputFile } = call;
     const command = args.find((word) => /^[a-z][a-z-]*$/.test(word)) ?? "";
-    const switches = ownConfig || STARTS_NOTHING.test(command) ? {} : await this.#switchOffPrograms();
+    const startsNothing = STARTS_NOTHING.test(command) && !args.includes("--modified");
+    const switches = ownConfig || startsNothing ? {} : await this.#switchOffPrograms();
     const fd = inputFile === undefined ? undefined : openSync(inputFile, "r");
     const result = await runProgram("git", ["-C", workTree ?? "/", ...(asConfigured ? [] : SAFE_CONFIG), ...args], {
-      inherit: [asConfigured ? VARIABLES.gitConfig : NAMES_USER_CONFIG],
+      inherit: [asConfigured || asUser ? VARIABLES.gitConfig : NAMES_USER_CONFIG, ...(asUser ? FOR_COMMITS : [])],
       env: {
         ...SAFE_ENV,
         ...(!userConfig && NO_USER_CONFIG),
@@ -120,7 +125,7 @@ export class Git {
       "-z",
       "--name-only",
       "--get-regexp",
-      "^(hook|filter)\\..*\\.(command|clean|smudge|process)$",
+      `^(${this.#place.asUser ? "hook" : "hook|filter"})\\..*\\.(command|clean|smudge|process)$`,
     ];
     const listed = await this.bytes(query, { accept: [1] });
     if (!isUtf8(listed)) {
@@ -140,6 +145,6 @@ export class Git {
       [`GIT_CONFIG_KEY_${n}`, name],
       [`GIT_CONFIG_VALUE_${n}`, value],
     ]);
-    return { ...Object.fromEntries(variables), GIT_CONFIG_COUNT: `${settings.length}` };
+    return settings.length > 0 ? { ...Object.fromEntries(variables), GIT_CONFIG_COUNT: `${settings.length}` } : {};
   }
 }

@@ -1,6 +1,7 @@
-import { existsSync, mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { debugFailure, PosternError, quote } from "@postern/protocol";
+import { debugFailure, PosternError, printable, quote, shellLine } from "@postern/protocol";
+import { isAbandoned } from "../branches/checkouts.ts";
 import { Discovery } from "./folders/discovery.ts";
 import { type GitLayout, privateLayout, readOnlyLayout } from "./folders/layout.ts";
 import { NestedRepositories } from "./folders/nested.ts";
@@ -19,7 +20,7 @@ import { listPrivateFolders, removePrivateFolder } from "./folders/stored-folder
 import { UsageMarks } from "./folders/usage-marks.ts";
 import { GitFiles } from "./git-files.ts";
 import { type Location, Unusable } from "./repository/locate.ts";
-import { Survey } from "./repository/survey.ts";
+import { type Repository, Survey } from "./repository/survey.ts";
 import type { Side } from "./sync/baseline.ts";
 import { checkBranchName } from "./sync/checkout.ts";
 import { digest } from "./trusted-files.ts";
@@ -82,6 +83,7 @@ export class WorkTreeGit {
     for (const { path, workspace, branch, inUse, unfinished } of listPrivateFolders(this.#context.root)) {
       const about = readAbout(path);
       const copy = about?.copy && existsSync(join(about.copy, "tree")) ? about.copy : undefined;
+      if (isAbandoned({ path })) continue;
       if (workspace !== this.#context.workspace || copy !== purpose.copy?.folder || this.#folders.has(path)) continue;
       // Its commits belong on the record of the run that has it.
       if (branch !== undefined && inUse) continue;
@@ -110,8 +112,8 @@ export class WorkTreeGit {
     removePrivateFolder(folder);
   }
 
-  /** Makes the branch, if it is new, and brings its checkout up to date. Returns the checkout and the user's git folder. */
-  async checkOut(branch: string): Promise<{ tree: string; gitDir: string }> {
+  /** The folder that has a branch's checkout, or is to have it, and the user's repository. Throws a PosternError. */
+  async checkoutOf(branch: string): Promise<{ folder: PrivateFolder; repository: Repository }> {
     const { workspace, root, mostCheckouts } = this.#context;
     checkBranchName(branch);
     const main = await this.#find();
@@ -125,8 +127,7 @@ export class WorkTreeGit {
       const fault = `a checkout of ${quote(branch)} would pass limits.homes (${mostCheckouts})`;
       throw new PosternError("denied", `${fault}: remove some with \`postern prune\`, or raise it`);
     }
-    await folder.prepareCheckout(branch);
-    return { tree: folder.places.tree, gitDir: main.gitDir };
+    return { folder, repository: (await this.#survey.repositories(main))[0] as Repository };
   }
 
   /** What a sandbox that started now would mount. */
@@ -143,10 +144,12 @@ export class WorkTreeGit {
     try {
       const main = await this.#find();
       const places = main && this.#folderFor(choice, main).places;
-      if (choice.branch && !places?.about.filled) await this.checkOut(choice.branch);
+      if (choice.branch && !places?.about.filled)
+        await (await this.checkoutOf(choice.branch)).folder.prepareCheckout(choice.branch);
       if (!main || !places) return withoutGit;
       const repositories = await this.#survey.repositories(main);
       if (!existsSync(places.path)) places.record();
+      if (places.prefix) this.#tellOfSubfolder(main.top, places.prefix);
       return {
         ...privateLayout(places, places.pairs(repositories)),
         folder: places.path,
@@ -258,6 +261,17 @@ export class WorkTreeGit {
     const folder = new PrivateFolder(places, repositories);
     this.#nested.set(copy.tree, folder);
     return folder;
+  }
+
+  /** Once for each work tree. */
+  #tellOfSubfolder(top: string, prefix: string): void {
+    const mark = join(this.#store, "told-of-subfolder");
+    if (existsSync(mark)) return;
+    writeFileSync(mark, "");
+    const flags = printable(shellLine(["--workspace", top, "--workdir", prefix]));
+    this.#context.notice(
+      `the sandbox has only the folder ${quote(prefix)} of its repository: for all of it, pass ${flags}`,
+    );
   }
 
   #sayOnce(message: string): void {

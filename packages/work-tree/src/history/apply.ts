@@ -42,7 +42,7 @@ async function againstToday(side: Side, changes: Change[]): Promise<Change[]> {
 }
 
 /** Gives the sandbox's files the user's values in place of their placeholders. `refused` are those that cannot have them. */
-async function unmasked(workspace: string, steps: Change[], objects: Objects) {
+export async function unmasked(workspace: string, steps: Change[], objects: Objects) {
   const result = { steps: [] as Change[], refused: [] as Restored["refused"] };
   const [unfilled, dotenvs] = [new Map<string, TreePath>(), new Map<TreePath, Buffer | undefined>()];
   for (const step of steps) {
@@ -91,7 +91,7 @@ async function maskedInGit(
 }
 
 /** Moves the user's refs and index as the sandbox did, on the record. A ref that the user has moved since stays held. */
-async function applyRefs(held: StoredHeld, recording: Recording): Promise<Report> {
+export async function applyRefs(held: StoredHeld, recording: Recording): Promise<Report> {
   const masked = await maskedInGit(recording.run.workspace, held);
   if (masked) {
     const fault = `left ${some(heldNames(held))} alone: git would have placeholders for your ${shown(masked)}`;
@@ -113,47 +113,66 @@ async function applyRefs(held: StoredHeld, recording: Recording): Promise<Report
   return { lines: [], refusals };
 }
 
-/** Brings waiting changes home, as a run of its own that `undo` takes back. */
-export function apply(records: Records, workspace: string, changes: Change[], refs: StoredHeld[]): Promise<Report> {
+/** Does `work` on a record of its own, which `undo` takes back. */
+export function asOneRun(
+  records: Records,
+  place: { workspace: string; tree: string },
+  work: (recording: Recording) => Promise<Report[]>,
+): Promise<Report> {
   return records.locked(async () => {
+    const facts = { kind: "run", command: "postern apply", ...place, startedAt: Date.now() } as const;
+    const recording = Recording.begin(records, facts);
+    const reports = await work(recording).finally(async () => {
+      if (recording.isEmpty) records.forget([recording.run]);
+      else await recording.end([place.tree]);
+    });
+    const [lines, refusals] = [reports.flatMap(({ lines }) => lines), reports.flatMap(({ refusals }) => refusals)];
+    if (!recording.isEmpty) lines.push(`postern undo --run ${recording.id} takes this back`);
+    return { lines, refusals };
+  });
+}
+
+/** Takes each path to its `after`, which the record has stored. `before` is told just before one is touched. */
+export async function applyFiles(recording: Recording, steps: Change[], before?: (path: TreePath) => void) {
+  const { run, records, changes: log } = recording;
+  const earlier = new Map(steps.map(({ path }) => [path, log.of(path)]));
+  const files = await restore(steps.map(swapped), {
+    tree: run.tree,
+    records,
+    objects: log.objects,
+    before: (step) => {
+      log.add(swapped(step));
+      before?.(step.path);
+    },
+  });
+  for (const [path] of files.refused) log.set(path, earlier.get(path) ?? []);
+  return { ...files, done: files.done.map(swapped) };
+}
+
+/** Brings waiting changes home. */
+export function apply(records: Records, workspace: string, changes: Change[], refs: StoredHeld[]): Promise<Report> {
+  return asOneRun(records, { workspace, tree: workspace }, async (recording) => {
     using side = new Side(workspace);
     const steps = await againstToday(side, changes);
     const byPath = new Map(steps.map((step) => [step.path, step]));
-    const recording = Recording.begin(records, {
-      kind: "run",
-      command: "postern apply",
-      workspace,
-      tree: workspace,
-      startedAt: Date.now(),
-    });
     const { objects } = recording.changes;
     const logs = records.waiting();
     for (const { after } of steps) for (const log of logs) if (after) objects.adopt(log.objects, after);
     const ready = await unmasked(workspace, steps, objects);
-    const files = await restore(ready.steps.map(swapped), {
-      tree: workspace,
-      records,
-      objects,
-      before: (step) => {
-        recording.changes.add(swapped(step));
-        // At once, or a run that is going would take the new file for an edit of the user's that conflicts.
-        dropWaiting(records, [byPath.get(step.path) as Change], logs);
-      },
-    });
+    // At once, or a run that is going would take the new file for an edit of the user's that conflicts.
+    const files = await applyFiles(recording, ready.steps, (path) =>
+      dropWaiting(records, [byPath.get(path) as Change], logs),
+    );
     files.refused.push(...ready.refused);
     const refused = new Set(files.refused.map(([path]) => path));
-    for (const path of refused) recording.changes.set(path, []);
     dropWaiting(
       records,
       changes.filter(({ path }) => !refused.has(path)),
       logs,
     );
-    const reports = [report("applied", { ...files, done: files.done.map(swapped) })];
+    const reports = [report("applied", files)];
     for (const held of refs) reports.push(await applyRefs(held, recording));
-    const run = await recording.end([workspace]);
-    const [lines, refusals] = [reports.flatMap(({ lines }) => lines), reports.flatMap(({ refusals }) => refusals)];
-    if (lines.length === 0) records.forget([run]);
-    return { lines: lines.length > 0 ? [...lines, `postern undo --run ${run.id} takes this back`] : [], refusals };
+    return reports;
   });
 }
 

@@ -29,6 +29,12 @@ export interface Waiting {
 export const isSame = (one: Entry | undefined, other: Entry | undefined): boolean =>
   versionOf(one) === versionOf(other);
 
+/** Each folder comes just before what is in it. The changes of one path keep their order. */
+export function inTreeOrder(changes: Change[]): Change[] {
+  const sortable = changes.map((change) => ({ key: change.path.replaceAll("/", "\0"), change }));
+  return sortable.sort((one, other) => +(one.key > other.key) - +(one.key < other.key)).map(({ change }) => change);
+}
+
 /** Changes by their paths, with the contents that they need. A path has several if the user changed it in between. */
 export class ChangeLog {
   readonly folder: string;
@@ -70,10 +76,8 @@ export class ChangeLog {
     return this.#changes.get(path) ?? [];
   }
 
-  /** Each folder comes just before what is in it. */
   all(): Change[] {
-    const sortable = [...this.#changes].map(([path, changes]) => ({ key: path.replaceAll("/", "\0"), changes }));
-    return sortable.sort((one, other) => (one.key < other.key ? -1 : 1)).flatMap(({ changes }) => changes);
+    return inTreeOrder([...this.#changes.values()].flat());
   }
 
   set(path: TreePath, changes: Change[]): void {

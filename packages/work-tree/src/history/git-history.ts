@@ -1,6 +1,8 @@
 import { statSync } from "node:fs";
 import { clip, messageOf } from "@postern/protocol";
+import { fields } from "../git/blobs.ts";
 import { Git } from "../git/git.ts";
+import { GitFiles } from "../git/git-files.ts";
 import { isId, shortName, targetOf } from "../git/sync/ref-plan.ts";
 
 const MOST_SUBJECTS = 3;
@@ -24,6 +26,8 @@ export interface History {
   head?: { before: string; after: string } | undefined;
   /** A path's lines from `ls-files --stage`, where they differ. */
   index: [path: string, before: string, after: string][];
+  /** The commit whose merge stopped at a conflict. */
+  merging?: string | undefined;
 }
 
 export type RefChange = Pick<Move, "ref" | "before" | "after">;
@@ -67,6 +71,7 @@ export function extended(history: History, more: History): History {
   for (const [path, before, after] of more.index) index.set(path, join(index.get(path), { before, after }));
   return {
     gitDir: history.gitDir,
+    merging: more.merging ?? history.merging,
     moves: [...moves.values()].filter(({ before, after }) => before !== after),
     head: more.head ? join(history.head, more.head) : history.head,
     index: [...index].flatMap(([path, { before, after }]) => (before === after ? [] : [[path, before, after]])),
@@ -89,14 +94,14 @@ export async function positionOf(git: Git): Promise<{ head: string; tips: Record
 export async function indexEntries(git: Git, file?: string): Promise<Map<string, string>> {
   const listing = await git.bytes(["ls-files", "--stage", "-z"], file ? { env: { GIT_INDEX_FILE: file } } : {});
   const entries = new Map<string, string>();
-  for (const line of listing.toString("latin1").split("\0").slice(0, -1)) {
+  for (const line of fields(listing)) {
     const path = line.slice(line.indexOf("\t") + 1);
     entries.set(path, `${entries.get(path) ?? ""}${line}\0`);
   }
   return entries;
 }
 
-async function describeMove(git: Git, { ref, before, after }: RefChange, known: string[]) {
+export async function describeMove(git: Git, { ref, before, after }: RefChange, known: string[]) {
   const list = (tip: string, others: string[], ...flags: string[]) =>
     git.text(["rev-list", "--ignore-missing", "--stdin", ...flags], {
       input: `${[tip, ...others.map((commit) => `^${commit}`)].join("\n")}\n`,
@@ -155,7 +160,7 @@ async function obstacles(git: Git, moves: Move[], tips: Record<string, string>, 
 }
 
 /** Entries that were staged again since stay as they are. */
-async function restoreIndex(git: Git, changes: History["index"]): Promise<boolean> {
+export async function restoreIndex(git: Git, changes: History["index"]): Promise<boolean> {
   const now = changes.length > 0 ? await indexEntries(git) : new Map();
   const due = changes.filter(([path, , after]) => (now.get(path) ?? "") === after);
   // Mode 0 takes every stage of a path out.
@@ -211,6 +216,14 @@ async function putBack(
   result.moved.push(["HEAD", here.before]);
 }
 
+/** Ends a merge that stopped at a conflict, as `git merge --quit` does, or takes it up again. */
+function markMerge(gitDir: string, commit: string, isUnderWay: boolean): void {
+  const files = new GitFiles(gitDir, statSync(gitDir));
+  if (isUnderWay) files.write("MERGE_HEAD", { bytes: `${commit}\n` });
+  else if (files.text("MERGE_HEAD")?.trim() === commit)
+    for (const name of ["MERGE_HEAD", "MERGE_MSG", "MERGE_MODE"]) files.remove(name);
+}
+
 /** Puts the run's branches, HEAD and the index back, unless they have moved again since. With `redo`, forward again. */
 export async function restoreHistory(
   history: History,
@@ -224,6 +237,7 @@ export async function restoreHistory(
       { keptAs: redo ? "" : `refs/postern/undone/${run}`, verb },
       result,
     );
+    if (history.merging && result.staged) markMerge(history.gitDir, history.merging, redo);
   } catch (error) {
     result.refused.push(["HEAD", messageOf(error)]);
   }

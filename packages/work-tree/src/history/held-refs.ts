@@ -5,6 +5,7 @@ import { readStoredIfWhole, type StoredFormat, writeStored } from "@postern/syst
 import * as z from "zod/mini";
 import { keptName } from "../git/sync/host-refs.ts";
 import { isId, targetOf } from "../git/sync/ref-plan.ts";
+import { digest } from "../git/trusted-files.ts";
 import { gitOn, type History, historyOf, type RefChange } from "./git-history.ts";
 import { makeOwnFolder, shareOwner } from "./ownership.ts";
 import type { Records } from "./records.ts";
@@ -65,6 +66,13 @@ function allIn(folder: string): StoredHeld[] {
 /** All that is held for a work tree, or what one run has a part in. */
 export const heldRefsOf = (records: Records, run?: string): StoredHeld[] =>
   allIn(records.heldFolder).filter(({ runs }) => run === undefined || runs.includes(run));
+
+/** The file that lists what a copy in `folder`, or the checkout of `branch`, has held for one repository. */
+export const heldFileOf = (records: Records, folder: string | undefined, branch: string | undefined, gitDir: string) =>
+  join(records.heldFolder, `${digest(JSON.stringify([folder, branch, gitDir]))}.json`);
+
+export const heldOnBranch = (records: Records, branch: string): StoredHeld[] =>
+  heldRefsOf(records).filter(({ file, gitDir }) => file === heldFileOf(records, undefined, branch, gitDir));
 
 export const heldHistory = ({ gitDir, head, moves, index }: HeldRefs): History => historyOf(gitDir, head, moves, index);
 

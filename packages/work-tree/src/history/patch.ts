@@ -6,7 +6,7 @@ import type { Change } from "./change-log.ts";
 /** The bytes that a path had. Undefined when they are not kept. */
 export type ReadBytes = (path: TreePath, entry: Entry) => Buffer | undefined;
 
-const MOST_TEXT_BYTES = 4 * 1024 * 1024;
+export const MOST_TEXT_BYTES = 4 * 1024 * 1024;
 /** Past this many differing lines, a file is shown as rewritten. The search grows with the square of it. */
 const MOST_EDITS = 2000;
 

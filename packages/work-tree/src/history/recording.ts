@@ -18,7 +18,7 @@ export type RunFacts = Omit<RecordedRun, "id" | "process" | "histories">;
 export class Recording {
   readonly run: RecordedRun;
   readonly changes: ChangeLog;
-  readonly #records: Records;
+  readonly records: Records;
 
   static begin(records: Records, facts: RunFacts): Recording {
     let id: string;
@@ -31,7 +31,7 @@ export class Recording {
 
   constructor(records: Records, run: RecordedRun) {
     this.run = run;
-    this.#records = records;
+    this.records = records;
     this.changes = records.changesOf(run);
   }
 
@@ -42,14 +42,14 @@ export class Recording {
   /** Whether nothing has come home, and no ref is held. */
   get isEmpty(): boolean {
     const { id, histories } = this.run;
-    return this.changes.isEmpty && histories.length === 0 && heldRefsOf(this.#records, id).length === 0;
+    return this.changes.isEmpty && histories.length === 0 && heldRefsOf(this.records, id).length === 0;
   }
 
   /** Git's work is about to come home. Returns what to call if it does not. */
   note(more: History): () => void {
     const before = this.run.histories;
     const earlier = before.find(({ gitDir }) => gitDir === more.gitDir);
-    const save = (histories: History[]) => this.#records.save(Object.assign(this.run, { histories }));
+    const save = (histories: History[]) => this.records.save(Object.assign(this.run, { histories }));
     save([...before.filter((one) => one !== earlier), earlier ? extended(earlier, more) : more]);
     return () => save(before);
   }
@@ -73,10 +73,10 @@ export class Recording {
     run.histories = await Promise.all(run.histories.map(count));
     run.summary = [
       ...closingLines({ changes, histories: run.histories, read: readerOf(run.tree, [log]) }),
-      ...heldRefsOf(this.#records, run.id).flatMap(heldLines),
+      ...heldRefsOf(this.records, run.id).flatMap(heldLines),
     ];
     if (run.kind === "request" && !killed && Date.now() - run.startedAt > LONG_MS) run.kind = "agent";
-    this.#records.save(Object.assign(run, { endedAt: Date.now(), killed }));
+    this.records.save(Object.assign(run, { endedAt: Date.now(), killed }));
     return run;
   }
 }

@@ -74,8 +74,8 @@ export class PrivateFolder {
     this.#repositories = repositories;
   }
 
-  /** Makes the branch and its checkout ready for a sandbox. Throws `denied`. */
-  prepareCheckout(branch: string): Promise<void> {
+  /** Makes the branch and its checkout ready for a sandbox. `begun` is told when that starts. Throws `denied`. */
+  prepareCheckout(branch: string, begun?: (main: Pair, tip: string) => void): Promise<void> {
     const { places, usage } = this;
     return this.#inTurn(async () => {
       const [main] = (await this.#pairs()) as [Pair];
@@ -88,6 +88,7 @@ export class PrivateFolder {
         clearLocks(main);
         await runRoundWithObjects(main, true);
         const tip = await provideBranch(main.repository, branch);
+        begun?.(main, tip);
         await alignCheckout(main, join(places.path, "top"), branch, tip, places.about.filled ?? false);
         places.record({ filled: true });
       });

@@ -23,20 +23,22 @@ export function checkBranchName(branch: string): void {
   );
 }
 
-/** The tip of a branch, which is made from HEAD if it is new. Throws `denied`. */
-export async function provideBranch(repository: Repository, branch: string): Promise<string> {
+/** The tip of a branch, which is made from `start`, or else HEAD, if it is new. Throws `denied`. */
+export async function provideBranch(repository: Repository, branch: string, start?: string): Promise<string> {
   const name = `refs/heads/${branch}`;
   const refuse = (fault: string) => new PosternError("denied", `branch ${quote(branch)} ${fault}`);
   const { refs, checkedOut } = await readHostRefs(repository);
-  const tip = refs.get(name) ?? headOf(refs);
+  const tip = refs.get(name) ?? start ?? headOf(refs);
   if (!tip) throw refuse("would start from HEAD, which has no commit yet: make one first");
   if (!isId(tip)) throw refuse("is only another name for a branch: use that one's own");
   const place = checkedOut.get(name);
   if (place) throw refuse(`is checked out in ${quote(place)}: switch to another branch there, or name another here`);
   if (refs.has(name)) return tip;
-  await repository.git.text(["update-ref", "-m", "postern: created from HEAD", name, tip, ""]).catch((error) => {
-    throw refuse(`cannot be made: ${messageOf(error)}`);
-  });
+  await repository.git
+    .text(["update-ref", "-m", `postern: created from ${start ?? "HEAD"}`, name, tip, ""])
+    .catch((error) => {
+      throw refuse(`cannot be made: ${messageOf(error)}`);
+    });
   return tip;
 }
 
@@ -75,10 +77,13 @@ export async function alignCheckout(
   const copy = new IndexFile(staging, "next").fill(from ? index : undefined, inside);
   const checkout = new Git({ gitDir: staging.path, workTree: top, ownConfig: true });
   const git = (args: string[], input = new Uint8Array()) =>
-    checkout.bytes(["-c", `core.sparseCheckout=${Boolean(prefix || hidden.length)}`, ...args], {
-      env: copy.env,
-      input,
-    });
+    checkout.bytes(
+      ["-c", "checkout.workers=0", "-c", `core.sparseCheckout=${Boolean(prefix || hidden.length)}`, ...args],
+      {
+        env: copy.env,
+        input,
+      },
+    );
   try {
     if (from) {
       // A file that is already as the tip has it, as after `postern undo`, then stands in nobody's way.

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import type { PolicyRules } from "../../copies/policy-rules.ts";
 import type { History } from "../../history/git-history.ts";
-import { noteEarlierHeld } from "../../history/held-refs.ts";
+import { heldFileOf, noteEarlierHeld } from "../../history/held-refs.ts";
 import type { Records } from "../../history/records.ts";
-import { digest, readSmall } from "../trusted-files.ts";
+import { readSmall } from "../trusted-files.ts";
 import { type Move, type Refs, targetOf } from "./ref-plan.ts";
 
 export interface KeeperParts {
@@ -55,7 +55,7 @@ export class Keeper {
   /** The file that lists what is held for one of the user's repositories. `postern apply` changes it too. */
   heldFile(gitDir: string): string {
     const { records, folder, branch } = this.#parts;
-    return join(records.heldFolder, `${digest(JSON.stringify([folder, branch, gitDir]))}.json`);
+    return heldFileOf(records, folder, branch, gitDir);
   }
 
   noteEarlierHeld(run: string, place: { gitDir: string; top: string }): void {

@@ -2,11 +2,11 @@ import { join, relative } from "node:path";
 import { debugFailure } from "@postern/protocol";
 import { realPath } from "@postern/system";
 import type { History } from "../../history/git-history.ts";
+import type { Given } from "../blobs.ts";
 import { GitRefusal } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import { isOn, valueIn } from "../repository/config-file.ts";
 import { digest } from "../trusted-files.ts";
-import type { Given } from "./held-paths.ts";
 import {
   asBytes,
   blobsIn,

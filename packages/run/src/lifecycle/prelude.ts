@@ -1,0 +1,29 @@
+import { EXIT_POSTERN, type RunInput } from "@postern/protocol";
+import { shortHash } from "@postern/settings";
+import { literal, withScript } from "../agents/agent-request.ts";
+import { presetOf } from "../agents/presets.ts";
+import type { RunSettings } from "../runs/run-plan.ts";
+
+/** Lasts as long as the sandbox's copy or checkout. Where there is neither, a sandbox has no such folder. */
+export const SETUP_DIR = "/.postern-setup";
+
+/** The agent's arguments by which the user has chosen a conversation. */
+const CHOOSES = /^(--continue|--resume|--session(-id)?|-r|resume)(=|$)/;
+
+/** Services and a temporary home begin empty with each sandbox, so nothing of an earlier setup can be relied on. */
+function setupScript(setup: string, request: RunInput, plan: RunSettings): string {
+  const services = { ...plan.services, ...plan.profiles[plan.profile ?? ""]?.services };
+  const isLasting = Object.keys(services).length === 0 && !(request.temporaryHome ?? plan.temporaryHome);
+  const mark = `${SETUP_DIR}/${shortHash(JSON.stringify([setup, plan.image, request.home]))}`;
+  const failure = `"postern: --setup failed with exit $?, so the command did not start: mend it, and run this again"`;
+  const run = `sh -c ${literal(setup)} </dev/null >&2 || { echo ${failure} >&2; exit ${EXIT_POSTERN}; }`;
+  return isLasting ? `[ -e ${mark} ] || { ${run}; [ ! -d ${SETUP_DIR} ] || : >${mark}; }` : run;
+}
+
+/** Puts before a run's command what `--setup` and `--from` ask for. */
+export function withPrelude(request: RunInput, plan: RunSettings): RunInput {
+  const { setup, from, agent, agents, command } = plan;
+  const resumes = from !== undefined && agent !== undefined && !command.some((word) => CHOOSES.test(word));
+  const scripts = [setup && setupScript(setup, request, plan), resumes && presetOf(agent, agents).resume];
+  return scripts.some(Boolean) ? withScript(request, scripts.filter(Boolean).join("\n")) : request;
+}

@@ -1,0 +1,74 @@
+import { existsSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { projectRoot } from "@postern/settings";
+import { readStoredIfWhole, realPath, type StoredFormat, writeStored } from "@postern/system";
+import * as z from "zod/mini";
+import type { CopyPolicy } from "../copies/about.ts";
+import type { GitContext } from "../git/folders/places.ts";
+import { listPrivateFolders, type StoredFolder } from "../git/folders/stored-folders.ts";
+import { Records } from "../history/records.ts";
+
+/** Enough to finish the work of a run on a branch whose process was killed. A checkout has none before its first run. */
+export interface LastUse extends Pick<GitContext, "workspace" | "workPath" | "owner"> {
+  policy: CopyPolicy;
+  /** The run's record that is open. */
+  record?: string | undefined;
+  /** The run's name. */
+  name?: string | undefined;
+  /** The oldest entry in the branch's reflog, which tells it from a later branch of its name. */
+  origin?: string | undefined;
+}
+
+const FORMAT: StoredFormat<LastUse> = {
+  what: "the last use of a checkout",
+  version: 1,
+  schema: z.object({
+    workspace: z.string(),
+    workPath: z.string(),
+    owner: z.object({ uid: z.number(), gid: z.number() }),
+    policy: z.custom<CopyPolicy>(),
+    record: z.optional(z.string()),
+    name: z.optional(z.string()),
+    origin: z.optional(z.string()),
+  }),
+};
+
+export const lastUseOf = (checkout: string): LastUse | undefined =>
+  readStoredIfWhole(FORMAT, join(checkout, "use.json"));
+
+export const saveUse = (checkout: string, use: LastUse): void =>
+  writeStored(FORMAT, join(checkout, "use.json"), use, { fsync: false });
+
+/** A branch's private checkout on disk. */
+export type Checkout = StoredFolder & { branch: string };
+
+/** Starts the folder's name of a checkout whose branch was deleted. */
+export const ABANDONED = "abandoned-";
+
+export const isAbandoned = ({ path }: Pick<Checkout, "path">): boolean => basename(path).startsWith(ABANDONED);
+
+/** Those of a work tree, the one that was used last first. Its records know the record roots other than `root`. */
+export function checkoutsOf(workspace: string, root = projectRoot(workspace)): Checkout[] {
+  const recorded = Records.of(workspace)
+    .runs()
+    .flatMap(({ checkout }) => (checkout ? join(checkout, "../../..") : []));
+  return [...new Set([realPath(root), ...recorded])]
+    .flatMap(listPrivateFolders)
+    .filter((one): one is Checkout => one.branch !== undefined && one.workspace === workspace)
+    .sort((one, other) => other.lastUsed.getTime() - one.lastUsed.getTime());
+}
+
+/**
+ * The checkouts of the branch that has this name, or that a run of this name last worked on, in the nearest work tree
+ * around `folder` that has one. Those that were abandoned come last.
+ */
+export function checkoutsNamed(name: string, folder: string, root?: string): Checkout[] {
+  for (let workspace = realPath(folder); workspace !== "/"; workspace = dirname(workspace)) {
+    const all = checkoutsOf(workspace, root);
+    const named = all.find(({ branch }) => branch === name) ?? all.find(({ path }) => lastUseOf(path)?.name === name);
+    const found = all.filter(({ branch }) => branch === named?.branch);
+    if (named) return found.sort((one, other) => +isAbandoned(one) - +isAbandoned(other));
+    if (existsSync(join(workspace, ".git"))) break;
+  }
+  return [];
+}

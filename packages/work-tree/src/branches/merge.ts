@@ -1,0 +1,271 @@
+import { readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf, PosternError, printable, quote, shellLine } from "@postern/protocol";
+import { contentOf } from "../files/content.ts";
+import { type Entry, plainEntry } from "../files/entry.ts";
+import { Side } from "../files/side.ts";
+import { childOf, isUnder, type TreePath, textOf } from "../files/tree-path.ts";
+import { blobEntry, fields, type Given, rawDiff } from "../git/blobs.ts";
+import { Git, GitRefusal } from "../git/git.ts";
+import { GitFiles } from "../git/git-files.ts";
+import { underWayIn } from "../git/sync/operation.ts";
+import { applyFiles, applyRefs, asOneRun, unmasked } from "../history/apply.ts";
+import { type Change, inTreeOrder, isSame } from "../history/change-log.ts";
+import { type History, indexEntries, isRef, positionOf, restoreIndex } from "../history/git-history.ts";
+import { MOST_TEXT_BYTES } from "../history/patch.ts";
+import type { Recording } from "../history/recording.ts";
+import type { Records } from "../history/records.ts";
+import { type Report, report } from "../history/undo.ts";
+import { counted, placeOf, shown, some } from "../history/wording.ts";
+import { foldersOf } from "./ignored-files.ts";
+import type { BranchWork, Differing } from "./work.ts";
+
+const FOLDER: Entry = { kind: "folder", mode: 0o755, size: 0 };
+const EXECUTABLE = 0o111;
+
+const isFile = (entry: Entry | undefined): entry is Entry => entry !== undefined && entry.kind !== "folder";
+const unmergedIn = (index: Map<string, string>) =>
+  [...index].flatMap(([path, rows]) => (/^\S+ \S+ 0\t/.test(rows) ? [] : path));
+
+/** One merge of a branch's work into the user's tree, on the record. */
+class Merge {
+  readonly #work: BranchWork;
+  readonly #recording: Recording;
+  /** As the user runs it, with their filters and merge drivers, but no hooks: the merge may have brought those. */
+  readonly #git: Git;
+  readonly #user: Side;
+  readonly #report: Report = { lines: [], refusals: [] };
+
+  constructor(work: BranchWork, recording: Recording, user: Side) {
+    const { gitDir, top } = work;
+    this.#work = work;
+    this.#recording = recording;
+    this.#git = new Git({ gitDir, workTree: top, userConfig: true, asUser: true, owner: statSync(gitDir) });
+    this.#user = user;
+  }
+
+  async run(paths: TreePath[]): Promise<Report> {
+    const work = this.#work;
+    const tip = await work.tip();
+    const base = await work.base(tip);
+    if (paths.length > 0) {
+      const start = base && (await work.sharedWith("HEAD", base));
+      const chosen = paths.map((path) => (path ? childOf(work.prefix, path) : work.prefix));
+      const all = [...(await work.differingFrom(start))];
+      await this.#files(new Map(all.filter(([path]) => chosen.some((one) => isUnder(one, path)))), start);
+      return this.#report;
+    }
+    const [uncommitted, commit] = [await work.differingFrom(base), tip ?? base];
+    if (commit) await this.#commits(commit);
+    if (this.#report.refusals.length === 0) await this.#files(uncommitted, base);
+    else if (uncommitted.size > 0) {
+      const again = shellLine(["postern", "apply", "--run", work.checkout.branch]);
+      this.#report.refusals.push(`its uncommitted work has not come yet: after that, run ${printable(again)} again`);
+    }
+    return this.#report;
+  }
+
+  /** `git merge` does this part. What it may touch is stored first. */
+  async #commits(tip: string): Promise<void> {
+    const [git, { gitDir, checkout }, { changes: log }] = [this.#git, this.#work, this.#recording];
+    const start = await this.#work.sharedWith("HEAD", tip);
+    if (start === tip) return;
+    const [position, was, index, changed, moved] = await Promise.all([
+      positionOf(git),
+      git.text(["rev-parse", "HEAD"]),
+      indexEntries(git),
+      start ? rawDiff(git, ["diff-tree", start, tip]) : [],
+      start
+        ? git.bytes(["diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-only", start, "HEAD"]).then(fields)
+        : [],
+    ]);
+    const files = [...changed.map(({ path }) => path), ...moved];
+    const befores = new Map<TreePath, Entry | undefined>();
+    for (const path of [...foldersOf(files), ...files].sort()) befores.set(path, await this.#stored(this.#user, path));
+    this.#user[Symbol.dispose]();
+
+    // The name is for the commit's message and the conflicts' markers.
+    const isNamed = (await git.text(["rev-parse", "-q", "--verify", checkout.branch], { accept: [1] })) === tip;
+    const flags = ["--quiet", "--no-edit", "--no-autostash", "--no-overwrite-ignore"];
+    const fault = await git
+      .bytes(["merge", ...flags, isNamed ? checkout.branch : tip])
+      .then(() => undefined, refusalOnly);
+
+    const [now, merged] = await Promise.all([git.text(["rev-parse", "HEAD"]), indexEntries(git)]);
+    const staged = [...new Set([...index.keys(), ...merged.keys()])].flatMap((path): History["index"] =>
+      index.get(path) === merged.get(path) ? [] : [[path, index.get(path) ?? "", merged.get(path) ?? ""]],
+    );
+    for (const [path, before] of staged) if (!before && !befores.has(path)) befores.set(path, undefined);
+    for (const [path, before] of befores) {
+      const after = await this.#stored(this.#user, path);
+      if (!isSame(before, after)) log.add({ path, before, after });
+    }
+    const ref = isRef(position.head) ? position.head : "HEAD";
+    const moves = now === was ? [] : [{ ref, before: was, after: now, made: 0, dropped: 0, subjects: [] }];
+    const head = { before: position.head, after: ref === "HEAD" ? now : ref };
+    const merging = new GitFiles(gitDir).text("MERGE_HEAD") === undefined ? undefined : tip;
+    if (moves.length + staged.length > 0 || merging)
+      this.#recording.note({ gitDir, moves, head, index: staged, merging });
+
+    const [name, conflicts] = [printable(checkout.branch), unmergedIn(merged)];
+    const into = `${name} into ${placeOf(position.head)}`;
+    if (conflicts.length > 0) {
+      const wayOut = "resolve that, then git add and git commit";
+      this.#report.refusals.push(
+        `the merge of ${into} stopped at a conflict in ${some(conflicts.map(shown))}: ${wayOut}`,
+      );
+    } else if (fault) this.#report.refusals.push(`${name} was not merged, since ${fault}`);
+    else this.#report.lines.push(`merged ${into}: ${counted(staged.length, "file")}`);
+  }
+
+  /** Merges the checkout's files, which stay uncommitted. As in git, nothing is done if a change of the user's is in the way. */
+  async #files(differing: Differing, base: string | undefined): Promise<void> {
+    if (differing.size === 0) return;
+    const [git, { top, tree, gitDir, checkout }, { objects }] = [this.#git, this.#work, this.#recording.changes];
+    using own = new Side(tree);
+    const wanted: Change[] = [];
+    for (const path of differing.keys()) {
+      const [mine, theirs] = [await this.#stored(this.#user, path), await this.#stored(own, path)];
+      wanted.push({ path, before: mine, after: isFile(theirs) ? theirs : undefined });
+    }
+    const { steps: ready, refused } = await unmasked(top, wanted, objects);
+    const changedSince = async (commit: string) =>
+      new Set(
+        fields(
+          await git.bytes([
+            "diff",
+            "-z",
+            "--name-only",
+            "--no-renames",
+            "--no-relative",
+            "--ignore-submodules",
+            commit,
+            "--",
+          ]),
+        ),
+      );
+    const [changed, dirty, index] = await Promise.all([
+      changedSince(base ?? "HEAD"),
+      changedSince("HEAD"),
+      indexEntries(git),
+    ]);
+
+    const [steps, conflicts] = [new Map<TreePath, Change>(), [] as History["index"]];
+    for (const { path, before, after } of ready) {
+      const [given, mine] = [differing.get(path), isFile(before) ? before : undefined];
+      const theirs = after && mine?.kind === "file" && after.kind === "file" ? withModeOf(mine, after, given) : after;
+      if (isSame(mine, theirs)) continue;
+      const isAsBase = given ? !changed.has(path) : !mine;
+      const merged = isAsBase ? { after: theirs, isClean: true } : await this.#merged(path, given, mine, theirs);
+      if (!merged.isClean && (dirty.has(path) || (mine && !index.has(path)))) {
+        refused.push([path, "it conflicts with what you have not committed"]);
+        continue;
+      }
+      if (!merged.isClean)
+        conflicts.push([path, index.get(path) ?? "", await this.#stages(path, given, index.get(path), theirs)]);
+      if (!isSame(mine, merged.after)) steps.set(path, { path, before, after: merged.after });
+    }
+    const [name, { lines, refusals }] = [printable(checkout.branch), this.#report];
+    if (refused.length > 0) {
+      refusals.push(...refused.map(([path, reason]) => `${shown(path)} is in the way: ${reason}`));
+      refusals.push(`so the uncommitted work of ${name} has not come: commit or stash yours, or name the other paths`);
+      return;
+    }
+    this.#addFolders(steps, own);
+    const done = report("applied", await applyFiles(this.#recording, inTreeOrder([...steps.values()])));
+    lines.push(...done.lines.map((line) => `${line} (not committed)`));
+    refusals.push(...done.refusals);
+    if (conflicts.length === 0) return;
+    const { head } = await positionOf(git);
+    this.#recording.note({ gitDir, moves: [], head: { before: head, after: head }, index: conflicts });
+    await restoreIndex(
+      git,
+      conflicts.map(([path, before, after]) => [path, after, before]),
+    );
+    const names = some(conflicts.map(([path]) => shown(path)));
+    refusals.push(`the uncommitted work of ${name} has a conflict in ${names}: resolve that, then git add`);
+  }
+
+  /** Both sides have changed it. What is no text stays the user's, and a deletion gives way, as in git. */
+  async #merged(path: TreePath, given: Given | undefined, mine: Entry | undefined, theirs: Entry | undefined) {
+    const { objects, folder } = this.#recording.changes;
+    const isText = (entry: Entry | undefined): entry is Entry =>
+      entry?.kind === "file" &&
+      entry.size <= MOST_TEXT_BYTES &&
+      !readFileSync(objects.pathOf(entry.id ?? "")).includes(0);
+    if (!isText(mine) || !isText(theirs)) return { after: mine ?? theirs, isClean: false };
+    const [draft, common] = [join(folder, "merged"), join(folder, "base")];
+    const reading = given && ["cat-file", "--filters", `--path=${textOf(path)}`, given.id];
+    writeFileSync(common, reading ? await this.#git.bytes(reading) : "");
+    writeFileSync(draft, readFileSync(objects.pathOf(mine.id ?? "")));
+    const labels = ["HEAD", "base", this.#work.checkout.branch].flatMap((label) => ["-L", label]);
+    const fault = await new Git({ gitDir: this.#work.gitDir, userConfig: true })
+      .bytes(["merge-file", ...labels, draft, common, objects.pathOf(theirs.id ?? "")])
+      .then(() => undefined, refusalOnly);
+    const after = await objects.put(contentOf(theirs, readFileSync(draft)));
+    for (const file of [draft, common]) rmSync(file);
+    return { after, isClean: fault === undefined };
+  }
+
+  /** A conflict's entries in the index, by which git's tools find it. */
+  async #stages(path: TreePath, given: Given | undefined, mine: string | undefined, theirs: Entry | undefined) {
+    const rows = [given && `${given.mode} ${given.id} 1\t${path}\0`, mine?.replace(" 0\t", " 2\t")];
+    if (!theirs) return rows.join("");
+    const how = theirs.kind === "link" ? "--no-filters" : `--path=${textOf(path)}`;
+    const inputFile = this.#recording.changes.objects.pathOf(theirs.id ?? "");
+    const id = await this.#git.text(["hash-object", "-w", how, "--stdin"], { inputFile });
+    const mode = theirs.kind === "link" ? "120000" : theirs.mode & 0o100 ? "100755" : "100644";
+    return `${rows.join("")}${mode} ${id} 3\t${path}\0`;
+  }
+
+  /** New files need their folders, and a folder goes with its last file, as it has in the checkout. */
+  #addFolders(steps: Map<TreePath, Change>, own: Side): void {
+    const needed = foldersOf([...steps.values()].flatMap(({ path, after }) => (after ? path : [])));
+    for (const path of [...foldersOf(steps.keys())].sort().reverse()) {
+      const [mine, step] = [this.#user.findExactly(path), steps.get(path)];
+      if (needed.has(path)) {
+        if (!mine || (step && !step.after)) steps.set(path, { path, before: step?.before, after: FOLDER });
+      } else if (mine?.kind === "folder" && !step && own.findExactly(path)?.kind !== "folder") {
+        const goes = (name: string) => steps.has(childOf(path, name)) && !steps.get(childOf(path, name))?.after;
+        if (this.#user.list(path).every(goes)) steps.set(path, { path, before: plainEntry(mine) });
+      }
+    }
+  }
+
+  async #stored(side: Side, path: TreePath): Promise<Entry | undefined> {
+    const found = side.findExactly(path);
+    return found && plainEntry(isFile(found) ? await this.#recording.changes.objects.store(side, path) : found);
+  }
+}
+
+/** Git knows of a mode only whether the file can be run. The rest stays as the user has it. */
+function withModeOf({ mode }: Entry, theirs: Entry, given: Given | undefined): Entry {
+  const runs = (theirs.mode & 0o100) !== 0;
+  if (given && runs === ((blobEntry(given, 0).mode & 0o100) !== 0)) return { ...theirs, mode };
+  return { ...theirs, mode: runs ? mode | ((mode >> 2) & EXECUTABLE) : mode & ~EXECUTABLE };
+}
+
+function refusalOnly(error: unknown): string {
+  if (error instanceof GitRefusal) return messageOf(error);
+  throw error;
+}
+
+/** Merges a branch's commits, and then its uncommitted work, as a run that `undo` takes back. With `paths`, only those files. */
+export function merge(records: Records, work: BranchWork, paths: TreePath[]): Promise<Report> {
+  const { gitDir, top, held, checkout } = work;
+  return asOneRun(records, { workspace: checkout.workspace, tree: top }, async (recording) => {
+    const underWay = underWayIn(new GitFiles(gitDir));
+    if (underWay || unmergedIn(await indexEntries(new Git({ gitDir }))).length > 0) {
+      const fault = underWay ? `a ${underWay} is under way` : "there are conflicts";
+      throw new PosternError("denied", `${fault} in ${quote(top)}: end that first, as git status says`);
+    }
+    const reports: Report[] = [];
+    for (const refs of paths.length > 0 ? [] : held) reports.push(await applyRefs(refs, recording));
+    if (reports.some(({ refusals }) => refusals.length > 0)) return reports;
+    using user = new Side(top);
+    reports.push(await new Merge(work, recording, user).run(paths));
+    const isIdle = reports.every(({ lines, refusals }) => lines.length + refusals.length === 0);
+    const none = `${printable(checkout.branch)} has nothing ${paths.length > 0 ? "there " : ""}that you lack`;
+    return isIdle ? [{ lines: [none], refusals: [] }] : reports;
+  });
+}

@@ -1,0 +1,181 @@
+import { randomUUID } from "node:crypto";
+import { cpSync, existsSync, rmSync } from "node:fs";
+import { join, relative } from "node:path";
+import { PosternError, quote } from "@postern/protocol";
+import { findTop } from "@postern/system";
+import { PNPM_STORE } from "../copies/pnpm.ts";
+import type { Entry } from "../files/entry.ts";
+import { disposableKind, isGitName, isInDependencies } from "../files/names.ts";
+import { Side } from "../files/side.ts";
+import { childOf, isUnder, type TreePath, toTreePath } from "../files/tree-path.ts";
+import { blobEntry, blobsOf, fields, type Given, isBlob, rawDiff } from "../git/blobs.ts";
+import { readAbout } from "../git/folders/places.ts";
+import { Git } from "../git/git.ts";
+import { GitFiles } from "../git/git-files.ts";
+import { InsideRefs } from "../git/sync/inside-refs.ts";
+import { headOf } from "../git/sync/ref-plan.ts";
+import { type Change, isSame } from "../history/change-log.ts";
+import { describeMove, gitOn, type History } from "../history/git-history.ts";
+import { heldOnBranch, type StoredHeld } from "../history/held-refs.ts";
+import { MOST_TEXT_BYTES } from "../history/patch.ts";
+import { Records } from "../history/records.ts";
+import { shown, some } from "../history/wording.ts";
+import { type Checkout, isAbandoned, lastUseOf } from "./checkouts.ts";
+
+/** Each path at which a checkout's files differ from a commit, with what that commit has there, if anything. */
+export type Differing = Map<TreePath, Given | undefined>;
+
+/** What has been done on a branch, as git would list it: its commits, and what its checkout has beyond them. */
+export class BranchWork {
+  readonly checkout: Pick<Checkout, "path" | "workspace" | "branch">;
+  readonly gitDir: string;
+  /** The top of the user's repository, and that of the checkout. Paths are from there. */
+  readonly top: string;
+  readonly tree: string;
+  /** Where the work tree lies beneath them. */
+  readonly prefix: TreePath;
+  readonly held: StoredHeld[];
+  readonly #git: Git;
+  readonly #hidden: string[];
+
+  /** Throws `not_found`. */
+  constructor(checkout: BranchWork["checkout"]) {
+    const { path, workspace, branch } = checkout;
+    const [about, top] = [readAbout(path), existsSync(workspace) && findTop(workspace)];
+    if (!about || !top || !existsSync(about.gitDir))
+      throw new PosternError("not_found", `the checkout of ${quote(branch)}, or its repository, has gone`);
+    this.checkout = checkout;
+    this.gitDir = about.gitDir;
+    this.top = top;
+    this.tree = join(path, "top");
+    this.prefix = toTreePath(relative(top, workspace));
+    this.held = isAbandoned(checkout) ? [] : heldOnBranch(Records.of(workspace), branch);
+    this.#git = gitOn(about.gitDir);
+    this.#hidden = about.hidden;
+  }
+
+  get ref(): string {
+    return `refs/heads/${this.checkout.branch}`;
+  }
+
+  /** Undefined when the branch has been deleted. */
+  async ownTip(): Promise<string | undefined> {
+    return isAbandoned(this.checkout) ? undefined : this.#commit(this.ref);
+  }
+
+  /** With any commits that are held for it. */
+  async tip(): Promise<string | undefined> {
+    const own = await this.ownTip();
+    const held = this.held.flatMap(({ moves }) => moves).find(({ ref, before }) => ref === this.ref && before === own);
+    return held?.after ?? own;
+  }
+
+  /** The latest commit of `tip` that the files are built on. A sandbox may have left the branch, or the branch moved on. */
+  async base(tip: string | undefined): Promise<string | undefined> {
+    const inside = headOf(new InsideRefs(new GitFiles(join(this.checkout.path, "git"))).all(new Map()));
+    if (!inside || inside === tip) return tip;
+    return tip ? ((await this.sharedWith(inside, tip)) ?? tip) : this.#commit(inside);
+  }
+
+  async sharedWith(one: string, other: string): Promise<string | undefined> {
+    return (await this.#git.text(["merge-base", one, other], { accept: [1, 128] })) || undefined;
+  }
+
+  /** Ignored files, dependencies, caches and submodules do not count. Git has an index that no sandbox can write. */
+  async differingFrom(commit = "--empty"): Promise<Differing> {
+    const { path } = this.checkout;
+    const [known, index] = [join(path, "compared/git/index"), join(path, `index-${randomUUID()}`)];
+    const git = new Git({ gitDir: this.gitDir, workTree: this.tree, userConfig: true });
+    const [call, whole] = [{ env: { GIT_INDEX_FILE: index } }, ["-c", "core.splitIndex=false"]];
+    const place = ["--", relative(this.top, this.checkout.workspace) || "."];
+    // Its times spare git from reading the files that have not changed.
+    if (existsSync(known)) cpSync(known, index, { preserveTimestamps: true });
+    try {
+      await git.bytes([...whole, "read-tree", "--reset", commit], call);
+      const listing = [
+        "--literal-pathspecs",
+        "ls-files",
+        "-z",
+        "--others",
+        "--exclude-standard",
+        "-x",
+        "node_modules/",
+      ];
+      const [others] = await Promise.all([
+        git.bytes([...listing, ...place], call).then(fields),
+        git.bytes([...whole, "update-index", "-q", "--ignore-submodules", "--refresh"], { ...call, accept: [1] }),
+      ]);
+      const modified = await rawDiff(git, ["diff-files", "--ignore-submodules", ...place], call);
+      const apart = [PNPM_STORE, ...this.#hidden, ...(lastUseOf(path)?.policy.apart ?? [])].map((one) =>
+        childOf(this.prefix, toTreePath(one)),
+      );
+      const isOwn = (one: TreePath) =>
+        !isInDependencies(one) && disposableKind(one) !== "cache" && !one.split("/").some(isGitName);
+      const all: [TreePath, Given | undefined][] = [
+        ...others.filter(isOwn).map((one): [TreePath, undefined] => [one.replace(/\/$/, ""), undefined]),
+        ...modified.map(({ path, before }): [TreePath, Given] => [path, before]),
+      ];
+      return new Map(all.filter(([one]) => !apart.some((folder) => isUnder(folder, one))));
+    } finally {
+      rmSync(index, { force: true });
+    }
+  }
+
+  /** The first few names of what is not committed, for a line of prose. Empty when there is nothing. */
+  async uncommittedNames(): Promise<string> {
+    const differing = await this.differingFrom(await this.base(await this.tip()));
+    return some([...differing.keys()].sort().map((path) => shown(this.#inWorkTree(path))));
+  }
+
+  /** How many files a merge would change. */
+  async count(): Promise<number> {
+    const { committed, uncommitted } = await this.#unmerged();
+    return new Set([...committed.map(({ path }) => path), ...uncommitted.keys()]).size;
+  }
+
+  /** All that the user's HEAD lacks, with paths from the work tree. `bytes` has what git's side of them needs, by id. */
+  async changes(): Promise<{ changes: Change[]; history: History; bytes: Map<string, Buffer> }> {
+    const { committed, uncommitted, start, tip } = await this.#unmerged();
+    const befores = new Map([...uncommitted, ...committed.map(({ path, before }) => [path, before] as const)]);
+    const afters = new Map(committed.flatMap(({ path, after }) => (uncommitted.has(path) ? [] : [[path, after]])));
+    const blobs = [...befores.values(), ...afters.values()].flatMap((given) => (given && isBlob(given) ? given : []));
+    const [entries, bytes] = [new Map<Given | undefined, Entry>(), new Map<string, Buffer>()];
+    for await (const [given, content] of blobsOf(this.#git, blobs, MOST_TEXT_BYTES)) {
+      entries.set(given, { ...blobEntry(given, content?.size ?? 0), id: content?.id ?? given.id });
+      if (content?.id && content.bytes) bytes.set(content.id, content.bytes);
+    }
+    using side = new Side(this.tree);
+    const changes: Change[] = [];
+    for (const [path, given] of befores) {
+      const before = entries.get(given);
+      const after = uncommitted.has(path) ? await asGitHasIt(side, path) : entries.get(afters.get(path));
+      if (!isSame(before, after)) changes.push({ path: this.#inWorkTree(path), before, after });
+    }
+    const moves = tip && tip !== start ? [await describeMove(this.#git, { ref: this.ref, after: tip }, ["HEAD"])] : [];
+    return { changes, bytes, history: { gitDir: this.gitDir, moves, index: [] } };
+  }
+
+  async #unmerged() {
+    const tip = await this.tip();
+    const [start, uncommitted] = await Promise.all([
+      tip && this.sharedWith("HEAD", tip),
+      this.base(tip).then((base) => this.differingFrom(base)),
+    ]);
+    const all = start && tip && start !== tip ? await rawDiff(this.#git, ["diff-tree", start, tip]) : [];
+    return { tip, start, uncommitted, committed: all.filter(({ path }) => isUnder(this.prefix, path)) };
+  }
+
+  async #commit(name: string): Promise<string | undefined> {
+    return (await this.#git.text(["rev-parse", "-q", "--verify", `${name}^{commit}`], { accept: [1] })) || undefined;
+  }
+
+  #inWorkTree(path: TreePath): TreePath {
+    return this.prefix ? path.slice(this.prefix.length + 1) : path;
+  }
+}
+
+async function asGitHasIt(side: Side, path: TreePath): Promise<Entry | undefined> {
+  if ((side.findExactly(path)?.kind ?? "folder") === "folder") return undefined;
+  const { kind, mode, size, id } = await side.identify(path);
+  return { kind, size, id, mode: kind === "link" ? 0 : mode & 0o100 ? 0o755 : 0o644 };
+}
