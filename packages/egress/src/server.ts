@@ -9,7 +9,6 @@ import { Denial, denyConnection } from "./policy/denial.ts";
 import { Router } from "./routes/router.ts";
 import type { Limits, Settings } from "./settings/settings.ts";
 import { serveRequest } from "./tunnels/forward.ts";
-import { watchRefusals } from "./tunnels/refusal-loop.ts";
 import { serveConnect } from "./tunnels/tunnel.ts";
 import type { Context, HttpTunnel } from "./upstream/context.ts";
 import { closeLingering } from "./upstream/early-reply.ts";
@@ -18,6 +17,8 @@ import { limitHalfClose } from "./upstream/splice.ts";
 
 const KEEP_ALIVE_MS = 60_000;
 const MAX_PIPELINED = 64;
+const MOST_IN_A_ROW = 100;
+const PAUSE_MS = 1000;
 
 export interface HttpServer {
   accept(socket: Socket): void;
@@ -49,6 +50,20 @@ function denialForClientError(code: string, limits: Limits): Denial | undefined 
     "bad_request",
     `the request is not valid HTTP/1 (${code}); check that the proxy's URL starts with http://`,
   );
+}
+
+/**
+ * While npm has requests queued, it repeats a refused CONNECT without end: only a tunnel that opens takes one off its queue.
+ * Its agent is known by these headers. Call what this returns on each refusal, to learn whether the client is in that loop.
+ */
+function watchRefusals(): (request: IncomingMessage) => boolean {
+  let [count, last] = [0, 0];
+  return ({ headers }) => {
+    if (headers["user-agent"] || !headers["proxy-connection"]) return false;
+    const now = performance.now();
+    [count, last] = [now - last < PAUSE_MS ? count + 1 : 1, now];
+    return count > MOST_IN_A_ROW;
+  };
 }
 
 /** Reads what the sandboxes send, and gives each request or tunnel to its handler. */

@@ -1,3 +1,4 @@
+import { Readable } from "node:stream";
 import {
   type Control,
   debugFailure,
@@ -30,29 +31,6 @@ export const bytesOf = (value: string | Uint8Array): Uint8Array =>
 
 export const failureOf = ({ error = "interrupted", message = error, notices = [] }: Result): Error =>
   errorFor(error, [message, ...notices].join("\n"));
-
-type Chunk = string | Uint8Array;
-
-interface InputSource {
-  chunks: AsyncIterable<Chunk>;
-  /** Lets go of a stream that is waiting for data. Leaving its loop would take effect only at the next chunk. */
-  release(): void;
-}
-
-async function* chunksOf(reader: ReadableStreamDefaultReader<Chunk>): AsyncGenerator<Chunk> {
-  for (let next = await reader.read(); !next.done; next = await reader.read()) yield next.value;
-}
-
-function inputSource(input: AsyncIterable<Chunk>): InputSource {
-  if (input instanceof ReadableStream) {
-    const reader = input.getReader();
-    return {
-      chunks: chunksOf(reader),
-      release: () => void reader.cancel().catch(debugFailure("cancelling the input")),
-    };
-  }
-  return { chunks: input, release: () => (input as { destroy?(): void }).destroy?.() };
-}
 
 /** One request in flight: it feeds the input, passes on the output, and stops the request when the caller's side fails. */
 export class Call {
@@ -155,13 +133,13 @@ export class Call {
 
   /** Waits for the end, and gives the `notices` field of a result. */
   async notices(): Promise<{ notices?: string[] }> {
-    const answer = await this.ended.catch(debugFailure(`request ${this.n}`));
+    const answer = await this.settled();
     return answer?.notices ? { notices: answer.notices } : {};
   }
 
   /** Waits for the end, however it comes. */
-  async settled(): Promise<void> {
-    await this.ended.catch(debugFailure(`request ${this.n}`));
+  settled(): Promise<Result | undefined> {
+    return this.ended.catch(debugFailure(`request ${this.n}`));
   }
 
   readonly #fail = (error: unknown): void => {
@@ -177,9 +155,10 @@ export class Call {
 
   // An input that fails gets no eof, so a half-read stream never passes for a whole one.
   async #feed(input: AsyncIterable<string | Uint8Array> | Uint8Array[]): Promise<void> {
-    const source = Array.isArray(input) ? undefined : inputSource(input);
-    this.#releaseInput = source?.release;
-    for await (const chunk of source?.chunks ?? input) {
+    const source = input instanceof ReadableStream ? Readable.fromWeb(input, { objectMode: true }) : input;
+    // Leaving the loop would let go of a stream that is waiting for data only at its next chunk.
+    this.#releaseInput = () => (source as { destroy?(): void }).destroy?.();
+    for await (const chunk of source) {
       if (this.#over) return;
       data(chunk, "each chunk of the input");
       await this.write(bytesOf(chunk));

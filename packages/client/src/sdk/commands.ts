@@ -4,7 +4,7 @@ import * as check from "./arguments.ts";
 import { bytesOf, type Call, failureOf } from "./call.ts";
 import { Capture, tooMuch } from "./capture.ts";
 import { abortedBy, outputLimit } from "./errors.ts";
-import type { Scope } from "./scope.ts";
+import { callIn, cancel, processFields, type Scope } from "./scope.ts";
 import type {
   Command,
   CommandEvent,
@@ -116,14 +116,14 @@ export async function sendCommand<E extends Encoding = "utf8">(
 ): Promise<Running<Decoded<E>>> {
   const { stdin, timeoutMs, signal, plain, mergeStderr, onEvent } = options;
   const request = {
-    ...scope.process(check.argvOf(command), options),
+    ...processFields(scope, check.argvOf(command), options),
     timeoutMs,
     plain,
     ...(mergeStderr && { mergeStderr }),
     ...more,
   };
   const output = new Output(options as CommandOptions<Encoding>);
-  const call = await scope.call(request, {
+  const call = await callIn(scope, request, {
     input: stdin,
     signal,
     onStarted: onEvent && ((pid) => onEvent({ type: "started", pid })),
@@ -157,7 +157,8 @@ function handleOf<T>(
     if (signal === undefined) {
       call.stop();
       // The call ends only after its sink has, and the sink may be the one that waits here.
-      return options.onEvent && !call.over ? scope.cancel(call.n).catch(debugFailure("cancelling")) : call.settled();
+      await (options.onEvent && !call.over ? cancel(scope, call.n).catch(debugFailure("cancelling")) : call.settled());
+      return;
     }
     signalName(signal, "signal");
     call.control({ action: "signal", signal });

@@ -6,7 +6,7 @@ import { abortedBy, errorFor, rethrow } from "./errors.ts";
 import { type Hold, openDetached, ownHold, sharedHold } from "./holds.ts";
 import { findOpen, listOpen } from "./open-sandboxes.ts";
 import { sandboxOf } from "./sandbox.ts";
-import { Scope } from "./scope.ts";
+import { callIn, type Scope } from "./scope.ts";
 import type { ConnectOptions, OpenOptions, Postern, Sandbox, SandboxDefaults } from "./types/sandbox.ts";
 
 const openChecks = {
@@ -42,24 +42,23 @@ export async function connect(options: ConnectOptions = {}): Promise<Postern> {
   const kind = () => (launcher.host.runner === "local" ? "local" : "sandbox");
   const cwd = (profile = "") =>
     kind() === "local" ? launcher.host.workspace : (launcher.host.workPaths?.[profile] ?? WORK_DIR);
-  const scopeFor = ({ home, temporaryHome, profile, branch, whoami = usualName, durable }: OpenOptions) =>
-    new Scope({
-      launcher,
-      onNotice,
-      cwd: cwd(profile),
-      fields: {
-        home: home && homePath(home),
-        temporaryHome: temporaryHome || undefined,
-        profile,
-        branch,
-        whoami,
-        leaseMs,
-        durable: durable || undefined,
-      },
-      check() {
-        if (closing) throw errorFor("aborted", "the connection to the mailbox was closed: connect again");
-      },
-    });
+  const scopeFor = ({ home, temporaryHome, profile, branch, whoami = usualName, durable }: OpenOptions): Scope => ({
+    launcher,
+    onNotice,
+    cwd: cwd(profile),
+    fields: {
+      home: home && homePath(home),
+      temporaryHome: temporaryHome || undefined,
+      profile,
+      branch,
+      whoami,
+      leaseMs,
+      durable: durable || undefined,
+    },
+    check() {
+      if (closing) throw errorFor("aborted", "the connection to the mailbox was closed: connect again");
+    },
+  });
   const close = () =>
     (closing ??= Promise.all([...boxes.values()].map((dispose) => dispose())).then(() => launcher.close()));
 
@@ -96,7 +95,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Postern> {
       const request = { op: "open", defaults };
       const hold = options.detached
         ? sharedHold(launcher, await openDetached(launcher, { ...request, ...scope.fields }, signal), whoami)
-        : await ownHold(await scope.call(request, {}), signal);
+        : await ownHold(await callIn(scope, request, {}), signal);
       return sandboxOn(hold, defaults, options);
     },
     async list() {

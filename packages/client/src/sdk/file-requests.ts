@@ -2,7 +2,7 @@ import { Readable } from "node:stream";
 import * as check from "./arguments.ts";
 import { type Call, type CallOptions, failureOf } from "./call.ts";
 import { abortedBy, errorFor } from "./errors.ts";
-import type { Scope } from "./scope.ts";
+import { callIn, type Scope } from "./scope.ts";
 import type { Content } from "./types/commands.ts";
 import type { FileOptions } from "./types/files.ts";
 
@@ -10,12 +10,12 @@ const MAX_ANSWER_BYTES = 256 * 1024 * 1024;
 
 /** Carries file operations to one sandbox, each as one request, and their answers back. */
 export class FileRequests {
-  readonly #scope: Scope;
+  readonly scope: Scope;
   /** The requests that closing the sandbox ends first, each with the way to do so. */
   readonly #lasting = new Map<Call, () => void>();
 
   constructor(scope: Scope) {
-    this.#scope = scope;
+    this.scope = scope;
   }
 
   /** For an action whose answer is JSON, or nothing. */
@@ -90,9 +90,9 @@ export class FileRequests {
 
   #send(action: string, path: string, { signal, ...fields }: FileOptions, options: CallOptions): Promise<Call> {
     check.filled(path, "path");
-    const { fileRoots } = this.#scope.defaults;
+    const fileRoots = this.scope.defaults?.fileRoots;
     const roots = fileRoots?.length ? fileRoots : undefined;
-    return this.#scope.call({ op: "file", action, path, roots, ...fields }, { ...options, signal });
+    return callIn(this.scope, { op: "file", action, path, roots, ...fields }, { ...options, signal });
   }
 
   async #succeeded(call: Call, signal: AbortSignal | undefined): Promise<void> {

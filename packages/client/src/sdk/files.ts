@@ -4,7 +4,7 @@ import { bytesOf } from "./call.ts";
 import { errorFor } from "./errors.ts";
 import { FileRequests } from "./file-requests.ts";
 import { watchFiles } from "./file-watch.ts";
-import { Scope } from "./scope.ts";
+import { limitOf, type Scope } from "./scope.ts";
 import { fileText, MOST_CONTINUATIONS, nextCharacter } from "./text.ts";
 import type { Content, Decoded, Encoding } from "./types/commands.ts";
 import type {
@@ -48,19 +48,19 @@ function checkFiles(files: readonly FileToWrite[]): void {
 
 /** A small content travels in the request, which saves a file in the mailbox and two trips to the guest. */
 function inline(scope: Scope, content: Content): string | undefined {
-  const most = Math.min(INLINE_BYTES, scope.limit("requestBytes") / 8);
+  const most = Math.min(INLINE_BYTES, limitOf(scope, "requestBytes") / 8);
   if (!(typeof content === "string" || content instanceof Uint8Array)) return undefined;
   return Buffer.byteLength(content) <= most ? Buffer.from(bytesOf(content)).toString("base64") : undefined;
 }
 
 /** The files of a sandbox that someone else holds. `fields` say where it is, and who asks. */
-export function filesAt(launcher: Launcher, fields: Record<string, unknown>, fileRoots: string[]): Files {
-  const scope = new Scope({ launcher, fields, defaults: { fileRoots }, cwd: "/", check() {} });
-  return filesOf(scope, new FileRequests(scope));
-}
+export const filesAt = (launcher: Launcher, fields: Record<string, unknown>, fileRoots: string[]): Files =>
+  filesOf(new FileRequests({ launcher, fields, defaults: { fileRoots }, cwd: "/", check() {} }));
 
 /** Checks each call's arguments, and words it as a request. */
-export function filesOf(scope: Scope, requests: FileRequests): Files {
+export function filesOf(requests: FileRequests): Files {
+  const { scope } = requests;
+
   async function simple<T>(action: string, path: string, options: FileOptions = {}, more = {}): Promise<T> {
     check.checkOptions(options, fileChecks);
     return requests.ask(action, path, { ...options, ...more });
@@ -91,10 +91,7 @@ export function filesOf(scope: Scope, requests: FileRequests): Files {
   }
 
   /** Only a program that copies a tree loads the tar library. */
-  function localPath(local: string) {
-    check.filled(local, "local");
-    return { local, workspace: scope.workspace };
-  }
+  const transfers = () => import("./transfers.ts");
 
   const between = (action: string) => async (from: string, to: string, options?: FileOptions) => {
     check.filled(from, "from");
@@ -143,7 +140,7 @@ export function filesOf(scope: Scope, requests: FileRequests): Files {
     async edit(path, oldText, newText, options) {
       check.anyText(oldText, "oldText");
       check.anyText(newText, "newText");
-      const most = scope.limit("requestBytes");
+      const most = limitOf(scope, "requestBytes");
       if (Buffer.byteLength(JSON.stringify([oldText, newText])) > most) {
         throw check.invalid("oldText and newText", `are over limits.requestBytes (${most}): write the whole file`);
       }
@@ -162,13 +159,15 @@ export function filesOf(scope: Scope, requests: FileRequests): Files {
       return (await simple<{ path: string }>("tempDir", prefix, rest)).path;
     },
     async upload(local, path, options = {}) {
+      check.filled(local, "local");
       check.filled(path, "path");
       check.checkOptions(options, fileChecks);
-      await (await import("./transfers.ts")).upload(requests, localPath(local), path, options);
+      await (await transfers()).upload(requests, local, path, options);
     },
     async download(path, local, options = {}) {
       check.checkOptions(options, { ...fileChecks, maxBytes: check.integer(0), maxEntries: check.integer(0) });
-      return (await import("./transfers.ts")).download(requests, path, localPath(local), options);
+      check.filled(local, "local");
+      return (await transfers()).download(requests, path, local, options);
     },
     async watch(path = ".", options = {}) {
       check.checkOptions(options, { ...fileChecks, includeIgnored: check.flag });

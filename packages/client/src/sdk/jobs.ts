@@ -3,7 +3,7 @@ import * as check from "./arguments.ts";
 import { Capture, tooMuch } from "./capture.ts";
 import { type Running, startCommand } from "./commands.ts";
 import { errorFor, outputLimit } from "./errors.ts";
-import type { Scope } from "./scope.ts";
+import { limitOf, type Scope } from "./scope.ts";
 import type { Command, CommandEvent, CommandResult } from "./types/commands.ts";
 import type { CollectOptions, JobInfo, JobOptions, JobReport, Jobs } from "./types/owners.ts";
 import { Waiters } from "./waiters.ts";
@@ -93,7 +93,7 @@ export class OwnedJobs implements Jobs {
     check.checkOptions(options, { ...checks, mergeStderr: check.flag, maxOutputBytes: check.memorySize });
     const argv = check.argvOf(command);
     const running = this.list().filter(({ status }) => status === "running");
-    const most = this.#scope.limit("jobs");
+    const most = limitOf(this.#scope, "jobs");
     if (running.length >= most) {
       const ids = running.map(({ id }) => id).join(", ");
       throw errorFor("job_limit", `${most} jobs are running, which is limits.jobs: raise it, or stop one of ${ids}`);

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { codeOf, debugFailure } from "@postern/protocol";
 import * as check from "./arguments.ts";
-import type { Scope } from "./scope.ts";
+import { callIn, type Scope } from "./scope.ts";
 import type { Ports } from "./types/sandbox.ts";
 
 const portNumber = check.integer(1, 65535);
@@ -12,7 +12,8 @@ async function carryThroughMailbox(scope: Scope, port: number, socket: Socket): 
   const gone = new AbortController();
   socket.on("error", debugFailure(`a client of port ${port}`)).once("close", () => gone.abort());
   try {
-    const call = await scope.call(
+    const call = await callIn(
+      scope,
       { op: "connect", port },
       {
         input: socket.iterator({ destroyOnReturn: false }),

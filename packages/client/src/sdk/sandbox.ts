@@ -8,7 +8,7 @@ import { filesOf } from "./files.ts";
 import type { Hold } from "./holds.ts";
 import { OwnedJobs } from "./jobs.ts";
 import { portsOf } from "./ports.ts";
-import { Scope, type ScopeParts } from "./scope.ts";
+import { ownedBy, type Scope } from "./scope.ts";
 import { OwnedShell } from "./shell.ts";
 import { OwnedTerminals } from "./terminals.ts";
 import type { Owner } from "./types/owners.ts";
@@ -39,11 +39,11 @@ class SandboxOwner implements Owner {
   }
 }
 
-export interface SandboxParts extends Pick<ScopeParts, "launcher" | "cwd" | "defaults" | "onNotice"> {
+export interface SandboxParts extends Pick<Scope, "launcher" | "cwd" | "defaults" | "onNotice"> {
   hold: Hold;
   kind: SandboxKind;
   /** What every request inside carries. */
-  fields: ScopeParts["fields"];
+  fields: Scope["fields"];
 }
 
 /** Disposing of the result closes the sandbox, unless it is shared: then only this process's work in it ends. */
@@ -57,14 +57,14 @@ export function sandboxOf({ hold, kind, fields, ...parts }: SandboxParts): Sandb
     const why = hold.endedBy();
     return why && `has ended (${why})`;
   }
-  const scope = new Scope({
+  const scope: Scope = {
     ...parts,
     fields: { ...fields, sandbox: hold.n },
     check() {
       const why = endedBy();
       if (why) throw errorFor("sandbox_lost", `the sandbox ${why}: open another`);
     },
-  });
+  };
 
   let jobCount = 0;
   const newJobId = () => `job-${++jobCount}`;
@@ -88,14 +88,14 @@ export function sandboxOf({ hold, kind, fields, ...parts }: SandboxParts): Sandb
       return endedBy() !== undefined;
     },
     commands,
-    files: filesOf(scope, fileRequests),
+    files: filesOf(fileRequests),
     ports: portsOf(scope, Promise.race([hold.ended, once(left.signal, "abort")])),
     terminals: unnamed.terminals,
     shell: unnamed.shell,
     jobs: unnamed.jobs,
     owner(name) {
       check.filled(name, "name");
-      const owner = owners.get(name) ?? new SandboxOwner(scope.as(name), newJobId);
+      const owner = owners.get(name) ?? new SandboxOwner(ownedBy(scope, name), newJobId);
       owners.set(name, owner);
       return owner;
     },

@@ -4,7 +4,8 @@ import { Call, type CallOptions } from "./call.ts";
 import type { ProcessOptions } from "./types/commands.ts";
 import type { SandboxDefaults } from "./types/sandbox.ts";
 
-export interface ScopeParts {
+/** Where requests go, and in whose name. */
+export interface Scope {
   launcher: Launcher;
   /** What every request carries: who asks, and its sandbox or what makes one. */
   fields: { whoami?: string | undefined; [field: string]: unknown };
@@ -18,69 +19,35 @@ export interface ScopeParts {
   check(): void;
 }
 
-/** Where requests go, and in whose name. */
-export class Scope {
-  readonly #parts: ScopeParts;
+/** The same place, in the name of one of its owners. */
+export function ownedBy(scope: Scope, owner: string): Scope {
+  const { fields } = scope;
+  const whoami = (fields.whoami ? `${fields.whoami}/${owner}` : owner).slice(0, 200);
+  return { ...scope, owner, fields: { ...fields, whoami } };
+}
 
-  constructor(parts: ScopeParts) {
-    this.#parts = parts;
-  }
+/** One of the limits in `host.json`. */
+export const limitOf = ({ launcher }: Scope, name: "jobs" | "terminals" | "requestBytes") =>
+  launcher.host.limits[name] as number;
 
-  /** The same place, in the name of one of its owners. */
-  as(owner: string): Scope {
-    const { fields } = this.#parts;
-    const whoami = (fields.whoami ? `${fields.whoami}/${owner}` : owner).slice(0, 200);
-    return new Scope({ ...this.#parts, owner, fields: { ...fields, whoami } });
-  }
+export async function callIn({ launcher, fields, onNotice, check }: Scope, request: object, options: CallOptions) {
+  check();
+  return Call.start(launcher, { ...request, ...fields }, { ...options, onNotice });
+}
 
-  get fields(): ScopeParts["fields"] {
-    return this.#parts.fields;
-  }
+/** Resolves once request `target` has its answer, whether or not its output has been read. */
+export async function cancel({ launcher, fields: { whoami, durable } }: Scope, target: number): Promise<void> {
+  await (await Call.start(launcher, { op: "cancel", target, whoami, durable }, {})).ended;
+}
 
-  get owner(): string {
-    return this.#parts.owner ?? "";
-  }
-
-  /** The work tree's path on the watcher's side. */
-  get workspace(): string {
-    return this.#parts.launcher.host.workspace;
-  }
-
-  get defaults(): SandboxDefaults {
-    return this.#parts.defaults ?? {};
-  }
-
-  check(): void {
-    this.#parts.check();
-  }
-
-  /** One of the limits in `host.json`. */
-  limit(name: "jobs" | "terminals" | "requestBytes"): number {
-    return this.#parts.launcher.host.limits[name] as number;
-  }
-
-  async call(request: object, options: CallOptions): Promise<Call> {
-    this.check();
-    const { launcher, fields, onNotice } = this.#parts;
-    return Call.start(launcher, { ...request, ...fields }, { ...options, onNotice });
-  }
-
-  /** Resolves once request `target` has its answer, whether or not its output has been read. */
-  async cancel(target: number): Promise<void> {
-    const { whoami, durable } = this.#parts.fields;
-    const request = { op: "cancel", target, whoami, durable };
-    await (await Call.start(this.#parts.launcher, request, {})).ended;
-  }
-
-  /** The fields of a request that starts a process. */
-  process(argv: string[], { cwd, env }: ProcessOptions): object {
-    const folders = [this.defaults.cwd, cwd].filter((folder) => folder !== undefined);
-    const given = Object.entries(env ?? {}).filter(([, value]) => value !== undefined);
-    return {
-      argv,
-      env: { ...this.defaults.env, ...Object.fromEntries(given) },
-      inherit: true,
-      cwd: folders.length > 0 ? posix.resolve(this.#parts.cwd, ...folders) : undefined,
-    };
-  }
+/** The fields of a request that starts a process. */
+export function processFields({ defaults, cwd: workTree }: Scope, argv: string[], { cwd, env }: ProcessOptions) {
+  const folders = [defaults?.cwd, cwd].filter((folder) => folder !== undefined);
+  const given = Object.entries(env ?? {}).filter(([, value]) => value !== undefined);
+  return {
+    argv,
+    env: { ...defaults?.env, ...Object.fromEntries(given) },
+    inherit: true,
+    cwd: folders.length > 0 ? posix.resolve(workTree, ...folders) : undefined,
+  };
 }

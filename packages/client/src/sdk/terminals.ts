@@ -1,7 +1,7 @@
 import { quote } from "@postern/protocol";
 import * as check from "./arguments.ts";
 import { errorFor } from "./errors.ts";
-import type { Scope } from "./scope.ts";
+import { limitOf, type Scope } from "./scope.ts";
 import { Terminal } from "./terminal.ts";
 import type { Command } from "./types/commands.ts";
 import type { OpenedTerminal, TerminalInfo, TerminalOptions, TerminalReadOptions, Terminals } from "./types/owners.ts";
@@ -34,7 +34,7 @@ export class OwnedTerminals implements Terminals {
     if (this.#terminals.has(name)) {
       throw errorFor("terminal_exists", `terminal ${quote(name)} is open already: close it, or choose another name`);
     }
-    const most = this.#scope.limit("terminals");
+    const most = limitOf(this.#scope, "terminals");
     if (this.#terminals.size >= most) {
       const names = [...this.#terminals.keys()].map(quote).join(", ");
       throw errorFor(
@@ -45,7 +45,7 @@ export class OwnedTerminals implements Terminals {
     const terminal = new Terminal(this.#scope, name, argv, options);
     this.#terminals.set(name, terminal);
     try {
-      return { name, owner: this.#scope.owner, pid: (await terminal.opened).call.pid };
+      return { name, owner: this.#scope.owner ?? "", pid: (await terminal.opened).call.pid };
     } catch (error) {
       this.#forget(name, terminal);
       throw error;

@@ -1,14 +1,14 @@
-import { createReadStream, statSync } from "node:fs";
-import { basename, join, posix } from "node:path";
+import { createReadStream, lstatSync, readlinkSync, statSync } from "node:fs";
+import { basename, isAbsolute, join, posix, relative } from "node:path";
 import { codeOf, messageOf, PosternError, quote } from "@postern/protocol";
 import { entryOf, type Location, openFile, packFolder, saveFile, unpackInto } from "@postern/system";
 import { errorFor, rethrow } from "./errors.ts";
 import type { FileRequests } from "./file-requests.ts";
-import { locate } from "./local-paths.ts";
 import type { DownloadOptions, FileInfo, FileOptions } from "./types/files.ts";
 
 const DEFAULT_MAX_BYTES = 1024 * 1024 * 1024;
 const DEFAULT_MAX_ENTRIES = 500_000;
+const MAX_LINKS = 40;
 
 const IN_THE_WAY = "is a file or a link where a folder is needed: move it, or choose another path";
 const LOCAL_FAULTS: Record<string, [code: string, fault: string]> = {
@@ -27,14 +27,37 @@ function failLocally(error: unknown, local: string): never {
   throw errorFor(code, `the local path ${quote(join(local, entryOf(error) ?? ""))} ${fault}`, { cause: error });
 }
 
-async function* contentOf(location: Location): AsyncGenerator<Buffer> {
-  yield* createReadStream("", { fd: openFile(location), highWaterMark: 1024 * 1024 });
+/**
+ * Where a local path leads, one name at a time as the system would go. A link in the work tree is refused: a sandbox may
+ * have aimed it outside, at the real `.git` or at a hidden file. The names in the work tree are kept apart, so that a
+ * link which appears later is not followed either.
+ */
+function locate(local: string, workspace: string): Location {
+  const inside = (path: string) => `${path}/`.startsWith(`${workspace}/`);
+  const steps = local.split("/");
+  let place = isAbsolute(local) ? "/" : process.cwd();
+  let [links, entered] = [0, inside(place)];
+  for (let step = steps.shift(); step !== undefined; step = steps.shift()) {
+    const next = join(place, step);
+    if (!lstatSync(next, { throwIfNoEntry: false })?.isSymbolicLink()) place = next;
+    else if (inside(place)) {
+      const fault = "goes through a link in the work tree, which a sandbox may have made: give the real path";
+      throw errorFor("path_refused", `the local path ${quote(local)} ${fault}`);
+    } else if (++links > MAX_LINKS) {
+      throw errorFor("path_refused", `the local path ${quote(local)} has a loop of links: give the real path`);
+    } else {
+      const target = readlinkSync(next);
+      steps.unshift(...target.split("/"));
+      if (isAbsolute(target)) place = "/";
+    }
+    entered ||= inside(place);
+  }
+  if (!inside(place)) return { root: entered ? place : local, names: [] };
+  return { root: workspace, names: relative(workspace, place).split("/").filter(Boolean), hostile: true };
 }
 
-/** A path on this side, and the work tree, in which it must follow no link. */
-export interface LocalPath {
-  local: string;
-  workspace: string;
+async function* contentOf(location: Location): AsyncGenerator<Buffer> {
+  yield* createReadStream("", { fd: openFile(location), highWaterMark: 1024 * 1024 });
 }
 
 async function isFolder(requests: FileRequests, path: string, options: FileOptions): Promise<boolean> {
@@ -42,14 +65,9 @@ async function isFolder(requests: FileRequests, path: string, options: FileOptio
   return exists && (await requests.ask<FileInfo>("stat", path, options)).type === "directory";
 }
 
-export async function upload(
-  requests: FileRequests,
-  { local, workspace }: LocalPath,
-  path: string,
-  options: FileOptions,
-) {
+export async function upload(requests: FileRequests, local: string, path: string, options: FileOptions) {
   try {
-    const source = locate(local, workspace);
+    const source = locate(local, requests.scope.launcher.host.workspace);
     const stats = statSync(local);
     if (stats.isDirectory()) return await requests.feed("unpack", path, options, packFolder(source));
     const into = path.endsWith("/") || (await isFolder(requests, path, options));
@@ -88,12 +106,12 @@ async function refuseGitControl(requests: FileRequests, path: string, options: F
 export async function download(
   requests: FileRequests,
   path: string,
-  { local, workspace }: LocalPath,
+  local: string,
   given: DownloadOptions,
 ): Promise<{ omitted: string[] }> {
   const { maxBytes = DEFAULT_MAX_BYTES, maxEntries = DEFAULT_MAX_ENTRIES, ...options } = given;
   try {
-    const target = locate(local, workspace);
+    const target = locate(local, requests.scope.launcher.host.workspace);
     await refuseGitControl(requests, path, options);
     const { type, mode, modifiedMs } = await requests.ask<FileInfo>("stat", path, options);
     if (type === "directory") {

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { type IncomingMessage, request } from "node:http";
+import { Readable } from "node:stream";
 import { debugFailure } from "@postern/protocol";
 import { Denial } from "../policy/denial.ts";
 import type { RouteUpstream } from "../routes/route-upstream.ts";
@@ -28,15 +29,18 @@ async function ask(upstream: RouteUpstream, path: string, signal: AbortSignal, b
   throw uncheckable(`the server answered ${reply.statusCode} at ${path}; try again`);
 }
 
-export async function readAdvertisement(body: AsyncIterable<Buffer>): Promise<Buffer> {
-  const chunks: Buffer[] = [];
+export async function* limited(body: AsyncIterable<Buffer>, most: number, cause: string) {
   let bytes = 0;
   for await (const chunk of body) {
     bytes += chunk.length;
-    if (bytes > MAX_ADVERTISEMENT_BYTES) throw uncheckable("the server's list of refs is over 128 MiB");
-    chunks.push(chunk);
+    if (bytes > most) throw uncheckable(cause);
+    yield chunk;
   }
-  return Buffer.concat(chunks);
+}
+
+export async function readAdvertisement(body: AsyncIterable<Buffer>): Promise<Buffer> {
+  const chunks = limited(body, MAX_ADVERTISEMENT_BYTES, "the server's list of refs is over 128 MiB");
+  return Buffer.concat(await Readable.from(chunks).toArray());
 }
 
 export async function refsOn(upstream: RouteUpstream, signal: AbortSignal): Promise<Set<string>> {

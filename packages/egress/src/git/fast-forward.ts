@@ -6,7 +6,7 @@ import { pipeline } from "node:stream/promises";
 import { clip } from "@postern/protocol";
 import { runProgram } from "@postern/system";
 import type { RouteUpstream } from "../routes/route-upstream.ts";
-import { isAncestor, uncheckable } from "./ask-server.ts";
+import { isAncestor, limited, uncheckable } from "./ask-server.ts";
 
 // Only git's client knows of --force: to the server, every push moves a ref from one commit to another. So the proxy
 // has to show for itself that the old commit is an ancestor of the new one. This machine's git follows the history
@@ -15,15 +15,6 @@ import { isAncestor, uncheckable } from "./ask-server.ts";
 const MAX_PACK_BYTES = 2 * 1024 ** 3;
 const GIT_MS = 600_000;
 const PACK = "objects/pack/pushed.pack";
-
-async function* limited(pack: AsyncIterable<Buffer>) {
-  let bytes = 0;
-  for await (const chunk of pack) {
-    bytes += chunk.length;
-    if (bytes > MAX_PACK_BYTES) throw uncheckable("it is over 2 GiB; push fewer commits at a time");
-    yield chunk;
-  }
-}
 
 /** A pushed pack, in an empty repository of its own. */
 export class PushedPack {
@@ -61,7 +52,8 @@ export class PushedPack {
 
   async #store(pack: AsyncIterable<Buffer>, format: string): Promise<void> {
     await this.#git(["init", "--quiet", "--bare", "--template=", `--object-format=${format}`]);
-    await pipeline(limited(pack), createWriteStream(join(this.#folder, PACK)));
+    const bounded = limited(pack, MAX_PACK_BYTES, "it is over 2 GiB; push fewer commits at a time");
+    await pipeline(bounded, createWriteStream(join(this.#folder, PACK)));
     await this.#git(["index-pack", PACK]);
     const objects = await this.#git(["cat-file", "--batch-all-objects", "--batch-check=%(objectname) %(objecttype)"]);
     const commits = objects.match(/^\w+(?= commit$)/gm);

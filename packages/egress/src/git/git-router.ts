@@ -2,13 +2,11 @@ import type { IncomingMessage } from "node:http";
 import { Duplex, Readable, type Transform } from "node:stream";
 import { finished } from "node:stream/promises";
 import { clip, debugFailure } from "@postern/protocol";
-import type { Subject } from "../policy/decision.ts";
 import { Denial } from "../policy/denial.ts";
 import { redactText } from "../routes/redactor.ts";
 import { RouteUpstream } from "../routes/route-upstream.ts";
 import type { GitAccess, Route } from "../settings/settings.ts";
 import type { Hook, Served } from "../upstream/call.ts";
-import type { Context } from "../upstream/context.ts";
 import type { Dialer } from "../upstream/dialer.ts";
 import type { Exchange } from "../upstream/relay.ts";
 import { PUSH_REFS, readAdvertisement, refsOn } from "./ask-server.ts";
@@ -96,7 +94,8 @@ export class GitRouter {
     }
   }
 
-  async serve(context: Context, exchange: Exchange, path: string, subject: Subject): Promise<void> {
+  async serve(served: Served, path: string): Promise<void> {
+    const { exchange, subject } = served;
     const { request } = exchange;
     Object.assign(subject, { kind: "git", route: "git", path: subject.path?.slice(GIT_PATH.length) });
     const [, method, repository = "", rest = ""] = SMART_HTTP.exec(`${request.method} ${path}`) ?? [];
@@ -105,7 +104,7 @@ export class GitRouter {
     }
     const remote = this.#remotes.get(withoutSuffix(repository));
     if (!remote) return this.#sendAway(exchange, path);
-    const hook: Hook = (served, send) => {
+    const hook: Hook = (_, send) => {
       const { route } = remote.upstream;
       const tap = (reply: IncomingMessage) => {
         checkAccepted(reply, route, method);
@@ -116,11 +115,11 @@ export class GitRouter {
       return this.#inTurn(() => this.#push(served, remote, (body) => send({ tap, body: streamOf(body) })));
     };
     try {
-      await remote.upstream.serve({ context, exchange, subject }, rest, hook);
+      await remote.upstream.serve(served, rest, hook);
     } catch (error) {
       if (!(error instanceof MovedToSuffix)) throw error;
       remote.upstream = new RouteUpstream(this.#dialer, { ...remote.upstream.route, upstream: `${remote.url}.git` });
-      await remote.upstream.serve({ context, exchange, subject }, rest, hook);
+      await remote.upstream.serve(served, rest, hook);
     }
   }
 

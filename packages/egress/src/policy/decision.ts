@@ -1,23 +1,6 @@
 /** The version of the log's format, given in its `listening` line. */
 export const LOG_VERSION = 1;
 
-export type RefusalReason =
-  | "bad_request"
-  | "git_refused"
-  | "headers_too_large"
-  | "missing_key"
-  | "name_mismatch"
-  | "not_allowed"
-  | "over_budget"
-  | "private_address"
-  | "too_many_connections"
-  | "too_slow"
-  | "unknown_protocol"
-  | "unknown_route"
-  | "untrusted_proxy";
-
-export type FailureReason = "bad_reply" | "unreachable" | "unresolved" | "upstream_proxy";
-
 /** One line of the proxy's log. It never holds a key, a header or a query string. */
 export interface Decision {
   /** `failed` is for what policy allowed and the network did not deliver. */
@@ -41,7 +24,7 @@ export interface Decision {
   /** The upstream proxy that carried it, as HOST:PORT. */
   via?: string;
   /** Readers must tolerate other reasons. */
-  reason?: RefusalReason | FailureReason | (string & {});
+  reason?: string;
   message?: string;
   /** The rule that would have allowed it. */
   allow?: string;

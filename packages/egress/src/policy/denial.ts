@@ -1,10 +1,10 @@
 import { type ServerResponse, STATUS_CODES } from "node:http";
 import type { Socket } from "node:net";
 import { codeOf, messageOf, PosternError, printable, shellLine } from "@postern/protocol";
-import { LINGER_MS } from "../upstream/early-reply.ts";
-import type { FailureReason, RefusalReason } from "./decision.ts";
+import { destroyAfter, LINGER_MS } from "../upstream/early-reply.ts";
 
-const STATUS: Record<RefusalReason | FailureReason, number> = {
+/** By reason. A 502 is a failure of the network, and any other a refusal. */
+const STATUS = {
   bad_reply: 502,
   bad_request: 400,
   git_refused: 403,
@@ -34,7 +34,7 @@ export class Denial extends PosternError {
   /** The agent made this call by itself, so the user need not hear of it. */
   background = false;
 
-  constructor(reason: RefusalReason | FailureReason, message: string, allow?: string, addHost?: string) {
+  constructor(reason: keyof typeof STATUS, message: string, allow?: string, addHost?: string) {
     super(reason, message);
     this.status = STATUS[reason];
     this.allow = allow;
@@ -91,8 +91,7 @@ export function hangUp(socket: Socket, lastWords: string | Buffer): void {
     socket.destroy();
     return;
   }
-  const timer = setTimeout(() => socket.destroy(), LINGER_MS).unref();
-  socket.once("close", () => clearTimeout(timer));
+  destroyAfter(socket, LINGER_MS);
   socket.resume().end(lastWords);
 }
 

@@ -1,8 +1,8 @@
+import type { IncomingMessage } from "node:http";
 import type { Transform } from "node:stream";
 import { createBrotliDecompress, createGunzip, createInflate } from "node:zlib";
 import { Denial } from "../policy/denial.ts";
 import { type Header, tokensOf, without } from "../upstream/headers.ts";
-import type { ReplyFilter } from "../upstream/relay.ts";
 import { redactingStream, redactText } from "./redactor.ts";
 import { WebSocketRedactor } from "./websocket-redactor.ts";
 
@@ -25,14 +25,16 @@ export function readableReply(headers: Header[]): Header[] {
   return [...without(headers, (name) => CONCEALING.test(name.replaceAll("_", "-"))), ["Accept-Encoding", codings]];
 }
 
+export type KeyFilter = ReturnType<typeof keyFilter>;
+
 /** Keeps keys out of every part of a reply, and refuses a reply that it cannot see into. */
-export const keyFilter = (keys: string[]): ReplyFilter => ({
-  text: (text) => redactText(text, keys),
-  headers: (headers) =>
+export const keyFilter = (keys: string[]) => ({
+  text: (text: string) => redactText(text, keys),
+  headers: (headers: Header[]) =>
     without(headers, (name) => keys.some((key) => name.includes(key.toLowerCase()))).map(
       ([name, value]): Header => [name, /^content-length$/i.test(name) ? value : redactText(value, keys)],
     ),
-  body(reply) {
+  body(reply: IncomingMessage): Transform[] {
     if (/charset="?(utf-?(16|32)|ucs)/i.test(reply.headers["content-type"] ?? "")) throw unreadable();
     const [coding, ...more] = tokensOf(reply.headers["content-encoding"]).filter((name) => name !== "identity");
     if (coding === undefined) return [redactingStream(keys)];
@@ -40,7 +42,7 @@ export const keyFilter = (keys: string[]): ReplyFilter => ({
     if (!decoder || more.length > 0) throw unreadable();
     return [decoder(), redactingStream(keys)];
   },
-  frames(reply) {
+  frames(reply: IncomingMessage): Transform {
     if (reply.headers["sec-websocket-extensions"]) throw unreadable();
     return new WebSocketRedactor(keys);
   },

@@ -1,5 +1,6 @@
-import { callOf, normalPath } from "../policy/calls.ts";
+import { callOf, climbs, decodedOnce, METHOD_OVERRIDE, normalPath } from "../policy/calls.ts";
 import type { Subject } from "../policy/decision.ts";
+import { Denial } from "../policy/denial.ts";
 import { parseRule, type Rule } from "../policy/rules.ts";
 import { authorityOf, parseUrl } from "../policy/target.ts";
 import type { Credential } from "../secrets/credential.ts";
@@ -7,9 +8,36 @@ import type { Route } from "../settings/settings.ts";
 import { carry, type Hook, onwardOf, type Passage, type Served } from "../upstream/call.ts";
 import { wayOf } from "../upstream/destination.ts";
 import type { Course, Dialer } from "../upstream/dialer.ts";
-import { endToEnd, type Header } from "../upstream/headers.ts";
+import { endToEnd, type Header, tokensOf, without, withoutDetours } from "../upstream/headers.ts";
 import type { Onward } from "../upstream/relay.ts";
-import { upstreamHeaders, upstreamPath } from "./route-request.ts";
+
+const CREDENTIALS = /^(authorization|cookie|api-key|x-api-key|x-goog-api-key)$/;
+const KEY_PARAMETER = /^\$?(key|api[-_]?key|access_token)$/i;
+
+/** The path to ask the upstream for: always beneath `base`, and without the sandbox's key in its query. */
+function upstreamPath(base: string, rest: string): string {
+  const [, path = "", query] = /^([^?]*)(?:\?(.*))?$/s.exec(rest) ?? [];
+  if (climbs(path) || /[\\#]/.test(path)) {
+    throw new Denial("bad_request", 'a route\'s path must not hold "..", "\\" or "#"');
+  }
+  const joined = path ? `${base.replace(/\/+$/, "")}/${path.replace(/^\/+/, "")}` : base;
+  const kept = query?.split("&").filter((pair) => !KEY_PARAMETER.test(decodedOnce(pair.split("=", 1)[0] ?? "")));
+  return kept?.length ? `${joined}?${kept.join("&")}` : joined;
+}
+
+/** The sandbox's headers without its credentials. The reply is to come uncompressed, for a hook to read. */
+function upstreamHeaders(headers: Header[], { header, beta }: Route): Header[] {
+  const kept = without(withoutDetours(headers), (written) => {
+    // Some servers read an underscore as a hyphen.
+    const name = written.replaceAll("_", "-");
+    return written === header || CREDENTIALS.test(name) || METHOD_OVERRIDE.test(name) || name === "accept-encoding";
+  });
+  kept.push(["Accept-Encoding", "identity"]);
+  if (!beta) return kept;
+  const isBeta = (name: string) => name === "anthropic-beta";
+  const asked = without(kept, (name) => !isBeta(name)).flatMap(([, value]) => tokensOf(value));
+  return [...without(kept, isBeta), ["anthropic-beta", [...new Set([...asked, beta])].join(",")]];
+}
 
 /** A preset: a server that the user chose, under a path of the proxy, with rules and a credential of its own. */
 export class RouteUpstream {

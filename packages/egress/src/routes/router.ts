@@ -1,13 +1,10 @@
 import { quote } from "@postern/protocol";
-import type { Subject } from "../policy/decision.ts";
 import { Denial } from "../policy/denial.ts";
 import { keyWanted } from "../settings/route-definitions.ts";
 import type { Route } from "../settings/settings.ts";
-import type { Context } from "../upstream/context.ts";
+import type { Served } from "../upstream/call.ts";
 import type { Dialer } from "../upstream/dialer.ts";
-import type { Exchange } from "../upstream/relay.ts";
 import { metered } from "../usage/metered.ts";
-import { splitRoutePath } from "./route-request.ts";
 import { RouteUpstream } from "./route-upstream.ts";
 
 /** Serves `/NAME/…`. Where a request goes depends on NAME alone. */
@@ -19,14 +16,15 @@ export class Router {
   }
 
   /** Fills in `subject` as it learns more, so that the caller can log whatever is thrown. */
-  async serve(context: Context, exchange: Exchange, requested: string, subject: Subject): Promise<void> {
-    const { name, rest } = splitRoutePath(requested);
+  async serve(served: Served, requested: string): Promise<void> {
+    const [, name = "", rest = ""] = /^\/([^/?]*)(.*)$/s.exec(requested) ?? [];
+    const { exchange, subject } = served;
     const upstream = this.#named(name);
     Object.assign(subject, upstream.subject);
     if (exchange.request.method === "TRACE") throw new Denial("bad_request", "a route does not take TRACE");
     const wayOut = keyWanted(upstream.route);
     if (wayOut) throw new Denial("missing_key", `the route ${name} has no key: ${wayOut}`);
-    await upstream.serve({ context, exchange, subject }, rest, metered);
+    await upstream.serve(served, rest, metered);
   }
 
   #named(name: string): RouteUpstream {

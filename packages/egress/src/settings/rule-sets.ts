@@ -18,7 +18,7 @@ const BUILT_IN: RuleSets = {
 };
 
 /** Rules and registries' sets, with every other `@NAME` spelled out. Throws `invalid_config`, naming one that is no set. */
-export function spellOutSets(texts: readonly string[], configured: RuleSets): string[] {
+function spellOutSets(texts: readonly string[], configured: RuleSets): string[] {
   const sets = new Map(Object.entries({ ...BUILT_IN, ...configured }));
   const spelled: string[] = [];
   // A Set's loop also takes what is added during it, and each entry once, so sets may name each other.

@@ -1,5 +1,6 @@
 import { decodeText, PosternError, quote } from "@postern/protocol";
 import type { ProxyPlan } from "@postern/settings";
+import type { PushRules } from "../git/push-rules.ts";
 import type { Rule } from "../policy/rules.ts";
 import type { BudgetSettings } from "../usage/budget.ts";
 import { COUNT_FORM, parseCount } from "../usage/tokens.ts";
@@ -23,12 +24,8 @@ export interface GitRemote {
   key: string;
 }
 
-export interface GitAccess {
+export interface GitAccess extends PushRules {
   remotes: GitRemote[];
-  /** Let forced pushes and deletions through. */
-  force: boolean;
-  /** The branches on the server that may be pushed to. `*` is a wildcard. */
-  branches?: string[];
 }
 
 /** All that a proxy needs, checked, with every file already read. */

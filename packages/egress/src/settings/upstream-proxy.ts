@@ -1,6 +1,7 @@
 import { PosternError } from "@postern/protocol";
 import ipaddr from "ipaddr.js";
 import { isLoopback } from "../policy/addresses.ts";
+import { decodedOnce } from "../policy/calls.ts";
 import { isAddress, type Origin, parseAuthority, parseUrl, type Target } from "../policy/target.ts";
 
 /** A company's proxy. */
@@ -16,14 +17,6 @@ export interface Chain {
   bypass: readonly string[];
 }
 
-const percentDecoded = (text: string): Buffer =>
-  Buffer.from(
-    Buffer.from(text)
-      .toString("latin1")
-      .replace(/%([0-9a-f]{2})/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16))),
-    "latin1",
-  );
-
 /** Reads `[http[s]://][USER:PASSWORD@]HOST[:PORT]`. An error names `source` and not the value, for the password's sake. */
 export function parseUpstreamProxy(text: string, source: string): UpstreamProxy {
   const [, scheme = "http://", credentials, rest] = /^([a-z0-9]+:\/\/)?(?:(.*)@)?(.*)$/is.exec(text.trim()) ?? [];
@@ -34,7 +27,8 @@ export function parseUpstreamProxy(text: string, source: string): UpstreamProxy 
     throw new PosternError("invalid_config", message);
   }
   if (!credentials) return url.origin;
-  const pair = percentDecoded(credentials.includes(":") ? credentials : `${credentials}:`);
+  const written = Buffer.from(credentials.includes(":") ? credentials : `${credentials}:`);
+  const pair = Buffer.from(decodedOnce(written.toString("latin1")), "latin1");
   return { ...url.origin, authorization: `Basic ${pair.toString("base64")}` };
 }
 

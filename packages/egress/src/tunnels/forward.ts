@@ -94,7 +94,7 @@ export async function serveRequest(
     if (hasForeignCoding(request)) throw new Denial("bad_request", "only the chunked transfer coding is supported");
     if (origin) await forward({ context, exchange, subject }, origin, path, tunnel);
     else if (path.startsWith(NAMES_PATH)) await serveLookup(context, exchange, subject);
-    else await (path.startsWith(GIT_PATH) ? git : keys).serve(context, exchange, path, subject);
+    else await (path.startsWith(GIT_PATH) ? git : keys).serve({ context, exchange, subject }, path);
   } catch (error) {
     const denial = asDenial(error);
     const clientLeft = signal.aborted && (error === signal.reason || !response.headersSent);

@@ -26,12 +26,13 @@ export function readBeforeFailing(socket: Socket): void {
   socket._writev = (chunks, done) => writev?.call(socket, chunks, later(done));
 }
 
+export function destroyAfter(socket: Socket, ms: number): void {
+  const timer = setTimeout(() => socket.destroy(), ms).unref();
+  socket.once("close", () => clearTimeout(timer));
+}
+
 /** Closes once all is written, but reads on for a moment, so that a peer that is still sending sees the reply. */
 export function closeLingering(socket: Socket): void {
-  const linger = () => {
-    const timer = setTimeout(() => socket.destroy(), LINGER_MS).unref();
-    socket.once("close", () => clearTimeout(timer));
-  };
-  if (socket.writableFinished) linger();
-  else socket.once("finish", linger).end();
+  if (socket.writableFinished) destroyAfter(socket, LINGER_MS);
+  else socket.once("finish", () => destroyAfter(socket, LINGER_MS)).end();
 }

@@ -10,6 +10,7 @@ import type { Readable, Transform } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { Denial } from "../policy/denial.ts";
 import { hostHeaderOf, type Origin } from "../policy/target.ts";
+import type { KeyFilter } from "../routes/key-filter.ts";
 import type { UpstreamProxy } from "../settings/upstream-proxy.ts";
 import { proxyCredentials, upstreamProxyDenial } from "./dialer.ts";
 import {
@@ -39,15 +40,6 @@ export interface Exchange {
   signal: AbortSignal;
 }
 
-/** What may change a reply on its way to the sandbox. */
-export interface ReplyFilter {
-  text(text: string): string;
-  headers(headers: Header[]): Header[];
-  /** The stages that a body goes through. Throws a Denial for one that it cannot read. */
-  body(reply: IncomingMessage): Transform[];
-  frames(reply: IncomingMessage): Transform;
-}
-
 export interface Onward {
   origin: Origin;
   path: string;
@@ -55,7 +47,7 @@ export interface Onward {
   connection: Pick<RequestOptions, "agent" | "createConnection">;
   /** The upstream proxy, when the connection ends at it rather than at the origin. */
   proxy?: UpstreamProxy;
-  filter?: ReplyFilter;
+  filter?: KeyFilter;
   /** Sees a reply before any of it is passed on, and may throw a Denial, or give a stage that leaves the body as it is. */
   tap?(reply: IncomingMessage): Transform | undefined;
   /** Sees a reply's status first. With true the reply is dropped, and the exchange is still to be answered. */

@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import type { Transform } from "node:stream";
-import { closeLingering } from "./early-reply.ts";
+import { closeLingering, destroyAfter } from "./early-reply.ts";
 
 /** Once `socket` has sent its last byte, closes it after that much silence, unless `busy` says data is still on its way. */
 export function limitHalfClose(socket: Socket, timeoutMs: number, busy: () => boolean): void {
@@ -31,8 +31,7 @@ export function splice(client: Socket, upstream: Socket, halfCloseTimeoutMs: num
 
   whenClosed(client, () => {
     if (upstream.destroyed) return;
-    const timer = setTimeout(() => upstream.destroy(), halfCloseTimeoutMs).unref();
-    upstream.once("close", () => clearTimeout(timer));
+    destroyAfter(upstream, halfCloseTimeoutMs);
     upstream.unpipe().resume().destroySoon();
   });
   whenClosed(upstream, () => {

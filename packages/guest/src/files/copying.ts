@@ -12,15 +12,11 @@ import type { Writer } from "./writer.ts";
 /** Only a guest that copies a folder loads the tar library. */
 export const archives = () => require("./archives.ts") as typeof import("./archives.ts");
 
-async function* untilStopped(chunks: AsyncIterable<Buffer>, stopped: AbortSignal): AsyncGenerator<Buffer> {
-  for await (const chunk of chunks) {
+async function* untilStopped(chunks: () => AsyncIterable<Buffer>, stopped: AbortSignal): AsyncGenerator<Buffer> {
+  for await (const chunk of chunks()) {
     stopped.throwIfAborted();
     yield chunk;
   }
-}
-
-async function* contentOf(place: string): AsyncGenerator<Buffer> {
-  yield* createReadStream(place);
 }
 
 /** A folder is laid over `to`, and a file replaces it. */
@@ -30,9 +26,16 @@ async function copy(from: string, to: string, writer: Writer, stopped: AbortSign
     return symlink(await readlink(from), to);
   }
   if (!stats.isDirectory()) {
-    return writer.write(to, untilStopped(contentOf(from), stopped), requirePlain(stats).mode & 0o777);
+    return writer.write(
+      to,
+      untilStopped(() => createReadStream(from), stopped),
+      requirePlain(stats).mode & 0o777,
+    );
   }
-  await archives().unpackInto(to, untilStopped(archives().packFolder(from), stopped));
+  await archives().unpackInto(
+    to,
+    untilStopped(() => archives().packFolder(from), stopped),
+  );
 }
 
 /** Like `mv -T`, also between two mounts. */

@@ -19,7 +19,6 @@ import { fileFailure } from "./failures.ts";
 import { Roots } from "./roots.ts";
 import { Searches } from "./searches.ts";
 import { watchTree } from "./watch.ts";
-import { writeMany } from "./write-many.ts";
 import { Writer } from "./writer.ts";
 
 /** What each `action` does. */
@@ -72,7 +71,7 @@ export class Operations {
         return this.#writer.write(roots.file(path), content, request.mode);
       }
       case "writeMany":
-        return writeMany(request, conversation.input(), roots, this.#writer);
+        return this.#writer.writeMany(request, conversation.input(), roots);
       case "append":
         return this.#writer.append(roots.file(path), conversation.input());
       case "edit":

@@ -1,10 +1,10 @@
 import * as fs from "node:fs";
 import { mkdir, open, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import type { FileAction } from "@postern/protocol";
-import { debugFailure } from "@postern/protocol";
+import { debugFailure, type FileAction, PosternError } from "@postern/protocol";
 import { READ_FLAGS, reading, requirePlain } from "./contents.ts";
-import { pathFault } from "./failures.ts";
+import { fileFailure, pathFault } from "./failures.ts";
+import type { Roots } from "./roots.ts";
 
 const MAX_EDIT_BYTES = 64 * 1024 * 1024;
 export const DRAFT_PREFIX = ".postern-draft-";
@@ -13,6 +13,24 @@ export const DRAFT_PREFIX = ".postern-draft-";
 function modeToKeep(place: string): number | undefined {
   const stats = fs.lstatSync(place, { throwIfNoEntry: false });
   return stats && requirePlain(stats).mode & 0o7777;
+}
+
+/** Cuts one input into the contents of several files. */
+function splitter(input: AsyncIterator<Buffer>): (size: number) => AsyncGenerator<Buffer> {
+  let rest: Buffer = Buffer.alloc(0);
+  return async function* (size) {
+    for (let left = size; left > 0; ) {
+      if (rest.length === 0) {
+        const next = await input.next();
+        if (next.done) throw new PosternError("invalid_request", "the input is shorter than the sizes in files");
+        rest = next.value;
+      }
+      const piece = rest.subarray(0, left);
+      rest = rest.subarray(piece.length);
+      left -= piece.length;
+      yield piece;
+    }
+  };
 }
 
 /** Replaces files whole, through a draft beside each. For a small file, the thread pool would double the time. */
@@ -24,6 +42,14 @@ export class Writer {
 
   async write(place: string, content: AsyncIterable<Buffer> | Buffer[], mode?: number): Promise<void> {
     await this.#replace(place, content, mode, (commit) => this.#inTurn(place, commit));
+  }
+
+  /** Every path is checked before the first file is written. */
+  async writeMany({ files }: FileAction<"writeMany">, input: AsyncIterator<Buffer>, roots: Roots): Promise<void> {
+    const contentOf = splitter(input);
+    for (const { path, place, size, mode } of files.map((file) => ({ ...file, place: roots.file(file.path) }))) {
+      await this.write(place, contentOf(size), mode).catch((error) => Promise.reject(fileFailure(error, path)));
+    }
   }
 
   /** Appends take turns with each other and with edits, so that none is split or lost. */

@@ -6,8 +6,7 @@ import { type Entry, hasFailed, isRun, jsonLine } from "../journal/entry.ts";
 import { recordingFile, TRANSCRIPT } from "../journal/layout.ts";
 import { ArrivalOrder } from "./arrival-order.ts";
 import { LineReader } from "./line-reader.ts";
-import { parseEntry, parseJson } from "./parse-entry.ts";
-import { TranscriptReader } from "./transcript-reader.ts";
+import { parseEntry, parseJson, TranscriptReader } from "./transcript-reader.ts";
 
 const FOLLOW_EVERY_MS = 100;
 

@@ -1,3 +1,5 @@
+import type { Signal } from "@postern/protocol";
+
 /** A program and its arguments, run as is; or a string, which `sh -c` runs. */
 export type Command = string | readonly string[];
 
@@ -7,20 +9,7 @@ export type Content = string | Uint8Array | AsyncIterable<string | Uint8Array>;
 export type Encoding = "utf8" | "bytes";
 export type Decoded<E extends Encoding> = E extends "bytes" ? Uint8Array : string;
 
-export type Signal =
-  | "SIGHUP"
-  | "SIGINT"
-  | "SIGQUIT"
-  | "SIGKILL"
-  | "SIGUSR1"
-  | "SIGUSR2"
-  | "SIGPIPE"
-  | "SIGALRM"
-  | "SIGTERM"
-  | "SIGCONT"
-  | "SIGSTOP"
-  | "SIGTSTP"
-  | "SIGWINCH";
+export type { Signal };
 
 /** Where and with what a process starts. */
 export interface ProcessOptions {

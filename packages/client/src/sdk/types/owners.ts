@@ -1,4 +1,4 @@
-import type { Command, Content, ProcessOptions } from "./commands.ts";
+import type { Command, CommandOptions, ProcessOptions } from "./commands.ts";
 
 export interface TerminalOptions extends ProcessOptions {
   /** Default 80. */
@@ -78,11 +78,9 @@ export interface Shell {
   run(command: string, options?: ShellOptions): Promise<ShellResult>;
 }
 
-export interface JobOptions extends ProcessOptions {
-  stdin?: Content | undefined;
-  timeoutMs?: number | undefined;
-  plain?: boolean | undefined;
-  mergeStderr?: boolean | undefined;
+export interface JobOptions
+  extends ProcessOptions,
+    Pick<CommandOptions, "stdin" | "timeoutMs" | "plain" | "mergeStderr"> {
   /** Cut each uncollected stream to this size. Without it, over 64 MiB makes a report reject with `OutputLimit`. */
   maxOutputBytes?: number | undefined;
 }

@@ -6,7 +6,7 @@ import { holdsCredential, PathChecker } from "@postern/system";
 import { load } from "../files.ts";
 
 /** Where the user's home is, for a proxy in a container that has their files at their own paths. */
-export const HOME_VARIABLE = "POSTERN_USER_HOME";
+const HOME_VARIABLE = "POSTERN_USER_HOME";
 
 /** What goes in the `Authorization` header. */
 export interface Login {
