@@ -24,6 +24,12 @@ const EDITS = {
   ],
   // This is for subcommands that are other programs. Postern has none, and it is a tenth of a launch.
   "commander/lib/command.js": [["require('node:child_process')", "{}"]],
+  // Only its raw events are used, and it would work out for each of them that the file is ignored.
+  "chokidar/backend.js": [
+    [/(rawRelativePath, \{ watchedPath: subscriber\.watchedPath \}\);\s*\})\s*subscriber\.publish\(trigger\);/, "$1"],
+  ],
+  // Around each write it would add and remove a handler for every signal, none of which can run during a synchronous one.
+  "write-file-atomic/lib/index.js": [["const { onExit } = require('signal-exit')", "const onExit = () => () => {}"]],
   // Generating a parser for each schema costs more than it saves in all of a run.
   "zod/v4/core/core.js": [
     ["(_a = globalThis).__zod_globalConfig ?? (_a.__zod_globalConfig = {});", ""],
