@@ -1,15 +1,14 @@
-import { setImmediate } from "node:timers/promises";
 import { type Change, type ChangeLog, isSame, type Waiting } from "../history/change-log.ts";
 import type { SideName } from "./agreed.ts";
-import type { Content } from "./content.ts";
+import { type Content, WHOLE_BYTES } from "./content.ts";
 import { holdsDatabase, isDatabase, OpenDatabases, seesEveryProcess, withSidecars } from "./databases.ts";
 import { type Found, lastingStamp, plainEntry, UNKNOWN_STAMP, versionOf } from "./entry.ts";
 import { disposableKind, isInDependencies } from "./names.ts";
 import { failure } from "./side.ts";
 import { ABSENT, type Difference, type SyncParts } from "./survey.ts";
 import { parentOf, type TreePath } from "./tree-path.ts";
+import { Turns } from "./turns.ts";
 
-const TURN_MS = 20;
 /** Disks round a time that is set on a file. */
 const SAME_TIME_MS = 1;
 
@@ -38,6 +37,13 @@ const isFolder = (found: Found | undefined): boolean => found?.kind === "folder"
 const stampOf = (found: Found | undefined): number => (found ? lastingStamp(found) : ABSENT);
 const sourceOf = ({ verdict }: Difference): SideName => (verdict === "home" ? "copy" : "user");
 const targetOf = ({ verdict }: Difference): SideName => (verdict === "home" ? "user" : "copy");
+const wantedOf = (one: Difference) => (one.verdict === "withhold" ? undefined : one[sourceOf(one)]);
+
+/** Whether the other side lacks the path, or has it as another kind that cannot simply take its place. */
+function isInTheWay(difference: Difference): boolean {
+  const [wanted, there] = [wantedOf(difference), difference[targetOf(difference)]];
+  return !wanted || (there !== undefined && isFolder(wanted) !== isFolder(there));
+}
 
 /** Acts on a survey's verdicts. A path that fails is left as it was, with all that lies beneath it. */
 export class Carrier {
@@ -47,11 +53,12 @@ export class Carrier {
   readonly #parts: SyncParts;
   readonly #options: CarryOptions;
   readonly #databases = new OpenDatabases();
-  #turnBegan = performance.now();
+  readonly #turns: Turns;
 
   constructor(parts: SyncParts, options: CarryOptions) {
     this.#parts = parts;
     this.#options = options;
+    this.#turns = new Turns(parts);
   }
 
   async carry(differences: Difference[]): Promise<this> {
@@ -61,7 +68,7 @@ export class Carrier {
     const having = (...verdicts: string[]) => differences.filter(({ verdict }) => verdicts.includes(verdict));
     for (const one of having("hold", "conflict")) await this.#attempt(one, () => this.#keep(one));
     // First, since on a disk that ignores case a name that goes may stand in the way of one that comes.
-    for (const one of having("in", "home", "conflict", "withhold").reverse())
+    for (const one of having("in", "home", "conflict", "withhold").filter(isInTheWay).reverse())
       await this.#attempt(one, () => this.#clear(one));
     const modes: Difference[] = [];
     for (const one of having("agree", "in", "home", "conflict")) {
@@ -82,9 +89,7 @@ export class Carrier {
     } catch (error) {
       this.obstacles.set(path, { way: verdict === "in" || verdict === "withhold" ? "in" : "home", error });
     }
-    if (performance.now() - this.#turnBegan < TURN_MS) return;
-    await setImmediate();
-    this.#turnBegan = performance.now();
+    if (this.#turns.isOver) await this.#turns.next();
   }
 
   /** A database and its sidecars take one way together, or wait together. */
@@ -141,12 +146,10 @@ export class Carrier {
     return this.#parts.waiting.of(path).filter(({ waits }) => waits?.state === "conflict");
   }
 
-  /** Removes what the other side lacks, or has as another kind that cannot simply take its place. */
   async #clear(difference: Difference): Promise<void> {
-    const { path, verdict } = difference;
+    const { path } = difference;
     const target = targetOf(difference);
-    const [wanted, there] = [verdict === "withhold" ? undefined : difference[sourceOf(difference)], difference[target]];
-    if (wanted && (!there || isFolder(wanted) === isFolder(there))) return;
+    const [wanted, there] = [wantedOf(difference), difference[target]];
     const side = this.#parts[target];
     const began = performance.now();
     if (there && isFolder(there)) {
@@ -260,9 +263,9 @@ export class Carrier {
   }
 
   /** A file that changed while it was read is read again at the next look. */
-  #asRead(side: SideName, path: TreePath, { found, size, id, bytes }: Content & { found: Found }): Found {
-    const isTorn = !bytes && this.#parts[side].find(path)?.stamp !== found.stamp;
-    return { ...found, size, id, young: found.young || isTorn };
+  #asRead(side: SideName, path: TreePath, { found, size, id }: Content & { found: Found }): Found {
+    const isTorn = found.size > WHOLE_BYTES && this.#parts[side].find(path)?.stamp !== found.stamp;
+    return Object.assign(found, { size, id, young: found.young || isTorn });
   }
 
   async #replace(difference: Difference, content: Content | undefined, cloned = false): Promise<Found | undefined> {

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import * as fs from "node:fs";
 import { setImmediate } from "node:timers/promises";
-import { HAS_PROC } from "@postern/system";
+import { debugFailure } from "@postern/protocol";
 import { type Entry, idOf } from "./entry.ts";
 
 const CHUNK_BYTES = 1024 * 1024;
@@ -37,35 +37,43 @@ export function readAt(fd: number, buffer: Buffer, position: number): Buffer {
   return buffer.subarray(0, length);
 }
 
-/** Reads all of it, into the file `to` if there is one, and gives it the size and id of what was read. */
-export async function pour(content: Content, to?: number): Promise<void> {
+/** Reads all of it, into the file `to` if there is one, and gives it the size of what was read and, if asked, the id. */
+export async function pour(content: Content, to?: number, identify = true): Promise<void> {
   if (content.bytes) {
     if (to !== undefined) fs.writeFileSync(to, content.bytes);
     return;
   }
-  const [hash, buffer] = [createHash("sha256"), Buffer.allocUnsafe(CHUNK_BYTES)];
-  const zeros = Buffer.alloc(to === undefined ? 0 : CHUNK_BYTES);
-  let position = 0;
+  const hash = identify ? createHash("sha256") : undefined;
+  const buffer = Buffer.allocUnsafe(Math.min(content.size, CHUNK_BYTES));
+  let [position, written] = [0, 0];
   while (position < content.size) {
+    if (position > 0) await setImmediate();
     const chunk = readAt(content.fd as number, buffer.subarray(0, content.size - position), position);
     if (chunk.length === 0) break;
     content.check?.(chunk);
-    hash.update(chunk);
+    hash?.update(chunk);
     // A file with holes keeps them, or a sandbox could fill the disk with one that takes no room.
-    for (let done = chunk.equals(zeros) ? chunk.length : 0; to !== undefined && done < chunk.length; ) {
+    for (let done = isHole(chunk) ? chunk.length : 0; to !== undefined && done < chunk.length; ) {
       done += fs.writeSync(to, chunk, done, chunk.length - done, position + done);
+      written = position + done;
     }
     position += chunk.length;
-    await setImmediate();
   }
-  if (to !== undefined) fs.ftruncateSync(to, position);
-  Object.assign(content, { size: position, id: hash.digest("hex") });
+  if (to !== undefined && written < position) fs.ftruncateSync(to, position);
+  content.size = position;
+  content.id = hash?.digest("hex");
 }
 
-/** Like `pour`, but shares the blocks where the disk can, and leaves the id unknown. */
-export async function clone(content: Content, to: number): Promise<void> {
-  if (!HAS_PROC || content.fd === undefined) return pour(content, to);
-  const paths = [`/proc/self/fd/${content.fd}`, `/proc/self/fd/${to}`, fs.constants.COPYFILE_FICLONE] as const;
-  if (content.size > WHOLE_BYTES) await fs.promises.copyFile(...paths);
-  else fs.copyFileSync(...paths);
+/** Whether it is a whole chunk of zeros: it starts with one, and each byte equals the next. */
+const isHole = (chunk: Buffer): boolean =>
+  chunk.length === CHUNK_BYTES && chunk[0] === 0 && chunk.subarray(1).equals(chunk.subarray(0, -1));
+
+/** Has `to` share a file's blocks. False where the disk cannot: Node's own copy would then make ext4 flush each file. */
+export function clone(from: number, to: number): boolean {
+  try {
+    fs.copyFileSync(`/proc/self/fd/${from}`, `/proc/self/fd/${to}`, fs.constants.COPYFILE_FICLONE_FORCE);
+    return true;
+  } catch (error) {
+    return debugFailure("sharing a file's blocks")(error) ?? false;
+  }
 }

@@ -22,20 +22,23 @@ const USUAL_QUEUE = 16_384;
 const MARKER = "barrier";
 const BARRIER_MS = 1000;
 
+/** Gets no path when events may have been lost. */
+type OnChange = (path?: TreePath, side?: SideName) => void;
+
 /** File events from both sides. They are hints: only where `isComplete` holds does silence mean that nothing changed. */
 export class Events {
   /** So many events at once may have overflowed the kernel's queue, which other watchers share, and which drops them without a word. */
   readonly burst = (existsSync(QUEUE_SIZE) ? Number(readFileSync(QUEUE_SIZE, "utf8")) : USUAL_QUEUE) / 4;
   readonly #sides: Record<SideName, Side>;
   readonly #folder: string;
-  readonly #onChange: (path: TreePath | undefined) => void;
+  readonly #onChange: OnChange;
   readonly #watchers = { user: new Map<TreePath, FSWatcher>(), copy: new Map<TreePath, FSWatcher>() };
   readonly #complete: Record<SideName, boolean>;
   #marker: FSWatcher | undefined;
   #onMarker = () => {};
 
-  /** `folder` is Postern's own, on the copy's disk. `onChange` gets no path when events may have been lost. */
-  constructor(sides: Record<SideName, Side>, folder: string, onChange: (path: TreePath | undefined) => void) {
+  /** `folder` is Postern's own, on the copy's disk. */
+  constructor(sides: Record<SideName, Side>, folder: string, onChange: OnChange) {
     this.#sides = sides;
     this.#folder = folder;
     this.#onChange = onChange;
@@ -61,7 +64,7 @@ export class Events {
     try {
       const options = { persistent: false, recursive, encoding: "latin1" } as const;
       const watcher = watch(this.#sides[side].placeOf(folder), options, (_, name) =>
-        this.#onChange(name ? childOf(folder, name) : undefined),
+        this.#onChange(name ? childOf(folder, name) : undefined, side),
       );
       watchers.set(
         folder,
@@ -102,7 +105,7 @@ export class Events {
       debugFailure("the barrier")(error);
       this.#marker?.close();
       this.#marker = undefined;
-      this.#onChange(undefined);
+      this.#onChange();
     } finally {
       clearTimeout(timer);
     }

@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { codeOf, tolerate } from "@postern/protocol";
-import { UntrustedFolder } from "@postern/system";
+import { HAS_PROC, UntrustedFolder } from "@postern/system";
 import { type Content, clone, contentOf, pour, readAt, WHOLE_BYTES } from "./content.ts";
 import { type Found, foundFrom } from "./entry.ts";
-import { childOf, composed, nameOf, onDisk, parentOf, type TreePath, toTreePath } from "./tree-path.ts";
+import { childOf, composed, isUnder, nameOf, onDisk, parentOf, type TreePath, toTreePath } from "./tree-path.ts";
 
 const [MAY_READ, MAY_WRITE] = [4, 2];
 /** A folder whose own list is larger holds about a million names, and would not fit in memory. */
@@ -65,7 +65,9 @@ export class Side implements Disposable {
   readonly #owner: SideOptions["owner"];
   /** The names on disk, where they differ from the composed ones. */
   readonly #spellings = new Map<TreePath, string>();
-  #open: { path: TreePath; folder: UntrustedFolder } | undefined;
+  /** The folder that was entered last, and those above it, from the top down. */
+  readonly #open: { path: TreePath; folder: UntrustedFolder }[] = [];
+  #clones = HAS_PROC;
   #drafts: UntrustedFolder | undefined;
 
   /** No sandbox can replace `root` itself. */
@@ -134,7 +136,8 @@ export class Side implements Disposable {
       const found = foundFrom(this.#permit(fd, MAY_READ));
       if (found?.kind !== "file") throw failure("changed");
       lent = lazy || found.size > WHOLE_BYTES;
-      if (lent) return { ...found, found, fd, [Symbol.dispose]: () => fs.closeSync(fd) };
+      const { kind, mode, size, mtimeMs } = found;
+      if (lent) return { kind, mode, size, mtimeMs, found, fd, [Symbol.dispose]: () => fs.closeSync(fd) };
       return Object.assign(contentOf(found, readAt(fd, Buffer.allocUnsafe(found.size), 0)), { found });
     } finally {
       if (!lent) fs.closeSync(fd);
@@ -260,9 +263,8 @@ export class Side implements Disposable {
 
   /** Closes the folders that it keeps open. The side can be used again. */
   [Symbol.dispose](): void {
-    this.#open?.folder.close();
+    for (const { folder } of this.#open.splice(0)) folder.close();
     this.#drafts?.close();
-    this.#open = undefined;
     this.#drafts = undefined;
   }
 
@@ -282,12 +284,18 @@ export class Side implements Disposable {
       if (owner) folder.at(name, (link) => fs.lchownSync(link, owner.uid, owner.gid));
       return { ...(foundAt([folder, name]) as Found), id: content.id };
     }
-    const fd = folder.create(name);
+    const fd = folder.create(name, mode | 0o600);
     try {
-      await (cloned ? clone(content, fd) : pour(content, fd));
-      this.#setPermissions(fd, mode);
+      const source = cloned ? content.fd : undefined;
+      if (source !== undefined) this.#clones &&= clone(source, fd);
+      if (source === undefined || !this.#clones) await pour(content, fd, !cloned);
       if (mtimeMs !== undefined) fs.futimesSync(fd, mtimeMs / 1000, mtimeMs / 1000);
-      return { ...(foundFrom(fs.fstatSync(fd)) as Found), id: content.id };
+      let stats = fs.fstatSync(fd);
+      if ((stats.mode & 0o7777) !== mode || (this.#owner && !isOwnedBy(stats, this.#owner))) {
+        this.#setPermissions(fd, mode);
+        stats = fs.fstatSync(fd);
+      }
+      return Object.assign(foundFrom(stats) as Found, { id: content.id });
     } catch (error) {
       place()[0].unlink(name);
       throw error;
@@ -340,20 +348,26 @@ export class Side implements Disposable {
     return path ? [...this.#steps(parentOf(path)), this.#spellings.get(path) ?? nameOf(path)] : [];
   }
 
-  /** The folder stays open until another is entered. */
+  /** The folder stays open until one is entered that does not lie in it. */
   #enter(path: TreePath): UntrustedFolder {
-    if (this.#open?.path === path) return this.#open.folder;
-    const isNext = path !== "" && this.#open?.path === parentOf(path);
-    using top = isNext ? undefined : new UntrustedFolder(this.root, { encoding: "latin1" });
-    const folder = top?.enter(this.#steps(path).join("/")) ?? this.#place(path)[0].enter(this.#place(path)[1]);
-    this.#open?.folder.close();
-    this.#open = { path, folder };
+    const open = this.#open;
+    for (let last = open.at(-1); last; last = open.at(-1)) {
+      if (last.path === path) return last.folder;
+      if (isUnder(last.path, path)) break;
+      open.pop()?.folder.close();
+    }
+    const [parent, name] = path ? this.#place(path) : [];
+    const folder = parent?.enter(name as string) ?? new UntrustedFolder(this.root, { encoding: "latin1" });
+    open.push({ path, folder });
     return folder;
   }
 }
 
 /** Not the stamp, since a rename or a second name changes a file's ctime. */
 const identityOf = ({ ino, size, mtimeMs, mode }: Found): string => `${ino} ${size} ${mtimeMs} ${mode}`;
+
+const isOwnedBy = (stats: fs.Stats, { uid, gid }: { uid: number; gid: number }) =>
+  stats.uid === uid && stats.gid === gid;
 
 const isSameFile = (one: Found, other: Found | undefined): boolean =>
   other !== undefined && identityOf(one) === identityOf(other);

@@ -7,6 +7,7 @@ import { disposableKind, isGitName, isInDependencies } from "./names.ts";
 import type { Rules } from "./rules.ts";
 import { isRace, OWN_NAME, type Side } from "./side.ts";
 import { childOf, nameOf, parentOf, type TreePath } from "./tree-path.ts";
+import { Turns } from "./turns.ts";
 import {
   type Contents,
   type Facts,
@@ -18,8 +19,6 @@ import {
   verdictOnFolder,
 } from "./verdict.ts";
 
-/** The longest that a survey keeps the thread from requests and heartbeats. */
-const TURN_MS = 20;
 const SIDES = ["user", "copy"] as const;
 const NEVER_AGREED = { user: NOTHING, copy: NOTHING };
 const LINKED_WORKTREE = /^gitdir: .*\/worktrees\/[^/]+\/?\s*$/;
@@ -75,13 +74,14 @@ export class Survey {
   readonly repositories = new Set<TreePath>();
   readonly #parts: SyncParts;
   readonly #options: SurveyOptions;
-  #turnBegan = performance.now();
+  readonly #turns: Turns;
   /** The side that is being read, for an error's message. */
   #reading: SideName = "user";
 
   constructor(parts: SyncParts, options: SurveyOptions) {
     this.#parts = parts;
     this.#options = options;
+    this.#turns = new Turns(parts);
   }
 
   /** Throws when the top of a side cannot be listed. */
@@ -193,10 +193,7 @@ export class Survey {
     contents: Contents,
     measured = false,
   ): Promise<void> {
-    if (performance.now() - this.#turnBegan > TURN_MS) {
-      await setImmediate();
-      this.#turnBegan = performance.now();
-    }
+    if (this.#turns.isOver) await this.#turns.next();
     const path = childOf(folder, name);
     const count = this.differences.length;
     try {

@@ -66,7 +66,7 @@ export class FileSync {
   #lostEvents = false;
   #eventsThisTurn = 0;
   #events = 0;
-  /** Folders that were just made in a copy where nobody works. Watching them at once would only echo the filling. */
+  /** While a copy is filled in which nobody works, its events are only echoes. Its new folders are watched afterwards. */
   #unwatched: TreePath[] | undefined;
 
   constructor({ workspace, folder, owner, composes, rules, waiting, most, onChange }: SyncOptions) {
@@ -74,7 +74,8 @@ export class FileSync {
     const user = new Side(workspace, { owner, composes, journal: (intent) => agreed.journal("user", intent) });
     const drafts = join(folder, "drafts");
     const copy = new Side(join(folder, "tree"), { owner, drafts, journal: (intent) => agreed.journal("copy", intent) });
-    this.events = new Events({ user, copy }, folder, (path) => {
+    this.events = new Events({ user, copy }, folder, (path, side) => {
+      if (side === "copy" && this.#unwatched) return;
       this.#notice(path);
       onChange?.(path);
     });
