@@ -23,7 +23,7 @@ export class Router {
     Object.assign(subject, upstream.subject);
     if (exchange.request.method === "TRACE") throw new Denial("bad_request", "a route does not take TRACE");
     const wayOut = keyWanted(upstream.route);
-    if (wayOut) throw new Denial("missing_key", `the route ${name} has no key: ${wayOut}`);
+    if (wayOut) throw new Denial("missing_key", `the route ${name} has no key: ${wayOut}, outside the sandbox`);
     await upstream.serve(served, rest, metered);
   }
 

@@ -73,6 +73,9 @@ export const INFERENCE_CALLS: Record<string, string[]> = {
   ),
 };
 
+const SUBSCRIPTION_KEY = "CLAUDE_CODE_OAUTH_TOKEN";
+const FOR_SUBSCRIPTION = " (`claude setup-token` prints one for your subscription)";
+
 const BUILT_IN_ROUTES = [
   {
     name: "anthropic",
@@ -82,7 +85,7 @@ const BUILT_IN_ROUTES = [
     keyVariable: "ANTHROPIC_API_KEY",
     otherKeys: [
       { ...BEARER, keyVariable: "ANTHROPIC_AUTH_TOKEN", upstreamVariable: "ANTHROPIC_BASE_URL" },
-      { ...BEARER, keyVariable: "CLAUDE_CODE_OAUTH_TOKEN", beta: "oauth-2025-04-20" },
+      { ...BEARER, keyVariable: SUBSCRIPTION_KEY, beta: "oauth-2025-04-20" },
     ],
   },
   {
@@ -117,8 +120,10 @@ export function keyWanted({
 }: RouteDefinition & { key?: string }): string | undefined {
   if (key) return undefined;
   if (keyFile) return `its keyFile ${quote(keyFile)} is empty`;
-  const others = otherKeys.map((other) => `, or ${other.keyVariable}`).join("");
-  return keyVariable && `set ${keyVariable} or ${keyFileVariable(keyVariable)} where the proxy runs${others}`;
+  const others = otherKeys
+    .map(({ keyVariable: name }) => `, or ${name}${name === SUBSCRIPTION_KEY ? FOR_SUBSCRIPTION : ""}`)
+    .join("");
+  return keyVariable && `set ${keyVariable} or ${keyFileVariable(keyVariable)}${others}`;
 }
 
 /** A gateway's token must not go to the model's maker. */

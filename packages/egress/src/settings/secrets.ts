@@ -105,7 +105,7 @@ async function loadSecret(
   if (file) return { ...(await inFile(file, (text) => text)), file };
   const dotenv = source.dotenv ?? (env[name]?.trim() ? undefined : dotenvFileOf(name, plan.workspace));
   if (!dotenv) {
-    const places = `set ${name} where the proxy runs${plan.workspace ? " or in the work tree's .env" : ""}`;
+    const places = `set ${name} in the environment${plan.workspace ? " or in the work tree's .env" : ""}`;
     return found(env[name], name, `${places}, or give proxy.secrets.${name} a file or a command in the config`);
   }
   const path = userPath(dotenv, plan.workspace);
