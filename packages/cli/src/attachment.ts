@@ -25,6 +25,7 @@ export interface Attachment extends Omit<Extent, "onSkip"> {
   /** The request outlives its watcher, and then so does the attachment. */
   durable?: true | undefined;
   clipboard?: boolean | undefined;
+  isAgent?: boolean;
   /** Shown first, in place of the output before `from`. */
   paint?: string;
   /** From now on the watcher is not needed to read the output. */
@@ -115,7 +116,16 @@ export async function attachTo(mailbox: string, how: Attachment): Promise<number
   };
   try {
     const follow = painting(how, (sink) => launcher.follow(n, sink, { ...gaps.extentOf(how), durable }));
-    const code = await inForeground({ exchange, follow, stdin, terminal, clipboard, attachment: { role, leave } });
+    const imagesTo = how.isAgent ? { mailbox, sandbox: n } : undefined;
+    const code = await inForeground({
+      exchange,
+      follow,
+      stdin,
+      terminal,
+      clipboard,
+      imagesTo,
+      attachment: { role, leave },
+    });
     // On a watcher's mailbox its own files are collected. A run's go with its folder, and its watcher may have left before it saw them.
     if (role !== "starter" && role !== "owner") await own;
     return gaps.exitCode(code);

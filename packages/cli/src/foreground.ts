@@ -14,6 +14,7 @@ import {
 import { say } from "./say.ts";
 import { limitTimeAfter } from "./stop-signal.ts";
 import { CommandOutput, type OutputOptions, terminalSize } from "./terminal/output.ts";
+import type { ImageTarget } from "./terminal/pasted-images.ts";
 import type { RawTerminal } from "./terminal/raw-terminal.ts";
 
 const FORWARDED: Signal[] = ["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR2"];
@@ -38,12 +39,27 @@ export interface Foreground extends OutputOptions {
   follow(sink: OutputSink): Promise<Result>;
   stdin: boolean;
   terminal: boolean;
+  /** For an agent: where an image goes whose path the user pastes. */
+  imagesTo?: ImageTarget | undefined;
   /** For a command that goes on without this process: Ctrl-], a signal or a closed stdout calls `leave`, and the command runs on. */
   attachment?: { role: Role; leave(signal?: Signal): void };
 }
 
-async function feed({ exchange, attachment, terminal }: Foreground, raw: RawTerminal | undefined): Promise<void> {
-  for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
+/** This process's stdin. Only what comes from a terminal can be the user's own paste. */
+async function input(
+  { imagesTo, terminal, clipboard }: Foreground,
+  output: CommandOutput,
+): Promise<AsyncIterable<Buffer>> {
+  if (!imagesTo || !terminal || !process.stdin.isTTY) return process.stdin;
+  const { copyingTo, withImagesCopied } = await import("./terminal/pasted-images.ts");
+  const copy = copyingTo(imagesTo);
+  // Once the command has set the clipboard, a paste may be its own words.
+  return withImagesCopied(process.stdin, async (path) => (clipboard && output.triedClipboard ? undefined : copy(path)));
+}
+
+async function feed(foreground: Foreground, output: CommandOutput, raw: RawTerminal | undefined): Promise<void> {
+  const { exchange, attachment, terminal } = foreground;
+  for await (const chunk of await input(foreground, output)) {
     if (process.stdin.isTTY) raw?.suspension.typed(chunk);
     const at = attachment && terminal && process.stdin.isTTY ? chunk.toString("latin1").search(LEAVE_KEY) : -1;
     await exchange?.write(at === -1 ? chunk : chunk.subarray(0, at));
@@ -101,7 +117,9 @@ export async function inForeground(foreground: Foreground): Promise<number> {
     engaged = true;
     raw?.enter();
     if (!foreground.stdin) return;
-    feed(foreground, raw).catch((error) => shellReads || giveUp(`stdin could not be passed on: ${messageOf(error)}`));
+    feed(foreground, output, raw).catch(
+      (error) => shellReads || giveUp(`stdin could not be passed on: ${messageOf(error)}`),
+    );
   }
   // While a request waits its turn the terminal stays as it is, so that Ctrl-C withdraws the request.
   if (raw && foreground.stdin && !attachment) void exchange?.started().then((started) => started && engage());

@@ -29,6 +29,8 @@ export interface LaunchFlags {
   durable?: boolean;
 }
 
+const NOTIFYING_TERMINALS = ["iTerm.app", "ghostty", "kitty", "WezTerm", "WarpTerminal"];
+
 function variables(assignments: string[]): Record<string, string> {
   return Object.fromEntries(
     assignments.map((assignment) => {
@@ -49,6 +51,8 @@ function plainRequest(argv: string[], flags: LaunchFlags): RunInput {
   const terminal = flags.tty ? terminalSize() : undefined;
   const stdin = flags.stdin && Boolean(flags.interactive || flags.tty || (!flags.detach && stdinHasData()));
   const ofTerminal = flags.tty ? ["TERM", "COLORTERM"].filter((name) => process.env[name]) : [];
+  // By this, agents choose how to notify. An editor's name would have them look for that editor inside.
+  if (flags.tty && NOTIFYING_TERMINALS.includes(process.env.TERM_PROGRAM ?? "")) ofTerminal.push("TERM_PROGRAM");
   return {
     argv,
     env: variables([...ofTerminal, ...(flags.env ?? [])]),

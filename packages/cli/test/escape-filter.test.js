@@ -17,6 +17,8 @@ const KEPT = {
   titles: "\x1b[22;0;0t\x1b]0;✳ Claude Code\x07\x1b]2;\x1b\\\x1bkvim\x1b\\\x1b[23;0t",
   links: "\x1b]8;id=1;https://example.com/é\x1b\\text\x1b]8;;\x1b\\",
   progress: "\x1b]9;4;1;50\x07\x1b]133;D;0\x07",
+  notifications:
+    "\x1b]9;3 tests fail é\x07\x1b]9;\n\nClaude waits\x07\x1b]777;notify;a;b\x07\x1b]99;;hello\x1b\\\x1b]99;i=7:d=0:p=title;a\x1b\\\x1b]99;i=7:d=1:a=focus;\x1b\\",
   images: "\x1bP0;1q#0;2;0;0;0~~\n-~~\x1b\\\x1b_Gi=31,a=q,t=d,f=24;AAAA\x1b\\\x1b_Gm=0;AAAA\x1b\\",
 };
 
@@ -34,7 +36,10 @@ const DROPPED = {
   "iTerm2's commands":
     "\x1b]1337;File=name=YQ==:YQ==\x07\x1b]1337;RequestUpload=format=tgz\x07\x1b]1337;StealFocus\x07",
   "ConEmu's commands": '\x1b]9;7;"calc"\x07',
-  notifications: "\x1b]9;hello\x07\x1b]777;notify;a;b\x07\x1b]99;;hello\x1b\\",
+  "ConEmu's commands in other spellings": '\x1b]9;07;"calc"\x07\x1b]9; 7;"calc"\x07\x1b]9;\n7;"calc"\x07\x1b]9;5\x07',
+  "notifications that type a reply": "\x1b]99;i=1:a=report;a\x1b\\\x1b]99;c=1;a\x1b\\\x1b]99;p=?;\x1b\\",
+  "notifications that are not plain text":
+    "\x1b]99;e=1;Gw==\x1b\\\x1b]9;a\rb\x07\x1b]777;notify;a;\x9b2t\x07\x1b]777;perl;a\x07",
   "the working folder, the font, the log and X properties":
     "\x1b]7;file:///a\x07\x1b]50;?\x07\x1b]46;a\x07\x1b]3;a=b\x07",
   "window operations": "\x1b[2t\x1b[3;0;0t\x1b[8;1;1t\x1b[140t\x1b[?3h\x1b[?25;1043h",

@@ -47,6 +47,10 @@ export class Exchange {
     if (parts.leaseMs) this.#renewals = setInterval(renew, parts.leaseMs / RENEWALS_A_LEASE).unref();
   }
 
+  get mailbox(): string {
+    return this.#parts.folder.name;
+  }
+
   /** The command's process id, once it has started. Needs `progress` in the request. */
   get pid(): number | undefined {
     // Output may be noticed before the start is.

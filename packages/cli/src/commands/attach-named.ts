@@ -17,16 +17,20 @@ interface AttachFlags {
 /** Given by the `postern run` that has just started the run, which shows all and passes signals on. */
 type Starter = { letGo(): void };
 
-async function screenNow(run: RunInfo, firstSize: TerminalSize): Promise<Pick<Attachment, "from" | "paint">> {
+async function screenNow(
+  run: RunInfo,
+  firstSize: TerminalSize,
+  keepBytes?: number,
+): Promise<Pick<Attachment, "from" | "paint">> {
   const size = terminalSize();
-  const { paint, offset } = await currentPicture(run.folder, run.request as number, firstSize, size);
+  const { paint, offset } = await currentPicture(run.folder, run.request as number, { firstSize, size, keepBytes });
   // What the terminal shows now is scrolled out of the way, not erased.
   const makeRoom = run.state === "running" ? `${"\n".repeat(size.rows)}\x1b[H` : "";
   return { paint: makeRoom + paint, from: { stdout: offset } };
 }
 
 async function attachmentTo(run: RunInfo, flags: AttachFlags, starter?: Starter): Promise<Attachment> {
-  const { terminal, stdin, keepBytes } = requestOf(run);
+  const { terminal, stdin, keepBytes, env } = requestOf(run);
   const atScreen = isatty(1) && !starter;
   const recentOnly = atScreen && isatty(2) && !terminal && run.state === "running";
   return {
@@ -35,8 +39,9 @@ async function attachmentTo(run: RunInfo, flags: AttachFlags, starter?: Starter)
     // An attach from a script, with nothing on its stdin, must not type Ctrl-D or close the command's input.
     stdin: flags.stdin && stdin === true && (isatty(0) || stdinHasData() || starter !== undefined),
     keepBytes: recentOnly ? RECENT_BYTES : keepBytes,
-    ...(atScreen && terminal && (await screenNow(run, terminal))),
+    ...(atScreen && terminal && (await screenNow(run, terminal, keepBytes))),
     clipboard: flags.clipboard,
+    isAgent: env?.FIRST_RUN !== undefined,
     role: starter ? "starter" : "owner",
     onAttached: starter?.letGo,
   };

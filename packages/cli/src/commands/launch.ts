@@ -65,6 +65,10 @@ export async function followInForeground(
   const exit = await inForeground({
     exchange,
     clipboard,
+    imagesTo:
+      request.env?.FIRST_RUN === undefined
+        ? undefined
+        : { mailbox: exchange.mailbox, sandbox: request.sandbox ?? exchange.n },
     async follow(sink) {
       const result = await exchange.finish(sink);
       if (!ownWatcher) notices = result.notices ?? [];

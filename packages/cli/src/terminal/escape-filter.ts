@@ -50,6 +50,23 @@ const SYSTEM_COMMAND = anyOf(
   raw`9;4(?:;\d{0,3}){0,2}|133;[A-DP](?:;[\w;=-]{0,256})?`,
 );
 
+/** Of kitty's keys, none that has the terminal type a reply, read a file or decode the text. */
+const NOTIFICATION_KEY = anyOf(
+  raw`i=[\w.+-]{1,64}`,
+  "d=[01]",
+  "e=0",
+  "p=(?:title|body)",
+  "a=-?focus",
+  "u=[0-2]",
+  "o=[a-z]{1,16}",
+);
+const NOTIFICATION = anyOf(
+  // To ConEmu and Windows Terminal a leading number is a command, and one of those starts a program.
+  raw`9;\n{0,2}(?!\s*[+-]?\d+\s*(?:[;\x07\x1b]))${TEXT}`,
+  `777;notify;${TEXT}`,
+  `99;(?:${listOf(NOTIFICATION_KEY, ":")})?;${TEXT}`,
+);
+
 const OTHER_STRING = anyOf(
   // Questions about a setting and about a capability.
   raw`P\$q[ "$*>]?\d?[a-z|]|P\+q[\dA-Fa-f;]{1,1024}`,
@@ -64,7 +81,7 @@ const OTHER_STRING = anyOf(
 const ON_SCREEN = anyOf(
   raw`\[${CONTROL_SEQUENCE}`,
   SHORT_SEQUENCE,
-  raw`\]${SYSTEM_COMMAND}${BEL_OR_ST}`,
+  raw`\]${anyOf(SYSTEM_COMMAND, NOTIFICATION)}${BEL_OR_ST}`,
   OTHER_STRING + ST,
   raw`\\`,
 );
@@ -87,16 +104,14 @@ const OTHER_CONTROL = raw`[\x01-\x06\x10-\x1a\x1c-\x1f]|\xc2[\x80-\x9f]`;
  * chunks of two streams on one terminal, can add up to another.
  */
 export class EscapeFilter {
-  /** The program tried to set the clipboard, and was not allowed to. */
-  refusedClipboard = false;
+  /** The program tried to set the clipboard, whether or not that was allowed. */
+  triedClipboard = false;
   readonly #sequences = new SequenceBuffer();
-  readonly #clipboard: boolean;
   readonly #unwanted: RegExp;
 
   /** With `clipboard`, the program may set the clipboard. */
   constructor({ clipboard = false }: { clipboard?: boolean | undefined } = {}) {
     const allowed = clipboard ? anyOf(ON_SCREEN, SETS_CLIPBOARD) : ON_SCREEN;
-    this.#clipboard = clipboard;
     this.#unwanted = new RegExp(raw`\x1b(?!${allowed})${ANY_SEQUENCE}|${OTHER_CONTROL}`, "g");
   }
 
@@ -106,8 +121,7 @@ export class EscapeFilter {
     const bytes = isUtf8(whole) ? whole : Buffer.from(whole.toString());
     const text = bytes.toString("latin1");
     const kept = text.replace(this.#unwanted, "");
-    if (kept.length === text.length) return bytes;
-    this.refusedClipboard ||= !this.#clipboard && TRIES_CLIPBOARD.test(text);
-    return Buffer.from(kept, "latin1");
+    this.triedClipboard ||= TRIES_CLIPBOARD.test(text);
+    return kept.length === text.length ? bytes : Buffer.from(kept, "latin1");
   }
 }

@@ -51,9 +51,13 @@ export class CommandOutput {
     return written(stream, shown);
   }
 
+  get triedClipboard(): boolean {
+    return Object.values(this.#streams).some(({ filter }) => filter?.triedClipboard);
+  }
+
   /** A program cannot tell that its copy was dropped, and says "copied" all the same. */
   reportRefusals(): void {
-    if (!Object.values(this.#streams).some(({ filter }) => filter?.refusedClipboard)) return;
-    say("the command tried to set your clipboard, which --clipboard allows");
+    if (this.triedClipboard && !this.#options.clipboard)
+      say("the command tried to set your clipboard, which --clipboard allows");
   }
 }

@@ -10,8 +10,9 @@ export const LINUX_PALETTE = String.raw`\]R|\]P[\da-f]{7}`;
 /**
  * As a pattern over Latin-1, what follows ESC in a sequence that carries a string, up to its terminator. Only a
  * clipboard's content and a sixel image go on past a line's end, so that a stray opening cannot swallow the output.
+ * A notification may begin with empty lines, as Claude Code's do.
  */
-export const STRING_BODY = String.raw`(?:\]52;|P[\d;]{0,32}q)[^\x07\x18\x1a\x1b]*|(?!${LINUX_PALETTE})[\]PX^_k][^\x07\x18\x1a\x1b\n]*`;
+export const STRING_BODY = String.raw`(?:\]52;|P[\d;]{0,32}q)[^\x07\x18\x1a\x1b]*|(?:\]9;\n\n?|(?!${LINUX_PALETTE})[\]PX^_k])[^\x07\x18\x1a\x1b\n]*`;
 /** The same for a control sequence, up to its final byte. */
 export const CONTROL_BODY = String.raw`\[[0-?]{0,256}[ -/]{0,4}`;
 

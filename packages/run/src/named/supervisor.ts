@@ -41,6 +41,7 @@ class Supervisor implements RunCaller {
   #notices: Notices | undefined;
   #noticesLeft = MAX_NOTICES;
   #screen: SavedScreen | undefined;
+  #keepBytes: number | undefined;
   /** The starter counts from the beginning, since it will show all the output. */
   #attached: number;
 
@@ -71,10 +72,15 @@ class Supervisor implements RunCaller {
   readonly observers: Observer[] = [
     {
       begin: ({ op, sandbox }) => {
-        if (op === "attach") this.#attached++;
+        if (op === "attach") {
+          this.#attached++;
+          return { end: () => this.#attached-- };
+        }
+        if (sandbox !== undefined) return { end() {} };
         return {
-          resize: (size) => sandbox === undefined && this.#screen?.resize(size),
-          end: () => op === "attach" && this.#attached--,
+          output: (chunk) => this.#screen?.expect(chunk.length),
+          resize: (size) => this.#screen?.resize(size),
+          end: () => this.#screen?.end(),
         };
       },
     },
@@ -85,7 +91,8 @@ class Supervisor implements RunCaller {
     const { profile = "", terminal } = this.#request;
     const { runOutputBytes } = (host.profiles.get(profile) ?? host).limits;
     const share = Math.max(LEAST_KEPT_BYTES, Math.floor(runOutputBytes * KEPT_SHARE));
-    return { progress: true, keepBytes: terminal ? Math.min(share, MOST_KEPT_OF_TERMINAL) : share };
+    this.#keepBytes = terminal ? Math.min(share, MOST_KEPT_OF_TERMINAL) : share;
+    return { progress: true, keepBytes: this.#keepBytes };
   }
 
   async follow(exchange: Exchange, launcher: Launcher): Promise<number> {
@@ -98,7 +105,7 @@ class Supervisor implements RunCaller {
       const reply = (text: string) => this.#attached === 0 && exchange.write(Buffer.from(text)).catch(stop);
       // The emulator is large, and a captured run has no use for it.
       const { SavedScreen } = await import("./pictures.ts");
-      this.#screen = new SavedScreen(this.#folder, terminal, reply);
+      this.#screen = new SavedScreen(this.#folder, terminal, this.#keepBytes, reply);
     }
     const screen = this.#screen;
     // The files stay for whoever attaches. A captured run's output is of no use here, so it is all skipped.

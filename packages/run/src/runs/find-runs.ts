@@ -105,7 +105,7 @@ export function requestOf({ mailbox, request = 0 }: RunInfo): Partial<RunInput> 
 export function inSandboxOf(run: LiveRun, request: RunInput): RunInput {
   const { env = {}, cwd = "." } = requestOf(run);
   // These describe the first command's terminal, and how an agent was set up.
-  const { TERM, COLORTERM, FIRST_RUN, ...shared } = env;
+  const { TERM, COLORTERM, TERM_PROGRAM, FIRST_RUN, ...shared } = env;
   const place = posix.resolve(WORK_DIR, cwd, request.cwd ?? ".");
   return { ...request, ...run.address, env: { ...shared, ...request.env }, cwd: place };
 }
