@@ -25,6 +25,16 @@ export async function exec(cleanup) {
   return [timesAsFast("postern exec NAME -- true", times.ours, "docker exec", times.peer, 1)];
 }
 
+const untilOver = (pty) =>
+  new Promise((resolve, reject) => {
+    let last = "";
+    const listener = pty.onData((text) => {
+      if ((last + text).includes("over")) resolve(listener.dispose());
+      last = text.slice(-4);
+    });
+    pty.onExit(() => reject(new Error("the terminal's program ended")));
+  });
+
 /** A named run prints lines to a terminal that stays attached. */
 export async function terminal(cleanup) {
   const [state, holdings] = [scratch(cleanup), new Holdings(cleanup)];
@@ -38,15 +48,7 @@ export async function terminal(cleanup) {
 
   const pty = spawn(POSTERN[0], ["attach", "bench"], { cols: 80, rows: 24, env: cleanEnv(place.env) });
   cleanup.add(() => pty.kill());
-  const over = () =>
-    new Promise((resolve, reject) => {
-      let last = "";
-      const listener = pty.onData((text) => {
-        if ((last + text).includes("over")) resolve(listener.dispose());
-        last = text.slice(-4);
-      });
-      pty.onExit(() => reject(new Error("attach ended")));
-    });
+  const over = () => untilOver(pty);
   await over();
   async function load(megabytes) {
     pty.write(`${megabytes * 1e6}\r`);
@@ -59,4 +61,56 @@ export async function terminal(cleanup) {
     under("the peak memory of attach", peakMegabytes(pty.pid), " MB", 250),
     ...leftOver("1 GB of output", usual.after, large.after),
   ];
+}
+
+/** The same flood on an open terminal, from its first line to its last, so that neither side's start counts. */
+export async function flood(cleanup) {
+  const place = { cwd: await cloned(scratch(cleanup)), env: cleanEnv({ XDG_STATE_HOME: scratch(cleanup) }) };
+  const script = `stty -opost -echo; echo over; while read _; do yes ${"x".repeat(78)}"$(printf '\\r')" | head -c 100000000; echo over; done`;
+  async function start(...flags) {
+    const limit = ["--limit", "runOutputBytes=4000000000"];
+    const pty = spawn(POSTERN[0], ["run", ...flags, ...limit, "--", "sh", "-c", script], {
+      cols: 80,
+      rows: 24,
+      ...place,
+    });
+    const ended = new Promise((resolve) => pty.onExit(resolve));
+    cleanup.add(() => {
+      pty.write("\x04");
+      return ended;
+    });
+    await untilOver(pty);
+    return () => {
+      pty.write("\r");
+      return untilOver(pty);
+    };
+  }
+  // The pause is for the named run to draw its screen, which would slow the other down.
+  const times = await interleave(
+    { peer: await start(), ours: await start("--name", "bench") },
+    { rounds: 5, pauseMs: 4000 },
+  );
+  return [timesAsFast("100 MB to a named run's terminal", times.ours, "a run with no name", times.peer, 0.5)];
+}
+
+export async function list(cleanup) {
+  const cwd = await cloned(scratch(cleanup));
+  const [one, many] = [scratch(cleanup), scratch(cleanup)].map((state) => ({ cwd, env: { XDG_STATE_HOME: state } }));
+  for (const [place, count] of [
+    [one, 1],
+    [many, 30],
+  ]) {
+    const names = [];
+    cleanup.add(() => whole([...POSTERN, "stop", "--time", "0", ...names], place));
+    for (let n = 0; n < count; n++) {
+      await whole(
+        [...POSTERN, "run", "--detach", "--tty", "--branch", `try-${n}`, "--name", `try-${n}`, "--", "sh"],
+        place,
+      );
+      names.push(`try-${n}`);
+    }
+  }
+  const ls = (place) => () => whole([...POSTERN, "ls"], place);
+  const times = await interleave({ peer: ls(one), ours: ls(many) }, { rounds: 20, pauseMs: 100 });
+  return [timesAsLong("postern ls with 30 runs", times.ours, "with one", times.peer, 3)];
 }

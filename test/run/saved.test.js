@@ -94,7 +94,8 @@ describe("a run with saved settings", () => {
     expect((await project.sh(script, ["--save", "-e", "MODE=dev", "--hide", "web/.env"])).stdout).toBe("dev\n");
     const again = await project.run([], { cwd: join(project.work, "web") });
     expect(again).toMatchObject({ exitCode: 0, stdout: "dev\n" });
-    expect(again.stderr).toContain("going on without the saved --publish");
+    const [, moved, since] = /port 3000 is published at localhost:(\d+), since port (\d+) .* in use/.exec(again.stderr);
+    expect([moved === since, Number(since)]).toEqual([false, taken.address().port]);
     expect((await project.sh(script, ["--no-saved"])).stdout).toBe("private\n");
   });
 

@@ -49,6 +49,7 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
   readonly #notice: ProxyOptions["notice"];
   readonly #lookups: Lookups;
   readonly #dialer: Dialer;
+  readonly #budget: Budget;
   readonly #server: HttpServer;
   #offering: { folder: string; later: boolean } | undefined;
   #closed = false;
@@ -65,10 +66,11 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
     this.#notice = notice;
     this.#lookups = new Lookups(resolver, settings.limits.connections);
     this.#dialer = new Dialer(settings, this.#policy, this.#lookups);
+    this.#budget = new Budget(settings.budget, notice);
     const context = {
       asker: {},
       policy: this.#policy,
-      budget: new Budget(settings.budget, notice),
+      budget: this.#budget,
       authorities: this.#authorities,
       dialer: this.#dialer,
       limits: settings.limits,
@@ -81,6 +83,10 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
 
   get report(): NetReport {
     return { ...this.#traffic.report(), allow: this.#policy.shared };
+  }
+
+  get calls(): Budget["calls"] {
+    return this.#budget.calls;
   }
 
   /** Those that wait for an answer. */

@@ -36,9 +36,11 @@ export {
   inSandboxOf,
   type RunInfo,
   requestOf,
+  runNamed,
   startedRun,
 } from "./runs/find-runs.ts";
 export { forOneRun, planRun, type RunSettings } from "./runs/run-plan.ts";
+export { type RunStatus, statusOf, untilWaiting } from "./runs/run-status.ts";
 export { tellOfLongCopy, untilOver } from "./runs/waiting.ts";
 export { saveRules } from "./saved/rules.ts";
 export { summariseSession } from "./spending/session-summary.ts";

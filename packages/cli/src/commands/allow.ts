@@ -4,6 +4,8 @@ import { EXIT_POSTERN, messageOf, PosternError, printable } from "@postern/proto
 import { findRun, type LiveProxy, liveProxies, type ProxyChoice, saveRules } from "@postern/run";
 import { print, say } from "../say.ts";
 
+const OWN_PORT = /^(?:localhost|127\.0\.0\.1|\[::1\]):(\d+)$/i;
+
 /** A rule that was meant for one run must not open the way for the others. */
 async function chooseAmong(proxies: LiveProxy[]): Promise<LiveProxy[]> {
   if (proxies.length < 2) return proxies;
@@ -31,6 +33,15 @@ export async function allow(
 ): Promise<number> {
   const { remove, save } = flags;
   const running = await liveProxies(flags, say, { orNone: save });
+  const [, port] = rules.map((rule) => OWN_PORT.exec(rule)).find(Boolean) ?? [];
+  if (port && !remove && (flags.name !== undefined || !flags.control)) {
+    const name = running.length === 1 ? running[0]?.name : "NAME";
+    const wayOut = save ? `postern run --save --forward ${port}` : `postern port ${name} --forward ${port}`;
+    throw new PosternError(
+      "invalid_request",
+      `inside, localhost is the sandbox itself, so no rule leads to your port ${port}: use \`${wayOut}\``,
+    );
+  }
   const proxies = flags.all ? running : await chooseAmong(running);
   if (save) {
     const workspace = flags.name === undefined ? flags.workspace : (await findRun(flags.name, say)).workspace;

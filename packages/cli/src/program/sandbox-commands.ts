@@ -12,10 +12,20 @@ const withProxyChoice = (command: Command): Command =>
 
 export const SANDBOX_COMMANDS: Declarations = {
   ls: {
-    summary: "list your runs, from any folder",
-    declare: (command) => command.option("--json", "print a JSON array"),
-    examples: ["postern ls", "postern ls --json"],
-    work: async (flags) => (await import("../commands/runs.ts")).ls(flags),
+    summary: "list your runs, from any folder, and show which need you",
+    declare: (command) =>
+      command
+        .option("--watch", "keep the list live, and ring when a run starts to wait")
+        .option("--json", "print a JSON array"),
+    examples: ["postern ls", "postern ls --watch", "postern ls --json"],
+    work: async (flags) => (await import("../commands/ls.ts")).ls(flags),
+  },
+
+  wait: {
+    summary: "wait until runs need you or have ended; the exit code is that of the first that failed",
+    declare: (command) => command.argument("<name...>", "the runs, as `postern ls` shows them"),
+    examples: ["postern wait fix && postern attach fix", "postern wait login login-2"],
+    work: async (names) => (await import("../commands/ls.ts")).wait(names),
   },
 
   attach: {
@@ -80,13 +90,19 @@ export const SANDBOX_COMMANDS: Declarations = {
   },
 
   port: {
-    summary: "publish a port of a running sandbox on this machine's loopback, or list those that are",
+    summary: "publish a running sandbox's port here, forward a service into it, or list both",
     declare: (command) =>
       command
         .argument("<name>", "the run's name")
         .argument("[[host_port:]port]", "a host port of 0 takes any free one")
+        .option("--forward <[port:host:]host_port>", "make a service that you can reach a localhost port inside")
         .option("--remove", "take the port back, and close its connections"),
-    examples: ["postern port web 3000", "postern port web 8080:3000", "postern port web"],
+    examples: [
+      "postern port web 3000",
+      "postern port web 8080:3000",
+      "postern port web --forward 5432",
+      "postern port web",
+    ],
     work: async (name, port, flags) => (await import("../commands/runs.ts")).port(name, port, flags),
   },
 

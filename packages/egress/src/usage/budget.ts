@@ -1,5 +1,5 @@
 import { EventEmitter, once } from "node:events";
-import { messageOf } from "@postern/protocol";
+import { messageOf, steadyMs } from "@postern/protocol";
 import { Denial } from "../policy/denial.ts";
 import { DailyUsage } from "./daily-usage.ts";
 import { formatCount } from "./tokens.ts";
@@ -44,11 +44,18 @@ export class Budget {
   #dearest = 0;
   #stopped: string | undefined;
   #saidWaiting = false;
+  #beganAt = Number.NEGATIVE_INFINITY;
+  #endedAt = Number.NEGATIVE_INFINITY;
 
   constructor(limits: BudgetSettings, notice: (message: string) => void) {
     this.#limits = limits;
     this.#notice = notice;
     this.#today = limits.daily ? new DailyUsage() : undefined;
+  }
+
+  /** How many calls to models are under way, and when the last began and ended, by `steadyMs`. */
+  get calls() {
+    return { underWay: this.#calls.size, beganAt: this.#beganAt, endedAt: this.#endedAt };
   }
 
   get limited(): boolean {
@@ -63,6 +70,7 @@ export class Budget {
       await once(this.#changes, "change", { signal });
     }
     const call = { expected, spent: 0 };
+    this.#beganAt = steadyMs();
     this.#calls.add(call);
     return call;
   }
@@ -76,6 +84,7 @@ export class Budget {
 
   /** Frees what a call did not need, and lets the user's other proxies see what it has spent. */
   end(call: Call): void {
+    this.#endedAt = steadyMs();
     this.#calls.delete(call);
     this.#dearest = Math.max(this.#dearest, call.spent);
     try {

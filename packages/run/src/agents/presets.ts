@@ -58,6 +58,27 @@ If a host gives 403 from the proxy, or its name does not resolve, do not look fo
 \`postern allow HOST\` on their own machine (\`HOST:PORT\` for a port other than 80 and 443), and then try again.
 `;
 
+const ABOUT_THE_REST = `
+- There is no sudo. Install tools in your home or the project. For a system package, ask your user to run
+  \`postern image --agent AGENT --apt PACKAGE\`, and to start you again.
+- You work on a copy of the project. Files with credentials are withheld from it, and a value like \`postern-withheld-...\`
+  is a placeholder. Do not repair, replace or commit these. Your user can let one in with \`--show\`.
+- Your changes reach your user by themselves. Those to git hooks, editors' and agents' settings and dependency folders are
+  held until your user runs \`postern apply\`, so say when you have made one. On a branch's own copy, that merges your work.
+- \`echo "$SANDBOX_PORTS"\` lists this sandbox's ports, and the services, such as databases, that already run for it.
+  Your user reaches a server of yours only on a published port. \`postern port NAME PORT\` publishes one, and
+  \`postern port NAME --forward PORT\` brings one of theirs to your localhost.
+`;
+const NOTE = ABOUT_THE_NETWORK + ABOUT_THE_REST;
+
+/** A home that an earlier Postern set up has only the note's first part. */
+function withWholeNote(preset: Preset): Preset {
+  const path = Object.keys(preset.files).find((name) => preset.files[name] === NOTE);
+  const isDue = `grep -qF 'postern allow HOST' ~/${path} && ! grep -qF SANDBOX_PORTS ~/${path}`;
+  const add = `cat >>~/${path} <<'END'\n${ABOUT_THE_REST}END\n`;
+  return { ...preset, atStart: `if ${isDue}; then ${add}fi\n${preset.atStart ?? ""}` };
+}
+
 // The sandbox is the boundary, so each agent's own prompts and sandbox are off.
 export const PRESETS: Record<AgentName, Preset> = {
   claude: {
@@ -86,7 +107,7 @@ export const PRESETS: Record<AgentName, Preset> = {
         customApiKeyResponses: { approved: [PLACEHOLDER], rejected: [] },
         projects: Object.fromEntries(TRUSTED.map((path) => [path, { hasTrustDialogAccepted: true }])),
       }),
-      ".claude/rules/postern.md": ABOUT_THE_NETWORK,
+      ".claude/rules/postern.md": NOTE,
       // Before each fetch, WebFetch would ask a host of Anthropic's about the domain, and fail when that is refused.
       ".claude/settings.json": json({ skipDangerousModePermissionPrompt: true, skipWebFetchPreflight: true }),
     },
@@ -111,7 +132,7 @@ export const PRESETS: Record<AgentName, Preset> = {
     ),
     callsAtStart: ["raw.githubusercontent.com"],
     files: {
-      ".codex/AGENTS.md": ABOUT_THE_NETWORK,
+      ".codex/AGENTS.md": NOTE,
       ".codex/config.toml": `model_provider = "postern"
 approval_policy = "never"
 sandbox_mode = "danger-full-access"
@@ -151,7 +172,7 @@ enabled = false
     prompt: ["-p"],
     resume: resumeIf("~/.gemini/tmp/*/chats/session-*", "--resume latest"),
     files: {
-      ".gemini/GEMINI.md": ABOUT_THE_NETWORK,
+      ".gemini/GEMINI.md": NOTE,
       ".gemini/settings.json": json({
         security: { auth: { selectedType: "gemini-api-key" } },
         general: { enableAutoUpdate: false, enableAutoUpdateNotification: false },
@@ -174,7 +195,7 @@ enabled = false
     prompt: ["run"],
     resume: resumeIf("~/.local/share/opencode/*.db", "--continue"),
     files: {
-      ".config/opencode/AGENTS.md": ABOUT_THE_NETWORK,
+      ".config/opencode/AGENTS.md": NOTE,
       // It would fetch its library for plugins from npm at every start.
       ".config/opencode/.npmrc": "offline=true\n",
       ".config/opencode/opencode.json": json({
@@ -198,7 +219,7 @@ enabled = false
     prompt: ["-p"],
     resume: resumeIf("~/.qwen/projects/*/chats/*.jsonl", "--continue"),
     files: {
-      ".qwen/QWEN.md": ABOUT_THE_NETWORK,
+      ".qwen/QWEN.md": NOTE,
       ".qwen/settings.json": json({
         security: { auth: { selectedType: "openai" } },
         general: { enableAutoUpdate: false },
@@ -214,7 +235,7 @@ enabled = false
 /** A built-in preset, or one of the user's `own`. Throws `invalid_config`. */
 export function presetOf(name: string, own: OwnAgents = {}): Preset {
   const agent = Object.hasOwn(own, name) ? own[name] : undefined;
-  if (!agent) return PRESETS[agentNamed(name, own)];
+  if (!agent) return withWholeNote(PRESETS[agentNamed(name, own)]);
   const fill = (text: string) => text.replaceAll("{url}", routeUrl(agent.route)).replaceAll("{key}", PLACEHOLDER);
   const filled = (texts: Record<string, string>) =>
     Object.fromEntries(Object.entries(texts).map(([key, text]) => [key, fill(text)]));

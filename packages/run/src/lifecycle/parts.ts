@@ -3,7 +3,7 @@ import { pickProfile, resolveProfiles } from "@postern/settings";
 import { markWritable } from "@postern/system";
 import { checkIsolated } from "../agents/agent-request.ts";
 import { ControlServer } from "../control/control-server.ts";
-import { forwardsPart, sshAgentPart } from "../ports/forwards.ts";
+import { sshAgentPart } from "../ports/forwards.ts";
 import { parsePublication } from "../ports/mappings.ts";
 import { PortsPart } from "../ports/ports-part.ts";
 import { proxyPart } from "../proxy/proxy-part.ts";
@@ -12,12 +12,11 @@ import type { Notice } from "../runs/waiting.ts";
 
 /** Checks what the plan asks for, and makes nothing yet. The parts come in the order of their closing lines. */
 export async function planParts(context: RunContext): Promise<RunPart[]> {
-  const { agent, forward, sshAgent, runner, workspace } = context.plan;
+  const { agent, sshAgent, runner, workspace } = context.plan;
   if (agent !== undefined) checkIsolated(runner);
   markWritable(workspace);
   const parts = await Promise.all([
     new PortsPart(context),
-    forward.length > 0 && forwardsPart(forward, runner),
     sshAgent && sshAgentPart(process.env),
     proxyPart(context),
     // It brings the parsers of agents' settings, which a plain run should not load.

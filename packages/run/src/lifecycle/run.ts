@@ -15,6 +15,7 @@ import { ChangesPart } from "./changes-part.ts";
 import { cleanUpAbandoned, cleanUpIfKilled } from "./clean-up.ts";
 import { endParts, planParts } from "./parts.ts";
 import { withPrelude } from "./prelude.ts";
+import { StatusPart } from "./status-part.ts";
 import { Steering } from "./steering.ts";
 
 /** What the program around a run lends it. */
@@ -83,6 +84,7 @@ export class Run {
     const { plan, notice } = this.#context;
     this.#changes = new ChangesPart(this.#context);
     this.#parts = [...(await planParts(this.#context)), this.#changes];
+    this.#parts.push(new StatusPart(this.#context, [...this.#parts]));
     if (plan.runner !== "local") return;
     notice("the local runner gives no isolation: the command runs as a plain process, with this machine's network");
   }
@@ -111,7 +113,8 @@ export class Run {
     // Loading blocks this thread, so the calls that create the containers go out first.
     await setImmediate();
     const { withOwnWatcher } = await import("./own-watcher.ts");
-    return withOwnWatcher(host, { observers: this.#caller.observers ?? [] }, async (launcher) => {
+    const observers = [...(this.#caller.observers ?? []), ...this.#parts.flatMap((part) => part.observer ?? [])];
+    return withOwnWatcher(host, { observers }, async (launcher) => {
       await partsStarted;
       signal.throwIfAborted();
       return this.#follow(await this.#submit(host, launcher), launcher);

@@ -12,6 +12,8 @@ export interface Forward extends Publication {
   host: string;
 }
 
+export const OWN_NAMES = ["localhost", "127.0.0.1", "::1"];
+
 const invalid = (flag: string, text: string, wayOut: string) =>
   new PosternError("invalid_config", `${flag} ${quote(text)} is not valid: ${wayOut}`);
 

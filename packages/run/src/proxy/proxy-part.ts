@@ -10,7 +10,7 @@ import { SECTIONS } from "@postern/settings";
 import { socketAddress } from "@postern/system";
 import { parseForwards } from "../ports/mappings.ts";
 import type { RunFolder } from "../runs/run-folder.ts";
-import type { RunContext, RunPart } from "../runs/run-part.ts";
+import type { PartStatus, RunContext, RunPart } from "../runs/run-part.ts";
 import { serveProxyRequests } from "./proxy-requests.ts";
 import type { RunProxy } from "./run-proxy.ts";
 
@@ -74,6 +74,10 @@ class ProxyPart implements RunPart {
   join(launcher: Launcher): void {
     this.#session = launcher.host.session;
     this.#began = Date.now();
+  }
+
+  async status(): Promise<PartStatus> {
+    return (await this.#loaded())?.status() ?? {};
   }
 
   async stop(): Promise<void> {

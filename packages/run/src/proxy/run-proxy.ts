@@ -7,12 +7,12 @@ import {
   listeningLine,
   openLog,
   RefusalCollector,
+  totalOf,
 } from "@postern/egress";
-import type { RunContext } from "../runs/run-part.ts";
-import { closingLines, saveSpending } from "../spending/spending.ts";
+import { OWN_NAMES } from "../ports/mappings.ts";
+import type { PartStatus, RunContext } from "../runs/run-part.ts";
+import { closingLines, saveSpending, stillRefused } from "../spending/spending.ts";
 import { type PreparedProxy, prepareRunProxy } from "./proxy-plan.ts";
-
-const OWN_NAMES = ["localhost", "127.0.0.1", "::1"];
 
 /** The proxy of one run, with its log and the summary of what it did. */
 export class RunProxy {
@@ -49,6 +49,11 @@ export class RunProxy {
 
   logListening(socket: string): void {
     this.#log?.write(listeningLine(socket, this.#settings));
+  }
+
+  status(): PartStatus {
+    const { report, calls } = this.proxy;
+    return { tokens: totalOf(report.tokens), refused: stillRefused(report), calls };
   }
 
   async stop(): Promise<void> {

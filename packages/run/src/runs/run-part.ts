@@ -1,11 +1,13 @@
 import type { Launcher } from "@postern/client";
-import type { Host } from "@postern/host";
+import type { EgressProxy } from "@postern/egress";
+import type { Host, Observer } from "@postern/host";
 import type { RunInput } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
 import type { ControlServer } from "../control/control-server.ts";
 import type { SandboxAddress } from "./find-runs.ts";
 import type { RunFolder } from "./run-folder.ts";
 import type { RunSettings } from "./run-plan.ts";
+import type { RunStatus } from "./run-status.ts";
 
 /** What is known of a run before anything is made for it. */
 export interface RunContext {
@@ -20,6 +22,8 @@ export interface RunContext {
   signal: AbortSignal;
 }
 
+export type PartStatus = RunStatus & { calls?: EgressProxy["calls"] };
+
 /** Something that lives as long as a run. The steps come in this order, and an error in the first three ends the run. */
 export interface RunPart {
   /** The run has its folder, and no host yet. What this returns is laid over the host's settings. */
@@ -28,6 +32,10 @@ export interface RunPart {
   start?(host: Host, label: string): unknown;
   /** The command's request is out. A request with `sandbox` in it waits for that sandbox, and ends with it. */
   join?(launcher: Launcher, sandbox: SandboxAddress): unknown;
+  /** Is told of every request in the run's mailbox. */
+  observer?: Observer;
+  /** What it adds to `postern ls`. It may be asked at any time, and every second. */
+  status?(): PartStatus | Promise<PartStatus>;
   /** The command has ended, or will never start. Called once, whichever earlier steps were. */
   stop?(): unknown;
   /** No sandbox is left, and the folder is still there. Gives the run's closing lines. */

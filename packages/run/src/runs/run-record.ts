@@ -26,6 +26,10 @@ const schema = z.object({
   lasting: z.optional(z.boolean()),
   /** Its own process was killed, and `process` is cleaning up. */
   adopted: z.optional(z.boolean()),
+  /** What it had spent and changed by its end. */
+  totals: z.optional(
+    z.object({ tokens: z.optional(z.number()), changed: z.optional(z.int()), held: z.optional(z.int()) }),
+  ),
   /** Set once nothing but that output is left. */
   exit: z.optional(z.int()),
 });

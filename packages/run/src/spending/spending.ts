@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { formatCount, type NetReport, type TrafficReport, totalOf } from "@postern/egress";
+import { formatCount, type NetReport, type Tally, type TrafficReport, totalOf } from "@postern/egress";
 import { duration, sessionFolder } from "@postern/host";
 import { codeOf, messageOf, printable } from "@postern/protocol";
 import { readStored, type StoredFormat, writeStored } from "@postern/system";
@@ -57,10 +57,24 @@ export function tokensLine({ tokens }: TrafficReport): string {
   return `${total} in ${calls} call${calls === 1 ? "" : "s"} (${parts.join(", ")})`;
 }
 
+const shortHost = (destination: string): string => printable(destination).replace(/:(80|443)$/, "");
+
+/** The hosts that were refused, and have been neither allowed nor reached since. */
+export function stillRefused({ destinations, allow }: NetReport): string[] {
+  const settled = ({ destination, last, allow: rule = "" }: Tally) =>
+    allow.includes(rule) ||
+    // A name is looked up with no port, and then reached on one.
+    destinations.some(
+      (other) => other.state !== "refused" && other.last > last && other.destination.startsWith(`${destination}:`),
+    );
+  const refused = destinations.filter((tally) => tally.state === "refused" && !tally.background && !settled(tally));
+  return [...new Set(refused.map(({ destination }) => shortHost(destination)))];
+}
+
 /** The hosts of which at least one request was allowed, or refused. Empty if there were none. */
 export function hostsLine({ destinations }: TrafficReport, outcome: "allowed" | "refused"): string {
   const chosen = destinations.filter((tally) => tally[outcome] > 0 && !tally.background);
-  const hosts = [...new Set(chosen.map(({ destination }) => printable(destination).replace(/:(80|443)$/, "")))];
+  const hosts = [...new Set(chosen.map(({ destination }) => shortHost(destination)))];
   const rest = hosts.length > MOST_NAMED ? ` and ${hosts.length - MOST_NAMED} more` : "";
   return hosts.slice(0, MOST_NAMED).join(", ") + rest;
 }

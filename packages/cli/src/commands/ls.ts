@@ -1,0 +1,105 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { clip, debugFailure, EXIT_POSTERN, printable, shellLine, tolerate } from "@postern/protocol";
+import { allRuns, type RunInfo, runNamed, statusOf, untilWaiting } from "@postern/run";
+import { print, say, written } from "../say.ts";
+import { untilStopped } from "../stop-signal.ts";
+import { shortAge, shortPath, table } from "../table.ts";
+
+const REFRESH_MS = 1000;
+const TELL_AFTER_MS = 3000;
+const MOST_HOSTS = 2;
+/** The alternate screen, on which a line that is too long is cut off. */
+const [ENTER_SCREEN, LEAVE_SCREEN] = ["\x1b[?1049h\x1b[?7l\x1b[?25l", "\x1b[?25h\x1b[?7h\x1b[?1049l"];
+
+/** A run as `--json` gives it. */
+async function describe(run: RunInfo) {
+  const { name, state, exit, workspace, argv, startedAt, folder } = run;
+  const { activity, ports = [], changed, held, tokens = 0, refused = [] } = await statusOf(run);
+  const released = { name, state, exit, workspace, argv, startedAt: new Date(startedAt) };
+  return { ...released, branch: folder.record?.branch, activity, ports, changed, held, tokens, refused };
+}
+
+type Listed = Awaited<ReturnType<typeof describe>>;
+
+const listRuns = (): Promise<Listed[]> => Promise.all(allRuns().map(describe));
+
+function needsOf({ refused, held }: Listed): string {
+  const more = refused.length > MOST_HOSTS ? ` +${refused.length - MOST_HOSTS}` : "";
+  const hosts = refused.slice(0, MOST_HOSTS).map((host) => clip(host, 40));
+  return [hosts.length > 0 && `refused ${hosts.join(" ")}${more}`, held && `${held} held`].filter(Boolean).join(", ");
+}
+
+function shortCount(count: number): string {
+  if (count < 1000) return `${count || ""}`;
+  return count < 999_950 ? `${(count / 1e3).toFixed(1)}k` : `${(count / 1e6).toFixed(1)}M`;
+}
+
+const COLUMNS: [heading: string, cell: (run: Listed) => string, optional?: true][] = [
+  ["NAME", ({ name }) => name],
+  ["STATE", ({ state, exit, activity }) => (state === "ended" ? `exit ${exit}` : (activity ?? state))],
+  ["AGE", ({ startedAt }) => shortAge(startedAt.getTime())],
+  ["BRANCH", ({ branch }) => branch ?? "", true],
+  [
+    "PORTS",
+    ({ ports }) => ports.map(({ hostPort, port }) => (hostPort === port ? port : `${hostPort}:${port}`)).join(","),
+    true,
+  ],
+  ["CHANGED", ({ changed }) => `${changed || ""}`, true],
+  ["TOKENS", ({ tokens }) => shortCount(tokens), true],
+  ["NEEDS YOU", needsOf, true],
+  ["WORK TREE", ({ workspace }) => shortPath(workspace)],
+  ["COMMAND", ({ argv }) => clip(shellLine(argv), 80)],
+];
+
+/** An optional column is left out when no run has anything in it. */
+function tableOf(runs: Listed[]): string {
+  const shown = COLUMNS.filter(([, cell, optional]) => !optional || runs.some(cell));
+  const rows = runs.map((run) => shown.map(([, cell]) => printable(cell(run)) || "-"));
+  return table([shown.map(([heading]) => heading), ...rows]);
+}
+
+/** At a terminal the table is redrawn in place. A pipe, and `--json`, get the list anew at each change. */
+async function watch(format: (runs: Listed[]) => string, inPlace: boolean, signal: AbortSignal): Promise<void> {
+  const { stdout, stderr } = process;
+  let before: Listed[] | undefined;
+  for (; !signal.aborted; await sleep(REFRESH_MS, undefined, { signal }).catch(tolerate("ABORT_ERR"))) {
+    const runs = await listRuns();
+    const waited = ({ name }: Listed) => before?.some((old) => old.name === name && old.activity === "waiting") ?? true;
+    if (runs.some((run) => run.activity === "waiting" && !waited(run)))
+      [stdout, stderr].find(({ isTTY }) => isTTY)?.write("\x07");
+    if (inPlace) {
+      const lines = format(runs).split("\n");
+      const rows = stdout.rows || lines.length;
+      if (lines.length > rows) lines.splice(rows - 1, lines.length, `and ${lines.length - rows + 1} more`);
+      await written(stdout, `\x1b[H${lines.map((line) => `\x1b[2K${line}`).join("\n")}\x1b[J`);
+    } else if (JSON.stringify(runs) !== JSON.stringify(before) && (await written(stdout, `${format(runs)}\n`))) return;
+    before = runs;
+  }
+}
+
+export async function ls(flags: { json?: boolean; watch?: boolean }): Promise<number> {
+  const format = flags.json ? JSON.stringify : tableOf;
+  if (!flags.watch) return print(format(await listRuns())).then(() => 0);
+  const stdout = process.stdout.on("error", debugFailure("printing the runs"));
+  const inPlace = stdout.isTTY && !flags.json && process.env.TERM !== "dumb";
+  return untilStopped(async (signal) => {
+    if (inPlace) stdout.write(ENTER_SCREEN);
+    await watch(format, inPlace, signal).finally(() => inPlace && stdout.write(LEAVE_SCREEN));
+    return 0;
+  });
+}
+
+export function wait(names: string[]): Promise<number> {
+  const busy = new Set([...new Set(names)].map(runNamed));
+  const tell = () => say(`still at work: ${[...busy].map(({ name }) => name).join(", ")}`);
+  const reminder = setTimeout(tell, TELL_AFTER_MS);
+  return untilStopped(async (signal) => {
+    const exits = [...busy].map(async (run) => {
+      const outcome = await untilWaiting(run, signal);
+      busy.delete(run);
+      await print(`${run.name}: ${typeof outcome === "number" ? `exit ${outcome}` : outcome}`);
+      return typeof outcome === "number" ? outcome : outcome === "lost" ? EXIT_POSTERN : 0;
+    });
+    return (await Promise.all(exits)).find((exit) => exit !== 0) ?? 0;
+  }).finally(() => clearTimeout(reminder));
+}

@@ -1,0 +1,78 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { User } from "../named/user.js";
+import { scratch, until } from "../rig/scratch.js";
+import { testCleanup } from "../rig/suites.js";
+import { KEY } from "../run/project.js";
+import { serveHere } from "../run/servers.js";
+
+const AGENTS = [
+  { agent: "claude", route: "anthropic", variable: "ANTHROPIC_API_KEY", ready: /bypass permissions/i },
+  { agent: "codex", route: "openai", variable: "OPENAI_API_KEY", ready: /directory: +\/work|· \/work/ },
+  { agent: "gemini", route: "gemini", variable: "GEMINI_API_KEY", ready: /Type your message/ },
+  { agent: "opencode", route: "anthropic", variable: "ANTHROPIC_API_KEY", ready: /Ask anything/ },
+  { agent: "qwen", route: "openai", variable: "OPENAI_API_KEY", ready: /Type your message/ },
+];
+const FINISHED = "The notes are edited.";
+const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
+
+async function setUp({ agent, route, variable }) {
+  const cleanup = testCleanup();
+  const secrets = scratch(cleanup);
+  writeFileSync(join(secrets, "key"), KEY);
+  const model = await serveHere(cleanup, join(import.meta.dirname, "mock-model.js"), secrets);
+  const user = new User(cleanup);
+  user.env[variable] = KEY;
+  const inside = (script) => user.postern(["exec", "fix", "--", "sh", "-c", script]);
+  return { user, inside, flags: ["--name", "fix", "--agent", agent, "--route", `${route}=${model.url}`] };
+}
+
+async function giveTask(terminal, isTaken) {
+  terminal.type("Edit the notes.");
+  await terminal.shows("Edit the notes.");
+  // An Enter that comes on the heels of other keys is taken for part of a paste.
+  const entering = setInterval(() => terminal.type("\r"), 500);
+  await until(isTaken).finally(() => clearInterval(entering));
+}
+
+test.for(AGENTS)("the real $agent waits at its prompt, works while its tool runs, and waits again", async (one) => {
+  const { user, inside, flags } = await setUp(one);
+  const terminal = user.terminal(["run", ...flags, "-p", "0:5173"]);
+  await terminal.shows(one.ready);
+  expect((await user.postern(["wait", "fix"])).stdout).toBe("fix: waiting\n");
+
+  // The mock's command appends to this, and so stays silent until something reads it.
+  await inside("mkfifo /tmp/notes && ln -s /tmp/notes notes.txt");
+  await giveTask(terminal, async () => (await user.runs())[0].tokens > 0);
+  let returned = false;
+  const waited = user.postern(["wait", "fix"]).finally(() => {
+    returned = true;
+  });
+  await until(async () => (await inside("grep -qs wait_for_partner /proc/*/wchan")).exitCode === 0);
+  expect((await inside("sleep 4")).exitCode).toBe(0);
+  expect([returned, (await user.runs())[0].activity], terminal.screen()).toEqual([false, "working"]);
+  expect((await inside("cat /tmp/notes")).stdout).toBe("edited by the agent\n");
+  expect((await waited).stdout).toBe("fix: waiting\n");
+  await terminal.shows(FINISHED);
+
+  const [{ ports }] = await user.runs();
+  expect((await inside('echo "$SANDBOX_PORTS"')).stdout).toContain(`5173 is localhost:${ports[0].hostPort}`);
+  const image = user.write("../my shot.png", Buffer.from(PIXEL, "base64"));
+  terminal.type(`\x1b[200~${image.replaceAll(" ", "\\ ")} \x1b[201~`);
+  await terminal.shows(/\[Image #?1\]|\/tmp\/pasted-\w+-my-shot.png/);
+  expect((await inside("base64 -w0 /tmp/pasted-*")).stdout).toBe(PIXEL);
+});
+
+test("Claude Code's own notification reaches the terminal, and a home with the older note gets the rest", async () => {
+  const { user, inside, flags } = await setUp(AGENTS[0]);
+  user.env.TERM_PROGRAM = "iTerm.app";
+  const old = `mkdir -p ~/.claude/rules; echo 'Mine. postern allow HOST' >~/.claude/rules/postern.md`;
+  await user.sh(old, ["--home", "claude"]);
+  const terminal = user.terminal(["run", ...flags]);
+  await terminal.shows(AGENTS[0].ready);
+  expect((await inside("cat ~/.claude/rules/postern.md")).stdout).toMatch(/^Mine\. .*no sudo.*withheld.*held.*ports/s);
+  await giveTask(terminal, () => terminal.screen().includes(FINISHED));
+  // It notifies after a minute with no key.
+  await expect.poll(() => terminal.raw, { timeout: 120_000 }).toMatch(/\]9;\s*Claude[^\n]*waiting/);
+});
