@@ -8,10 +8,11 @@ import { launchers, sandboxes, waiting } from "./crowds.js";
 import { egress } from "./egress.js";
 import { trees, writes } from "./files.js";
 import { fresh, keystroke, open, polling, run, sustained } from "./latency.js";
-import { exec, terminal } from "./named.js";
+import { exec, flood, list, terminal } from "./named.js";
 import { port } from "./ports.js";
 import { connections, install, installOverTls } from "./proxy.js";
 import { medians, table } from "./rows.js";
+import { grep, mcp } from "./tools.js";
 import { history, idle, log, memory, stdout } from "./volume.js";
 
 const GROUPS = {
@@ -41,6 +42,10 @@ const GROUPS = {
   "copy-large": largeCopy,
   "copy-share": copyOfShare,
   terminal,
+  flood,
+  list,
+  mcp,
+  grep,
 };
 
 const { values, positionals } = parseArgs({
