@@ -16,8 +16,8 @@ export interface WatcherOptions {
   mailbox?: string | undefined;
   /** The work tree. */
   workspace?: string | undefined;
-  /** Default `"docker"`. `"local"` has no isolation. */
-  runner?: "docker" | "kubernetes" | "local" | undefined;
+  /** Default `"docker"`. `"native"` needs no engine. `"local"` has no isolation. */
+  runner?: "docker" | "native" | "kubernetes" | "local" | undefined;
   image?: string | undefined;
   /** The record root, which holds the homes. Default: under the user's state folder. */
   root?: string | undefined;
