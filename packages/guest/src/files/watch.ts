@@ -12,6 +12,8 @@ const GATHER_MS = 20;
 /** The least time between two scans of everything, and how many times its own length a scan is followed by none. */
 const SCAN_EVERY_MS = 2000;
 const REST_AFTER_SCAN = 50;
+/** After this many events the queue may have overflowed, of which Node says nothing. Linux holds 16,384 by default. */
+const FLOOD = 8192;
 
 interface Entry {
   type: string;
@@ -45,6 +47,7 @@ class Watch {
   readonly #folders = new Map<string, Watched>();
   /** By folder, the names that events have given since the last look. */
   readonly #hints = new Map<string, Set<string | null>>();
+  #eventsSinceScan = 0;
   #changes: object[] = [];
   #hinted = new AbortController();
 
@@ -63,13 +66,15 @@ class Watch {
     let scanAt = 0;
     try {
       while (!stopped.aborted) {
-        const began = performance.now();
         const isFirst = scanAt === 0;
         this.#hinted = new AbortController();
-        if (began >= scanAt) {
+        if (performance.now() >= scanAt || this.#eventsSinceScan >= FLOOD) {
+          const began = performance.now();
+          this.#eventsSinceScan = 0;
           await this.#look(Folder.at(this.#tree), true, stopped);
           scanAt = performance.now() + Math.max(SCAN_EVERY_MS, (performance.now() - began) * REST_AFTER_SCAN);
         }
+        const lookedAt = performance.now();
         for (const start of [...this.#hints.keys()]) {
           if (this.#hints.has(start)) await this.#look(Folder.at({ ...this.#tree, start }), false, stopped);
         }
@@ -77,7 +82,7 @@ class Watch {
         this.#changes = [];
         const text = lines.map((line) => `${JSON.stringify(line)}\n`).join("");
         if (text) await conversation.send(Buffer.from(text));
-        const lookedMs = performance.now() - began;
+        const lookedMs = performance.now() - lookedAt;
         const idleMs = Math.max(0, scanAt - performance.now());
         await sleep(idleMs, undefined, { signal: this.#hinted.signal }).catch(tolerate("ABORT_ERR"));
         await sleep(Math.max(GATHER_MS, lookedMs), undefined, { signal: stopped });
@@ -134,6 +139,7 @@ class Watch {
     try {
       return watch(`${place}/`, (_, name) => {
         this.#hints.set(place, (this.#hints.get(place) ?? new Set()).add(name));
+        this.#eventsSinceScan++;
         this.#hinted.abort();
       }).on("error", failed);
     } catch (error) {
