@@ -43,7 +43,7 @@ test-agents: build
 	$(WITH_ENGINE) test/agents/run.sh $(ARGS)
 
 test-compose: build
-	@docker/install.sh busybox:busybox-static docker-compose:docker-compose || true
+	@docker/install.sh busybox:busybox-static docker-compose:docker-compose pg_ctlcluster:postgresql redis-server:redis-server || true
 	$(WITH_ENGINE) npx vitest run --config test/compose/slow/vitest.config.js $(ARGS)
 
 test-clients: build

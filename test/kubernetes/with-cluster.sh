@@ -75,6 +75,7 @@ setsid unshare --net --mount --uts --pid --fork --kill-child --mount-proc "$here
   >"$dir/node.log" 2>&1 </dev/null &
 cluster=$!
 node "$here/../rig/make-images.js" "$dir/images"
+node "$here/database-images.js" "$dir/images"
 touch "$dir/images-made"
 await test -e "$dir/admin.yaml"
 first=$(tr -d ' ' <"/proc/$cluster/task/$cluster/children")

@@ -19,7 +19,8 @@ export const noDatabases = () =>
     "PostgreSQL and Redis are not installed",
   );
 
-const dropTo = (user) => `exec /usr/bin/setpriv --reuid ${user} --regid ${user} --clear-groups -- "$0" "$@"`;
+const dropTo = (user) =>
+  `exec /usr/bin/setpriv --reuid ${user} --regid ${user} --clear-groups --nnp --inh-caps=-all --bounding-set=-all -- "$0" "$@"`;
 
 // The first server has only a socket, and is stopped again: a check that asks there is answered too early.
 const POSTGRES_ENTRY = `#!/bin/sh
@@ -88,8 +89,10 @@ export const RECIPES = {
   },
 };
 
-/** Puts an image's files under `root`. */
-export function fillRoot(root, { user, entry, programs, data, own }) {
+/** Writes an image's files as a tar archive. */
+export function packDatabase(image, archive, cleanup) {
+  const { user, entry, programs, data, own } = RECIPES[image];
+  const root = scratch(cleanup);
   const write = (path, text, mode) => {
     fs.mkdirSync(dirname(join(root, path)), { recursive: true });
     fs.writeFileSync(join(root, path), text, { mode });
@@ -112,15 +115,15 @@ export function fillRoot(root, { user, entry, programs, data, own }) {
     fs.chmodSync(join(root, folder), 0o1777);
     if (folder !== "/tmp" && process.getuid() === 0) fs.chownSync(join(root, folder), 999, 999);
   }
+  execaSync("tar", ["-cf", archive, "--numeric-owner", "--mode=go+rX", "-C", root, "."]);
 }
 
 /** Gives the engine that `env` names one of the two images, unless it has it. A sandbox can use it too, for its client. */
 export async function provideDatabase(image, env = {}) {
   if (await docker(["images", "--quiet", image], env)) return image;
   const cleanup = new Cleanup();
-  const [root, archive] = [scratch(cleanup), join(scratch(cleanup), "image.tar")];
-  fillRoot(root, RECIPES[image]);
-  execaSync("tar", ["-cf", archive, "--numeric-owner", "--mode=go+rX", "-C", root, "."]);
+  const archive = join(scratch(cleanup), "image.tar");
+  packDatabase(image, archive, cleanup);
   const { Env, ExposedPorts, WorkingDir, Entrypoint, Cmd } = RECIPES[image].config;
   const changes = [
     ...Env.map((variable) => `ENV ${variable}`),

@@ -1,4 +1,6 @@
+import { once } from "node:events";
 import { writeFileSync } from "node:fs";
+import { createServer } from "node:net";
 import { join } from "node:path";
 import { connect } from "postern";
 import { beforeAll, describe, expect, test } from "vitest";
@@ -15,6 +17,14 @@ const redis = (...words) => ["redis-cli", "-h", "cache", ...words];
 
 const ids = async (label, env, all = ["--all"]) =>
   (await docker(["ps", ...all, "--quiet", "--filter", `label=${label}`], env)).split("\n").filter(Boolean);
+
+/** Answers each connection on this machine's loopback with a line, until the test ends. Gives the port. */
+async function greeter() {
+  const server = createServer((socket) => socket.on("error", () => {}).end("from the host\n"));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  testCleanup().add(() => server.close());
+  return server.address().port;
+}
 
 describe("services", () => {
   skipAll(reason);
@@ -37,6 +47,20 @@ describe("services", () => {
     expect((await run).stdout).toBe("999\nlo\n00000000000000cb\nover\n");
     await expect.poll(() => ids(`postern.owner=${Config.Labels["postern.owner"]}`)).toEqual([]);
     await expect.poll(() => docker(["volume", "ls", "--quiet"])).not.toContain(Mounts[0].Name);
+  });
+
+  test("a forwarded port is never taken for a service's", async () => {
+    const flags = [
+      "--image",
+      BUSYBOX_IMAGE,
+      "--service",
+      `cache=${REDIS_IMAGE}`,
+      "--forward",
+      `6379:localhost:${await greeter()}`,
+    ];
+    const { exitCode, stdout, stderr } = await new Project(testCleanup()).sh("echo ran", flags);
+    expect([exitCode, stdout]).toEqual([125, ""]);
+    expect(stderr).toContain("service cache needs port 6379, which is taken inside the sandbox");
   });
 
   test("one that fails, or is never ready, shows its last lines and no command runs", async () => {

@@ -12,7 +12,7 @@ import { seccompProfile } from "../src/engine/seccomp.ts";
 import { specify } from "../src/policy/specification.ts";
 import { Cluster } from "../src/runners/kubernetes/cluster.ts";
 import { controlPod, sandboxPod } from "../src/runners/kubernetes/pod-spec.ts";
-import { endOf, startFailure } from "../src/runners/kubernetes/pod-status.ts";
+import { endOf, serviceFailure, startFailure } from "../src/runners/kubernetes/pod-status.ts";
 import { storageFor } from "../src/runners/kubernetes/pod-storage.ts";
 import { checkSettings } from "../src/runners/kubernetes/preflight.ts";
 
@@ -48,6 +48,34 @@ function podsFor(given, plan = {}, git = undefined, kind = {}) {
 }
 
 describe("a sandbox's pod", () => {
+  test("has each service as a restricted sidecar with no mount, whose failure is named", () => {
+    const services = { test_db: { image: "postgres:17-alpine", env: { A: "$(B)" }, command: ["-c", "fsync=off"] } };
+    const { spec } = podsFor({ services }).sandbox;
+    expect(spec.hostAliases).toBeUndefined();
+    expect(spec.initContainers.at(-1)).toEqual({
+      name: "service-test-db",
+      image: "postgres:17-alpine",
+      restartPolicy: "Always",
+      args: ["-c", "fsync=off"],
+      env: [
+        { name: "A", value: "$$(B)" },
+        { name: "POSTGRES_HOST_AUTH_METHOD", value: "trust" },
+      ],
+      resources: spec.containers[0].resources,
+      securityContext: {
+        ...spec.containers[0].securityContext,
+        readOnlyRootFilesystem: false,
+        runAsUser: 70,
+        runAsGroup: 70,
+      },
+      terminationMessagePolicy: "FallbackToLogsOnError",
+    });
+    const lastState = { terminated: { exitCode: 3, message: "one\ntwo\n" } };
+    expect(serviceFailure({ status: { initContainerStatuses: [{ name: "service-db", lastState }] } }).message).toBe(
+      "service db ended with exit 3 before it was ready; its last lines: one | two",
+    );
+  });
+
   test("lays a profile's placement over the top level's, and never asks for more than its limits", () => {
     const { spec } = podsFor({
       kubernetes: { nodeSelector: { pool: "a", zone: "z" }, requests: { cpus: 2 } },

@@ -1,6 +1,6 @@
 import { openHost, SharedConsole, serveMailbox } from "@postern/host";
 import { EXIT_POSTERN, PosternError } from "@postern/protocol";
-import { tellOfLongCopy } from "@postern/run";
+import { tellOfLongCopy, withServicesFrom } from "@postern/run";
 import { type Plan, resolvePlan } from "@postern/settings";
 import { wantsColour } from "../say.ts";
 import { nextStopSignal, untilStopped } from "../stop-signal.ts";
@@ -39,7 +39,8 @@ export async function watch(flags: { quiet?: boolean; json?: boolean; drain?: nu
     colours: { own: wantsColour(process.stdout), runs: !process.env.NO_COLOR },
   });
   try {
-    const plan = resolvePlan("watch", flags, { notice: screen.notice });
+    const chosen = "servicesFrom" in flags ? await withServicesFrom("watch", flags, screen.notice) : flags;
+    const plan = resolvePlan("watch", chosen, { notice: screen.notice });
     return await untilStopped((signal) => serve(plan, screen, signal, drain));
   } catch (error) {
     // Left to the CLI, this message would be written in a way that a stalled terminal can block.

@@ -44,3 +44,25 @@ export class Output {
     return this.#text;
   }
 }
+
+const takesConnections = (link: GuestLink, port: number): Promise<boolean> =>
+  new Promise((resolve, reject) => {
+    link.lost.throwIfAborted();
+    const lose = () => reject(link.lost.reason);
+    link.lost.addEventListener("abort", lose);
+    const channel = link.open({ kind: "connect", port, halfOpen: false });
+    channel.listener = {
+      message() {
+        resolve(true);
+        channel.signal({ type: "gone" });
+      },
+      close() {
+        link.lost.removeEventListener("abort", lose);
+        resolve(false);
+      },
+    };
+  });
+
+/** Whether one of these ports on a sandbox's loopback takes connections. */
+export const anyListens = async (link: GuestLink, ports: number[]): Promise<boolean> =>
+  (await Promise.all(ports.map((port) => takesConnections(link, port)))).includes(true);

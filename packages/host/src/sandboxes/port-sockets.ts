@@ -18,7 +18,7 @@ export class PortSockets {
   }
 
   /** Gives a sandbox that begins to work the forwarded ports, and the published ones unless another has them. */
-  async equip(link: GuestLink): Promise<void> {
+  async equip(link: GuestLink, rejoined: boolean): Promise<void> {
     const { publish, forward } = this.#sockets;
     if (!this.#link || this.#link.lost.aborted) this.#link = link;
     this.#listening ??= Promise.all(Object.entries(publish).map(([port, path]) => this.#listen(Number(port), path)));
@@ -27,7 +27,7 @@ export class PortSockets {
       link.connections.offer(`forward ${port}`, () => dialWithoutLinks(path));
       return { port: Number(port), service: `forward ${port}` };
     });
-    await link.lend({ ports });
+    if (!rejoined) await link.lend({ ports });
   }
 
   close(): void {

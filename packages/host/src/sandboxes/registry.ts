@@ -7,7 +7,6 @@ import { GuestLink } from "../link/guest-link.ts";
 import type { SandboxKind } from "../policy/specification.ts";
 import type { TemporaryFolders } from "../record/temporary-folders.ts";
 import type { Runner } from "../runners/runner.ts";
-import type { StartServices } from "../runners/services.ts";
 import type { WorkTrees } from "../work-tree/work-trees.ts";
 import { DiskLimit } from "./disk-limit.ts";
 import type { Passes } from "./passes.ts";
@@ -23,7 +22,7 @@ import type { Specifier } from "./specifier.ts";
 import { WorkSessions } from "./work-sessions.ts";
 
 export interface RegistryParts {
-  runner: Runner & { startServices?: StartServices | undefined };
+  runner: Runner;
   specifier: Specifier;
   passes?: Passes;
   workTrees: WorkTrees;
@@ -226,7 +225,7 @@ export class SandboxRegistry {
     if (!this.#live.has(sandbox.id)) return sandbox;
     try {
       this.#disks.add(sandbox, sandbox.kind.profile.workspace ?? this.#parts.settings.workspace ?? ".", since);
-      if (since === undefined) await this.#ports?.equip(sandbox.link);
+      await this.#ports?.equip(sandbox.link, since !== undefined);
       await this.#work.enter(sandbox, since !== undefined);
     } catch (error) {
       await this.release(sandbox);

@@ -1,25 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { awakeTimeout, messageOf, PosternError, shellLine } from "@postern/protocol";
 import type { GuestLink } from "../link/guest-link.ts";
-import { lastLines, type StartedService, type StartServices } from "../runners/services.ts";
+import { anyListens, lastLines, type StartedService, type StartServices } from "../runners/services.ts";
 import type { Sandbox } from "./sandbox.ts";
 
 const DIAL_EVERY_MS = 25;
 /** A check costs the engine a process, so the pauses between them grow. */
 const CHECK_PAUSE_MS = { first: 50, longest: 1000 };
 const SLOW_MS = 10_000;
-
-const takesConnections = (link: GuestLink, port: number): Promise<boolean> =>
-  new Promise((resolve) => {
-    const channel = link.open({ kind: "connect", port, halfOpen: false });
-    channel.listener = {
-      message() {
-        resolve(true);
-        channel.signal({ type: "gone" });
-      },
-      close: () => resolve(false),
-    };
-  });
 
 /**
  * The port comes first, since a database's entry point runs a server with no port while it sets up, which a check
@@ -32,7 +20,7 @@ async function becomesReady(
   signal: AbortSignal,
 ): Promise<void> {
   missing(`nothing listens on port ${ports.join(" or ")}, which ready.port can change`);
-  while (ports.length > 0 && !(await Promise.all(ports.map((port) => takesConnections(link, port)))).includes(true)) {
+  while (ports.length > 0 && !(await anyListens(link, ports))) {
     await sleep(DIAL_EVERY_MS, 0, { signal });
   }
   if (!command) return;

@@ -11,7 +11,7 @@ import type { ImageCache } from "../../images/images.ts";
 import type { GuestLink } from "../../link/guest-link.ts";
 import type { SandboxSpec } from "../../policy/specification.ts";
 import { RUNTIME_NODE } from "../../runtime/runtime.ts";
-import { Output, type StartedService, type StartServices } from "../services.ts";
+import { anyListens, Output, type StartedService, type StartServices } from "../services.ts";
 import type { DockerSetup, Runtime } from "./sandbox-container.ts";
 
 /** What an entry point needs to give its folders to another user, and to become that user. */
@@ -75,6 +75,13 @@ class ServiceContainers {
     const { name, env, command, entrypoint, user, ready } = service;
     const { id: Image } = await images.provide(service.image);
     const { Config } = await engine.docker.getImage(Image).inspect();
+    const exposed = Object.keys(Config.ExposedPorts ?? {}).flatMap((port) => /^\d+(?=\/tcp$|$)/.exec(port)?.[0] ?? []);
+    const ports = ready.port === undefined ? exposed.map(Number) : [ready.port].filter(Boolean);
+    // The command would otherwise take a forwarded database for its own.
+    if (await anyListens(this.#link, ports)) {
+      const fault = `service ${name} needs port ${ports.join(" or ")}, which is taken inside the sandbox`;
+      throw new PosternError("service_failed", `${fault}: move the --forward or the service that has it`);
+    }
     const { id, closed, output } = await this.#run({
       Image,
       Env: Object.entries(env).map((pair) => pair.join("=")),
@@ -92,10 +99,9 @@ class ServiceContainers {
     }).catch((error: PosternError) => {
       throw new PosternError(error.code, `service ${name}: ${error.message}`);
     });
-    const exposed = Object.keys(Config.ExposedPorts ?? {}).flatMap((port) => /^\d+(?=\/tcp$|$)/.exec(port)?.[0] ?? []);
     return {
       name,
-      ports: ready.port === undefined ? exposed.map(Number) : [ready.port].filter(Boolean),
+      ports,
       command: ready.command ?? healthCommand((Config as Docker.ContainerCreateOptions).Healthcheck?.Test),
       check: (words, signal) => this.#check(id, words, signal),
       ended: closed

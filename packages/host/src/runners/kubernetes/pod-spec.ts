@@ -147,10 +147,12 @@ export function sandboxPod(basis: PodBasis, spec: SandboxSpec, storage: Storage)
     stdinOnce: true,
     volumeMounts: storage.mounts,
   };
+  // The cluster refuses an underscore here. The guest answers for such a name.
+  const hostnames = spec.hosts.filter((name) => !name.includes("_"));
   return restrictedPod(basis, spec, "sandbox", {
     activeDeadlineSeconds: Math.ceil((lifeMs + DEADLINE_MARGIN_MS) / 1000),
     ...(spec.runtime && { runtimeClassName: spec.runtime }),
-    ...(spec.hosts.length > 0 && { hostAliases: [{ ip: "127.0.0.1", hostnames: spec.hosts }] }),
+    ...(hostnames.length > 0 && { hostAliases: [{ ip: "127.0.0.1", hostnames }] }),
     nodeSelector: storage.nodeSelector,
     volumes: storage.volumes,
     initContainers: [...(init ? [init] : []), ...(spec.services ?? []).map((one) => sidecar(basis, spec, one))],
