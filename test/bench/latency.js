@@ -1,16 +1,18 @@
-import { writeFileSync } from "node:fs";
+import { readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { rootCertificates } from "node:tls";
 import { spawn } from "@lydell/node-pty";
 import Docker from "dockerode";
 import { execa } from "execa";
 import { docker, NODE_IMAGE } from "../rig/engines.js";
+import { onCrun } from "../rig/platforms/native-crun.js";
 import * as noEvents from "../rig/platforms/no-events.js";
 import { scratch, until } from "../rig/scratch.js";
 import { cloned, interleave, POSTERN, served, succeeds, whole } from "./measure.js";
 import { timesAsFast, within } from "./rows.js";
 
 const DOCKER_RUN = ["docker", "run", "--rm", "--network", "none"];
+const NATIVE = ["--runner", "native"];
 const PEER = "docker run";
 const SRT = "@anthropic-ai/sandbox-runtime@0.0.84";
 
@@ -38,44 +40,86 @@ export async function fresh(cleanup) {
   ];
 }
 
-export async function sustained(cleanup) {
-  const BATCH = 48;
-  const { site, postern } = await served(cleanup);
-  const filters = { label: [`postern.owner=${site.label()}`] };
-  async function fourAtATime(work) {
-    const worker = async () => {
-      for (let done = 0; done < BATCH / 4; done++) await work();
-    };
-    await Promise.all([worker(), worker(), worker(), worker()]);
-  }
+const BATCH = 48;
+
+async function fourAtATime(work) {
+  const worker = async () => {
+    for (let done = 0; done < BATCH / 4; done++) await work();
+  };
+  await Promise.all([worker(), worker(), worker(), worker()]);
+}
+
+/** The clock runs until the used sandboxes are removed and the two spares replaced, so nothing is deferred. */
+async function batchOn(postern, hasOnlySpares, work, least) {
   const times = await interleave(
     {
       peer: () => fourAtATime(() => whole([...DOCKER_RUN, NODE_IMAGE, "true"])),
-      // The clock runs until the used containers are removed and the two spares replaced, so nothing is deferred.
-      async ours() {
-        await fourAtATime(() => succeeds(postern.run(["true"])));
-        await until(async () => {
-          const left = await new Docker().listContainers({ all: true, filters });
-          return left.length === 2 && left.every(({ State }) => State === "running");
-        });
-      },
+      ours: () => fourAtATime(() => succeeds(postern.run(["true"]))).then(() => until(hasOnlySpares)),
     },
     { rounds: 1, pauseMs: 500 },
   );
-  return [timesAsFast(`${BATCH} fresh sandboxes, 4 at a time`, times.ours, PEER, times.peer, 1.8)];
+  return timesAsFast(work, times.ours, PEER, times.peer, least);
+}
+
+export async function sustained(cleanup) {
+  const { site, postern } = await served(cleanup);
+  const filters = { label: [`postern.owner=${site.label()}`] };
+  async function hasOnlySpares() {
+    const left = await new Docker().listContainers({ all: true, filters });
+    return left.length === 2 && left.every(({ State }) => State === "running");
+  }
+  return [await batchOn(postern, hasOnlySpares, `${BATCH} fresh sandboxes, 4 at a time`, 1.8)];
 }
 
 export async function run(cleanup) {
   const [tools, cwd, state] = [scratch(cleanup), await cloned(scratch(cleanup)), scratch(cleanup)];
   await execa("npm", ["install", "--prefer-offline", "--prefix", tools, SRT]);
+  const ours = (...flags) =>
+    whole([...POSTERN, "run", ...flags, "--", "true"], { cwd, env: { XDG_STATE_HOME: state } });
   const times = await interleave(
     {
       peer: () => whole([process.execPath, join(tools, "node_modules/.bin/srt"), "true"], { cwd }),
-      ours: () => whole([...POSTERN, "run", "--", "true"], { cwd, env: { XDG_STATE_HOME: state } }),
+      docker: () => whole([...DOCKER_RUN, NODE_IMAGE, "true"]),
+      ours,
+      native: () => ours(...NATIVE),
+      host: () => ours(...NATIVE, "--image", "host"),
     },
     { rounds: 15, pauseMs: 300 },
   );
-  return [timesAsFast("postern run -- true", times.ours, "srt true", times.peer, 1.2)];
+  return [
+    timesAsFast("postern run -- true", times.ours, "srt true", times.peer, 1.2),
+    timesAsFast("postern run -- true, beside the engine", times.ours, PEER, times.docker, 1),
+    timesAsFast("postern run -- true, native", times.native, "srt true", times.peer, 1.5),
+    timesAsFast("postern run -- true, native, --image host", times.host, "srt true", times.peer, 1.5),
+  ];
+}
+
+async function nativeBatch(cleanup, runtime, least, prepare) {
+  const work = `${BATCH} fresh sandboxes, 4 at a time, native on ${runtime}`;
+  const { site, postern } = await served(cleanup, NATIVE, prepare);
+  const containers = join(site.state, runtime, "containers");
+  // crun keeps a cache there too.
+  const hasOnlySpares = () => readdirSync(containers).filter((name) => !name.startsWith(".")).length === 2;
+  return batchOn(postern, hasOnlySpares, work, least);
+}
+
+export async function native(cleanup) {
+  const cold = (...flags) => served(cleanup, [...NATIVE, "--warm", "0", ...flags]);
+  const [image, host] = [await cold(), await cold("--image", "host")];
+  const times = await interleave(
+    {
+      peer: () => whole([...DOCKER_RUN, NODE_IMAGE, "true"]),
+      image: () => succeeds(image.postern.run(["true"])),
+      host: () => succeeds(host.postern.run(["true"])),
+    },
+    { rounds: 15, pauseMs: 450 },
+  );
+  return [
+    timesAsFast("fresh sandbox, cold, SDK, native", times.image, PEER, times.peer, 4),
+    timesAsFast("fresh sandbox, cold, SDK, native, --image host", times.host, PEER, times.peer, 4),
+    await nativeBatch(cleanup, "runc", 4),
+    await nativeBatch(cleanup, "crun", 6, onCrun),
+  ];
 }
 
 export async function open(cleanup) {

@@ -35,7 +35,7 @@ export const hostSchema = z.looseObject({
     .looseObject({ sandbox: z.string().optional(), terminal: z.string().optional() })
     .optional()
     .describe("Present while requests wait: what for, in words"),
-  runner: z.string().describe("docker, kubernetes, or local (no isolation)"),
+  runner: z.string().describe("docker, native, kubernetes, or local (no isolation)"),
   profiles: z.array(z.string()),
   workspace: z.string().describe("The work tree's path on the watcher's side"),
   workPaths: z

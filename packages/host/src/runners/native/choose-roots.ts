@@ -63,6 +63,12 @@ export async function chooseRoots(context: RunnerContext) {
 export function rootMounts(root: Root, spec: SandboxSpec, own: Mount[], { owner }: RunnerContext): Mount[] {
   const isTaken = (path: string) => own.some(({ target }) => target !== HOME_DIR && isWithin(target, path));
   const mounts = root.mounts.filter(({ source, target }) => !isTaken(target) && existsSync(source));
+  for (const { target } of own) {
+    const above = mounts.find((mount) => isWithin(mount.target, target));
+    if (!above || existsSync(target)) continue;
+    const fault = `the mount at ${quote(target)} has no place, since image host has ${quote(above.target)} read-only`;
+    throw new PosternError("denied", `${fault}: choose another target`);
+  }
   // The user's home may have the same path as the sandbox's.
   const inHome = mounts.filter(({ target }) => isWithin(HOME_DIR, target));
   provideMountPoints({ tree: sourceOf(spec, WORK_DIR), home: sourceOf(spec, HOME_DIR) }, inHome, [], owner);

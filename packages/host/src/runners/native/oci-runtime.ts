@@ -38,10 +38,12 @@ function readSysctl(name: string): string | undefined {
 /** The cause and the way out of a start that failed with these words, where they are known. */
 export function adviceFor(said: string, isRoot: boolean, sysctl = readSysctl): string | undefined {
   if (/hybrid mode/.test(said)) return "crun refuses a machine with both versions of control groups: use runc";
-  if (!/namespace|unshare|clone|nsexec|not permitted|permission denied/i.test(said)) return undefined;
-  const found = isRoot ? undefined : RESTRICTIONS.find(([name, value]) => sysctl(name) === value);
+  const isOfNamespaces = /namespace|unshare|clone|nsexec/i.test(said);
+  // AppArmor lets a user namespace be made, and refuses what is then done in it.
+  const mayBeRestricted = !isRoot && (isOfNamespaces || /not permitted|permission denied/i.test(said));
+  const found = mayBeRestricted && RESTRICTIONS.find(([name, value]) => sysctl(name) === value);
   if (found) return `this system restricts user namespaces (${found[0]} is ${found[1]}): ${found[2]}`;
-  return "inside a container that may make no namespaces, use --runner docker";
+  return isOfNamespaces ? "inside a container that may make no namespaces, use --runner docker" : undefined;
 }
 
 function locate(name: string): string | undefined {

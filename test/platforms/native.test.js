@@ -1,0 +1,133 @@
+// What the native runner does that the contract does not say.
+import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { docker, importBusybox, noBusybox, noDocker } from "../rig/engines.js";
+import { noNative } from "../rig/platforms/native.js";
+import { processesWith, uniqueSeconds } from "../rig/processes.js";
+import { postern } from "../rig/programs.js";
+import { until } from "../rig/scratch.js";
+import { loadPlatform, newSite, skipAll, testCleanup } from "../rig/suites.js";
+
+skipAll(noNative() ?? noDocker() ?? noBusybox());
+
+const HOST = ["--image", "host"];
+const noEngine = (site) => ({ DOCKER_HOST: `unix://${site.dir}/no-engine.sock` });
+
+/** A command of the CLI on this runner, as the site's user and in its folders. */
+function cli(site, [command, ...args], { env, ...options } = {}) {
+  const places = ["--workspace", site.workspace, "--root", site.root, "--state", site.state];
+  const own = site.env.HOME ? {} : { XDG_STATE_HOME: join(site.dir, "user-state") };
+  const variables = { ...own, ...site.env, ...env };
+  return postern([command, "--runner", "native", ...places, ...args], {
+    ...site.processOptions,
+    env: variables,
+    ...options,
+  });
+}
+
+test.for(["native", "native-crun"])("on %s, limits hold and are named, and orphans are reaped", async (name, { skip }) => {
+  const reason = (await loadPlatform(name)).skip();
+  skip(Boolean(reason), reason);
+  const site = await newSite(name);
+  const config = join(site.dir, "doctor.json");
+  writeFileSync(config, JSON.stringify(site.config));
+  const limits = ["memoryBytes=128MiB", "cpus=0.5"].flatMap((limit) => ["--limit", limit]);
+  const doctor = await cli(site, ["doctor", "--config", config, ...HOST, ...limits]);
+  expect(doctor).toMatchObject({ exitCode: 0, stdout: expect.stringContaining("limits.cpus is applied (0.5)") });
+
+  await site.start([...HOST, ...limits]);
+  const sh = (script) => site.ask({ argv: ["sh", "-c", script] });
+  const outOfMemory = { error: "out_of_memory", message: expect.stringContaining("limits.memoryBytes") };
+  expect(await sh("exec tail /dev/zero")).toMatchObject({ exit: 137, ...outOfMemory });
+  // The guest is then the largest process.
+  expect(await sh("echo 0 >/proc/$$/oom_score_adj; exec cat /dev/zero >/tmp/full")).toMatchObject(outOfMemory);
+  const orphan = "orphan=$(sh -c 'sleep 0.1 & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.05; done";
+  expect(await sh(orphan)).toMatchObject({ exit: 0 });
+  expect(await site.ask({ argv: ["true"], durable: true })).toMatchObject({
+    error: "unsupported",
+    message: expect.stringMatching(/durable.*--runner docker/),
+  });
+});
+
+test.for(["native", "native-host"])(
+  "on %s, a sandbox whose guest is stopped ends with a killed watcher",
+  async (name) => {
+    const site = await newSite(name);
+    await site.start(["--warm", "0"]);
+    const seconds = uniqueSeconds();
+    const script = `kill -STOP $PPID; set -- ${seconds.slice(0, 4)}; exec sleep \${1}${seconds.slice(4)}`;
+    site.send({ argv: ["sh", "-c", script] });
+    await until(() => processesWith(seconds).length > 0);
+    await site.watcher.stop("SIGKILL");
+    await until(() => processesWith(seconds).length === 0);
+    await until(() =>
+      ["bundles", "containers"].every((part) => readdirSync(join(site.state, "runc", part)).length === 0),
+    );
+  },
+);
+
+test("an ordinary user with no engine is told of limits, and then gets the toolchains on their PATH and no more", async () => {
+  const site = await newSite("native-host");
+  const { HOME } = site.env;
+  mkdirSync(join(HOME, "kit/bin"), { recursive: true });
+  writeFileSync(join(HOME, "kit/bin/greet"), "#!/bin/sh\necho hello\n", { mode: 0o755 });
+  for (const file of ["kit/credentials", ".netrc"]) writeFileSync(join(HOME, file), "private");
+  const env = { PATH: `${HOME}/kit/bin:${process.env.PATH}` };
+  const script = `greet; ls -A ${HOME} ${HOME}/kit; ls /etc/shadow ${site.state}; touch ${HOME}/kit/bin/x /usr/bin/x`;
+
+  const limited = await cli(site, ["run", "--", "true"]);
+  // Where systemd has no session for this user, as here.
+  expect(limited).toMatchObject({
+    exitCode: 125,
+    stderr: expect.stringMatching(/limits\.memoryBytes.*--limit cpus=0/),
+  });
+  const { stdout, stderr } = await cli(site, ["run", ...site.flags, "--", "sh", "-c", script], { env });
+  expect(stdout).toBe(`hello\n${HOME}:\nkit\n\n${HOME}/kit:\nbin\n`);
+  expect(stderr).toContain("no engine answers, so sandboxes get this machine's programs");
+  expect(stderr.match(/No such file|Read-only/g)).toEqual(["No such file", "No such file", "Read-only", "Read-only"]);
+
+  // The count is that of a user namespace of the test's own.
+  const restrict = 'echo 0 >/proc/sys/user/max_user_namespaces && exec "$@"';
+  const through = ["unshare", "--user", "--map-current-user", "--keep-caps", "sh", "-c", restrict, "sh"];
+  expect(await cli(site, ["doctor", ...site.flags], { through })).toMatchObject({
+    exitCode: 1,
+    stdout: expect.stringMatching(/restricts user namespaces.*sysctl user\.max_user_namespaces=/),
+  });
+});
+
+test("an image is unpacked once, serves with no engine, keeps no other sandbox's mount points, and can be renewed", async () => {
+  const site = await newSite("native");
+  const image = `postern-test-unpacked-${uniqueSeconds()}`;
+  site.env.XDG_CACHE_HOME = join(site.dir, "cache");
+  const config = join(site.dir, "mounts.json");
+  writeFileSync(config, JSON.stringify({ mounts: [{ source: config, target: "/bin/extra" }] }));
+  const run = (env, flags = []) =>
+    cli(site, ["run", "--image", image, ...flags, "--", "sh", "-c", "echo $EDITION; ls /bin/extra"], { env });
+
+  expect((await run(noEngine(site))).stderr).toMatch(/has to be unpacked once.*--image host/);
+  await importBusybox({}, image, ["ENV EDITION=first"]);
+  testCleanup().add(() => docker(["rmi", image]));
+  expect(await run({}, ["--config", config])).toMatchObject({
+    stdout: "first\n/bin/extra\n",
+    stderr: expect.stringContaining("unpacking image"),
+  });
+  await importBusybox({}, image, ["ENV EDITION=second"]);
+  expect((await run(noEngine(site))).stdout).toBe("first\n");
+  await postern(["image"], { env: site.env });
+  expect((await run({})).stdout).toBe("second\n");
+});
+
+test("what a runner cannot give is refused by name", async () => {
+  const site = await newSite("native");
+  const config = join(site.dir, "refused.json");
+  async function refusal(settings, flags = HOST) {
+    writeFileSync(config, JSON.stringify(settings));
+    return (await cli(site, ["run", "--config", config, ...flags, "--", "true"])).stderr;
+  }
+  expect(await refusal({ guestImage: "node" })).toMatch(/guestImage needs an engine/);
+  const target = "/usr/bin/postern-test-absent";
+  expect(await refusal({ mounts: [{ source: config, target }] })).toMatch(/absent" has no place.*read-only/);
+  expect(existsSync(target)).toBe(false);
+  expect(await refusal({}, [...HOST, "--runner", "docker"])).toMatch(/image host is .*--runner native/);
+});
