@@ -26,29 +26,32 @@ function cli(site, [command, ...args], { env, ...options } = {}) {
   });
 }
 
-test.for(["native", "native-crun"])("on %s, limits hold and are named, and orphans are reaped", async (name, { skip }) => {
-  const reason = (await loadPlatform(name)).skip();
-  skip(Boolean(reason), reason);
-  const site = await newSite(name);
-  const config = join(site.dir, "doctor.json");
-  writeFileSync(config, JSON.stringify(site.config));
-  const limits = ["memoryBytes=128MiB", "cpus=0.5"].flatMap((limit) => ["--limit", limit]);
-  const doctor = await cli(site, ["doctor", "--config", config, ...HOST, ...limits]);
-  expect(doctor).toMatchObject({ exitCode: 0, stdout: expect.stringContaining("limits.cpus is applied (0.5)") });
+test.for(["native", "native-crun"])(
+  "on %s, limits hold and are named, and orphans are reaped",
+  async (name, { skip }) => {
+    const reason = (await loadPlatform(name)).skip();
+    skip(Boolean(reason), reason);
+    const site = await newSite(name);
+    const config = join(site.dir, "doctor.json");
+    writeFileSync(config, JSON.stringify(site.config));
+    const limits = ["memoryBytes=128MiB", "cpus=0.5"].flatMap((limit) => ["--limit", limit]);
+    const doctor = await cli(site, ["doctor", "--config", config, ...HOST, ...limits]);
+    expect(doctor).toMatchObject({ exitCode: 0, stdout: expect.stringContaining("limits.cpus is applied (0.5)") });
 
-  await site.start([...HOST, ...limits]);
-  const sh = (script) => site.ask({ argv: ["sh", "-c", script] });
-  const outOfMemory = { error: "out_of_memory", message: expect.stringContaining("limits.memoryBytes") };
-  expect(await sh("exec tail /dev/zero")).toMatchObject({ exit: 137, ...outOfMemory });
-  // The guest is then the largest process.
-  expect(await sh("echo 0 >/proc/$$/oom_score_adj; exec cat /dev/zero >/tmp/full")).toMatchObject(outOfMemory);
-  const orphan = "orphan=$(sh -c 'sleep 0.1 & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.05; done";
-  expect(await sh(orphan)).toMatchObject({ exit: 0 });
-  expect(await site.ask({ argv: ["true"], durable: true })).toMatchObject({
-    error: "unsupported",
-    message: expect.stringMatching(/durable.*--runner docker/),
-  });
-});
+    await site.start([...HOST, ...limits]);
+    const sh = (script) => site.ask({ argv: ["sh", "-c", script] });
+    const outOfMemory = { error: "out_of_memory", message: expect.stringContaining("limits.memoryBytes") };
+    expect(await sh("exec tail /dev/zero")).toMatchObject({ exit: 137, ...outOfMemory });
+    // The guest is then the largest process.
+    expect(await sh("echo 0 >/proc/$$/oom_score_adj; exec cat /dev/zero >/tmp/full")).toMatchObject(outOfMemory);
+    const orphan = "orphan=$(sh -c 'sleep 0.1 & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.05; done";
+    expect(await sh(orphan)).toMatchObject({ exit: 0 });
+    expect(await site.ask({ argv: ["true"], durable: true })).toMatchObject({
+      error: "unsupported",
+      message: expect.stringMatching(/durable.*--runner docker/),
+    });
+  },
+);
 
 test.for(["native", "native-host"])(
   "on %s, a sandbox whose guest is stopped ends with a killed watcher",

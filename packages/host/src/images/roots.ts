@@ -1,5 +1,5 @@
 // The root filesystems of sandboxes that no engine starts, as folders in the user's cache.
-import { existsSync, mkdirSync, readdirSync, realpathSync, rmSync, statSync } from "node:fs";
+import { mkdirSync, readdirSync, realpathSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { PosternError } from "@postern/protocol";
 import { isWithin, type Mount, shortHash, userFolder } from "@postern/settings";
@@ -18,6 +18,10 @@ export interface Root {
   cached: string[];
   /** Makes its files at this path. */
   fill(rootfs: string): Promise<void>;
+}
+
+export interface TypedMount extends Mount {
+  isFolder: boolean;
 }
 
 const unpackedSchema = z.object({ name: z.string(), id: z.string(), env: z.record(z.string(), z.string()) });
@@ -79,9 +83,9 @@ export async function forgetChangedImages(idOf: (name: string) => Promise<string
  * The cached folder whose `rootfs` a sandbox with these mounts has. An OCI runtime leaves its mount points there, so
  * sandboxes share one only if they have the same. An image's files are hard links to one copy.
  */
-export function provideRootFolder(root: Root, mounts: Mount[]): Promise<string> {
+export function provideRootFolder(root: Root, mounts: TypedMount[]): Promise<string> {
   const points = mounts
     .filter(({ target }) => !mounts.some((other) => other.target !== target && isWithin(other.target, target)))
-    .map(({ source, target }) => [target, existsSync(source) && statSync(source).isDirectory()]);
+    .map(({ target, isFolder }) => [target, isFolder]);
   return provideFolder(JSON.stringify([root.id, points]), root.fill);
 }

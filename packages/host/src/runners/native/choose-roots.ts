@@ -1,10 +1,10 @@
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { HOME_DIR, PosternError, quote, tolerate, WORK_DIR } from "@postern/protocol";
 import { isWithin, type Mount, type Profile, userFolder } from "@postern/settings";
 import { findEndpoint } from "../../engine/endpoint.ts";
 import { HOST_IMAGE, hostRoot } from "../../images/host-root.ts";
-import { cachedRoot, type Root } from "../../images/roots.ts";
+import { cachedRoot, type Root, type TypedMount } from "../../images/roots.ts";
 import { type SandboxSpec, sourceOf } from "../../policy/specification.ts";
 import { provideMountPoints } from "../../work-tree/mount-points.ts";
 import type { RunnerContext } from "../runner.ts";
@@ -59,8 +59,8 @@ export async function chooseRoots(context: RunnerContext) {
   return { roots, images };
 }
 
-/** What a root takes from this machine, less what is gone since, and what lies where the sandbox has a mount of its own. */
-export function rootMounts(root: Root, spec: SandboxSpec, own: Mount[], { owner }: RunnerContext): Mount[] {
+/** Its `own` mounts and its root's, less those of the root that are gone since, or that lie in one of its own. */
+export function mountsOn(root: Root, spec: SandboxSpec, own: Mount[], { owner }: RunnerContext): TypedMount[] {
   const isTaken = (path: string) => own.some(({ target }) => target !== HOME_DIR && isWithin(target, path));
   const mounts = root.mounts.filter(({ source, target }) => !isTaken(target) && existsSync(source));
   for (const { target } of own) {
@@ -72,5 +72,6 @@ export function rootMounts(root: Root, spec: SandboxSpec, own: Mount[], { owner 
   // The user's home may have the same path as the sandbox's.
   const inHome = mounts.filter(({ target }) => isWithin(HOME_DIR, target));
   provideMountPoints({ tree: sourceOf(spec, WORK_DIR), home: sourceOf(spec, HOME_DIR) }, inHome, [], owner);
-  return mounts;
+  const isFolder = (path: string) => statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
+  return [...mounts, ...own].map((mount) => ({ ...mount, isFolder: isFolder(mount.source) }));
 }

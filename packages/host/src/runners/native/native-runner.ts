@@ -18,7 +18,7 @@ import {
 import { LOADER, runtimeFromNode } from "../../runtime/runtime.ts";
 import type { CreateRunner, RunnerContext } from "../runner.ts";
 import { checkEnforceable, findCgroups, hasLimits } from "./cgroups.ts";
-import { chooseRoots, engineSocket, rootMounts } from "./choose-roots.ts";
+import { chooseRoots, engineSocket, mountsOn } from "./choose-roots.ts";
 import { ociConfig } from "./oci-config.ts";
 import { adviceFor, findRuntime, OciRuntime } from "./oci-runtime.ts";
 
@@ -117,8 +117,7 @@ export const createRunner: CreateRunner = async (context) => {
     },
     async start(spec) {
       const root = roots.get(spec.image) as Root;
-      const own = containerMounts(spec, runtime, true);
-      const mounts = [...rootMounts(root, spec, own, context), ...own];
+      const mounts = mountsOn(root, spec, containerMounts(spec, runtime, true), context);
       const folder = await provideRootFolder(root, mounts);
       used.add(folder);
       const id = oci.newId();

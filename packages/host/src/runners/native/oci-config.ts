@@ -1,6 +1,7 @@
 import { DEFAULT_PATH } from "@postern/protocol";
-import type { Mount, Owner } from "@postern/settings";
+import type { Owner } from "@postern/settings";
 import { seccompProfile } from "../../engine/seccomp.ts";
+import type { TypedMount } from "../../images/roots.ts";
 import { scratchFolders } from "../../policy/mounts.ts";
 import { type SandboxSpec, SYSCTLS } from "../../policy/specification.ts";
 import { HOSTNAME, scratchOptions } from "../../runtime/container.ts";
@@ -25,19 +26,19 @@ const filesystem = (type: string, destination: string, options: string[]) => ({
   options,
 });
 
-const bind = ({ source, target, readOnly }: Mount) => ({
+const bind = ({ source, target, readOnly, isFolder }: TypedMount) => ({
   type: "bind",
   source,
   destination: target,
-  // "rro" also reaches what is mounted beneath the source.
-  options: ["rbind", "rprivate", "nosuid", "nodev", ...(readOnly ? ["ro", "rro"] : [])],
+  // "rro" also reaches what is mounted beneath a folder. crun 1.8 fails on it for a file.
+  options: ["rbind", "rprivate", "nosuid", "nodev", readOnly ? "ro" : "rw", ...(readOnly && isFolder ? ["rro"] : [])],
 });
 
 export interface Container {
   id: string;
   rootfs: string;
   /** All that it mounts from the host. */
-  mounts: Mount[];
+  mounts: TypedMount[];
   /** The root's PATH. */
   path: string | undefined;
   /** The ordinary user who starts it, and whom its user stands for. Absent for root. */
