@@ -12,6 +12,7 @@ import { exec, flood, list, terminal } from "./named.js";
 import { port } from "./ports.js";
 import { connections, install, installOverTls } from "./proxy.js";
 import { medians, table } from "./rows.js";
+import { service, stack } from "./services.js";
 import { grep, mcp } from "./tools.js";
 import { history, idle, log, memory, stdout } from "./volume.js";
 
@@ -46,6 +47,8 @@ const GROUPS = {
   list,
   mcp,
   grep,
+  service,
+  stack,
 };
 
 const { values, positionals } = parseArgs({
