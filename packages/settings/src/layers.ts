@@ -46,7 +46,7 @@ function withAbsolutePaths(given: object, base: string): Partial<Values> {
 }
 
 function valuesLayer(source: string, values: object, prefix: string): Layer {
-  check(valuesSchema, values, prefix);
+  if (Object.keys(values).length > 0) check(valuesSchema, values, prefix);
   return { source, values: withAbsolutePaths(values, ".") };
 }
 
