@@ -7,7 +7,7 @@ import { copy, copyOfShare, largeCopy } from "./copy.js";
 import { launchers, sandboxes, waiting } from "./crowds.js";
 import { egress } from "./egress.js";
 import { trees, writes } from "./files.js";
-import { fresh, keystroke, open, polling, run, sustained } from "./latency.js";
+import { fresh, keystroke, native, open, polling, run, sustained } from "./latency.js";
 import { exec, flood, list, terminal } from "./named.js";
 import { port } from "./ports.js";
 import { connections, install, installOverTls } from "./proxy.js";
@@ -19,6 +19,7 @@ import { history, idle, log, memory, stdout } from "./volume.js";
 const GROUPS = {
   fresh,
   sustained,
+  native,
   run,
   open,
   exec,
