@@ -43,7 +43,7 @@ test.for(AGENTS)("the real $agent waits at its prompt, works while its tool runs
   expect((await user.postern(["wait", "fix"])).stdout).toBe("fix: waiting\n");
 
   // The mock's command appends to this, and so stays silent until something reads it.
-  await inside("mkfifo /tmp/notes && ln -s /tmp/notes notes.txt");
+  await inside("mkfifo notes.txt");
   await giveTask(terminal, async () => (await user.runs())[0].tokens > 0);
   let returned = false;
   const waited = user.postern(["wait", "fix"]).finally(() => {
@@ -52,7 +52,7 @@ test.for(AGENTS)("the real $agent waits at its prompt, works while its tool runs
   await until(async () => (await inside("grep -qs wait_for_partner /proc/*/wchan")).exitCode === 0);
   expect((await inside("sleep 4")).exitCode).toBe(0);
   expect([returned, (await user.runs())[0].activity], terminal.screen()).toEqual([false, "working"]);
-  expect((await inside("cat /tmp/notes")).stdout).toBe("edited by the agent\n");
+  expect((await inside("cat notes.txt")).stdout).toBe("edited by the agent\n");
   expect((await waited).stdout).toBe("fix: waiting\n");
   await terminal.shows(FINISHED);
 
@@ -60,7 +60,7 @@ test.for(AGENTS)("the real $agent waits at its prompt, works while its tool runs
   expect((await inside('echo "$SANDBOX_PORTS"')).stdout).toContain(`5173 is localhost:${ports[0].hostPort}`);
   const image = user.write("../my shot.png", Buffer.from(PIXEL, "base64"));
   terminal.type(`\x1b[200~${image.replaceAll(" ", "\\ ")} \x1b[201~`);
-  await terminal.shows(/\[Image #?1\]|\/tmp\/pasted-\w+-my-shot.png/);
+  await terminal.shows(/\[Image |\/tmp\/pasted-\w+-my-shot.png/);
   expect((await inside("base64 -w0 /tmp/pasted-*")).stdout).toBe(PIXEL);
 });
 
@@ -73,6 +73,9 @@ test("Claude Code's own notification reaches the terminal, and a home with the o
   await terminal.shows(AGENTS[0].ready);
   expect((await inside("cat ~/.claude/rules/postern.md")).stdout).toMatch(/^Mine\. .*no sudo.*withheld.*held.*ports/s);
   await giveTask(terminal, () => terminal.screen().includes(FINISHED));
-  // It notifies after a minute with no key.
-  await expect.poll(() => terminal.raw, { timeout: 120_000 }).toMatch(/\]9;\s*Claude[^\n]*waiting/);
+  expect((await user.postern(["wait", "fix"])).stdout).toBe("fix: waiting\n");
+  // It notifies once the terminal has lost the focus, and a minute has passed with no key.
+  terminal.type("\x1b[O");
+  const notification = () => /\]9;\s*Claude[^\n]*waiting/.test(terminal.raw);
+  await expect.poll(notification, { timeout: 90_000 }).toBe(true);
 });

@@ -11,7 +11,15 @@ const shown = (user, name, wanted) =>
 
 test("ls --watch rings once when a run starts to wait, and wait returns then and at its end", async () => {
   const user = new User();
-  const script = "echo busy; until [ -e go ]; do sleep 0.1; done; printf 'what now? '; read answer; exit 3";
+  const script = "echo busy; until [ -e go ]; do sleep 0.1; done; node ask.js";
+  // As Claude Code does under iTerm2, it keeps asking where the cursor is.
+  user.write(
+    "ask.js",
+    String.raw`
+    process.stdin.setRawMode(true).on("data", (keys) => keys.includes("\r") && process.exit(3));
+    process.stdout.write("what now? ");
+    setInterval(() => process.stdout.write("\x1b[6n"), 200);`,
+  );
   await user.sh(script, [...LOCAL, "-d", "-t", "--name", "fix"]);
   const watching = user.terminal(["ls", "--watch"]);
   await watching.shows(/^fix +working /m);

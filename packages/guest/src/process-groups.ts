@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { steadyMs, tolerate, type Writes } from "@postern/protocol";
-import { markOf, newestChildMs, OwnKernelFile, processTable, writesOf } from "./process-table.ts";
+import { type ForegroundJob, steadyMs, tolerate, type Writes } from "@postern/protocol";
+import { foregroundJob, markOf, OwnKernelFile, processTable, writesOf } from "./process-table.ts";
 
 const FORGET_EVERY_MS = 500;
 const LOOK_EVERY_MS = 10;
@@ -63,9 +63,9 @@ export class ProcessGroups {
   }
 
   /** Of the command that has run longest. */
-  newestChildMs(): number | undefined {
+  foregroundJob(): ForegroundJob | undefined {
     const [leader] = this.#running.keys();
-    return leader === undefined ? undefined : newestChildMs(leader);
+    return leader === undefined ? undefined : foregroundJob(leader);
   }
 
   /** Just after a fork the child may not lead its group yet. */

@@ -1,5 +1,5 @@
 import { openSync, readdirSync, readFileSync, readSync, writeSync } from "node:fs";
-import { debugFailure, type Writes } from "@postern/protocol";
+import { debugFailure, type ForegroundJob, type Writes } from "@postern/protocol";
 import { HAS_PROC, parseStat } from "@postern/system";
 
 export type ProcessEntry = ReturnType<typeof parseStat> & { pid: number };
@@ -56,14 +56,25 @@ export function processTable(): ProcessEntry[] {
   return pids.flatMap((pid) => processEntry(pid) ?? []);
 }
 
-/** The age of the newest process that the foreground job of this one's terminal has started. */
-export function newestChildMs(leader: number): number | undefined {
+function computes(pid: number): boolean {
+  try {
+    const states = readdirSync(`/proc/${pid}/task`).map((id) => readKernelFile(`/proc/${pid}/task/${id}/stat`));
+    return states.some((stat) => stat && "RD".includes(parseStat(stat).state));
+  } catch (error) {
+    return debugFailure("listing a process's threads")(error) ?? false;
+  }
+}
+
+export function foregroundJob(leader: number): ForegroundJob {
   const all = processTable().filter(({ state }) => state !== "Z");
   const foreground = all.find(({ pid }) => pid === leader)?.foreground;
-  const job = new Set(all.flatMap(({ pid, group }) => (group === foreground ? pid : [])));
-  const starts = all.flatMap(({ parent, started }) => (job.has(parent) ? started : []));
-  if (starts.length === 0) return undefined;
-  return Number.parseFloat(readKernelFile("/proc/uptime")) * 1000 - Math.max(...starts) * 10;
+  const job = all.flatMap(({ pid, group }) => (group === foreground ? pid : []));
+  const starts = all.flatMap(({ parent, started }) => (job.includes(parent) ? started : []));
+  const nowMs = Number.parseFloat(readKernelFile("/proc/uptime")) * 1000;
+  return {
+    computes: job.some(computes),
+    newestChildMs: starts.length > 0 ? nowMs - Math.max(...starts) * 10 : undefined,
+  };
 }
 
 /** The mark that `Spawner` gave to the command from which a process descends. */

@@ -35,8 +35,8 @@ export class Session {
       closeAfter(channel, this.#processes?.groups.stopBackground(opening.graceMs));
     } else if (opening.kind === "ping") {
       const groups = this.#processes?.groups;
-      const [writes, newestChildMs] = [opening.writes && groups?.writes(), opening.children && groups?.newestChildMs()];
-      channel.close({ exit: 0, writes, newestChildMs } satisfies Ending);
+      const [writes, job] = [opening.writes && groups?.writes(), opening.job && groups?.foregroundJob()];
+      channel.close({ exit: 0, writes, job } satisfies Ending);
     } else if (opening.kind === "spawn") {
       this.#processes?.serve(channel, opening);
     } else {

@@ -76,8 +76,16 @@ export interface Ping {
   kind: "ping";
   /** Asks for `Writes` in the ending. A guest that cannot tell leaves them out. */
   writes?: true;
-  /** Asks for `newestChildMs` in the ending. */
-  children?: true;
+  /** Asks for `ForegroundJob` in the ending. */
+  job?: true;
+}
+
+/** The processes in the foreground of the first command's terminal. */
+export interface ForegroundJob {
+  /** Whether any of their threads is on a processor, wants one, or waits for the disk. */
+  computes: boolean;
+  /** The age of the newest living process that they have started. */
+  newestChildMs?: number | undefined;
 }
 
 /** The kernel's counts for a sandbox's processes, ended ones included. */
@@ -144,7 +152,7 @@ export interface Ending {
   /** Without an `error`, a hint about the exit code. */
   message?: string | undefined;
   writes?: Writes | undefined;
-  newestChildMs?: number | undefined;
+  job?: ForegroundJob | undefined;
 }
 
 /** Tells a thread that was made from the guest's bundle to search, and not to serve. */

@@ -30,6 +30,7 @@ export type {
   Connect,
   Ending,
   FileOperation,
+  ForegroundJob,
   Hello,
   Lend,
   Order,

@@ -13,6 +13,8 @@ const IDLE = {
   inputAt: 10_000,
   calls: { underWay: 0, beganAt: 25_000, endedAt: 30_000 },
   childAt: NEVER,
+  computes: false,
+  waitedAt: 9000,
 };
 
 test.for([
@@ -20,6 +22,8 @@ test.for([
   ["has answered just now", { now: 31_000 }, "working"],
   ["awaits its model in silence", { calls: { ...IDLE.calls, underWay: 1 } }, "working"],
   ["runs a tool in silence", { childAt: 29_000 }, "working"],
+  ["computes in silence after a reply", { computes: true }, "working"],
+  ["collects its garbage while it waits", { computes: true, waitedAt: 40_000 }, "waiting"],
   ["has left a server running", { childAt: 24_000 }, "waiting"],
   ["has started its MCP servers, and has no task yet", { calls: NO_CALLS, childAt: 500 }, "waiting"],
   ["shows a spinner", { output: output(10_000, 59_900) }, "working"],

@@ -7,6 +7,7 @@ import {
   clip,
   type Ending,
   type Endure,
+  type ForegroundJob,
   type Forget,
   garbled,
   type Lend,
@@ -125,10 +126,10 @@ export class GuestLink {
     return [allBytes, deviceBytes].every(Number.isFinite) ? { allBytes, deviceBytes } : undefined;
   }
 
-  /** The age of the newest process that its first command's foreground job has started, if the guest can tell. */
-  async newestChildMs(): Promise<number | undefined> {
-    const { newestChildMs } = await this.#ping({ children: true });
-    return Number.isFinite(newestChildMs) ? newestChildMs : undefined;
+  /** As far as the guest can tell. */
+  async foregroundJob(): Promise<ForegroundJob> {
+    const { computes, newestChildMs } = Object((await this.#ping({ job: true })).job);
+    return { computes: computes === true, newestChildMs: Number.isFinite(newestChildMs) ? newestChildMs : undefined };
   }
 
   /** While much waits to be sent: resolves once the guest has read all that, which its answer to a ping shows. */
@@ -152,7 +153,7 @@ export class GuestLink {
   }
 
   /** The guest's answer, unchecked. It is empty when the guest is slow. */
-  #ping(questions: Pick<Ping, "writes" | "children">): Promise<Ending> {
+  #ping(questions: Pick<Ping, "writes" | "job">): Promise<Ending> {
     return new Promise((resolve) => {
       const late = setTimeout(resolve, FACTS_WITHIN_MS, {}).unref();
       this.open({ kind: "ping", ...questions }).listener = {

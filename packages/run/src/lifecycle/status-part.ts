@@ -9,6 +9,9 @@ const NEVER = Number.NEGATIVE_INFINITY;
 const NO_CALLS = { underWay: 0, beganAt: NEVER, endedAt: NEVER };
 /** Only the end of a flood is searched. */
 const SEARCHED_BYTES = 16 * 1024;
+const CONTROL = String.raw`\x1b\[[0-?]*[ -/]*[@-~]`;
+const DRAWS_NOTHING = new RegExp(`^(?:${CONTROL})+$`);
+const ENDS_LINE = new RegExp(String.raw`[\r\n](?:${CONTROL})*$`);
 
 /** Answers `postern ls` and `postern wait`, with what the other parts know and what it sees of the terminal. */
 export class StatusPart implements RunPart {
@@ -16,8 +19,10 @@ export class StatusPart implements RunPart {
   readonly #others: RunPart[];
   readonly #output = { firstAt: NEVER, beganAt: NEVER, endedAt: NEVER };
   #inputAt = NEVER;
+  #waitedAt = NEVER;
   #takesPastes = false;
   #inLine = false;
+  #replyDue = false;
   #link: GuestLink | undefined;
   #folder: RunFolder | undefined;
 
@@ -31,7 +36,8 @@ export class StatusPart implements RunPart {
     begin: ({ op, sandbox }) => {
       if (!this.#context.request.terminal || sandbox !== undefined) return { end() {} };
       const input = () => {
-        this.#inputAt = steadyMs();
+        if (!this.#replyDue) this.#inputAt = steadyMs();
+        this.#replyDue = false;
       };
       return { fed: input, resize: input, output: (chunk) => op !== "attach" && this.#see(chunk), end() {} };
     },
@@ -55,14 +61,19 @@ export class StatusPart implements RunPart {
   }
 
   #see(chunk: Buffer): void {
+    const text = chunk.subarray(-SEARCHED_BYTES).toString("latin1");
+    const [on, off] = [text.lastIndexOf("?2004h"), text.lastIndexOf("?2004l")];
+    if (on !== off) this.#takesPastes = on > off;
+    // An idle agent may blink its cursor, or ask where that is several times a second.
+    if (DRAWS_NOTHING.test(text)) {
+      this.#replyDue ||= text.endsWith("n");
+      return;
+    }
     const [now, output] = [steadyMs(), this.#output];
     if (output.firstAt === NEVER) output.firstAt = now;
     if (now - output.endedAt >= QUIET_MS) output.beganAt = now;
     output.endedAt = now;
-    const end = chunk.subarray(-SEARCHED_BYTES);
-    const [on, off] = [end.lastIndexOf("?2004h"), end.lastIndexOf("?2004l")];
-    if (on !== off) this.#takesPastes = on > off;
-    this.#inLine = !"\r\n".includes(end.toString("latin1", end.length - 1));
+    this.#inLine = !ENDS_LINE.test(text.slice(-64));
   }
 
   async #ofOthers(): Promise<PartStatus> {
@@ -73,15 +84,17 @@ export class StatusPart implements RunPart {
 
   async #now(): Promise<RunStatus> {
     const { plan, request } = this.#context;
-    const childAt = this.#link?.newestChildMs().then((age) => (age === undefined ? NEVER : steadyMs() - age));
     const { calls = NO_CALLS, ...status } = await this.#ofOthers();
     const hasCalled = calls.beganAt !== NEVER;
+    if (!request.terminal) return plan.agent !== undefined || hasCalled ? { ...status, activity: "working" } : status;
+    const { computes = false, newestChildMs = Number.POSITIVE_INFINITY } = (await this.#link?.foregroundJob()) ?? {};
+    const now = steadyMs();
     // An agent that was given its task ends when that is done.
-    const reads = request.terminal !== undefined && request.stdin === true && plan.prompt === undefined;
+    const reads = request.stdin === true && plan.prompt === undefined;
     const prompts = reads && (this.#takesPastes || this.#inLine || hasCalled);
-    const seen = { prompts, calls, output: this.#output, inputAt: this.#inputAt, childAt: (await childAt) ?? NEVER };
-    const activity = activityOf({ ...seen, now: steadyMs() });
-    if (plan.agent === undefined && !hasCalled && !request.terminal) return status;
-    return { ...status, activity, typing: steadyMs() - this.#inputAt < QUIET_MS };
+    const seen = { output: this.#output, inputAt: this.#inputAt, waitedAt: this.#waitedAt };
+    const activity = activityOf({ ...seen, now, prompts, calls, computes, childAt: now - newestChildMs });
+    if (activity === "waiting") this.#waitedAt = now;
+    return { ...status, activity, typing: now - this.#inputAt < QUIET_MS };
   }
 }
