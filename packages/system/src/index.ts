@@ -2,6 +2,7 @@ export { entryOf, type Location } from "./archive/location.ts";
 export { openFile, packFolder } from "./archive/pack.ts";
 export { saveFile, unpackInto } from "./archive/unpack.ts";
 export { isShareFault } from "./folder-handle.ts";
+export { BACKLOG, listenOn } from "./listen.ts";
 export { isLocked, tryLock, withLock } from "./lock.ts";
 export { Backlog } from "./mailbox/backlog.ts";
 export { Folder, IrregularFile, isPlain, readHostFile, sharedWith, writeAll } from "./mailbox/folder.ts";
