@@ -91,7 +91,10 @@ export class Pipeline {
       if (job.claim.obstacle) throw job.claim.obstacle;
       this.#operations.check(job, request);
       if (ticket.needs.slot) starting ??= sandboxes.acquire(kind as SandboxKind, job.stopped);
+      // Services can take minutes to be ready, so until then a signal withdraws the request.
+      ticket.inbox.waiting = !resumed && Boolean(starting && kind?.profile.services.length);
       job.sandbox = starting ? await job.unlessStopped(starting) : await this.#operations.openSandbox(job, request);
+      ticket.inbox.waiting = false;
       if (starting && job.sandbox?.kind.durable && !resumed?.sandbox) await this.#makeDurable(ticket.n, job.sandbox);
       if (starting) job.held.resolve(job.sandbox);
       outcome = await this.#operations.perform(job, request);
