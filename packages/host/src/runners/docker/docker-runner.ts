@@ -1,26 +1,20 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import {
-  debugFailure,
-  EGRESS_DIR,
-  EGRESS_SOCKET,
-  HOME_DIR,
-  PosternError,
-  PROXY_PORT,
-  WORK_DIR,
-} from "@postern/protocol";
+import { debugFailure, PosternError } from "@postern/protocol";
 import type { Owner } from "@postern/settings";
 import { checkEnforceable } from "../../engine/confinement.ts";
 import { Containers, type Running } from "../../engine/containers.ts";
 import { Engine } from "../../engine/engine.ts";
 import { EngineEvents } from "../../engine/engine-events.ts";
-import { checkSocketOutside, inspectEngine } from "../../engine/engine-setup.ts";
+import { inspectEngine } from "../../engine/engine-setup.ts";
 import { describeEngine, withAdvice } from "../../engine/traits.ts";
 import { ImageCache } from "../../images/images.ts";
 import { DirectLink, provideLinksFolder } from "../../link/direct-link.ts";
 import type { Guest } from "../../link/guest.ts";
 import { frameWriter, LastWords } from "../../link/guest.ts";
 import type { SandboxSpec } from "../../policy/specification.ts";
-import { LOADER, markUsed, REJOIN_COMMAND } from "../../runtime/runtime.ts";
+import { keepUsed } from "../../runtime/cache.ts";
+import { checkSocketOutside, containerHello, profileFolders } from "../../runtime/container.ts";
+import { LOADER, REJOIN_COMMAND } from "../../runtime/runtime.ts";
 import type { CreateRunner, Runner } from "../runner.ts";
 import type { StartServices } from "../services.ts";
 import { chooseRuntime } from "./choose-runtime.ts";
@@ -30,7 +24,6 @@ import { canMountSocket, sandboxContainer } from "./sandbox-container.ts";
 // An out-of-memory event travels apart from the end of the stream.
 const EVENT_DELAY_MS = 200;
 const LEAVE_MS = 300;
-const DAY_MS = 24 * 60 * 60 * 1000;
 
 type Connect = (stdout: (chunk: Buffer) => void, stderr: (chunk: Buffer) => void) => Promise<Running>;
 
@@ -54,7 +47,7 @@ class DockerRunner implements Runner {
     this.#parts = parts;
     this.user = confinement.userFor(context.owner);
     this.files = context.places.state;
-    this.#keepRuntime = setInterval(() => markUsed(runtime.folder), DAY_MS).unref();
+    this.#keepRuntime = keepUsed(() => [runtime.folder]);
   }
 
   get findings(): string[] {
@@ -113,17 +106,8 @@ class DockerRunner implements Runner {
       (chunk) => lastWords.add(chunk),
     );
     let killed = false;
-    const { egress } = spec;
-    const socket = canMountSocket(this.#parts, spec) ? { socket: `${EGRESS_DIR}/${EGRESS_SOCKET}` } : undefined;
     return {
-      hello: {
-        work: WORK_DIR,
-        home: HOME_DIR,
-        imageEnv,
-        env: {},
-        contained: true,
-        ...(egress && { relay: { port: PROXY_PORT, ...socket } }),
-      },
+      hello: containerHello(spec, imageEnv, canMountSocket(this.#parts, spec)),
       rehearsal: [LOADER, "--version"],
       read(given) {
         if (link) link.read(given);
@@ -168,11 +152,7 @@ class DockerRunner implements Runner {
 export const createRunner: CreateRunner = async (context) => {
   const { settings, places, owner, profiles } = context;
   const engine = new Engine(context.closing, context.notice);
-  const extra = profiles.flatMap(({ mounts, workspace }) => [
-    ...mounts.map(({ source }) => source),
-    ...(workspace ? [workspace] : []),
-  ]);
-  checkSocketOutside(engine, [places.workspace, ...(places.egress ? [places.egress] : []), ...extra]);
+  checkSocketOutside(engine.socketPath, places, profiles);
   const containers = new Containers(engine, context.label, context.notice);
   const events = new EngineEvents(engine, context.engineChanged);
   const images = new ImageCache(engine, events, context.notice);
@@ -185,7 +165,7 @@ export const createRunner: CreateRunner = async (context) => {
     const setup = { ...found, context, engine, containers };
     containers.advise = (message) => withAdvice(message, found.traits);
     for (const profile of profiles) checkEnforceable(profile, setup.info, setup.traits);
-    for (const source of extra) setup.paths.translate(source);
+    for (const source of profileFolders(profiles)) setup.paths.translate(source);
     for (const { image } of profiles) await images.provide(image);
     const links = provideLinksFolder(places.state);
     const parts = { ...setup, events, images, links, runtime: await chooseRuntime(setup) };

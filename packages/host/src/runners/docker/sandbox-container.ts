@@ -1,4 +1,3 @@
-import { EGRESS_DIR, RUNTIME_DIR } from "@postern/protocol";
 import type Docker from "dockerode";
 import type { Containers } from "../../engine/containers.ts";
 import { ATTACHED, OWNER_LABEL } from "../../engine/containers.ts";
@@ -8,6 +7,7 @@ import { hasOwnKernel } from "../../engine/traits.ts";
 import { DirectLink } from "../../link/direct-link.ts";
 import { scratchFolders } from "../../policy/mounts.ts";
 import { type SandboxSpec, SYSCTLS } from "../../policy/specification.ts";
+import { containerMounts, HOSTNAME, scratchOptions } from "../../runtime/container.ts";
 import { GUEST_COMMAND } from "../../runtime/runtime.ts";
 import type { RunnerContext } from "../runner.ts";
 
@@ -42,22 +42,18 @@ export function sandboxContainer(
   { image, runtime, link }: { image: string; runtime: string; link?: DirectLink | undefined },
 ): Docker.ContainerCreateOptions {
   const { confinement, paths, info, context } = setup;
-  const egress = canMountSocket(setup, spec) ? spec.egress : undefined;
   const { memoryBytes, cpus, processes, tmpBytes } = spec.limits;
-  const binds = [
-    { source: runtime, target: RUNTIME_DIR, readOnly: true },
-    ...spec.mounts,
-    ...(egress ? [{ source: egress, target: EGRESS_DIR, readOnly: true }] : []),
-    ...(link ? [link.mount] : []),
-  ].map((mount) => ({ ...mount, source: paths.translate(mount.source) }));
-  const inMemory = `rw,exec,nosuid,nodev,mode=1777,size=${tmpBytes}`;
+  const binds = [...containerMounts(spec, runtime, canMountSocket(setup, spec)), ...(link ? [link.mount] : [])].map(
+    (mount) => ({ ...mount, source: paths.translate(mount.source) }),
+  );
+  const inMemory = scratchOptions(spec).join();
   return {
     ...ATTACHED,
     Image: image,
     Cmd: GUEST_COMMAND,
     Env: link ? [...NEUTRAL_ENV, DirectLink.VARIABLE] : NEUTRAL_ENV,
     User: `${spec.user.uid}:${spec.user.gid}`,
-    Hostname: "sandbox",
+    Hostname: HOSTNAME,
     Labels: { [OWNER_LABEL]: context.label },
     // Beside the "none" network this skips the engine's network set-up altogether, which is half of a start.
     // A runtime with a kernel of its own would then have no loopback.
