@@ -63,6 +63,16 @@ describe("services", () => {
     expect(stderr).toContain("service cache needs port 6379, which is taken inside the sandbox");
   });
 
+  test("what a service stores counts against limits.diskBytes", async () => {
+    const fill = "redis-cli -h cache config set rdbcompression no; redis-cli -h cache setrange big 100000000 x";
+    const flags = ["--image", REDIS_IMAGE, "--service", `cache=${REDIS_IMAGE}`, "--limit", "diskBytes=20MiB"];
+    const { exitCode, stderr } = await new Project(testCleanup()).sh(
+      `${fill}; redis-cli -h cache save; sleep 80`,
+      flags,
+    );
+    expect([exitCode, stderr]).toEqual([125, expect.stringContaining("stopped at limits.diskBytes")]);
+  });
+
   test("one that fails, or is never ready, shows its last lines and no command runs", async () => {
     const site = await newSite("docker");
     const busybox = (script, ready) => ({ db: { image: BUSYBOX_IMAGE, command: ["sh", "-c", script], ready } });

@@ -15,6 +15,8 @@ export interface StartedService {
   ended: Promise<string>;
   /** The end of its output. */
   output(): Promise<string>;
+  /** What it has written to the engine's disk. Asking may take seconds. */
+  diskBytes?(): Promise<number>;
   /** Whether its image's name now stands for another. */
   outdated?(): Promise<boolean>;
 }

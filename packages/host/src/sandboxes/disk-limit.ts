@@ -3,6 +3,7 @@ import { debugFailure, PosternError, quote, type Writes } from "@postern/protoco
 import { isWithin } from "@postern/system";
 import { changedBytes } from "./disk-growth.ts";
 import type { Sandbox } from "./sandbox.ts";
+import type { Services } from "./services.ts";
 
 const MiB = 1024 * 1024;
 /** Below this, or a quarter of a small disk, whoever halves the free space is stopped. */
@@ -36,6 +37,8 @@ const inMiB = (bytes: number): string => `${Math.round(bytes / MiB)} MiB`;
 interface Disk {
   path: string;
   places: string[];
+  /** What its services hold. They count for each disk, since the engine does not say which is its own. */
+  services?: Pick<Services, "diskBytes"> | undefined;
 }
 
 /**
@@ -54,6 +57,8 @@ class DiskUse {
   /** When the free space had last halved. */
   #mark: { free: number; at: number; writes: Writes | undefined };
   #doubts = 0;
+  /** What its services held when the reserve was last at stake. */
+  #ofServices = 0;
 
   constructor(sandbox: Sandbox, disk: Disk, since: number) {
     this.#sandbox = sandbox;
@@ -79,7 +84,9 @@ class DiskUse {
 
   async #checkLimit(space: Space): Promise<void> {
     const written = (await this.#sandbox.link.writes())?.allBytes ?? Number.POSITIVE_INFINITY;
-    const added = written > this.#limit ? await this.#changed(space, this.#startedAt, this.#limit + 1) : written;
+    const ofServices = (await this.#disk.services?.diskBytes()) ?? 0;
+    const room = this.#limit - ofServices;
+    const added = ofServices + (written > room ? await this.#changed(space, this.#startedAt, room + 1) : written);
     this.#peak = space.free;
     this.#safeLoss = Math.max(this.#limit - added, this.#limit / 8);
     if (added <= this.#limit) return;
@@ -101,7 +108,10 @@ class DiskUse {
     const grew = (await this.#changed(space, before.at, share)) >= share;
     // Each sign can miss a writer: the first one that calls `fallocate`, and the second one that deletes its open file.
     this.#doubts = grew || wrote("deviceBytes") ? this.#doubts + 1 : 0;
-    if (!(grew && wrote("allBytes") !== false) && this.#doubts < MOST_DOUBTS) return;
+    const held = this.#ofServices;
+    this.#ofServices = (await this.#disk.services?.diskBytes()) ?? 0;
+    const isProven = (grew && wrote("allBytes") !== false) || this.#ofServices - held >= share;
+    if (!isProven && this.#doubts < MOST_DOUBTS) return;
     const fault = `the sandbox was stopped at limits.diskBytes: it was filling ${this.#name}, which had ${inMiB(space.free)} left`;
     throw new PosternError("disk_limit", `${fault}: free some space, or let it use the rest with --limit diskBytes=0`);
   }
@@ -144,9 +154,9 @@ export class DiskLimit {
   }
 
   /** `workspace` is the user's own folder, and `since` is when it began to work. */
-  add(sandbox: Sandbox, workspace: string, since = Date.now()): void {
+  add(sandbox: Sandbox, workspace: string, services: Disk["services"], since = Date.now()): void {
     if (sandbox.kind.profile.limits.diskBytes === 0) return;
-    const uses = disksOf(sandbox, workspace).map((disk) => new DiskUse(sandbox, disk, since));
+    const uses = disksOf(sandbox, workspace).map((disk) => new DiskUse(sandbox, { ...disk, services }, since));
     this.#timers.set(sandbox, []);
     for (const [index, use] of uses.entries()) this.#lookAfter(LOOK_MS.soonest, sandbox, use, index);
   }

@@ -224,7 +224,8 @@ export class SandboxRegistry {
   async #putToWork(sandbox: Sandbox, since?: number): Promise<Sandbox> {
     if (!this.#live.has(sandbox.id)) return sandbox;
     try {
-      this.#disks.add(sandbox, sandbox.kind.profile.workspace ?? this.#parts.settings.workspace ?? ".", since);
+      const workspace = sandbox.kind.profile.workspace ?? this.#parts.settings.workspace ?? ".";
+      this.#disks.add(sandbox, workspace, this.#services.get(sandbox), since);
       await this.#ports?.equip(sandbox.link, since !== undefined);
       await this.#work.enter(sandbox, since !== undefined);
     } catch (error) {

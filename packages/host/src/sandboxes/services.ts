@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { awakeTimeout, messageOf, PosternError, shellLine } from "@postern/protocol";
+import { awakeTimeout, debugFailure, messageOf, PosternError, shellLine } from "@postern/protocol";
 import type { GuestLink } from "../link/guest-link.ts";
 import { anyListens, lastLines, type StartedService, type StartServices } from "../runners/services.ts";
 import type { Sandbox } from "./sandbox.ts";
@@ -59,6 +59,11 @@ export class Services {
   async areCurrent(): Promise<boolean> {
     const outdated = await Promise.all(this.#started.map((service) => service.outdated?.()));
     return !this.#hasLostOne && !outdated.includes(true);
+  }
+
+  async diskBytes(): Promise<number> {
+    const sizes = this.#started.map((service) => service.diskBytes?.().catch(debugFailure("measuring a service")));
+    return (await Promise.all(sizes)).reduce((sum: number, bytes = 0) => sum + bytes, 0);
   }
 
   async #waitFor(service: StartedService, signal: AbortSignal): Promise<void> {

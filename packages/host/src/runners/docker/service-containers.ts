@@ -23,7 +23,13 @@ const ANCHOR = `process.on("SIGUSR1", () => {}); net.connect(${JSON.stringify(LI
 // An out-of-memory event travels apart from the end of the stream.
 const EVENT_DELAY_MS = 200;
 
+interface Usage {
+  Volumes: Docker.VolumeInspectInfo[] | null;
+}
+
 interface Parts extends DockerSetup {
+  /** The sizes of the engine's volumes. */
+  usage(): Promise<Usage>;
   events: EngineEvents;
   images: ImageCache;
   runtime: Runtime;
@@ -108,6 +114,7 @@ class ServiceContainers {
         .then(() => sleep(EVENT_DELAY_MS))
         .then(() => (events.ranOutOfMemory(id) ? "passed limits.memoryBytes" : "ended")),
       output: async () => `${output}`,
+      diskBytes: () => this.#diskBytes(id),
       outdated: async () =>
         (await images.provide(service.image).catch(debugFailure("checking an image")))?.id !== Image,
     };
@@ -146,6 +153,18 @@ class ServiceContainers {
     return { id, closed, output };
   }
 
+  async #diskBytes(id: string): Promise<number> {
+    const { docker } = this.#parts.engine;
+    const [{ SizeRw = 0, Mounts }, { Volumes }] = await Promise.all([
+      docker.getContainer(id).inspect({ size: true } as object) as Promise<
+        Docker.ContainerInspectInfo & { SizeRw?: number }
+      >,
+      this.#parts.usage(),
+    ]);
+    const own = (Volumes ?? []).filter(({ Name }) => Mounts.some((mount) => mount.Name === Name));
+    return own.reduce((sum, { UsageData }) => sum + Math.max(0, UsageData?.Size ?? 0), SizeRw);
+  }
+
   async #check(id: string, Cmd: string[], signal: AbortSignal): Promise<string | undefined> {
     const output = new Output();
     const exec = await this.#parts.engine.docker.getContainer(id).exec({ Cmd, AttachStdout: true, AttachStderr: true });
@@ -158,7 +177,7 @@ class ServiceContainers {
 }
 
 /** Fetches the images of every profile's services. Throws `invalid_config` for a profile that cannot have them. */
-export async function dockerServices(parts: Parts): Promise<StartServices> {
+export async function dockerServices(parts: Omit<Parts, "usage">): Promise<StartServices> {
   for (const { services, runtime = parts.info.DefaultRuntime } of parts.context.profiles) {
     if (services.length > 0 && hasOwnKernel(runtime)) {
       const fault = `services need a shared loopback, and runtime ${quote(`${runtime}`)} gives each container its own`;
@@ -166,5 +185,13 @@ export async function dockerServices(parts: Parts): Promise<StartServices> {
     }
     for (const { image } of services) await parts.images.provide(image);
   }
-  return (sandbox, spec, link) => new ServiceContainers(parts, sandbox, spec, link).start();
+  // Docker measures for one caller at a time.
+  let measuring: Promise<Usage> | undefined;
+  const usage = () => {
+    measuring ??= parts.engine.patient.df().finally(() => {
+      measuring = undefined;
+    });
+    return measuring as Promise<Usage>;
+  };
+  return (sandbox, spec, link) => new ServiceContainers({ ...parts, usage }, sandbox, spec, link).start();
 }
