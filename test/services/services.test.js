@@ -73,21 +73,28 @@ describe("services", () => {
     expect([exitCode, stderr]).toEqual([125, expect.stringContaining("stopped at limits.diskBytes")]);
   });
 
-  test("one that fails, or is never ready, shows its last lines and no command runs", async () => {
+  test("one that fails, or is never ready, shows its last lines, no command runs, and Ctrl-C ends the wait", async () => {
     const site = await newSite("docker");
     const busybox = (script, ready) => ({ db: { image: BUSYBOX_IMAGE, command: ["sh", "-c", script], ready } });
     const profiles = {
       dies: { services: busybox("echo one; printf 'no \\033[31mlicence\\n'; exit 3", { port: 7000 }) },
+      silent: { services: busybox("sleep 600", { port: 7000 }) },
       unwell: { services: busybox("echo starting; sleep 600", { command: "false", timeoutMs: 1500 }) },
     };
     await site.start([], { warm: 0, profiles });
     const [dies, unwell] = await Promise.all(
-      Object.keys(profiles).map((profile) => site.ask({ argv: ["echo", "ran"], profile })),
+      ["dies", "unwell"].map((profile) => site.ask({ argv: ["echo", "ran"], profile })),
     );
     expect(dies).toMatchObject({ exit: 125, error: "service_failed" });
     expect(dies.message).toBe("service db ended before it was ready; its last lines: one | no \\x1b[31mlicence");
     expect(unwell.message).toMatch(/^service db was not ready within ready.timeoutMs \(1500\): its check, .*starting$/);
     expect(`${dies.out}${unwell.out}`).not.toContain("ran");
+    await expect.poll(() => site.containers()).toEqual([]);
+
+    const waiting = site.send({ argv: ["true"], profile: "silent" });
+    await until(async () => (await site.containers()).length === 3, "the service to start");
+    site.control(waiting, { action: "signal", signal: "SIGINT" });
+    expect(await site.answer(waiting)).toMatchObject({ error: "aborted" });
     await expect.poll(() => site.containers()).toEqual([]);
   });
 
