@@ -117,7 +117,7 @@ export async function native(cleanup) {
   return [
     timesAsFast("fresh sandbox, cold, SDK, native", times.image, PEER, times.peer, 4),
     timesAsFast("fresh sandbox, cold, SDK, native, --image host", times.host, PEER, times.peer, 4),
-    await nativeBatch(cleanup, "runc", 4),
+    await nativeBatch(cleanup, "runc", 4, ({ config }) => Object.assign(config, { runtime: "runc" })),
     await nativeBatch(cleanup, "crun", 6, onCrun),
   ];
 }

@@ -26,6 +26,14 @@ function cli(site, [command, ...args], { env, ...options } = {}) {
   });
 }
 
+/** Starts a command that stops its guest, which then cannot leave by itself, and sleeps for `seconds`. */
+async function stoppedGuest(site) {
+  const seconds = uniqueSeconds();
+  const n = site.send({ argv: ["sh", "-c", "kill -STOP $PPID; exec sleep $NAP"], env: { NAP: seconds } });
+  await until(() => processesWith(seconds).length > 0);
+  return { n, seconds };
+}
+
 test.for(["native", "native-crun"])(
   "on %s, limits hold and are named, and orphans are reaped",
   async (name, { skip }) => {
@@ -58,10 +66,7 @@ test.for(["native", "native-host"])(
   async (name) => {
     const site = await newSite(name);
     await site.start(["--warm", "0"]);
-    const seconds = uniqueSeconds();
-    const script = `kill -STOP $PPID; set -- ${seconds.slice(0, 4)}; exec sleep \${1}${seconds.slice(4)}`;
-    site.send({ argv: ["sh", "-c", script] });
-    await until(() => processesWith(seconds).length > 0);
+    const { seconds } = await stoppedGuest(site);
     await site.watcher.stop("SIGKILL");
     await until(() => processesWith(seconds).length === 0);
     await until(() =>
@@ -69,6 +74,22 @@ test.for(["native", "native-host"])(
     );
   },
 );
+
+test("a sandbox ends with its runtime, and the next watcher removes one whose guard was killed too", async () => {
+  const site = await newSite("native");
+  const watcher = await site.start();
+  const childOf = (word) => processesWith(site.state).find((pid) => processesWith(word).includes(pid));
+  const first = await stoppedGuest(site);
+  process.kill(childOf("--preserve-fds"), "SIGKILL");
+  expect((await site.answer(first.n)).error).toBe("sandbox_lost");
+  expect(processesWith(first.seconds)).toEqual([]);
+
+  const { seconds } = await stoppedGuest(site);
+  process.kill(childOf("postern-guard"), "SIGKILL");
+  await watcher.stop("SIGKILL");
+  await site.start();
+  expect(processesWith(seconds)).toEqual([]);
+});
 
 test("an ordinary user with no engine is told of limits, and then gets the toolchains on their PATH and no more", async () => {
   const site = await newSite("native-host");

@@ -46,6 +46,11 @@ test("a toolchain comes with its libraries, and without the logins, settings and
   expect(root.env.PATH.split(":").slice(0, 6)).toEqual(folders.slice(0, 6).map((folder) => join(home, folder)));
 });
 
+test("of a folder on the PATH that is not named for programs, it takes only those and their libraries", () => {
+  const home = homeWith(["things/zig*", "things/lib/std.zig", "things/letter.pdf", "things/project/.env"]);
+  expect(takenFrom(home, rootFor(home, ["things"]))).toEqual(["things/lib", "things/zig"]);
+});
+
 test("a link on the PATH brings the program that it leads to, and never a file that is no program", async () => {
   const home = homeWith([
     ...["bin/black -> ../venvs/current/bin/black", "venvs/current -> black", "venvs/black/bin/black*"],

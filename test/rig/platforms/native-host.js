@@ -11,5 +11,5 @@ export function prepare(site) {
   asOrdinaryUser(site);
   site.env.DOCKER_HOST = `unix://${join(site.dir, "no-engine.sock")}`;
   site.flags.push(...["memoryBytes", "cpus", "processes"].flatMap((name) => ["--limit", `${name}=0`]));
-  site.config.runner = "native";
+  Object.assign(site.config, { runner: "native", runtime: "runc" });
 }

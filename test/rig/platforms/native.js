@@ -10,5 +10,5 @@ export const skip = () => noDocker() ?? noBusybox() ?? noNative();
 
 /** Root, with limits, on an unpacked image. It also stands for a watcher with no pool, on which every sandbox starts cold. */
 export function prepare(site) {
-  Object.assign(site.config, { runner: "native", image: BUSYBOX_IMAGE, warm: 0 });
+  Object.assign(site.config, { runner: "native", runtime: "runc", image: BUSYBOX_IMAGE, warm: 0 });
 }

@@ -88,12 +88,7 @@ class Selection {
     if (this.#searched.has(folder)) return folder;
     this.#searched.add(folder);
     const entries = entriesOf(folder);
-    if (!this.has(folder)) {
-      const secrets = entries.filter(({ name }) => isLoginFile(name) || isCredentialsFile(name));
-      this.#closed.push(...secrets.map(({ name }) => join(folder, name)).filter((file) => !isProgram(file)));
-      this.add(folder);
-      if (PROGRAM_FOLDER.test(basename(folder))) this.addInstallation(dirname(folder));
-    }
+    if (!this.has(folder)) this.#addToolchain(folder, entries);
     for (const entry of entries) if (entry.isSymbolicLink()) this.#addLinked(join(folder, entry.name));
     return folder;
   }
@@ -111,6 +106,19 @@ class Selection {
     const real = realOf(path);
     const isClosed = !real || this.#closed.some((closed) => isWithin(closed, real)) || this.#checker.entrance(path);
     return isClosed ? undefined : real;
+  }
+
+  #addToolchain(folder: string, entries: fs.Dirent[]): void {
+    if (PROGRAM_FOLDER.test(basename(folder))) {
+      const secrets = entries.filter(({ name }) => isLoginFile(name) || isCredentialsFile(name));
+      this.#closed.push(...secrets.map(({ name }) => join(folder, name)).filter((file) => !isProgram(file)));
+      this.add(folder);
+      this.addInstallation(dirname(folder));
+    } else {
+      // A folder of another name may hold anything beside its programs.
+      for (const entry of entries) if (isProgram(join(folder, entry.name))) this.#addEntry(folder, entry);
+      this.addInstallation(folder);
+    }
   }
 
   #addEntry(folder: string, entry: fs.Dirent): void {

@@ -5,6 +5,7 @@ import type { SandboxLimits } from "@postern/settings";
 
 const CONTROLLERS = { memoryBytes: "memory", cpus: "cpu", processes: "pids" } as const;
 const LIMITS = Object.keys(CONTROLLERS) as (keyof typeof CONTROLLERS)[];
+const BESIDE_VERSION_1 = "/sys/fs/cgroup/unified/cgroup.controllers";
 const CPU_PERIOD = 100_000;
 
 /** How an OCI runtime gets control groups for this user. */
@@ -58,6 +59,10 @@ export function findCgroups(uid: number, top = ""): Cgroups {
       : "start this user's systemd (`loginctl enable-linger`)",
   };
 }
+
+/** Whether version 2 has controllers beside version 1. */
+export const isHybrid = (): boolean =>
+  existsSync(BESIDE_VERSION_1) && readFileSync(BESIDE_VERSION_1, "utf8").trim() !== "";
 
 export const hasLimits = (limits: SandboxLimits): boolean => LIMITS.some((name) => limits[name] !== 0);
 

@@ -4,11 +4,12 @@ import { basename, dirname, join } from "node:path";
 import { DEFAULT_PATH, debugFailure, PosternError, quote, tolerate } from "@postern/protocol";
 import { type Profile, shortHash } from "@postern/settings";
 import { findProgram, runProgram, startProgram } from "@postern/system";
-import type { Cgroups } from "./cgroups.ts";
+import { type Cgroups, isHybrid } from "./cgroups.ts";
 
 type Started = ReturnType<typeof startProgram>;
 
-const RUNTIMES = ["runc", "crun"];
+/** crun starts sooner, and lets an ordinary user keep their number. */
+const RUNTIMES = ["crun", "runc"];
 const DELETE_MS = 20_000;
 
 /** For how it reaches the user's systemd. */
@@ -54,14 +55,14 @@ function locate(name: string): string | undefined {
   }
 }
 
-/** The program that the profiles name as their `runtime`, or else the first that is installed. */
+/** The program that the profiles name as their `runtime`, or else the first that is installed and can work here. */
 export function findRuntime(profiles: Profile[]): string {
   const named = [...new Set(profiles.flatMap(({ runtime }) => runtime ?? []))];
   if (named.length > 1 || named.some((name) => !RUNTIMES.includes(basename(name)))) {
     const fault = `the native runner uses either runc or crun for all its sandboxes, and runtime is ${named.map(quote).join(" and ")}`;
     throw new PosternError("unsupported", `${fault}: name one of them, or use --runner docker`);
   }
-  const wanted = named.length > 0 ? named : RUNTIMES;
+  const wanted = named.length > 0 ? named : isHybrid() ? ["runc"] : RUNTIMES;
   for (const name of wanted) {
     // Debian has runc where an ordinary user's PATH does not look.
     const found = locate(name) ?? locate(join("/usr/sbin", name));
