@@ -52,6 +52,7 @@ test.for(["native", "native-crun"])(
     expect(await sh("exec tail /dev/zero")).toMatchObject({ exit: 137, ...outOfMemory });
     // The guest is then the largest process.
     expect(await sh("echo 0 >/proc/$$/oom_score_adj; exec cat /dev/zero >/tmp/full")).toMatchObject(outOfMemory);
+    expect(await sh("kill -9 $PPID; sleep 600")).toMatchObject({ error: "sandbox_lost" });
     const orphan = "orphan=$(sh -c 'sleep 0.1 & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.05; done";
     expect(await sh(orphan)).toMatchObject({ exit: 0 });
     expect(await site.ask({ argv: ["true"], durable: true })).toMatchObject({

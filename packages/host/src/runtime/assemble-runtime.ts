@@ -8,8 +8,8 @@ import { BUNDLE_DIR, nativeAddons } from "./installation.ts";
 const TRIAL_MS = 120_000;
 const SHELL = "/bin/sh";
 
-/** How a sandbox ends whose guest was killed for want of memory. */
-export const OUT_OF_MEMORY_EXIT = 99;
+/** How a sandbox ends when the kernel kills its guest for want of memory, or its first process, which no command can. */
+export const OUT_OF_MEMORY_EXIT = 137;
 
 /**
  * The first process of a sandbox that has no engine to give it one. A shell reaps orphans while it waits, which Node does
@@ -17,12 +17,13 @@ export const OUT_OF_MEMORY_EXIT = 99;
  * is gone once the OCI runtime exits, so its count of kills is read here.
  */
 const INIT_SCRIPT = `unset PWD SHLVL; exec <&3 >&3 3>&-; "$@"; ended=$?
-[ $ended = 137 ] && for counts in /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; do
+[ $ended = ${OUT_OF_MEMORY_EXIT} ] || exit $ended
+for counts in /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; do
   [ -r $counts ] && while read -r name count; do
-    [ $name = oom_kill ] && [ $count != 0 ] && exit ${OUT_OF_MEMORY_EXIT}
+    [ $name = oom_kill ] && [ $count != 0 ] && exit $ended
   done <$counts
 done
-exit $ended
+exit 1
 `;
 
 /** The libraries that these programs load, the loader among them. Static programs and scripts have none. */

@@ -6,6 +6,7 @@ import { type Owner, userFolder } from "@postern/settings";
 import { HOST_IMAGE } from "../../images/host-root.ts";
 import { provideRootFolder, type Root } from "../../images/roots.ts";
 import { frameWriter, type Guest, LastWords } from "../../link/guest.ts";
+import type { SandboxSpec } from "../../policy/specification.ts";
 import { OUT_OF_MEMORY_EXIT } from "../../runtime/assemble-runtime.ts";
 import { keepUsed } from "../../runtime/cache.ts";
 import {
@@ -19,7 +20,7 @@ import { LOADER, runtimeFromNode } from "../../runtime/runtime.ts";
 import type { CreateRunner, RunnerContext } from "../runner.ts";
 import { checkEnforceable, findCgroups, hasLimits } from "./cgroups.ts";
 import { chooseRoots, engineSocket, mountsOn } from "./choose-roots.ts";
-import { ociConfig } from "./oci-config.ts";
+import { type Container, ociConfig } from "./oci-config.ts";
 import { adviceFor, findRuntime, OciRuntime } from "./oci-runtime.ts";
 
 const LEAVE_MS = 300;
@@ -32,8 +33,9 @@ function within(ms: number, outcome: Promise<boolean>): Promise<boolean> {
   });
 }
 
-function startGuest(oci: OciRuntime, id: string, config: object, hello: Guest["hello"]): Guest {
-  const child = oci.run(id, config);
+function startGuest(oci: OciRuntime, spec: SandboxSpec, container: Container, { env }: Root): Guest {
+  const { id } = container;
+  const child = oci.run(id, ociConfig(spec, container));
   const stream = (child.stdio[3] as Socket).on("error", debugFailure("a guest's stream"));
   const lastWords = new LastWords();
   child.stderr?.on("data", (chunk) => lastWords.add(chunk));
@@ -45,8 +47,9 @@ function startGuest(oci: OciRuntime, id: string, config: object, hello: Guest["h
     });
 
   function whyEnded([exitCode]: unknown[]): PosternError {
-    if (exitCode === OUT_OF_MEMORY_EXIT)
+    if (exitCode === OUT_OF_MEMORY_EXIT && spec.limits.memoryBytes > 0) {
       return new PosternError("out_of_memory", "the sandbox passed limits.memoryBytes");
+    }
     if (stream.bytesRead > 0)
       return new PosternError("sandbox_lost", `the sandbox or its guest was killed${lastWords}`);
     const advice = adviceFor(`${lastWords}`, process.getuid?.() === 0);
@@ -57,7 +60,7 @@ function startGuest(oci: OciRuntime, id: string, config: object, hello: Guest["h
   }
 
   return {
-    hello,
+    hello: containerHello(spec, env, true),
     rehearsal: [LOADER, "--version"],
     read: (listener) => void stream.on("data", listener),
     write: frameWriter(stream),
@@ -122,7 +125,7 @@ export const createRunner: CreateRunner = async (context) => {
       used.add(folder);
       const id = oci.newId();
       const container = { id, rootfs: join(folder, "rootfs"), mounts, path: root.env.PATH, starter, cgroups };
-      return startGuest(oci, id, ociConfig(spec, container), containerHello(spec, root.env, true));
+      return startGuest(oci, spec, container, root);
     },
     async close() {
       clearInterval(keeping);
