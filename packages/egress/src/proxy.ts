@@ -1,10 +1,9 @@
 import { EventEmitter } from "node:events";
 import type { Socket } from "node:net";
 import { clip, codeOf, debugFailure } from "@postern/protocol";
-import type { LogEntry, ProxyEvent, Question, RulesChanged } from "./log/events.ts";
+import type { LogEntry, ProxyEvent, Question, RulesChanged, Subject } from "./log/events.ts";
 import { Traffic, type TrafficReport } from "./log/traffic.ts";
 import { isEmpty, writeOffer } from "./offer.ts";
-import type { Subject } from "./policy/decision.ts";
 import { Denial } from "./policy/denial.ts";
 import { Policy } from "./policy/policy.ts";
 import { isNarrow } from "./policy/rules.ts";

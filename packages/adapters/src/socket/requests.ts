@@ -1,9 +1,8 @@
-import { realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { isAbsolute, join, relative } from "node:path";
 import { Aborted, type CommandResult, OutputLimit, type Postern } from "@postern/client";
 import {
   asPosternError,
-  debugFailure,
   environment,
   failure,
   home,
@@ -53,19 +52,10 @@ export const malformed = (fault: string): Response => {
   return { exit: EXIT_MALFORMED, output: refusalLine(message), error: message };
 };
 
-function withoutLinks(path: string): string {
-  try {
-    return realpathSync(path);
-  } catch (error) {
-    debugFailure("resolving a request's dir")(error);
-    return path;
-  }
-}
-
 /** A folder in the host's work tree, as the sandbox knows it. Any other is taken as a path in the sandbox. */
 function placeOf(dir: string, workspace: string): string {
   if (!isAbsolute(dir)) return dir;
-  const inside = [dir, withoutLinks(dir)].map((path) => relative(workspace, path));
+  const inside = [dir, existsSync(dir) ? realpathSync(dir) : dir].map((path) => relative(workspace, path));
   const rest = inside.find((path) => path.split("/")[0] !== "..");
   return rest === undefined ? dir : join(WORK_DIR, rest);
 }

@@ -97,6 +97,6 @@ export class FileRequests {
 
   async #succeeded(call: Call, signal: AbortSignal | undefined): Promise<void> {
     const answer = await call.ended.finally(() => this.#lasting.delete(call));
-    if (answer.exit !== 0 || answer.error) throw signal?.aborted ? abortedBy(signal) : failureOf(answer);
+    if (answer.exit !== 0) throw signal?.aborted ? abortedBy(signal) : failureOf(answer);
   }
 }

@@ -34,21 +34,7 @@ class Job {
     this.info = { id, status: "running" };
     const onEvent = (event: CommandEvent) => "data" in event && this.#unread[event.type].add(event.data);
     this.started = startCommand(scope, argv, { ...options, onEvent, maxOutputBytes: 0 });
-    this.#ended = this.started
-      .then(async ({ call, result }) => {
-        const ending = await result;
-        this.#hostCut = await call.cutByHost();
-        return ending;
-      })
-      .then(
-        (result) => endingOf(result, this.#stopped),
-        (error) => ({ status: "failed", message: messageOf(error) }),
-      )
-      .then(async (ending) => {
-        const running = await this.started.catch(debugFailure("starting a job"));
-        Object.assign(this.info, ending, await running?.call.notices());
-        this.waiters.notify();
-      });
+    this.#ended = this.#follow();
   }
 
   get running(): boolean {
@@ -64,6 +50,21 @@ class Job {
     this.#stopped = true;
     running?.call.close({ keepExit });
     await this.#ended;
+  }
+
+  async #follow(): Promise<void> {
+    const running = await this.started.catch(debugFailure("starting a job"));
+    // `start` rejects, and forgets the job.
+    if (!running) return;
+    const told = await running.call.notices();
+    try {
+      const result = await running.result;
+      this.#hostCut = await running.call.cutByHost();
+      Object.assign(this.info, endingOf(result, this.#stopped), told);
+    } catch (error) {
+      Object.assign(this.info, { status: "failed", message: messageOf(error) }, told);
+    }
+    this.waiters.notify();
   }
 
   report(): JobReport {

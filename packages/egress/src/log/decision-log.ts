@@ -2,10 +2,9 @@ import { createWriteStream } from "node:fs";
 import type { Writable } from "node:stream";
 import { codeOf, messageOf, printable, userPath } from "@postern/protocol";
 import { openOutputFile } from "@postern/system";
-import { LOG_VERSION } from "../policy/decision.ts";
 import { formatRule } from "../policy/rules.ts";
 import type { Settings } from "../settings/settings.ts";
-import { isDecision } from "./events.ts";
+import { isDecision, LOG_VERSION } from "./events.ts";
 
 const MAX_BACKLOG_BYTES = 1024 * 1024;
 const FLUSH_MS = 2000;

@@ -1,6 +1,6 @@
 import { clip, printable, shellLine } from "@postern/protocol";
-import type { Decision } from "../policy/decision.ts";
 import { addHostAdvice } from "../policy/denial.ts";
+import type { Decision } from "./events.ts";
 import { isDecision, type LogEntry } from "./events.ts";
 
 const MAX_RULES_A_HOST = 4;

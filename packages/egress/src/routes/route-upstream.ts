@@ -1,5 +1,5 @@
+import type { Subject } from "../log/events.ts";
 import { callOf, climbs, decodedOnce, METHOD_OVERRIDE, normalPath } from "../policy/calls.ts";
-import type { Subject } from "../policy/decision.ts";
 import { Denial } from "../policy/denial.ts";
 import { parseRule, type Rule } from "../policy/rules.ts";
 import { authorityOf, parseUrl } from "../policy/target.ts";

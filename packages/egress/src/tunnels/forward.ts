@@ -1,8 +1,8 @@
 import type { Socket } from "node:net";
 import { clip } from "@postern/protocol";
 import { GIT_PATH, type GitRouter } from "../git/git-router.ts";
+import type { Subject } from "../log/events.ts";
 import { callOf } from "../policy/calls.ts";
-import type { Subject } from "../policy/decision.ts";
 import { asDenial, Denial, denyRequest } from "../policy/denial.ts";
 import { allows, portsOf, ruleFor } from "../policy/rules.ts";
 import { canonicalHost, type Origin } from "../policy/target.ts";

@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import { debugFailure, quote } from "@postern/protocol";
-import type { Subject } from "../policy/decision.ts";
+import type { Subject } from "../log/events.ts";
 import { asDenial, Denial, denyConnection, hangUp } from "../policy/denial.ts";
 import { isWebPort } from "../policy/rules.ts";
 import { canonicalHost, isAddress, parseAuthority, type Target } from "../policy/target.ts";

@@ -1,5 +1,5 @@
 import { Readable } from "node:stream";
-import type { Subject } from "../policy/decision.ts";
+import type { Subject } from "../log/events.ts";
 import { Denial } from "../policy/denial.ts";
 import { keyFilter, readableReply } from "../routes/key-filter.ts";
 import { type Credential, keysOf, loginsMade, withCredentials } from "../secrets/credential.ts";

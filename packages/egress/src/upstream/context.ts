@@ -1,6 +1,5 @@
 import type { Socket } from "node:net";
-import type { Asker, ProxyEvent } from "../log/events.ts";
-import type { Subject } from "../policy/decision.ts";
+import type { Asker, ProxyEvent, Subject } from "../log/events.ts";
 import type { Denial } from "../policy/denial.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { Target } from "../policy/target.ts";

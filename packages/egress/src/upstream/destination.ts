@@ -1,7 +1,7 @@
 import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import { PROXY_PORT, quote } from "@postern/protocol";
-import type { Subject } from "../policy/decision.ts";
+import type { Subject } from "../log/events.ts";
 import { Denial } from "../policy/denial.ts";
 import { authorityOf, type Origin, parseAuthority, parseUrl, type Target } from "../policy/target.ts";
 import type { HttpTunnel } from "./context.ts";
