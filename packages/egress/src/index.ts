@@ -1,5 +1,5 @@
+export { BACKLOG, listenOn } from "@postern/system";
 export { gitPathOf } from "./git/git-router.ts";
-export { BACKLOG, listenOn, socketServer } from "./listen.ts";
 export { DecisionLog, listeningLine, logLine, openLog } from "./log/decision-log.ts";
 export { isDecision, type LogEntry, type Question, type RulesChanged } from "./log/events.ts";
 export { RefusalCollector, refusalPrinter } from "./log/refusals.ts";
@@ -8,7 +8,7 @@ export { writeOffer } from "./offer.ts";
 export { addHostAdvice } from "./policy/denial.ts";
 export { formatRule } from "./policy/rules.ts";
 export { authorityOf } from "./policy/target.ts";
-export { EgressProxy, type NetReport, type RulesChange } from "./proxy.ts";
+export { EgressProxy, type NetReport, type RulesChange, socketServer } from "./proxy.ts";
 export { REGISTRIES } from "./settings/registries/registries.ts";
 export { UserSettings } from "./settings/registries/user-settings.ts";
 export { INFERENCE_CALLS, isUpstream, keyFileVariable, keyWanted, planRoutes } from "./settings/route-definitions.ts";

@@ -1,5 +1,5 @@
 import { EventEmitter } from "node:events";
-import type { Socket } from "node:net";
+import { createServer, type Server, type Socket } from "node:net";
 import { clip, codeOf, debugFailure } from "@postern/protocol";
 import type { LogEntry, ProxyEvent, Question, RulesChanged, Subject } from "./log/events.ts";
 import { Traffic, type TrafficReport } from "./log/traffic.ts";
@@ -31,6 +31,10 @@ export interface RulesChange {
   rules: string[];
   remove?: boolean | undefined;
 }
+
+/** A server whose connections are as `EgressProxy.accept` wants them. */
+export const socketServer = (accept: (socket: Socket) => void): Server =>
+  createServer({ allowHalfOpen: true, pauseOnConnect: true }, accept);
 
 /** What has happened so far, and the rules of every sandbox. */
 export type NetReport = TrafficReport & { allow: string[] };

@@ -7,11 +7,11 @@ import net from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import tls from "node:tls";
+import { listenOn } from "@postern/system";
 import { expect, onTestFinished } from "vitest";
 import { resolvePlan } from "../../settings/src/plan.ts";
-import { listenOn, socketServer } from "../src/listen.ts";
 import { isDecision } from "../src/log/events.ts";
-import { EgressProxy } from "../src/proxy.ts";
+import { EgressProxy, socketServer } from "../src/proxy.ts";
 import { prepareProxy } from "../src/settings/settings.ts";
 
 export const KEY = "sk-dummy-0123456789/abcdef+ghij";

@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import { connect } from "@postern/client";
 import { messageOf } from "@postern/protocol";
+import { listenOn } from "@postern/system";
 import { converse } from "./conversation.ts";
-import { listenPrivately } from "./listen.ts";
 import { checkPlacement, type Placement, perform } from "./requests.ts";
 
 /** Serves rexec's clients on a unix socket, until `signal` is aborted. */
@@ -23,7 +23,7 @@ export async function serveSocket(
       conversation.finally(() => conversations.delete(stopper)),
     );
   });
-  await listenPrivately(server, path);
+  await listenOn(server, path, "owner");
   server.on("error", (error) => notice(messageOf(error)));
   notice(`ready: listening on ${path}`);
   if (!signal.aborted) await once(signal, "abort");

@@ -8,7 +8,6 @@ import {
   DecisionLog,
   EgressProxy,
   listeningLine,
-  listenOn,
   openLog,
   prepareProxy,
   RefusalCollector,
@@ -27,7 +26,7 @@ import {
 } from "@postern/protocol";
 import { checkKeyOfAgent, openControlSocket } from "@postern/run";
 import { resolvePlan } from "@postern/settings";
-import { Folder, readHostFile, startUserCommand } from "@postern/system";
+import { Folder, listenOn, readHostFile, startUserCommand } from "@postern/system";
 import { say } from "../say.ts";
 import { limitTimeAfter } from "../stop-signal.ts";
 import { ownsTerminal } from "../terminal/job-control.ts";

@@ -1,7 +1,6 @@
 import { clip, printable, shellLine } from "@postern/protocol";
 import { addHostAdvice } from "../policy/denial.ts";
-import type { Decision } from "./events.ts";
-import { isDecision, type LogEntry } from "./events.ts";
+import { type Decision, isDecision, type LogEntry } from "./events.ts";
 
 const MAX_RULES_A_HOST = 4;
 const MAX_REMEMBERED = 1000;
