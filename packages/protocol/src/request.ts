@@ -166,8 +166,9 @@ const OPERATIONS: { [O in Op]: Operation<Requests[O]> } = {
 
 const operationOf = (request: Request): Operation<Request> => OPERATIONS[request.op];
 
-/** Undefined for a request that could not be read. */
-export const roleOf = ({ op }: { op?: Op | undefined }) => op && OPERATIONS[op].role;
+/** Undefined for a request that could not be read, and for an operation that only another version has. */
+export const roleOf = ({ op = "" }: { op?: string | undefined }) =>
+  Object.hasOwn(OPERATIONS, op) ? OPERATIONS[op as Op].role : undefined;
 export const targetOf = (request: Request): number | undefined => operationOf(request).target(request);
 export const wordsOf = (request: Request): string[] => operationOf(request).words(request);
 

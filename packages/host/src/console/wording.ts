@@ -1,4 +1,4 @@
-import { clip, printable, shellLine } from "@postern/protocol";
+import { clip, printable, roleOf, shellLine } from "@postern/protocol";
 import { type EntryEnd, type EntryStart, hasFailed } from "../journal/entry.ts";
 
 const BANNER_CHARACTERS = 4096;
@@ -54,7 +54,8 @@ export class Wording {
   /** The one line of a request that is no run. */
   operation(entry: EntryStart, ending: EntryEnd): string {
     const what = entry.op === "invalid" ? "invalid request" : clip(shellLine(entry.exec), BANNER_CHARACTERS);
-    const movesData = entry.op === "file" && ["read", "write"].includes(entry.exec[1] ?? "") && !hasFailed(ending);
+    const movesData =
+      roleOf(entry) === "transfer" && ["read", "write"].includes(entry.exec[1] ?? "") && !hasFailed(ending);
     const size = movesData ? `, ${(entry.exec[1] === "read" ? ending.outBytes : ending.inBytes) ?? 0} bytes` : "";
     const text = `${stamp(entry)} ${who(entry)} (${what}) ${number(entry)}${verdict(ending)}${size}`;
     return this.#line(hasFailed(ending) ? "failure" : "aside", text);

@@ -1,4 +1,4 @@
-import type { Result, TerminalSize } from "@postern/protocol";
+import { type Result, roleOf, type TerminalSize } from "@postern/protocol";
 import { mask } from "@postern/system";
 import { type Summary, secretsOf } from "./summary.ts";
 
@@ -57,7 +57,7 @@ export function endOfEntry(
   return { exit, error: error ?? null, message: masked, durationMs, outBytes, errBytes };
 }
 
-export const isRun = ({ op = "run" }: Pick<EntryStart, "op">): boolean => op === "run";
+export const isRun = ({ op = "run" }: Pick<EntryStart, "op">): boolean => roleOf({ op }) === "command";
 export const hasFailed = ({ exit, error }: EntryEnd): boolean => exit !== 0 || error !== null;
 
 // What JSON leaves as it is, although a terminal would act on it.
