@@ -6,7 +6,11 @@ const CHUNK_BYTES = 1024 * 1024;
 const LAG_MS = 10_000;
 
 /** Takes output in order. The next chunk waits on disk until the returned promise settles. */
-export type OutputSink = (chunk: Buffer, stream: Stream) => unknown;
+export interface OutputSink {
+  (chunk: Buffer, stream: Stream): unknown;
+  /** While set, it has no use for a chunk after that, so one buffer serves for all. */
+  borrows?: boolean;
+}
 
 /** Which part of a request's output to read. */
 export interface Extent {
@@ -68,12 +72,14 @@ export class Follower {
 
   /** Resolves once every counted byte has gone through `sink`. */
   async read(sink: OutputSink): Promise<Result> {
+    const lent = sink.borrows ? Buffer.allocUnsafeSlow(CHUNK_BYTES) : undefined;
     for (;;) {
       const result = this.#readResult();
       let any = false;
       for (const [stream, tail] of this.#tails) {
         const total = result?.[stream === "stdout" ? "outBytes" : "errBytes"] ?? Number.POSITIVE_INFINITY;
-        const chunk = tail.offset < total ? tail.read(Math.min(CHUNK_BYTES, total - tail.offset)) : undefined;
+        const into = sink.borrows ? lent : undefined;
+        const chunk = tail.offset < total ? tail.read(Math.min(CHUNK_BYTES, total - tail.offset), into) : undefined;
         if (!chunk) continue;
         any = true;
         if (!this.#skipHole(tail, chunk, stream)) await sink(chunk, stream);

@@ -1,7 +1,7 @@
 import { fstatSync, writeSync } from "node:fs";
 import { Socket } from "node:net";
 import { join } from "node:path";
-import { LINK_DIR, LINK_SOCKET, LINK_VARIABLE, SEALED_VARIABLE } from "@postern/protocol";
+import { LINK_DIR, LINK_SOCKET, LINK_VARIABLE, SEALED_VARIABLE, WINDOW_BYTES } from "@postern/protocol";
 import { connectForBulk } from "@postern/system";
 import { Links } from "./durable/links.ts";
 import { Native } from "./native.ts";
@@ -19,6 +19,7 @@ const native = new Native(koffi, pty);
 const session = new Session(native, (opening) => links.open(opening), direct !== undefined || fstatSync(0).isSocket());
 const input = direct ?? new Socket({ fd: 0, readable: true, writable: false });
 const output = direct ?? new Socket({ fd: 1, readable: false, writable: true });
+if (process.platform === "linux") native.widenSocket(output, WINDOW_BYTES / 2);
 direct?.once("error", (error) => writeSync(2, `the guest lost its link: ${error.message}\n`));
 
 /** Only what the engine starts in a sandbox has no parent there. */

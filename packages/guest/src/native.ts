@@ -33,6 +33,7 @@ const F_SETPIPE_SZ = 1031;
 const FD_CLOEXEC = 1;
 const PR_SET_DUMPABLE = 4;
 const SOL_SOCKET = 1;
+const SO_SNDBUF = 7;
 const SO_PEERCRED = 17;
 /** In Linux's `struct termios`: the place of `c_lflag`, and its bits ISIG and ICANON. */
 const LOCAL_FLAGS = 3;
@@ -85,6 +86,12 @@ export class Native {
     const credentials = new Int32Array(3);
     getsockopt(descriptorOf(socket), SOL_SOCKET, SO_PEERCRED, credentials, Uint32Array.of(credentials.byteLength));
     return credentials[0] as number;
+  }
+
+  /** On Linux: lets a socket take a whole window at once, as far as the system allows. */
+  widenSocket(socket: Socket, bytes: number): void {
+    const setsockopt = this.#libc.func<(...args: unknown[]) => number>("int setsockopt(int, int, int, void *, int)");
+    setsockopt(descriptorOf(socket), SOL_SOCKET, SO_SNDBUF, Int32Array.of(bytes), Int32Array.BYTES_PER_ELEMENT);
   }
 
   pipe(): { read: number; write: number } {

@@ -1,5 +1,6 @@
 import type { Socket } from "node:net";
 import { codeOf } from "./errors.ts";
+import { writeCopy } from "./frames.ts";
 import type { Ending, Order } from "./guest-messages.ts";
 import type { Channel } from "./multiplexer.ts";
 
@@ -56,12 +57,7 @@ export function carry(channel: Channel, socket: Socket, { side, holding, congest
       const { length } = chunk;
       if (!socket.writable) return channel.acknowledge(length);
       holding?.(length);
-      // An engine hands a stream on in small pieces. Those of one read leave in one system call.
-      if (!socket.writableCorked) {
-        socket.cork();
-        process.nextTick(() => socket.uncork());
-      }
-      socket.write(Buffer.from(chunk), () => {
+      writeCopy(socket, chunk, () => {
         holding?.(-length);
         channel.acknowledge(length);
       });

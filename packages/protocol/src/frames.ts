@@ -25,17 +25,37 @@ export function frameHeader(type: number, channel: number, length: number): Buff
   return header;
 }
 
-/** Writes frames so that those of one tick leave in one system call. Returns the bytes that wait. */
+const STEP_BYTES = 64 * 1024;
+const LARGEST_SPARE_BYTES = 4 * STEP_BYTES;
+const SPARES_A_SIZE = 8;
+/** By size. With a new buffer for each piece of a flood, collecting them would take longer than sending them. */
+const spares = new Map<number, Buffer[]>();
+
+/** Writes a copy of `chunk` to a socket or a pipe. What is written in one tick leaves in one system call. */
+export function writeCopy(stream: Writable, chunk: Buffer, written?: () => void): void {
+  if (!stream.writableCorked) {
+    stream.cork();
+    process.nextTick(() => stream.uncork());
+  }
+  const size = Math.ceil(chunk.length / STEP_BYTES) * STEP_BYTES;
+  if (chunk.length < STEP_BYTES / 2 || size > LARGEST_SPARE_BYTES)
+    return void stream.write(Buffer.from(chunk), written);
+  const free = spares.get(size) ?? [];
+  spares.set(size, free);
+  const buffer = free.pop() ?? Buffer.allocUnsafeSlow(size);
+  stream.write(buffer.subarray(0, chunk.copy(buffer)), (error) => {
+    if (!error && free.length < SPARES_A_SIZE) free.push(buffer);
+    written?.();
+  });
+}
+
+/** Returns the bytes that wait. `payload` may be reused after the call. */
 export const frameWriter =
   (stream: Writable) =>
   (header: Buffer, payload: Buffer): number => {
     if (!stream.writable) return 0;
-    if (!stream.writableCorked) {
-      stream.cork();
-      process.nextTick(() => stream.uncork());
-    }
-    stream.write(header);
-    stream.write(payload);
+    writeCopy(stream, header);
+    writeCopy(stream, payload);
     return stream.writableLength;
   };
 

@@ -49,7 +49,7 @@ export class Channel {
     return !this.#closed && this.#credit > 0;
   }
 
-  /** Keeps `chunk` until it has been sent. Returns `writable`. */
+  /** What must wait for credit is copied, so a guest may reuse `chunk` after the call. Returns `writable`. */
   write(chunk: Buffer, stream: Stream = "stdout"): boolean {
     if (chunk.length > 0) this.#enqueue(stream === "stdout" ? FrameType.data : FrameType.errorData, chunk);
     return this.writable;
@@ -102,8 +102,10 @@ export class Channel {
 
   #enqueue(type: number, payload: Buffer): void {
     if (this.#closed) return;
-    this.#queue.push({ type, payload });
+    const frame = { type, payload };
+    this.#queue.push(frame);
     this.#flush();
+    if (this.#queue.length > 0) frame.payload = Buffer.from(frame.payload);
   }
 
   #flush(): void {

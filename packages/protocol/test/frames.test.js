@@ -1,6 +1,7 @@
+import { Writable } from "node:stream";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { FrameParser, FrameType, frameHeader } from "../src/frames.ts";
+import { FrameParser, FrameType, frameHeader, frameWriter } from "../src/frames.ts";
 import { Multiplexer, WINDOW_BYTES } from "../src/multiplexer.ts";
 import { cuts, holds, inChunks, parseAll } from "./seeded.js";
 
@@ -100,4 +101,40 @@ test("a guest that sends past its credit is garbled", () => {
   watcher.open({});
   const data = encode({ type: FrameType.data, channel: 1, payload: Buffer.alloc(65_536) });
   expect(() => watcher.push(Buffer.concat(Array(WINDOW_BYTES / 65_536 + 1).fill(data)))).toThrow("credit");
+});
+
+test("a writer may reuse its buffer at once, while the bytes wait for credit or for a slow stream", async () => {
+  const [received, sent] = [[], []];
+  let watcher;
+  const slow = new Writable({
+    write: (chunk, _, done) =>
+      setImmediate(() => {
+        watcher.push(chunk);
+        done();
+      }),
+  });
+  const guest = new Multiplexer({
+    side: "guest",
+    write: frameWriter(slow),
+    accept(channel) {
+      const scratch = Buffer.alloc(300_000);
+      for (let n = 0; n < 60; n++) {
+        const piece = scratch.fill(n).subarray(0, [7, 40_000, 70_000, 300_000][n % 4]);
+        sent.push(Buffer.from(piece));
+        channel.write(piece);
+      }
+      channel.close();
+    },
+  });
+  const write = (...frame) => setImmediate(() => guest.push(Buffer.concat(frame)));
+  watcher = new Multiplexer({ side: "watcher", write, accept() {} });
+  const channel = watcher.open({});
+  const data = (chunk) => {
+    received.push(Buffer.from(chunk));
+    channel.acknowledge(chunk.length);
+  };
+  await new Promise((close) => {
+    channel.listener = { data, close };
+  });
+  expect(Buffer.concat(received).equals(Buffer.concat(sent))).toBe(true);
 });

@@ -51,7 +51,7 @@ export {
   looksRandom,
   looksSecret,
 } from "./secrets.ts";
-export { connectForBulk, dialWithoutLinks, socketAddress } from "./sockets.ts";
+export { connectForBulk, dialWithoutLinks, readingInPlace, socketAddress } from "./sockets.ts";
 export {
   DamagedFile,
   parseStored,

@@ -1,5 +1,5 @@
 import * as fs from "node:fs";
-import { connect, type NetConnectOpts, type Socket } from "node:net";
+import { connect, type NetConnectOpts, type OnReadOpts, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { debugFailure, PosternError, quote } from "@postern/protocol";
@@ -58,6 +58,23 @@ export function dialWithoutLinks(path: string): Socket | undefined {
   } catch (error) {
     return debugFailure("dialling a socket")(error);
   }
+}
+
+let sharedBuffer: Buffer | undefined;
+
+/**
+ * Has `make` construct a socket whose `data` is valid only until its listener returns. A new buffer for each read
+ * would have the garbage collector take as much time as the copying.
+ */
+export function readingInPlace(make: (onread: OnReadOpts) => Socket): Socket {
+  sharedBuffer ??= Buffer.allocUnsafeSlow(BULK_BYTES);
+  const buffer = sharedBuffer;
+  const callback = (length: number) => {
+    socket.emit("data", buffer.subarray(0, length));
+    return true;
+  };
+  const socket = make({ buffer, callback });
+  return socket;
 }
 
 const USUAL_BYTES = 64 * 1024;

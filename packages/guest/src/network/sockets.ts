@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { connect, createServer, type ListenOptions, type Server, type Socket } from "node:net";
 import { debugFailure } from "@postern/protocol";
+import { readingInPlace } from "@postern/system";
 
 const LOOPBACK = [
   { address: "127.0.0.1", family: 4 },
@@ -20,16 +21,19 @@ export async function listen(place: ListenOptions, serve: (client: Socket) => vo
 
 /** A server that listens on `localhost` may have taken either address. */
 export const dialLoopback = (port: number, allowHalfOpen: boolean): Socket =>
-  connect({
-    host: "localhost",
-    port,
-    allowHalfOpen,
-    noDelay: true,
-    lookup: (_host, _options, found) => found(null, LOOPBACK),
-    autoSelectFamily: true,
-    // A refusal moves on at once. The default would give up on a server that is only busy.
-    autoSelectFamilyAttemptTimeout: 30_000,
-  });
+  readingInPlace((onread) =>
+    connect({
+      onread,
+      host: "localhost",
+      port,
+      allowHalfOpen,
+      noDelay: true,
+      lookup: (_host, _options, found) => found(null, LOOPBACK),
+      autoSelectFamily: true,
+      // A refusal moves on at once. The default would give up on a server that is only busy.
+      autoSelectFamilyAttemptTimeout: 30_000,
+    }),
+  );
 
 export function splice(one: Socket, other: Socket): void {
   one.on("error", () => other.destroy()).pipe(other);

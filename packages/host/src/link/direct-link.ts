@@ -2,28 +2,18 @@ import { chmodSync, lstatSync, mkdirSync, mkdtempSync, readdirSync, rmSync } fro
 import { createServer, Socket, type SocketConstructorOpts } from "node:net";
 import { join } from "node:path";
 import { debugFailure, frameWriter, LINK_DIR, LINK_SOCKET, LINK_VARIABLE } from "@postern/protocol";
-import { socketAddress } from "@postern/system";
+import { readingInPlace, socketAddress } from "@postern/system";
 
 /** Longer than any start of a sandbox. */
 const ABANDONED_MS = 60 * 60_000;
 
-// Shared by all links, since a chunk is valid only until its listener returns.
-const readBuffer = Buffer.allocUnsafeSlow(512 * 1024);
-
-/**
- * Has an unread connection read into one buffer, which Node offers only to a socket that it is constructing. A new
- * buffer for each read would have the garbage collector take as much time as the copying.
- */
-function readInPlace(accepted: Socket, listener: (chunk: Buffer) => void): Socket {
+/** Node lets a socket choose its buffer only as it is constructed, so an unread connection moves to a new one. */
+function adopt(accepted: Socket): Socket {
   const owner = accepted as Socket & { _handle: unknown };
   const handle = owner._handle;
   owner._handle = null;
   accepted.destroy();
-  const callback = (bytes: number) => {
-    listener(readBuffer.subarray(0, bytes));
-    return true;
-  };
-  return new Socket({ handle, onread: { buffer: readBuffer, callback } } as SocketConstructorOpts).resume();
+  return readingInPlace((onread) => new Socket({ handle, onread } as SocketConstructorOpts));
 }
 
 /** Makes the folder for a watcher's links, which only its user can enter, and removes what killed watchers left. */
@@ -100,7 +90,7 @@ export class DirectLink {
 
   #accept(accepted: Socket): void {
     this.#stopListening();
-    this.#socket = readInPlace(accepted, (chunk) => this.#listener(chunk));
+    this.#socket = adopt(accepted).on("data", (chunk) => this.#listener(chunk));
     this.#send = frameWriter(this.#socket.on("error", debugFailure("a guest's link")));
     for (const frame of this.#early.splice(0)) this.#send(...frame);
   }

@@ -6,6 +6,7 @@ const HOLD_MS = 4;
 /** Joins a flood of pieces into large ones. Every write to the mailbox costs a system call and wakes each launcher. */
 export class WriteBatcher {
   readonly #write: (chunk: Buffer) => void;
+  /** Kept from one flood to the next, since a slow one is flushed hundreds of times a second. */
   #batch: Buffer | undefined;
   #length = 0;
   #timer: NodeJS.Timeout | undefined;
@@ -16,7 +17,7 @@ export class WriteBatcher {
   }
 
   push(chunk: Buffer): void {
-    if (!this.#batch && chunk.length < FLOOD_BYTES) {
+    if (!this.#timer && chunk.length < FLOOD_BYTES) {
       this.#write(chunk);
       return;
     }
@@ -37,7 +38,6 @@ export class WriteBatcher {
     const held = this.#batch?.subarray(0, this.#length);
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    this.#batch = undefined;
     this.#length = 0;
     if (held?.length) this.#write(held);
   }
