@@ -1,6 +1,7 @@
 import { watch } from "node:fs";
 import {
   DONE_FILE,
+  HOST_FILE,
   type HostInfo,
   PosternError,
   parseRequestFile,
@@ -49,6 +50,7 @@ export class Launcher {
   readonly #followers = new Map<Follower, { session: string; durable: boolean }>();
   /** The requests that have been neither seen to start, nor reported as waiting. */
   readonly #unstarted = new Map<number, Needs>();
+  #read: { stamp?: string | undefined; host?: HostInfo | undefined } = {};
   #pulse = new Pulse();
   #pulsedAt = 0;
   #next = 0;
@@ -80,7 +82,7 @@ export class Launcher {
   /** Publishes a request. `stdin`, if given, is its whole input, and is in place before the watcher looks. */
   async submit(request: RequestInput, stdin?: Uint8Array): Promise<Exchange> {
     const { folder } = this;
-    const host = this.#closed ? undefined : (request.durable && this.#sameSession()) || (await awaitWatcher(folder));
+    const host = this.#closed ? undefined : (this.#servingHost(request.durable) ?? (await awaitWatcher(folder)));
     if (!host || this.#closed) throw closed();
     if (host.session !== this.host.session) this.#next = 0;
     this.host = host;
@@ -126,7 +128,7 @@ export class Launcher {
     this.#notifier.expectNews();
     try {
       const result = await follower.read(sink);
-      if ((readHostFile(this.folder)?.session ?? session) !== session) throw sessionChanged();
+      if ((this.#readHost()?.session ?? session) !== session) throw sessionChanged();
       return result;
     } catch (error) {
       throw this.#closed ? closed() : error;
@@ -145,10 +147,20 @@ export class Launcher {
     this.folder.close();
   }
 
-  /** `host.json` while the session goes on, even between two of its watchers. */
-  #sameSession(): HostInfo | undefined {
-    const host = readHostFile(this.folder);
-    return host?.session === this.host.session && !this.folder.stat(DONE_FILE) ? host : undefined;
+  /** What `host.json` says now. It is replaced only once a second, so on a local disk most calls read nothing. */
+  #readHost(): HostInfo | undefined {
+    const stats = this.#notifier.hearsEvents ? this.folder.stat(HOST_FILE) : undefined;
+    const stamp = stats && `${stats.ino} ${stats.size} ${stats.ctimeMs}`;
+    if (!stamp || stamp !== this.#read.stamp || !this.#read.host)
+      this.#read = { stamp, host: readHostFile(this.folder) };
+    return this.#read.host;
+  }
+
+  /** `host.json` while the same watcher takes requests. For a durable one, also between two watchers of the session. */
+  #servingHost(durable: boolean | undefined): HostInfo | undefined {
+    const host = this.#readHost();
+    const serves = durable || (host?.state === "ready" && host.instance === this.host.instance);
+    return serves && host?.session === this.host.session && !this.folder.stat(DONE_FILE) ? host : undefined;
   }
 
   #changed(name: string): boolean {

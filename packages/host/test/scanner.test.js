@@ -28,7 +28,7 @@ function scanned() {
   };
   const claims = new Claims({ ...parts, observer, secrets: [], reserve: new DiskReserve(folder), keepBeating() {} });
   const acquire = (_, signal) => new Promise((_, reject) => signal.addEventListener("abort", reject));
-  const kindOf = () => ({ profile: { limits: DEFAULT_LIMITS } });
+  const kindOf = () => ({ profile: { limits: DEFAULT_LIMITS, services: [] } });
   const pipeline = new Pipeline({ ...parts, claims, sandboxes: { acquire }, kindOf });
   const onDone = () => Object.assign(seen, { done: true });
   const scanner = new RequestScanner({ ...parts, claims, pipeline, holds: () => true, onDone });

@@ -87,10 +87,13 @@ export interface ProcessIdentity {
   started: string;
 }
 
+let own: ProcessIdentity | undefined;
+
 /** Undefined where the system will not say. */
 export function ownIdentity(): ProcessIdentity | undefined {
   try {
-    return { ...processWorld(), started: processFacts("self")?.started ?? "" };
+    own ??= { ...processWorld(), started: processFacts("self")?.started ?? "" };
+    return own;
   } catch (error) {
     return debugFailure("identifying this process")(error);
   }

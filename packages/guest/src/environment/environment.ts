@@ -35,16 +35,28 @@ const containerVariables = ({ preferences = {} }: Hello, image: Variables): Vari
   ...(preferences.TZ && { TZ: preferences.TZ }),
 });
 
+const fixedOf = new WeakMap<Hello, { image: Variables; container: Variables }>();
+
+/** What rests on the image alone, which no command can change. */
+function fixedVariables(hello: Hello) {
+  const known = fixedOf.get(hello);
+  if (known) return known;
+  const image: Variables = { PATH: DEFAULT_PATH, ...(process.env as Variables), ...hello.imageEnv };
+  const fixed = { image, container: hello.contained ? containerVariables(hello, image) : {} };
+  fixedOf.set(hello, fixed);
+  return fixed;
+}
+
 /** From the bottom: the image's variables, what makes it feel like the user's machine, and the host's settings. */
 function inherited({ terminal, plain }: Spawn, hello: Hello): Variables {
-  const image: Variables = { PATH: DEFAULT_PATH, ...(process.env as Variables), ...hello.imageEnv };
+  const { image, container } = fixedVariables(hello);
   const tools = toolVariables(image, hello.home);
   return {
     ...layVariables(
       {
         ...image,
         ...tools,
-        ...(hello.contained && containerVariables(hello, image)),
+        ...container,
         ...fitPrograms(hello.preferences ?? {}, tools.PATH ?? ""),
       },
       hello.env,

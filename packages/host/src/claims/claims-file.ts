@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { closeSync, existsSync, fdatasyncSync, openSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { closeSync, existsSync, fdatasync, fdatasyncSync, openSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { debugFailure, opSchema, type Result, resultSchema, tolerate } from "@postern/protocol";
 import { shortHash } from "@postern/settings";
@@ -88,6 +88,7 @@ export class ClaimsFile {
   #usedBytes = 0;
   #fileBytes = 0;
   #compactAt = 0;
+  #compactions = 0;
 
   static of(state: string, mailbox: string): ClaimsFile {
     return new ClaimsFile(pathOf(state, mailbox));
@@ -155,10 +156,19 @@ export class ClaimsFile {
     this.#compact();
   }
 
-  /** Throws when the claim cannot be recorded. With `synced` it also survives a power cut. */
-  claim(summary: Summary, synced: boolean): void {
+  /** Throws when the claim cannot be recorded. */
+  claim(summary: Summary): void {
     this.#append({ claim: summary });
-    if (synced && this.#fd !== undefined) fdatasyncSync(this.#fd);
+  }
+
+  /** Resolves once all that was recorded so far outlasts a power cut. */
+  sync(): Promise<void> {
+    const [fd, compactions] = [this.#fd, this.#compactions];
+    if (fd === undefined) return Promise.resolve();
+    return new Promise((resolve, reject) => {
+      // A compaction closes the descriptor, once it has synced the same claims in a new file.
+      fdatasync(fd, (error) => (error && compactions === this.#compactions ? reject(error) : resolve()));
+    });
   }
 
   /** Throws when it cannot be recorded. */
@@ -237,6 +247,7 @@ export class ClaimsFile {
     ]);
     const text = [header, ...entries].map((line) => `${JSON.stringify(line)}\n`).join("");
     writeWhole(this.file, text);
+    this.#compactions++;
     if (this.#fd !== undefined) closeSync(this.#fd);
     this.#fd = openSync(this.file, "r+");
     this.#usedBytes = Buffer.byteLength(text);

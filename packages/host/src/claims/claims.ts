@@ -47,6 +47,12 @@ function summaryText(summary: Summary, request: Request | undefined): string {
   return `${JSON.stringify({ op, whoami, argv, terminal, stdin, keepBytes, leaseMs, durable })}\n`;
 }
 
+const unrecorded = (error: unknown): PosternError =>
+  new PosternError(
+    "denied",
+    `the watcher cannot record the request in its state folder (${codeOf(error)}): free some space`,
+  );
+
 export interface ClaimsParts {
   folder: Folder;
   claimsFile: ClaimsFile;
@@ -62,7 +68,8 @@ export interface ClaimsParts {
 
 /**
  * Records claims and publishes answers, in the order that lets a later watcher finish the job: the claim before
- * anything starts; then the claims file's answer, the observers, the seal, `.result`, `.exit`, and the claims file's close.
+ * anything starts; then the claims file's answer, the observers, the seal, `.result`, `.exit`, the
+ * journal's sync, and the claims file's close.
  */
 export class Claims {
   /** Another watcher has the mailbox now, and answers for this one. */
@@ -76,18 +83,21 @@ export class Claims {
     this.#parts = parts;
   }
 
-  /** `synced` is for requests that start a sandbox, which must not be repeated even after a power cut. */
-  claim(request: Summary, synced: boolean): Claim {
+  /** Resolves once the claims so far outlast a power cut. Rejects with `denied`. */
+  sync(): Promise<void> {
+    return this.#parts.claimsFile.sync().catch((error) => Promise.reject(unrecorded(error)));
+  }
+
+  claim(request: Summary): Claim {
     const { folder, claimsFile, observer, session, secrets } = this.#parts;
     const summary = withSecrets(request, secrets);
     this.#parts.keepBeating();
     const observation = observer.begin(summary, { session, recovered: false });
     const claim: Claim = { summary, outbox: new Outbox(folder, summary.n), observation, claimedAt: performance.now() };
     try {
-      claimsFile.claim(summary, synced);
+      claimsFile.claim(summary);
     } catch (error) {
-      const message = `the watcher cannot record the request in its state folder (${codeOf(error)}): free some space`;
-      claim.obstacle = new PosternError("denied", message);
+      claim.obstacle = unrecorded(error);
     }
     try {
       claim.outbox.open();
@@ -128,7 +138,7 @@ export class Claims {
   }
 
   refuse(summary: Summary, reason: PosternError): void {
-    this.answer(this.claim(summary, false), failure(reason), false);
+    this.answer(this.claim(summary), failure(reason), false);
   }
 
   /** When the command never `started`, a failure's message also goes to `.err`. */
@@ -155,7 +165,7 @@ export class Claims {
     claim.outbox.close();
     if (this.evicted) return;
     claim.observation.end(this.decide(claim, outcome));
-    claimsFile.closeClaim(n);
+    this.#close(n);
     try {
       for (const part of DISPOSABLE_PARTS) folder.remove(requestFile(n, part));
       claimsFile.free(n);
@@ -187,7 +197,7 @@ export class Claims {
 
   /** Puts a decided answer in the mailbox, unless it is there. `retry` takes over if that fails. */
   publish(asked: Asked, result: Result, unlessPresent = false): void {
-    const { folder, claimsFile, reserve, notice } = this.#parts;
+    const { folder, reserve, notice } = this.#parts;
     const { summary } = asked;
     const { n } = summary;
     try {
@@ -199,7 +209,7 @@ export class Claims {
       if (summary.last) this.last = n;
       if (summary.last) reserve.drawOn(() => folder.publishFirst(DONE_FILE, `${result.exit}\n`));
       this.#unpublished.delete(n);
-      claimsFile.closeClaim(n);
+      this.#close(n);
     } catch (error) {
       if (!this.#unpublished.has(n)) notice(`request ${n} cannot be answered yet: ${messageOf(error)}`);
       this.#unpublished.set(n, { asked, result });
@@ -208,5 +218,10 @@ export class Claims {
 
   retry(): void {
     for (const { asked, result } of this.#unpublished.values()) this.publish(asked, result, true);
+  }
+
+  #close(n: number): void {
+    this.#parts.observer.sync?.();
+    this.#parts.claimsFile.closeClaim(n);
   }
 }

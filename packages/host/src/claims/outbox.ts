@@ -41,7 +41,8 @@ export class Outbox {
   open(): void {
     const name = this.#name("stdout");
     try {
-      if (!isPlain(this.#folder.stat(name))) this.#folder.remove(name);
+      const planted = this.#folder.stat(name);
+      if (planted && !isPlain(planted)) this.#folder.remove(name);
       this.#fds.stdout = this.#folder.create(name);
       this.#folder.remove(this.#name("stderr"));
     } catch (error) {

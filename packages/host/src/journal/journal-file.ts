@@ -66,11 +66,12 @@ function scanPart(path: string, onEntry: OnEntry): void {
   }
 }
 
-/** One session's transcript. An entry costs one write and one sync. */
+/** One session's transcript. An entry costs one write, and a sync serves all that came before it. */
 export class JournalFile {
   readonly path: string;
   #fd: number | undefined;
   #nameIsDurable = false;
+  #unsynced = false;
   #earlier: NumberSet | undefined;
 
   constructor(path: string) {
@@ -113,6 +114,7 @@ export class JournalFile {
   /** Once the file has this many bytes it becomes a part, and an empty one takes its place. */
   splitAt(bytes: number): void {
     if (this.#fd === undefined || fs.fstatSync(this.#fd).size < bytes) return;
+    this.sync();
     const part = nextPartFile(this.path);
     makeOwnFolder(dirname(part));
     fs.renameSync(this.path, part);
@@ -121,21 +123,26 @@ export class JournalFile {
     syncFolder(dirname(part));
   }
 
-  /** Returns the entry's size, once it is on disk. */
+  /** Returns the entry's size. */
   append(entry: Entry): number {
     const line = Buffer.from(jsonLine(entry));
     try {
-      const fd = this.open();
-      writeAll(fd, line);
-      fs.fdatasyncSync(fd);
+      writeAll(this.open(), line);
     } catch (error) {
       // Opening it again takes off what was written of this line.
       this.close();
       throw error;
     }
+    this.#unsynced = true;
+    return line.length;
+  }
+
+  sync(): void {
+    if (!this.#unsynced) return;
+    this.#unsynced = false;
+    fs.fdatasyncSync(this.#fd ?? this.open());
     if (!this.#nameIsDurable) syncFolder(dirname(this.path));
     this.#nameIsDurable = true;
-    return line.length;
   }
 
   close(): void {

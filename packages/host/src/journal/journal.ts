@@ -75,7 +75,18 @@ export class Journal implements Observer {
     };
   }
 
+  sync(): void {
+    for (const file of this.#files.values()) {
+      try {
+        file.sync();
+      } catch (error) {
+        this.#notice(`the journal may lack its last entry (${causeOf(error)}): check ${quote(file.path)}`);
+      }
+    }
+  }
+
   async close(): Promise<void> {
+    this.sync();
     for (const recording of this.#recordings) this.#finish(recording);
     for (const file of this.#files.values()) file.close();
     await this.#retention?.close();

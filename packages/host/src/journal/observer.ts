@@ -26,6 +26,8 @@ export interface Circumstances {
 /** Is told of every request, refusals included. It must not block, and what it throws is only reported. */
 export interface Observer {
   begin(summary: Summary, circumstances: Circumstances): Observation;
+  /** Makes what it has kept of ended requests outlast a power cut. Their claims are closed only after this. */
+  sync?(): void;
   close?(): Promise<void>;
 }
 
@@ -52,6 +54,7 @@ export function combine(observers: Observer[], report: (error: unknown) => void)
         end: (result) => void each(observations, (one) => one.end(result)),
       };
     },
+    sync: () => void each(observers, (observer) => observer.sync?.()),
     close: async () => void (await Promise.all(each(observers, (observer) => observer.close?.().catch(report)))),
   };
 }
@@ -59,6 +62,7 @@ export function combine(observers: Observer[], report: (error: unknown) => void)
 /** Has an observer mask these secrets in every request's output, besides the request's own. */
 export const knowingSecrets = (observer: Observer, secrets: readonly string[]): Observer => ({
   begin: (summary, circumstances) => observer.begin(withSecrets(summary, secrets), circumstances),
+  sync: () => observer.sync?.(),
 });
 
 const END_BYTES = MAX_OUTPUT_BYTES / 2;

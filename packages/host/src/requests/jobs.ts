@@ -75,8 +75,7 @@ export class Jobs {
       image: settings.runner === "local" ? undefined : kind?.profile.image,
       ...(needs.terminal && { terminal: terminal?.size() }),
     });
-    // Work in an open sandbox cannot be repeated after a power cut, since the claim of its `open` survives that.
-    return claims.claim(summary, needs.slot);
+    return claims.claim(summary);
   }
 
   #newSessionOutput(): Allowance {

@@ -13,7 +13,6 @@ import {
   type Spawn,
 } from "@postern/protocol";
 import type { Folder } from "@postern/system";
-import { maskCommand } from "@postern/system";
 import type { Claims } from "../claims/claims.ts";
 import type { ClaimsFile } from "../claims/claims-file.ts";
 import type { OwnTerminal } from "../console/own-terminal.ts";
@@ -98,7 +97,7 @@ export class Operations {
 
   #run(job: Job, sandbox: Sandbox, request: RunRequest): Promise<Outcome> {
     const terminal = takesOwnTerminal(request) ? this.#parts.terminal : undefined;
-    return this.#inWorkTree(job, request.argv[0] ?? "", async () => {
+    return this.#inWorkTree(job, job.claim.summary.argv[0] ?? "", async () => {
       try {
         return await this.#work(job, request, spawnOf(request, terminal), terminal);
       } finally {
@@ -118,11 +117,7 @@ export class Operations {
 
   #inWorkTree(job: Job, command: string, work: () => Promise<Outcome>): Promise<Outcome> {
     const { sandboxes, claimsFile } = this.#parts;
-    const subject = {
-      kind: "request",
-      command: maskCommand([command]).join(""),
-      session: claimsFile.holder.session,
-    } as const;
+    const subject = { kind: "request", command, session: claimsFile.holder.session } as const;
     return sandboxes.working(job.sandbox as Sandbox, subject, job.ownsSandbox, work);
   }
 

@@ -83,18 +83,22 @@ export class Pipeline {
   }
 
   async #serve(ticket: Ticket, request: Request, kind: SandboxKind | undefined, resumed?: Resumed): Promise<void> {
-    const { sandboxes } = this.#parts;
+    const { sandboxes, claims } = this.#parts;
     const job = this.#jobs.claim(ticket, request, kind, resumed?.summary);
     let starting = resumed?.sandbox && Promise.resolve(resumed.sandbox);
     let outcome: Outcome;
     try {
       if (job.claim.obstacle) throw job.claim.obstacle;
       this.#operations.check(job, request);
+      // Work in an open sandbox cannot be repeated after a power cut, since the claim of its `open` survives that.
+      const synced = ticket.needs.slot ? claims.sync() : undefined;
+      synced?.catch(debugFailure("syncing a claim"));
       if (ticket.needs.slot) starting ??= sandboxes.acquire(kind as SandboxKind, job.stopped);
       // Services can take minutes to be ready, so until then a signal withdraws the request.
       ticket.inbox.waiting = !resumed && Boolean(starting && kind?.profile.services.length);
       job.sandbox = starting ? await job.unlessStopped(starting) : await this.#operations.openSandbox(job, request);
       ticket.inbox.waiting = false;
+      await synced;
       if (starting && job.sandbox?.kind.durable && !resumed?.sandbox) await this.#makeDurable(ticket.n, job.sandbox);
       if (starting) job.held.resolve(job.sandbox);
       outcome = await this.#operations.perform(job, request);

@@ -89,6 +89,7 @@ export function abandonOpenClaims(parts: RecoveryParts): void {
   // A new mailbox at the same path may have other requests under these numbers.
   const ownFiles = readHostFile(parts.folder)?.session === session;
   for (const claim of parts.claimsFile.open.values()) settle(parts, claim, session, ownFiles);
+  parts.observer.sync?.();
 }
 
 /** Removes a finished session's files. `done` goes last, so that a crash half way leaves it finished still. */
@@ -106,6 +107,7 @@ export function clearSession({ folder, claimsFile, observer }: RecoveryParts, li
       .begin(summary, { session, recovered: false })
       .end({ ...failure(reason), outBytes: 0, errBytes: 0, durationMs: 0 });
   }
+  observer.sync?.();
   // Requests before their answers, or a crash in between would make them look new.
   for (const { n, part } of files) if (part === "json") folder.remove(requestFile(n, part));
   for (const name of names) if (parseRequestFile(name) || name.startsWith(".tmp-")) folder.remove(name);

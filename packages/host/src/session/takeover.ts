@@ -105,7 +105,7 @@ function replaceDamaged(claimsFile: ClaimsFile, { folder, limits, notice }: Take
     const claim = claimsFile.open.get(n);
     // Without the record of its sandbox, a durable request would be taken for one that has not begun.
     if (claim) claim.summary.durable = false;
-    else claimsFile.claim(summarise(n, validRequest(folder, n, limits), { durable: false }), false);
+    else claimsFile.claim(summarise(n, validRequest(folder, n, limits), { durable: false }));
   }
 }
 

@@ -99,7 +99,8 @@ export class Folder extends UntrustedFolder {
   override create(name: string): number {
     const fd = super.create(name, FILE_MODE);
     try {
-      fs.fchmodSync(fd, FILE_MODE);
+      // A change of mode is one more event for all who watch the folder.
+      if ((fs.fstatSync(fd).mode & 0o777) !== FILE_MODE) fs.fchmodSync(fd, FILE_MODE);
     } catch (error) {
       // Some shares have fixed modes.
       debugFailure("setting a mode in the mailbox")(error);

@@ -84,6 +84,11 @@ export class Notifier {
     this.#schedule();
   }
 
+  /** Whether the other side's writes give events here, which shows that nothing caches the folder in between. */
+  get hearsEvents(): boolean {
+    return !this.#blind;
+  }
+
   /** Something is about to happen, or just did: without events, look often for a while. */
   expectNews(): void {
     this.#activeAt = steadyMs();
