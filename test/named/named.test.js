@@ -28,7 +28,7 @@ describe("a named run in a container", () => {
     expect(await user.runs()).toMatchObject([
       { name: "fix", state: "running", workspace: user.work, argv: ["sh", "-c", script] },
     ]);
-    expect((await user.postern(["ls"])).stdout).toMatch(/^fix +running +\d+[sm] +\/.*work +sh -c /m);
+    expect((await user.postern(["ls"])).stdout).toMatch(/^fix +running +\d+[sm] +(1 +)?\/.*work +sh -c /m);
 
     const second = "until [ -e ../up ]; do sleep 0.05; done; cat /tmp/note -; echo $COLOUR $PWD; exit 3";
     const inside = await user.postern(["exec", "fix", "--", "sh", "-c", second], { input: "piped\n" });

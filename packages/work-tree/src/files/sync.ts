@@ -63,6 +63,8 @@ export class FileSync {
   readonly #changed = new Set<TreePath>();
   /** They are looked at between commands only. */
   readonly #later = new Set<TreePath>();
+  /** What was held in the midst of a command. Its notice waits for the end, so that it spoils no program's screen. */
+  readonly #untold = new Map<TreePath, Passed["kept"][number]>();
   #lostEvents = false;
   #eventsThisTurn = 0;
   #events = 0;
@@ -179,7 +181,17 @@ export class FileSync {
       again = await this.#round({ ...options, scan: [] }, passed, again);
     }
     this.#parts.agreed.compact();
-    return passed;
+    return { ...passed, kept: this.#toTell(passed.kept, isLive) };
+  }
+
+  #toTell(kept: Passed["kept"], isLive: boolean): Passed["kept"] {
+    const isHeld = ({ waits }: Passed["kept"][number]) => waits?.state === "held";
+    for (const change of kept.filter(isHeld)) this.#untold.set(change.path, change);
+    const held = isLive
+      ? []
+      : [...this.#untold.values()].filter(({ path }) => this.#parts.waiting.of(path).some(isHeld));
+    if (!isLive) this.#untold.clear();
+    return [...held, ...kept.filter((change) => !isHeld(change))];
   }
 
   close(): void {
@@ -219,10 +231,10 @@ export class FileSync {
         : new Survey(this.#parts, { sides: BOTH, worked }).only(paths));
       const rest = sides.length === 1 || (sides.length > 0 && options.quick) ? paths : [];
       const waits = ({ path, verdict }: Difference) =>
-        verdict === "hold" || (verdict !== "in" && verdict !== "agree" && isInDependencies(path));
-      const due = defers
-        ? survey.differences.filter((one) => !waits(one) || !this.#later.add(one.path))
-        : survey.differences;
+        verdict !== "in" && verdict !== "agree" && isInDependencies(path);
+      const due = survey.differences.filter((one) => !defers || !waits(one));
+      for (const one of defers ? survey.differences : [])
+        if (waits(one) || one.verdict === "hold") this.#later.add(one.path);
       const deletions = due.filter(({ verdict, copy }) => verdict === "home" && !copy).length;
       // Whoever is emptying the copy shows by the end whether it is a sandbox.
       if (defers && deletions >= MANY_DELETIONS && events !== this.#events) return [];
