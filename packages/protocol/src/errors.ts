@@ -15,6 +15,7 @@ export type ResultErrorCode =
   | "out_of_memory"
   | "output_limit"
   | "sandbox_lost"
+  | "service_failed"
   | "session_ended"
   | "spawn_failed"
   | "timeout"
