@@ -1,4 +1,4 @@
-import { readdirSync } from "node:fs";
+import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { served } from "../rig/durable.js";
@@ -27,9 +27,11 @@ test("no command finds the guest's link, looks into the guest, or takes the watc
   expect(await shown("cat /proc/self/oom_score_adj")).toBe("1000\n");
 });
 
-test("a guest on a direct link leaves when its watcher is killed", async () => {
+test("a guest on a direct link starts without the links' folder, and leaves when its watcher is killed", async () => {
   const site = await served("docker");
+  rmSync(join(site.state, "links"), { recursive: true });
   await site.printed(site.send({ argv: ["sh", "-c", "echo up; exec sleep 600"] }), "up");
+  expect(readdirSync(join(site.state, "links"))).toEqual([]);
   await site.watcher.stop("SIGKILL");
   await expect.poll(() => site.containers()).toEqual([]);
 });

@@ -1,8 +1,9 @@
-import { chmodSync, lstatSync, mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { chmodSync, lstatSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { createServer, Socket, type SocketConstructorOpts } from "node:net";
 import { join } from "node:path";
 import { debugFailure, frameWriter, LINK_DIR, LINK_SOCKET, LINK_VARIABLE } from "@postern/protocol";
 import { readingInPlace, socketAddress } from "@postern/system";
+import { makeOwnFolder } from "@postern/work-tree";
 
 /** Longer than any start of a sandbox. */
 const ABANDONED_MS = 60 * 60_000;
@@ -19,7 +20,7 @@ function adopt(accepted: Socket): Socket {
 /** Makes the folder for a watcher's links, which only its user can enter, and removes what killed watchers left. */
 export function provideLinksFolder(state: string): string {
   const links = join(state, "links");
-  mkdirSync(links, { recursive: true, mode: 0o700 });
+  makeOwnFolder(links);
   for (const path of readdirSync(links).map((name) => join(links, name))) {
     const madeAt = lstatSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
     if (Date.now() - madeAt > ABANDONED_MS) rmSync(path, { recursive: true, force: true });
@@ -46,6 +47,7 @@ export class DirectLink {
 
   /** Undefined when the folder's filesystem cannot hold a socket. */
   static open(links: string): DirectLink | undefined {
+    makeOwnFolder(links);
     const link = new DirectLink(mkdtempSync(`${links}/`));
     if (link.#listen()) return link;
     link.destroy();
