@@ -1,6 +1,7 @@
 // Stands in for the model APIs, run as `node mock-model.js ADDRESS FOLDER`. It asks for one shell command and
 // then says that it is finished. It prints its port, then a line for each request. The key is in FOLDER/key.
 // With a list in FOLDER/commands.json, Anthropic's API asks for those in turn.
+// With commands by task in FOLDER/tasks.json, it asks for that of the task which was given last.
 import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import http from "node:http";
@@ -10,19 +11,37 @@ import { text } from "node:stream/consumers";
 const [address, folder] = process.argv.slice(2);
 const key = readFileSync(join(folder, "key"), "utf8");
 const COMMAND = "echo edited by the agent >>notes.txt";
-const COMMANDS = existsSync(join(folder, "commands.json"))
-  ? JSON.parse(readFileSync(join(folder, "commands.json")))
-  : [COMMAND];
+const given = (name) => (existsSync(join(folder, name)) ? JSON.parse(readFileSync(join(folder, name))) : undefined);
+const COMMANDS = given("commands.json") ?? [COMMAND];
+const TASKS = given("tasks.json");
 const FINISHED = "The notes are edited.";
+
+const tasksIn = (text) =>
+  Object.keys(TASKS ?? {})
+    .filter((task) => text.includes(task))
+    .sort((one, other) => text.indexOf(one) - text.indexOf(other));
+
+/** The tasks in a request, whether Anthropic's API has had a result for each, and the last of those. */
+function progress(body) {
+  const { messages = [], tools = [] } = JSON.parse(body || "{}");
+  const results = messages.flatMap(({ content }) => content ?? []).filter(({ type }) => type === "tool_result");
+  const tasks = tasksIn(body);
+  return {
+    tasks,
+    isDone: tools.length > 0 && tasks.length > 0 && results.length >= tasks.length,
+    result: results.at(-1)?.content,
+  };
+}
 
 function anthropic({ model, tools = [], messages }) {
   const shell = tools.find(({ name }) => /^bash$/i.test(name));
   const done = JSON.stringify(messages).split('"tool_result"').length - 1;
-  const calls = shell && done < COMMANDS.length;
+  const commands = TASKS ? tasksIn(JSON.stringify(messages)).map((task) => TASKS[task]) : COMMANDS;
+  const calls = shell && done < commands.length;
   const [block, delta] = calls
     ? [
         { type: "tool_use", id: `toolu_${done + 1}`, name: shell.name, input: {} },
-        { type: "input_json_delta", partial_json: JSON.stringify({ command: COMMANDS[done], description: "Edit" }) },
+        { type: "input_json_delta", partial_json: JSON.stringify({ command: commands[done], description: "Edit" }) },
       ]
     : [
         { type: "text", text: "" },
@@ -103,6 +122,7 @@ const server = http.createServer(async (request, reply) => {
       path,
       hasKey,
       headers,
+      ...(TASKS && progress(body)),
       knowsAllow: body.includes("postern allow HOST"),
       knowsUser: body.includes("Answer in rhyme."),
     }),
