@@ -51,13 +51,19 @@ export class BranchFiles {
     this.#objects = new Objects(join(this.#folder, "objects"));
   }
 
-  /** Notes how the files are now. `commit` is one of the user's repository, the nearer to them the better. */
-  async begin({ repository, prefix }: Pair, commit: string): Promise<void> {
+  /** Has git learn which files are as `commit` has them. The first time, it reads them all. */
+  async index({ repository }: Pair, commit: string): Promise<void> {
     const own = new GitFiles(new Staging(join(this.#folder, "git"), repository).path);
     own.write("info/attributes", { bytes: NO_CONVERSIONS });
     own.remove("index.lock");
     await this.#git.bytes(["read-tree", "--reset", commit]);
     await this.#git.bytes(["update-index", "-q", "--ignore-submodules", "--refresh"], { accept: [1] });
+  }
+
+  /** Notes how the files are now. `commit` is one of the user's repository, the nearer to them the better. */
+  async begin(pair: Pair, commit: string): Promise<void> {
+    const { prefix } = pair;
+    await this.index(pair, commit);
     const known = new Map(this.#start()?.differing);
     rmSync(join(this.#folder, "start.json"), { force: true });
     using side = new Side(join(this.#top, prefix));

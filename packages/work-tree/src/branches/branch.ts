@@ -104,7 +104,10 @@ export class Branch {
       if (from) await fork(from, places, repository, conversations);
       const checkedOut: Promise<void> = folder.prepareCheckout(branch, (pair, tip) => {
         if (!policy || this.#filling || lastUseOf(places.path)) return;
-        this.#filling = this.#ignoredFiles(pair, policy).fill(tip, checkedOut, from !== undefined);
+        const filled = this.#ignoredFiles(pair, policy).fill(tip, checkedOut, from !== undefined);
+        // The record would otherwise wait for this, when the copy is done. What fails here fails again there.
+        const indexed = checkedOut.then(() => this.#files.index(pair, tip)).catch(debugFailure("indexing a checkout"));
+        this.#filling = filled.finally(() => indexed);
         this.#filling.catch(debugFailure("copying ignored files"));
       });
       await checkedOut;

@@ -4,6 +4,7 @@ import { join, relative } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
 import { findTop } from "@postern/system";
 import { PNPM_STORE } from "../copies/pnpm.ts";
+import { pour } from "../files/content.ts";
 import type { Entry } from "../files/entry.ts";
 import { disposableKind, isGitName, isInDependencies } from "../files/names.ts";
 import { Side } from "../files/side.ts";
@@ -148,7 +149,7 @@ export class BranchWork {
     const changes: Change[] = [];
     for (const [path, given] of befores) {
       const before = entries.get(given);
-      const after = uncommitted.has(path) ? await asGitHasIt(side, path) : entries.get(afters.get(path));
+      const after = uncommitted.has(path) ? await asGitHasIt(side, path, bytes) : entries.get(afters.get(path));
       if (!isSame(before, after)) changes.push({ path: this.#inWorkTree(path), before, after });
     }
     const moves = tip && tip !== start ? [await describeMove(this.#git, { ref: this.ref, after: tip }, ["HEAD"])] : [];
@@ -174,8 +175,12 @@ export class BranchWork {
   }
 }
 
-async function asGitHasIt(side: Side, path: TreePath): Promise<Entry | undefined> {
+/** Adds a small file's bytes to `bytes`, so that they are those of the entry even if a sandbox writes on. */
+async function asGitHasIt(side: Side, path: TreePath, bytes: Map<string, Buffer>): Promise<Entry | undefined> {
   if ((side.findExactly(path)?.kind ?? "folder") === "folder") return undefined;
-  const { kind, mode, size, id } = await side.identify(path);
+  using content = side.read(path);
+  await pour(content);
+  const { kind, mode, size, id = "" } = content;
+  if (content.bytes && !content.bytes.includes(0)) bytes.set(id, content.bytes);
   return { kind, size, id, mode: kind === "link" ? 0 : mode & 0o100 ? 0o755 : 0o644 };
 }

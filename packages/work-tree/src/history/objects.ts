@@ -41,8 +41,11 @@ export class Objects {
       await pour(content, fd).finally(() => fd === undefined || fs.closeSync(fd));
       if (!linked) shareOwner(draft);
       fs.renameSync(draft, this.pathOf(content.id as string));
-    } finally {
+      // Renaming one name of a file to another leaves both.
+      if (linked) fs.rmSync(draft, { force: true });
+    } catch (error) {
       fs.rmSync(draft, { force: true });
+      throw error;
     }
     return plainEntry(content);
   }
