@@ -97,6 +97,18 @@ test("a branch's run has its name and its own conversations, and is started from
   expect(await own("git branch --format='%(refname:short)'")).toBe("again\nfix/a\nmain\nother");
 });
 
+test("in a subfolder, the ignore rules above it hold for a branch, and for one that starts from it", async () => {
+  const { project, user, inside } = await repository(
+    `${FIRST_COMMIT}; echo dist >.gitignore; mkdir -p app/dist; echo one | tee app/file >app/dist/out; git add .; git commit -qm app`,
+  );
+  expect((await inside("cat dist/out; echo two | tee dist/new >file", ["--branch", "a"], "app")).stdout).toBe("one");
+  expect(await inside("git status -s; cat dist/new", ["--branch", "b", "--from", "a"], "app")).toEqual(
+    quietly(" M file\ntwo"),
+  );
+  await postern(["apply", "--run", "b"], { cwd: `${project.work}/app`, env: project.env });
+  expect(await user("git status -s; ls app/dist")).toBe(" M app/file\nout");
+});
+
 test("--setup runs once for each copy and each command, and its failure keeps the command from starting", async () => {
   const { inside } = await repository();
   const setup = ["--setup", "echo 'set up'; test -e ~/mended || { touch ~/mended; exit 3; }"];

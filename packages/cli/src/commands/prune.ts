@@ -48,9 +48,7 @@ async function pruneNamed(names: string[], { dryRun, yes }: Flags): Promise<numb
   const checkouts = await findCheckouts(names);
   for (const { name, bytes, holds } of checkouts) {
     const loss = `its ignored files and conversations${holds ? `, and ${holds}` : ""}`;
-    await print(
-      `With the checkout of ${shortPath(name)} (${shortSize(bytes)}) go ${loss}. The branch and its commits stay.`,
-    );
+    await print(`${shortPath(name)} (${shortSize(bytes)}): this drops the checkout, with ${loss}. Commits stay.`);
   }
   if (dryRun) return 0;
   const removed: Leftover[] = [];

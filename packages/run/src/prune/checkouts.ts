@@ -21,6 +21,11 @@ import { diskUsage, type Leftover, type Unsized } from "./leftover.ts";
 
 const STOP_GRACE_MS = 2000;
 
+function nameOf({ path, workspace, branch }: StoredFolder): string {
+  if (branch === undefined) return `${workspace} (${basename(path)})`;
+  return `${workspace} on ${isAbandoned({ path }) ? "an earlier " : ""}${branch}`;
+}
+
 function workIn({ branch, unfinished }: StoredFolder): string {
   const usual =
     branch === undefined
@@ -37,11 +42,11 @@ export function unusedGitFolders(kept: Kept[], mounted: string[]): Unsized[] {
     .flatMap(({ root }) => (starting.map(realPath).includes(root) ? [] : listPrivateFolders(root)))
     .filter(({ path, inUse }) => !inUse && !mounted.some((source) => isWithin(path, source)))
     .map((folder): Unsized => {
-      const { path, workspace, branch, lastUsed } = folder;
+      const { path, branch, lastUsed } = folder;
       return {
         path,
         kind: branch === undefined ? "git folder" : "checkout",
-        name: branch === undefined ? `${workspace} (${basename(path)})` : `${workspace} on ${branch}`,
+        name: nameOf(folder),
         lastUsed: lastUsed.getTime(),
         holds: workIn(folder),
         size: () => diskUsage(path),
@@ -68,7 +73,7 @@ async function asLeftover(checkout: Checkout): Promise<Leftover> {
   return {
     path,
     kind: "checkout",
-    name: `${workspace} on ${branch}`,
+    name: nameOf(checkout),
     lastUsed: lastUsed.getTime(),
     bytes: await diskUsage(path),
     holds: losses.filter(Boolean).join(", and ") || undefined,

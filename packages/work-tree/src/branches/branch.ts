@@ -51,7 +51,7 @@ export class Branch {
   readonly recorder: Recorder;
   readonly keeper: Keeper;
   readonly #place: Pick<Places, "path" | "tree">;
-  readonly #branch: string | undefined;
+  readonly #branch: string;
   readonly #parts: BranchParts;
   readonly #files: BranchFiles;
   #policy: CopyPolicy;
@@ -68,7 +68,7 @@ export class Branch {
     const { workspace, notice, recorded } = parts;
     const [records, last] = [Records.of(workspace), lastUseOf(path)];
     this.#place = { path, tree };
-    this.#branch = branch;
+    this.#branch = branch as string;
     this.#parts = parts;
     this.#files = new BranchFiles(path);
     this.#policy = last?.policy ?? UNKNOWN_POLICY;
@@ -98,13 +98,13 @@ export class Branch {
   /** Makes the branch, if it is new, and brings its checkout up to date. Throws a PosternError. */
   prepare(folder: PrivateFolder, repository: Repository, { policy, conversations = [] }: Start, from?: Source) {
     const { places, usage } = folder;
-    const branch = places.branch as string;
+    const branch = this.#branch;
     return this.#inTurn(async () => {
       if (from || (existsSync(places.path) && !usage.anyAtWork)) await this.#beginAnew(places, repository, from);
       if (from) await fork(from, places, repository, conversations);
       const checkedOut: Promise<void> = folder.prepareCheckout(branch, (pair, tip) => {
         if (!policy || this.#filling || lastUseOf(places.path)) return;
-        const filled = this.#ignoredFiles(pair, policy).fill(tip, checkedOut, from !== undefined);
+        const filled = this.#ignoredFiles(pair, policy).fill(checkedOut, from !== undefined);
         // The record would otherwise wait for this, when the copy is done. What fails here fails again there.
         const indexed = checkedOut.then(() => this.#files.index(pair, tip)).catch(debugFailure("indexing a checkout"));
         this.#filling = filled.finally(() => indexed);
@@ -176,7 +176,7 @@ export class Branch {
 
   /** A checkout belongs to one branch, and not to the next that has its name. */
   async #beginAnew(places: Places, repository: Repository, from: Source | undefined): Promise<void> {
-    const branch = places.branch as string;
+    const branch = this.#branch;
     const [{ refs }, origin] = await Promise.all([readHostRefs(repository), originOf(repository, branch)]);
     const [exists, known] = [refs.has(`refs/heads/${branch}`), lastUseOf(places.path)?.origin];
     if (exists && from) {
@@ -190,10 +190,9 @@ export class Branch {
   async #provideIgnored(pair: Pair, policy: CopyPolicy): Promise<void> {
     const last = lastUseOf(this.#place.path)?.policy;
     const files = this.#ignoredFiles(pair, policy);
-    const tip = `refs/heads/${this.#branch}`;
     this.#filling ??= last
       ? files.refresh(admissionOf(last) !== admissionOf(policy))
-      : files.fill(tip, Promise.resolve(), false);
+      : files.fill(Promise.resolve(), false);
     const notices = await this.#filling
       .catch((error) => {
         const fault = `the ignored files could not be copied to ${quote(this.#place.tree)}, since ${causeOf(error)}`;
@@ -206,7 +205,12 @@ export class Branch {
 
   #ignoredFiles(pair: Pair, policy: CopyPolicy): IgnoredFiles {
     const { workspace, repository } = this.#parts;
-    return new IgnoredFiles(pair, this.#place.path, rulesOfCheckout(policy, workspace, this.#place.tree, repository));
+    return new IgnoredFiles(
+      pair,
+      this.#place.path,
+      this.#branch,
+      rulesOfCheckout(policy, workspace, this.#place.tree, repository),
+    );
   }
 
   get #currentRules(): PolicyRules {

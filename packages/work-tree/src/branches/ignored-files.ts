@@ -16,6 +16,7 @@ import { fields, rawDiff } from "../git/blobs.ts";
 import { Git } from "../git/git.ts";
 import type { Pair } from "../git/sync/pair.ts";
 import { ChangeLog } from "../history/change-log.ts";
+import { withCheckoutGit } from "./checkout-git.ts";
 
 export function foldersOf(paths: Iterable<TreePath>): Set<TreePath> {
   const folders = new Set<TreePath>();
@@ -74,25 +75,27 @@ export class OneWay implements Disposable {
 export class IgnoredFiles {
   readonly #pair: Pair;
   readonly #checkout: string;
+  readonly #ref: string;
   readonly #rules: Rules;
   readonly #git: Git;
 
   /** `checkout` is the private git folder that has it. */
-  constructor(pair: Pair, checkout: string, rules: Rules) {
+  constructor(pair: Pair, checkout: string, branch: string, rules: Rules) {
     const { gitDir, top } = pair.repository;
     this.#pair = pair;
     this.#checkout = checkout;
+    this.#ref = `refs/heads/${branch}`;
     this.#rules = rules;
     this.#git = new Git({ gitDir, workTree: top, userConfig: true, owner: pair.owner });
   }
 
-  /** For a new checkout, while git is still filling it from `tip`. With `uncommitted`, the user's changes come too. */
-  async fill(tip: string, checkedOut: Promise<unknown>, uncommitted: boolean): Promise<string[]> {
+  /** For a new checkout, while git is still filling it. With `uncommitted`, the user's changes come too. */
+  async fill(checkedOut: Promise<unknown>, uncommitted: boolean): Promise<string[]> {
     // Git could make a link of the subfolder, which is then refused.
     if (this.#pair.prefix) await checkedOut;
     const [ignored, differing] = await Promise.all([
       this.#ignored(),
-      rawDiff(this.#git, ["diff-index", "--cached", tip]),
+      rawDiff(this.#git, ["diff-index", "--cached", this.#ref, "--"]),
     ]);
     // Where the branch tracks a path that the user's does not, git's version is the one to have.
     const tracked = this.#inWorkTree(differing.map(({ path }) => path));
@@ -169,12 +172,12 @@ export class IgnoredFiles {
     using side = new Side(tree);
     const paths = brought.filter((path) => side.findExactly(path));
     if (paths.length === 0) return;
-    const git = new Git({ gitDir: repository.gitDir, workTree: join(this.#checkout, "top"), userConfig: true });
     const start = prefix ? `./${toTreePath(prefix)}/` : "./";
     const input = Buffer.from(paths.map((path) => `${start}${path}\0`).join(""), "latin1");
-    const ignored = new Set(
-      fields(await git.bytes(["check-ignore", "--no-index", "-z", "--stdin"], { input, accept: [1] })),
-    );
+    const place = { checkout: this.#checkout, gitDir: repository.gitDir, prefix };
+    const check = ["check-ignore", "-z", "--stdin"];
+    const listed = await withCheckoutGit(place, this.#ref, (git) => git.bytes(check, { input, accept: [1] }));
+    const ignored = new Set(fields(listed));
     using folder = new UntrustedFolder(tree, { encoding: "latin1" });
     for (const path of paths) if (!ignored.has(start + path)) folder.removeTree(path);
   }

@@ -1,5 +1,4 @@
-import { randomUUID } from "node:crypto";
-import { cpSync, existsSync, rmSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
 import { findTop } from "@postern/system";
@@ -11,7 +10,7 @@ import { Side } from "../files/side.ts";
 import { childOf, isUnder, type TreePath, toTreePath } from "../files/tree-path.ts";
 import { blobEntry, blobsOf, fields, type Given, isBlob, rawDiff } from "../git/blobs.ts";
 import { readAbout } from "../git/folders/places.ts";
-import { Git } from "../git/git.ts";
+import type { Git } from "../git/git.ts";
 import { GitFiles } from "../git/git-files.ts";
 import { InsideRefs } from "../git/sync/inside-refs.ts";
 import { headOf } from "../git/sync/ref-plan.ts";
@@ -21,7 +20,17 @@ import { heldOnBranch, type StoredHeld } from "../history/held-refs.ts";
 import { MOST_TEXT_BYTES } from "../history/patch.ts";
 import { Records } from "../history/records.ts";
 import { shown, some } from "../history/wording.ts";
+import { withCheckoutGit } from "./checkout-git.ts";
 import { type Checkout, isAbandoned, lastUseOf } from "./checkouts.ts";
+
+const LIST_OTHERS = [
+  "--literal-pathspecs",
+  "ls-files",
+  "-z",
+  "--others",
+  "--exclude-standard",
+  "--exclude=node_modules/",
+];
 
 /** Each path at which a checkout's files differ from a commit, with what that commit has there, if anything. */
 export type Differing = Map<TreePath, Given | undefined>;
@@ -82,44 +91,28 @@ export class BranchWork {
     return (await this.#git.text(["merge-base", one, other], { accept: [1, 128] })) || undefined;
   }
 
-  /** Ignored files, dependencies, caches and submodules do not count. Git has an index that no sandbox can write. */
+  /** Ignored files, dependencies, caches and submodules do not count. */
   async differingFrom(commit = "--empty"): Promise<Differing> {
-    const { path } = this.checkout;
-    const [known, index] = [join(path, "compared/git/index"), join(path, `index-${randomUUID()}`)];
-    const git = new Git({ gitDir: this.gitDir, workTree: this.tree, userConfig: true });
-    const [call, whole] = [{ env: { GIT_INDEX_FILE: index } }, ["-c", "core.splitIndex=false"]];
-    const place = ["--", relative(this.top, this.checkout.workspace) || "."];
-    // Its times spare git from reading the files that have not changed.
-    if (existsSync(known)) cpSync(known, index, { preserveTimestamps: true });
-    try {
-      await git.bytes([...whole, "read-tree", "--reset", commit], call);
-      const listing = [
-        "--literal-pathspecs",
-        "ls-files",
-        "-z",
-        "--others",
-        "--exclude-standard",
-        "-x",
-        "node_modules/",
-      ];
-      const [others] = await Promise.all([
-        git.bytes([...listing, ...place], call).then(fields),
-        git.bytes([...whole, "update-index", "-q", "--ignore-submodules", "--refresh"], { ...call, accept: [1] }),
+    const { path: checkout, workspace } = this.checkout;
+    const prefix = relative(this.top, workspace);
+    const [others, modified] = await withCheckoutGit({ checkout, gitDir: this.gitDir, prefix }, commit, (git) => {
+      const place = ["--", prefix || "."];
+      const refresh = git.bytes(["update-index", "-q", "--ignore-submodules", "--refresh"], { accept: [1] });
+      return Promise.all([
+        git.bytes([...LIST_OTHERS, ...place]).then(fields),
+        refresh.then(() => rawDiff(git, ["diff-files", "--ignore-submodules", ...place])),
       ]);
-      const modified = await rawDiff(git, ["diff-files", "--ignore-submodules", ...place], call);
-      const apart = [PNPM_STORE, ...this.#hidden, ...(lastUseOf(path)?.policy.apart ?? [])].map((one) =>
-        childOf(this.prefix, toTreePath(one)),
-      );
-      const isOwn = (one: TreePath) =>
-        !isInDependencies(one) && disposableKind(one) !== "cache" && !one.split("/").some(isGitName);
-      const all: [TreePath, Given | undefined][] = [
-        ...others.filter(isOwn).map((one): [TreePath, undefined] => [one.replace(/\/$/, ""), undefined]),
-        ...modified.map(({ path, before }): [TreePath, Given] => [path, before]),
-      ];
-      return new Map(all.filter(([one]) => !apart.some((folder) => isUnder(folder, one))));
-    } finally {
-      rmSync(index, { force: true });
-    }
+    });
+    const apart = [PNPM_STORE, ...this.#hidden, ...(lastUseOf(checkout)?.policy.apart ?? [])].map((one) =>
+      childOf(this.prefix, toTreePath(one)),
+    );
+    const isOwn = (path: TreePath) =>
+      !isInDependencies(path) && disposableKind(path) !== "cache" && !path.split("/").some(isGitName);
+    const all: [TreePath, Given | undefined][] = [
+      ...others.filter(isOwn).map((path): [TreePath, undefined] => [path.replace(/\/$/, ""), undefined]),
+      ...modified.map(({ path, before }): [TreePath, Given] => [path, before]),
+    ];
+    return new Map(all.filter(([path]) => !apart.some((folder) => isUnder(folder, path))));
   }
 
   /** The first few names of what is not committed, for a line of prose. Empty when there is nothing. */

@@ -1,6 +1,6 @@
 import { type Content, contentOf } from "../files/content.ts";
 import type { TreePath } from "../files/tree-path.ts";
-import type { Git } from "./git.ts";
+import type { Git, GitCall } from "./git.ts";
 import { lines } from "./sync/staging.ts";
 
 /** So much is read at once. */
@@ -20,7 +20,7 @@ export const isBlob = ({ mode }: Given): boolean => /^1[02]/.test(mode);
 export const fields = (bytes: Buffer): string[] => bytes.toString("latin1").split("\0").slice(0, -1);
 
 /** Runs `diff-tree`, `diff-index` or `diff-files`, and gives both sides of each path that differs. */
-export async function rawDiff(git: Git, [command = "", ...args]: string[], call?: Parameters<Git["bytes"]>[1]) {
+export async function rawDiff(git: Pick<Git, "bytes">, [command = "", ...args]: string[], call?: GitCall) {
   const flags = ["-r", "-z", "--no-renames", "--no-abbrev"];
   const listed = fields(await git.bytes(["--literal-pathspecs", command, ...flags, ...args], call));
   const changes: { path: TreePath; before: Given; after: Given }[] = [];

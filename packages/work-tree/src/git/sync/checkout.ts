@@ -1,6 +1,7 @@
 import { lchownSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, PosternError, quote } from "@postern/protocol";
+import { isUnder, toTreePath } from "../../files/tree-path.ts";
 import { Git, GitRefusal, type Owner } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import type { Repository } from "../repository/survey.ts";
@@ -100,6 +101,12 @@ export async function alignCheckout(
       await git(stage, new Uint8Array(differing));
     }
     await git(["read-tree", ...(from ? ["-m", "-u", from] : ["--reset", ...(filled ? [] : ["-u"])]), tip]);
+    // Git marks what lies outside the subfolder only when it writes the files.
+    if (filled && !from && prefix)
+      await copy.markAbsent(
+        [...(await copy.entries()).keys()].filter((path) => !isUnder(toTreePath(prefix), path)),
+        true,
+      );
   } catch (error) {
     if (!from || !(error instanceof GitRefusal)) throw error;
     const fault = `the checkout of ${quote(branch)} stays behind its branch, since uncommitted work is in the way`;
