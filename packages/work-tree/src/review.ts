@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
 import { findTop, isWithin, realPath } from "@postern/system";
@@ -112,7 +112,9 @@ async function branchNamed({ run, workspace = "." }: ReviewOptions, notice: (mes
 async function outcomeOfBranch(options: ReviewOptions, work: BranchWork): Promise<Outcome> {
   const { workspace, branch, path } = work.checkout;
   const records = Records.of(workspace);
-  const last = records.runs().find(({ checkout }) => checkout === path);
+  // An earlier checkout may have been pruned.
+  const madeAt = statSync(path).birthtimeMs;
+  const last = records.runs().find(({ checkout, startedAt }) => checkout === path && startedAt >= madeAt);
   const run = last ?? { ...noRun(workspace), id: branch };
   const log = await logOf(records, run);
   const { changes: unmerged, history, bytes } = await work.changes();

@@ -124,19 +124,15 @@ export class WorkTree {
   }
 
   /** Makes a branch's private checkout ready. Throws a PosternError. */
-  async checkOut(branch: string, need?: Need): Promise<void> {
-    if (!this.#git) {
-      const fault = 'a branch needs a private git folder, which "protectGit": false rules out';
-      throw new PosternError("unsupported", `${fault}: remove that`);
-    }
-    const { folder, repository } = await this.#git.checkoutOf(branch);
-    await this.#branchAt(folder.places).prepare(folder, repository, need ?? {}, this.#context.from);
+  async checkOut(branch: string, need: Need): Promise<void> {
+    const { folder, repository } = await this.#gitForBranch().checkoutOf(branch);
+    await this.#branchAt(folder.places).prepare(folder, repository, need, this.#context.from);
   }
 
   /** What a sandbox that started now would mount. Its copy begins to fill. Throws `denied`. */
   async viewFor({ policy, group, temporary, branch }: Need): Promise<WorkTreeView> {
     const { shared, owner } = this.#context;
-    if (branch !== undefined && !this.#git) await this.checkOut(branch);
+    if (branch !== undefined) this.#gitForBranch();
     const apart = [...policy.apart, ...this.#repository.gitFolders()];
     const copy = shared || branch !== undefined ? undefined : this.#copies.for({ ...policy, apart }).copy;
     const plan = await this.#git?.plan({ group, temporary, branch, copy });
@@ -226,6 +222,12 @@ export class WorkTree {
     await setImmediate();
     await copy?.fill();
     await this.#git?.warmUp(view, copy?.hidden() ?? []);
+  }
+
+  #gitForBranch(): WorkTreeGit {
+    if (this.#git) return this.#git;
+    const fault = 'a branch needs a private git folder, which "protectGit": false rules out';
+    throw new PosternError("unsupported", `${fault}: remove that`);
   }
 
   #ownedAt(folder: string): OwnedCopy {

@@ -116,6 +116,12 @@ describe("apply --run on a branch", () => {
     expect([listing(workspace), user(STATE)]).toEqual(before);
   });
 
+  test("is not previewed as nothing when an uncommitted change covers a commit up", async () => {
+    const { run, diff } = newProject();
+    await run("echo planted >a; git commit -qam Second; echo one >a", { branch });
+    expect(await diff({ run: branch })).toMatch(/-one\n\+planted\n.*-planted\n\+one$/s);
+  });
+
   test("stops at a conflict as git does, can be undone there, and brings the rest afterwards", async () => {
     const { run, user, apply, undo, workspace } = newProject(LINES);
     await run("echo theirs | tee a >b; git commit -qam Theirs; echo draft >new", { branch });

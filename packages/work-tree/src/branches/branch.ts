@@ -15,6 +15,7 @@ import { readHostRefs } from "../git/sync/host-refs.ts";
 import type { Pair } from "../git/sync/pair.ts";
 import { headOf } from "../git/sync/ref-plan.ts";
 import { type RecordedRun, Records } from "../history/records.ts";
+import { oneAtATime } from "../queue.ts";
 import { BranchFiles } from "./branch-files.ts";
 import { hideInCheckout } from "./branch-hidden.ts";
 import { lastUseOf, saveUse } from "./checkouts.ts";
@@ -26,7 +27,7 @@ const UNKNOWN_POLICY: CopyPolicy = { hide: [], apart: [], guarded: [], holdsDepe
 
 /** What is known of the sandbox for which a checkout is made ready. */
 interface Start {
-  policy?: CopyPolicy | undefined;
+  policy: CopyPolicy;
   conversations?: string[] | undefined;
 }
 
@@ -58,7 +59,7 @@ export class Branch {
   #rules: PolicyRules | undefined;
   /** `#files` has the start of the record that is open. */
   #hasBegun = false;
-  #queue: Promise<unknown> = Promise.resolve();
+  readonly #inTurn = oneAtATime();
   #origin: string | undefined;
   /** A new checkout is getting its ignored files. Gives what to tell the user. */
   #filling: Promise<string[]> | undefined;
@@ -103,7 +104,7 @@ export class Branch {
       if (from || (existsSync(places.path) && !usage.anyAtWork)) await this.#beginAnew(places, repository, from);
       if (from) await fork(from, places, repository, conversations);
       const checkedOut: Promise<void> = folder.prepareCheckout(branch, (pair, tip) => {
-        if (!policy || this.#filling || lastUseOf(places.path)) return;
+        if (this.#filling || lastUseOf(places.path)) return;
         const filled = this.#ignoredFiles(pair, policy).fill(checkedOut, from !== undefined);
         // The record would otherwise wait for this, when the copy is done. What fails here fails again there.
         const indexed = checkedOut.then(() => this.#files.index(pair, tip)).catch(debugFailure("indexing a checkout"));
@@ -113,7 +114,7 @@ export class Branch {
       await checkedOut;
       this.#origin = await originOf(repository, branch);
       // The places of mounts are made next.
-      if (policy?.apart.length) await this.#filling;
+      if (policy.apart.length) await this.#filling;
     }).catch(async (error) => {
       await this.settled();
       throw error;
@@ -223,11 +224,5 @@ export class Branch {
     const [{ workspace, workPath, owner, subject }, { path }] = [this.#parts, this.#place];
     const name = subject?.name ?? lastUseOf(path)?.name;
     saveUse(path, { workspace, workPath, owner, policy: this.#policy, record, name, origin: this.#origin });
-  }
-
-  #inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const done = this.#queue.then(work);
-    this.#queue = done.catch(debugFailure("recording a branch's files"));
-    return done;
   }
 }

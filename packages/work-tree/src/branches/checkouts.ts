@@ -48,7 +48,7 @@ export const ABANDONED = "abandoned-";
 export const isAbandoned = ({ path }: Pick<Checkout, "path">): boolean => basename(path).startsWith(ABANDONED);
 
 /** Those of a work tree, the one that was used last first. Its records know the record roots other than `root`. */
-export function checkoutsOf(workspace: string, root = projectRoot(workspace)): Checkout[] {
+function checkoutsOf(workspace: string, root = projectRoot(workspace)): Checkout[] {
   const recorded = Records.of(workspace)
     .runs()
     .flatMap(({ checkout }) => (checkout ? join(checkout, "../../..") : []));

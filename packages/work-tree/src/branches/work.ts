@@ -127,12 +127,14 @@ export class BranchWork {
     return new Set([...committed.map(({ path }) => path), ...uncommitted.keys()]).size;
   }
 
-  /** All that the user's HEAD lacks, with paths from the work tree. `bytes` has what git's side of them needs, by id. */
+  /**
+   * All that the user's HEAD lacks, with paths from the work tree. A path's committed change comes apart from its
+   * uncommitted one, which could otherwise hide it. `bytes` has the contents, by id.
+   */
   async changes(): Promise<{ changes: Change[]; history: History; bytes: Map<string, Buffer> }> {
     const { committed, uncommitted, start, tip } = await this.#unmerged();
-    const befores = new Map([...uncommitted, ...committed.map(({ path, before }) => [path, before] as const)]);
-    const afters = new Map(committed.flatMap(({ path, after }) => (uncommitted.has(path) ? [] : [[path, after]])));
-    const blobs = [...befores.values(), ...afters.values()].flatMap((given) => (given && isBlob(given) ? given : []));
+    const all = [...committed.flatMap(({ before, after }) => [before, after]), ...uncommitted.values()];
+    const blobs = all.flatMap((given) => (given && isBlob(given) ? given : []));
     const [entries, bytes] = [new Map<Given | undefined, Entry>(), new Map<string, Buffer>()];
     for await (const [given, content] of blobsOf(this.#git, blobs, MOST_TEXT_BYTES)) {
       entries.set(given, { ...blobEntry(given, content?.size ?? 0), id: content?.id ?? given.id });
@@ -140,11 +142,10 @@ export class BranchWork {
     }
     using side = new Side(this.tree);
     const changes: Change[] = [];
-    for (const [path, given] of befores) {
-      const before = entries.get(given);
-      const after = uncommitted.has(path) ? await asGitHasIt(side, path, bytes) : entries.get(afters.get(path));
-      if (!isSame(before, after)) changes.push({ path: this.#inWorkTree(path), before, after });
-    }
+    const add = (path: TreePath, before: Entry | undefined, after: Entry | undefined) =>
+      isSame(before, after) || changes.push({ path: this.#inWorkTree(path), before, after });
+    for (const { path, before, after } of committed) add(path, entries.get(before), entries.get(after));
+    for (const [path, given] of uncommitted) add(path, entries.get(given), await asGitHasIt(side, path, bytes));
     const moves = tip && tip !== start ? [await describeMove(this.#git, { ref: this.ref, after: tip }, ["HEAD"])] : [];
     return { changes, bytes, history: { gitDir: this.gitDir, moves, index: [] } };
   }
@@ -155,8 +156,8 @@ export class BranchWork {
       tip && this.sharedWith("HEAD", tip),
       this.base(tip).then((base) => this.differingFrom(base)),
     ]);
-    const all = start && tip && start !== tip ? await rawDiff(this.#git, ["diff-tree", start, tip]) : [];
-    return { tip, start, uncommitted, committed: all.filter(({ path }) => isUnder(this.prefix, path)) };
+    const committed = start && tip && start !== tip ? await rawDiff(this.#git, ["diff-tree", start, tip]) : [];
+    return { tip, start, uncommitted, committed };
   }
 
   async #commit(name: string): Promise<string | undefined> {
@@ -164,7 +165,7 @@ export class BranchWork {
   }
 
   #inWorkTree(path: TreePath): TreePath {
-    return this.prefix ? path.slice(this.prefix.length + 1) : path;
+    return this.prefix ? relative(`/${this.prefix}`, `/${path}`) : path;
   }
 }
 

@@ -13,6 +13,7 @@ import type { ChangeLog } from "../history/change-log.ts";
 import type { History } from "../history/git-history.ts";
 import { shareOwner } from "../history/ownership.ts";
 import { type RecordedRun, Records } from "../history/records.ts";
+import { oneAtATime } from "../queue.ts";
 import { type About, makeTree, readAbout, writeAbout } from "./about.ts";
 import { GitGate, type GitPartner } from "./git-gate.ts";
 import { causeOf, type Notice, withheldNotice } from "./messages.ts";
@@ -62,7 +63,7 @@ export class Copy {
   readonly #reporter: Reporter;
   readonly #boot = bootTime();
   readonly #top: number | undefined;
-  #queue: Promise<unknown> = Promise.resolve();
+  readonly #inTurn = oneAtATime();
   #filled: Promise<void> | undefined;
   #wasFilled = false;
   /** A sandbox is at work that an earlier watcher left, or that is left to the next. */
@@ -378,11 +379,5 @@ export class Copy {
     // A folder that is being deleted is not made again.
     if (this.isIntact) writeAbout(this.folder, { ...this.#about, ...change });
     Object.assign(this.#about, change);
-  }
-
-  #inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const done = this.#queue.then(work);
-    this.#queue = done.catch(debugFailure("a step of the sync"));
-    return done;
   }
 }

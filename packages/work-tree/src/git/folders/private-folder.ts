@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { debugFailure, messageOf, PosternError, quote } from "@postern/protocol";
 import { realPath } from "@postern/system";
+import { oneAtATime } from "../../queue.ts";
 import { historyNotice, runRoundWithObjects } from "../objects/loan.ts";
 import type { Repository } from "../repository/survey.ts";
 import { type Baseline, baselineOf, type Side } from "../sync/baseline.ts";
@@ -58,7 +59,7 @@ export class PrivateFolder {
   /** The submodules that the copy is known to have. */
   readonly #submodules = new Set<string>();
   readonly #told = new Set<string>();
-  #queue: Promise<unknown> = Promise.resolve();
+  readonly #inTurn = oneAtATime();
   #poll: NodeJS.Timeout | undefined;
   #polls = 0;
   #latest: Pair[] | undefined;
@@ -283,11 +284,5 @@ export class PrivateFolder {
   async #pairs(): Promise<Pair[]> {
     this.#latest = this.places.pairs(await this.#repositories.all(), !this.usage.anyAtWork);
     return this.#latest;
-  }
-
-  #inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const done = this.#queue.then(work);
-    this.#queue = Promise.allSettled([done]);
-    return done;
   }
 }

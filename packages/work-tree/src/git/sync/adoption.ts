@@ -12,7 +12,7 @@ const MAX_SHALLOW_BYTES = 16 * 1024 * 1024;
 const PLAIN_URL = /^((https?|git|ssh):\/\/(\w[\w.-]*@)?\w[\w.:-]*\/|\w[\w.-]*@\w[\w.-]*:)[\w~/][\w.~/+%@-]*$/;
 
 /** Of a sandbox's config, its remotes with plain URLs, and the branches' upstreams there. */
-export function plainRemotes(config: Setting[]): Setting[] {
+function plainRemotes(config: Setting[]): Setting[] {
   const remotes = new Map<string, string>();
   for (const [name, value] of config) {
     const remote = /^remote\.(\w[\w.-]*)\.url$/.exec(name)?.[1];

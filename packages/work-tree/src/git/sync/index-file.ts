@@ -1,6 +1,7 @@
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { isWithin } from "@postern/system";
+import { fields } from "../blobs.ts";
 import { Git } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import type { Pair } from "./pair.ts";
@@ -18,7 +19,7 @@ export type IndexBytes = NonNullable<ReturnType<GitFiles["read"]>>;
 export type Entries = Map<string, { stages: string[]; absent: boolean; assumed?: boolean }>;
 
 export const readIndex = (folder: GitFiles): IndexBytes | undefined => folder.read("index", MAX_INDEX_BYTES);
-export const isEmptyBlob = (line: string): boolean => EMPTY_BLOB.test(line);
+const isEmptyBlob = (line: string): boolean => EMPTY_BLOB.test(line);
 export const stagesIn = (entries: Entries, path: string): string => entries.get(path)?.stages.join() ?? "";
 /** The blobs that lines of `MODE ID STAGE` name. */
 export const blobsIn = (stages: string[]): string[] =>
@@ -114,7 +115,7 @@ export class IndexFile {
   }
 
   async #list(args: string[]): Promise<string[]> {
-    return (await this.#staging.git.bytes(args, { env: this.env })).toString("latin1").split("\0").slice(0, -1);
+    return fields(await this.#staging.git.bytes(args, { env: this.env }));
   }
 
   async #update(args: string[], records: string[]): Promise<void> {
