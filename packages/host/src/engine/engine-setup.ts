@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
-import { isWithin, type Owner, overlap, type Places, realPath, userFolder } from "@postern/settings";
+import { type Owner, overlap, type Places, userFolder } from "@postern/settings";
 import { checkCacheApart, checkOwner } from "../runtime/container.ts";
 import { provideFile } from "../runtime/system-files.ts";
 import { type Confinement, confinementFor } from "./confinement.ts";
@@ -18,14 +18,6 @@ export interface EngineSetup {
   confinement: Confinement;
   /** Where runtimes are kept, as the watcher sees it. */
   cache: string;
-}
-
-/** Refuses to mount a folder through which a sandbox would reach the engine. */
-export function checkSocketOutside(engine: Engine, sources: string[]): void {
-  const socket = engine.socketPath && realPath(engine.socketPath);
-  const holder = socket && sources.find((source) => isWithin(source, socket));
-  if (!holder) return;
-  throw new PosternError("invalid_config", `${quote(holder)} holds the engine's socket: mount a narrower folder`);
 }
 
 /** In a container, folders that look apart may be one and the same on the engine's side. */
