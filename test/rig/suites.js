@@ -8,7 +8,7 @@ const NAMES = (
 
 /**
  * A platform is somewhere that a watcher can run. Its file under platforms/ exports `isolated`, `hasNode`, `skip()` (why it
- * cannot be used here) and `prepare(site, cleanup)`.
+ * cannot be used here) and `prepare(site, cleanup)`. The titles in its `needless` run only when TEST_PLATFORMS names it.
  */
 export const loadPlatform = async (name) => ({ name, ...(await import(`./platforms/${name}.js`)) });
 
@@ -36,7 +36,8 @@ export async function newSite(platformName = "local", prefix = undefined) {
 
 /** Declares the same tests for every platform. They share one running watcher, which `site()` gives. */
 export function onEveryPlatform(title, declare, { flags, config } = {}) {
-  describe.for(platforms)(`${title} on $name`, (platform) => {
+  const needed = platforms.filter(({ needless }) => process.env.TEST_PLATFORMS || !needless?.includes(title));
+  describe.for(needed)(`${title} on $name`, (platform) => {
     const reason = platform.skip();
     const cleanup = new Cleanup();
     let site;

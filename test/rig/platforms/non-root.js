@@ -9,6 +9,14 @@ const UID = 4321;
 export const isolated = true;
 export const hasNode = true;
 export const skip = () => noDocker() ?? unless(isRoot, "only root can become another user");
+/** These are the guest's work alone, and run for an ordinary user on native-host. */
+export const needless = [
+  "the background of an open sandbox",
+  "what a command starts outside its process group",
+  "a plain run",
+  "the SDK's commands",
+  "the SDK's terminals, shell and jobs",
+];
 
 /** The watcher is an ordinary user in this group; the launchers stay root. Gives that user's home. */
 export function asOrdinaryUser(site, gid = UID) {

@@ -71,20 +71,20 @@ function userSockets(env: NodeJS.ProcessEnv): string[] {
   ];
 }
 
-function mayUse(socket: string): boolean {
+export function mayWrite(path: string): boolean {
   try {
-    accessSync(socket, constants.W_OK);
+    accessSync(path, constants.W_OK);
     return true;
   } catch (error) {
-    return debugFailure("looking for an engine")(error) ?? false;
+    return debugFailure(`trying ${path}`)(error) ?? false;
   }
 }
 
 /** Another user could have put a socket in a temporary folder, and would then be handed the keys. */
-const isOwn = (socket: string): boolean => mayUse(socket) && statSync(socket).uid === process.getuid?.();
+const isOwn = (socket: string): boolean => mayWrite(socket) && statSync(socket).uid === process.getuid?.();
 
 function unnamedEndpoint(env: NodeJS.ProcessEnv, usual: string): Endpoint {
-  const own = mayUse(usual) ? undefined : userSockets(env).find(isOwn);
+  const own = mayWrite(usual) ? undefined : userSockets(env).find(isOwn);
   return own
     ? { ...endpointAt(`unix://${own}`, undefined), discovered: true }
     : endpointAt(`unix://${usual}`, undefined);

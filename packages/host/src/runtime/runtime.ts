@@ -6,8 +6,6 @@ import { assembleRuntime } from "./assemble-runtime.ts";
 import { isPlaced, markUsed } from "./cache.ts";
 import { BUNDLE_DIR } from "./installation.ts";
 
-export { markUsed };
-
 export const LOADER = `${RUNTIME_DIR}/lib/ld.so`;
 
 /** A program of the runtime in any Linux image, with the runtime's own loader and libraries. */

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { codeOf, PosternError, quote } from "@postern/protocol";
 import { type Places, shortHash } from "@postern/settings";
 import { giveTo } from "../../record/homes.ts";
+import { markUsed } from "../../runtime/cache.ts";
 import { BUNDLE_DIR } from "../../runtime/installation.ts";
-import { markUsed } from "../../runtime/runtime.ts";
 import { type PodBasis, placementOf } from "./pod-spec.ts";
 import { POD_FILES, type StoragePlan } from "./pod-storage.ts";
 

@@ -1,7 +1,8 @@
-import { accessSync, constants, existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
-import { debugFailure, PosternError } from "@postern/protocol";
+import { PosternError } from "@postern/protocol";
 import type { SandboxLimits } from "@postern/settings";
+import { mayWrite } from "../../engine/endpoint.ts";
 
 const CONTROLLERS = { memoryBytes: "memory", cpus: "cpu", processes: "pids" } as const;
 const LIMITS = Object.keys(CONTROLLERS) as (keyof typeof CONTROLLERS)[];
@@ -20,17 +21,8 @@ export interface Cgroups {
   wayOut: string;
 }
 
-function isWritable(path: string): boolean {
-  try {
-    accessSync(path, constants.W_OK);
-    return true;
-  } catch (error) {
-    return debugFailure("looking for a control group")(error) ?? false;
-  }
-}
-
 const controllersOf = (group: string): string[] =>
-  isWritable(group) ? readFileSync(`${group}/cgroup.controllers`, "utf8").trim().split(" ") : [];
+  mayWrite(group) ? readFileSync(`${group}/cgroup.controllers`, "utf8").trim().split(" ") : [];
 
 /** `top` is where this machine's root is. */
 export function findCgroups(uid: number, top = ""): Cgroups {
@@ -39,7 +31,7 @@ export function findCgroups(uid: number, top = ""): Cgroups {
   if (!existsSync(`${groups}/cgroup.controllers`)) {
     return {
       version: 1,
-      controllers: uid === 0 ? Object.values(CONTROLLERS).filter((name) => isWritable(`${groups}/${name}`)) : [],
+      controllers: uid === 0 ? Object.values(CONTROLLERS).filter((name) => mayWrite(`${groups}/${name}`)) : [],
       swap: existsSync(`${groups}/memory/memory.memsw.limit_in_bytes`),
       wayOut: uid === 0 ? forRoot : "an ordinary user needs cgroup v2 and systemd",
     };
