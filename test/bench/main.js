@@ -3,6 +3,7 @@ import { availableParallelism, cpus, release } from "node:os";
 import { parseArgs } from "node:util";
 import { docker } from "../rig/engines.js";
 import { Cleanup } from "../rig/scratch.js";
+import { branch } from "./branch.js";
 import { copy, copyOfShare, largeCopy } from "./copy.js";
 import { launchers, sandboxes, waiting } from "./crowds.js";
 import { egress } from "./egress.js";
@@ -41,6 +42,7 @@ const GROUPS = {
   waiting,
   connections,
   copy,
+  branch,
   "copy-large": largeCopy,
   "copy-share": copyOfShare,
   terminal,
