@@ -141,7 +141,11 @@ export async function inForeground(foreground: Foreground): Promise<number> {
     if (stream === "stderr") lastError = chunk.toString("utf8", 0, 8192);
     if (overdue || broken.has(stream)) return undefined;
     const error = await new Promise<Error | null | undefined>((resolve) => {
-      abandonWrite = () => resolve(undefined);
+      abandonWrite = () => {
+        // The stream still holds the chunk.
+        sink.borrows = false;
+        resolve(undefined);
+      };
       void output.write(chunk, stream).then(resolve);
     });
     if (!error) return raw?.suspension.suspends(chunk) && suspend(raw);
@@ -150,6 +154,7 @@ export async function inForeground(foreground: Foreground): Promise<number> {
     forward("SIGPIPE");
     setTimeout(() => control({ action: "abort" }), BROKEN_PIPE_GRACE_MS).unref();
   };
+  sink.borrows = true;
 
   let result: Result;
   try {

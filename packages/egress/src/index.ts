@@ -1,4 +1,3 @@
-export { BACKLOG, listenOn } from "@postern/system";
 export { gitPathOf } from "./git/git-router.ts";
 export { DecisionLog, listeningLine, logLine, openLog } from "./log/decision-log.ts";
 export { isDecision, type LogEntry, type Question, type RulesChanged } from "./log/events.ts";

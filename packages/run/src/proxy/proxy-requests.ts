@@ -1,15 +1,8 @@
 import { once } from "node:events";
 import { dirname } from "node:path";
-import {
-  type EgressProxy,
-  type LogEntry,
-  listenOn,
-  type NetReport,
-  type Question,
-  type RulesChange,
-} from "@postern/egress";
+import type { EgressProxy, LogEntry, NetReport, Question, RulesChange } from "@postern/egress";
 import { PosternError, quote, userPath } from "@postern/protocol";
-import { isWithin, realPath } from "@postern/system";
+import { isWithin, listenOn, realPath } from "@postern/system";
 import { type Caller, ControlServer } from "../control/control-server.ts";
 
 export interface NetRequest {
