@@ -79,6 +79,8 @@ export class ChangesPart implements RunPart {
 
   /** A plain command keeps its stderr to itself, unless `--snapshot` asks. */
   summary(): string[] {
+    // The count that is kept for `ls` must be of the end.
+    this.#count = undefined;
     const { agent, snapshot, branch, name = branch } = this.#plan;
     if (this.records.length > 0) expireRecords();
     if (!(snapshot ?? agent !== undefined)) return [];
