@@ -15,6 +15,9 @@ const OTHER_VARIABLES = {
   "NODE_DEBUG=postern": "shows ignored failures and stack traces",
 };
 
+/** These have a table of their own. */
+const NESTED = ["profiles", "agents", "kubernetes", "journal"];
+
 const code = (text) => (text ? `\`${text}\`` : "");
 const prose = (text = "") =>
   text.replace(/(?<!`[^`\s]*)[*<|]/g, "\\$&").replace(/^[A-Z](?![A-Z])/, (first) => first.toLowerCase());
@@ -30,7 +33,8 @@ function shown(name, value) {
 const withDefault = (help, name, value) =>
   [prose(help), shown(name, value) && `(default: ${shown(name, value)})`].filter(Boolean).join(" ");
 
-function commandRows(parent, prefix = "") {
+/** A flag that several commands have is described for the first. */
+function commandRows(parent, prefix = "", described = new Set()) {
   return parent.commands
     .filter((command) => command.description())
     .flatMap((command) => {
@@ -38,16 +42,18 @@ function commandRows(parent, prefix = "") {
       const sharedFlags = shared.flatMap(([, { flag, opposite }]) => [flag, opposite?.[0]]);
       const own = command.options
         .filter(({ flags, hidden }) => !hidden && !sharedFlags.includes(flags))
-        .map(
-          ({ flags, description, defaultValue }) =>
-            `<br>${code(flags)} ${withDefault(description, flags, defaultValue)}`,
-        );
+        .map(({ flags, description, defaultValue }) => {
+          const whole = `<br>${code(flags)} ${withDefault(description, flags, defaultValue)}`;
+          if (flags === "--json" || described.has(whole)) return `<br>${code(flags)}`;
+          described.add(whole);
+          return whole;
+        });
       const words = command.registeredArguments.map((one) => {
         const word = one.name() + (one.variadic ? "..." : "");
         return one.required ? `<${word}>` : `[${word}]`;
       });
       const row = [code([prefix + command.name(), ...words].join(" ")), prose(command.description()) + own.join("")];
-      return [row, ...commandRows(command, `${command.name()} `)];
+      return [row, ...commandRows(command, `${command.name()} `, described)];
     });
 }
 
@@ -58,6 +64,18 @@ function settingRow([
   const inConfig = config && `${code(config === "proxy" ? `proxy.${key}` : key)}${config === "profile" ? "¹" : ""}`;
   const names = [code(flag), code(opposite?.[0]), inConfig, variable && code(variableFor(name))].filter(Boolean);
   return [names.join("<br>") || "after `--`", withDefault(help, name, usual), commands.join(", "), saved ?? ""];
+}
+
+/** The commands that most of a section's flags have are named once, above its table. */
+function settingsTable(section) {
+  const rows = Object.entries(section)
+    .filter(([name]) => !NESTED.includes(name))
+    .map(settingRow);
+  const lists = rows.map(([, , commands]) => commands).filter(Boolean);
+  const count = (list) => lists.filter((other) => other === list).length;
+  const [usual] = lists.toSorted((one, other) => count(other) - count(one));
+  const short = rows.map((row) => (row[2] === usual ? row.with(2, "") : row));
+  return `Flags are for ${usual.split(", ").map(code).join(", ")}, unless noted.\n\n${table(["Names", "Meaning", "Commands", "Saved"], short)}`;
 }
 
 function nestedRows() {
@@ -81,10 +99,7 @@ function nestedRows() {
 }
 
 export function referencePage() {
-  const settings = Object.entries(SECTIONS).map(
-    ([title, section]) =>
-      `### ${title}\n\n${table(["Names", "Meaning", "Commands", "Saved"], Object.entries(section).map(settingRow))}`,
-  );
+  const settings = Object.entries(SECTIONS).map(([title, section]) => `### ${title}\n\n${settingsTable(section)}`);
   const limits = Object.entries(LIMITS).map(([name, [, usual, help]]) => [
     code(name) + (name in SANDBOX_LIMITS ? "¹" : ""),
     shown(name, usual),
@@ -100,14 +115,13 @@ export function referencePage() {
 
 ## Commands
 
-Each has its own flags here. Those that commands share are under [Settings](#settings).
+Each has its own flags here, described where they first appear. More are under [Settings](#settings).
 
 ${table(["Command", "What it does"], commandRows(createProgram("")))}
 
 ## Settings
 
-A setting's names are its flag, its key in the config file and its variable. A flag outranks a variable, then come what is
-saved and the config. Lists add up. A profile can also set those marked ¹.
+A setting's names are its flag, its key in the config file and its variable. A profile can also set those marked ¹.
 
 What \`--save\` keeps as \`run\` holds for \`postern run\`; as \`network\`, also for \`compose\`; as \`sandbox\`, also for \`watch\`,
 \`doctor\` and \`postern/host\`.

@@ -12,6 +12,7 @@ import { newSite } from "../rig/suites.js";
 
 const read = (path) => readFileSync(join(REPOSITORY, path), "utf8");
 const firstBlock = (path, language) => read(path).split(`\`\`\`${language}\n`)[1].split("```")[0];
+const wordsIn = (text) => text.split(/\s+|<br>/).filter((word) => /\w/.test(word)).length;
 const PAGES = [
   "README.md",
   "CONTRIBUTING.md",
@@ -46,7 +47,13 @@ test("every request field is on the protocol's page", () => {
 test("docs/reference.md is what `make schemas` writes, and is short", () => {
   const page = read("docs/reference.md");
   expect(page).toBe(referencePage());
-  expect(page.split(/\s+|<br>/).filter((word) => /\w/.test(word)).length).toBeLessThanOrEqual(2500);
+  expect(wordsIn(page)).toBeLessThanOrEqual(2500);
+});
+
+test("the manual has at most 20 pages and 25,000 words", () => {
+  const pages = PAGES.filter((page) => page.startsWith("docs/"));
+  expect(pages.length).toBeLessThanOrEqual(20);
+  expect(wordsIn(pages.map(read).join("\n"))).toBeLessThanOrEqual(25_000);
 });
 
 test("the reference has every variable that the manual or the Compose file names", () => {

@@ -31,7 +31,7 @@ async function newClient({ watching = true, platform = "local" } = {}) {
 
 test("the tools are those on the page, and are offered before there is a watcher", async () => {
   const { site, client, call } = await newClient({ watching: false });
-  const table = /## Tools(.*?)## /s.exec(readFileSync(join(REPOSITORY, "docs/integrations.md"), "utf8"))[1];
+  const table = /## Tools(.*?)## /s.exec(readFileSync(join(REPOSITORY, "docs/sdk.md"), "utf8"))[1];
   const documented = [...table.matchAll(/^\| (`.*?) \|/gm)].flatMap((row) => row[1].match(/\w+/g));
   expect((await client.listTools()).tools.map(({ name }) => name).sort()).toEqual(documented.sort());
   expect(await call("run", { command: "true" })).toMatch(/^error no_watcher: .*postern watch/);
