@@ -67,7 +67,7 @@ describe("a running sandbox", () => {
     testCleanup().add(() => service.close());
     const { port } = service.address();
     const inside = (code) => user.postern(["exec", "fix", "--", "node", "-e", code]);
-    const server = `require("net").createServer().listen(4000, "127.0.0.1", () => {
+    const server = `require("net").createServer(() => process.exit()).listen(4000, "127.0.0.1", () => {
       for (const name of ["notes.txt", ".envrc"]) require("fs").writeFileSync(name, "echo");
       require("dns").lookup("refused.test", () => {});
     })`;
@@ -92,5 +92,11 @@ describe("a running sandbox", () => {
     expect((await inside(read)).stdout).toBe("");
     await forward(`${port}`);
     expect((await inside(read)).stdout).toBe("from the host");
+
+    await inside('require("fs").writeFileSync("last.txt", ""); require("net").connect(4000, "127.0.0.1")');
+    expect((await user.postern(["wait", "fix"])).stdout).toBe("fix: exit 0\n");
+    expect(await user.runs()).toMatchObject([{ state: "ended", changed: 2, held: 1 }]);
+    await user.postern(["apply"], { cwd: user.work });
+    expect(await user.runs()).toMatchObject([{ held: 0 }]);
   });
 });

@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Launcher } from "@postern/client";
 import type { GuestLink, Host, Observer } from "@postern/host";
 import { debugFailure, steadyMs } from "@postern/protocol";
 import { activityOf, QUIET_MS } from "../agents/activity.ts";
@@ -7,8 +9,13 @@ import type { RunStatus } from "../runs/run-status.ts";
 
 const NEVER = Number.NEGATIVE_INFINITY;
 const NO_CALLS = { underWay: 0, beganAt: NEVER, endedAt: NEVER };
-/** Only the end of a flood is searched. */
-const SEARCHED_BYTES = 16 * 1024;
+/** A part that takes longer, as git may in a large project, is given with what it said last. */
+const FRESH_WITHIN_MS = 1500;
+/** Two readings of when one process started differ by less. */
+const SAME_START_MS = 100;
+const PASTE_MODE = "?2004";
+/** Only this much of a chunk is read as text, so that a flood costs little. */
+const END_BYTES = 128;
 const CONTROL = String.raw`\x1b\[[0-?]*[ -/]*[@-~]`;
 const DRAWS_NOTHING = new RegExp(`^(?:${CONTROL})+$`);
 const ENDS_LINE = new RegExp(String.raw`[\r\n](?:${CONTROL})*$`);
@@ -18,12 +25,15 @@ export class StatusPart implements RunPart {
   readonly #context: RunContext;
   readonly #others: RunPart[];
   readonly #output = { firstAt: NEVER, beganAt: NEVER, endedAt: NEVER };
+  readonly #known: PartStatus = {};
   #inputAt = NEVER;
   #waitedAt = NEVER;
+  #child = { at: NEVER, seenAt: NEVER };
   #takesPastes = false;
   #inLine = false;
   #replyDue = false;
   #link: GuestLink | undefined;
+  #session: string | undefined;
   #folder: RunFolder | undefined;
 
   constructor(context: RunContext, others: RunPart[]) {
@@ -53,19 +63,24 @@ export class StatusPart implements RunPart {
     });
   }
 
+  join(launcher: Launcher): void {
+    this.#session = launcher.host.session;
+  }
+
   async summary(): Promise<string[]> {
     if (!this.#folder?.record?.lasting) return [];
-    const { tokens, changed, held } = await this.#ofOthers();
-    this.#folder.update({ totals: { tokens, changed, held } });
+    await this.#refresh();
+    const { tokens, changed, held } = this.#known;
+    this.#folder.update({ totals: { tokens, changed, held, session: this.#session } });
     return [];
   }
 
   #see(chunk: Buffer): void {
-    const text = chunk.subarray(-SEARCHED_BYTES).toString("latin1");
-    const [on, off] = [text.lastIndexOf("?2004h"), text.lastIndexOf("?2004l")];
-    if (on !== off) this.#takesPastes = on > off;
+    const at = chunk.lastIndexOf(PASTE_MODE);
+    if (at >= 0) this.#takesPastes = chunk[at + PASTE_MODE.length] === "h".charCodeAt(0);
+    const text = chunk.subarray(-END_BYTES).toString("latin1");
     // An idle agent may blink its cursor, or ask where that is several times a second.
-    if (DRAWS_NOTHING.test(text)) {
+    if (chunk.length <= END_BYTES && DRAWS_NOTHING.test(text)) {
       this.#replyDue ||= text.endsWith("n");
       return;
     }
@@ -73,27 +88,42 @@ export class StatusPart implements RunPart {
     if (output.firstAt === NEVER) output.firstAt = now;
     if (now - output.endedAt >= QUIET_MS) output.beganAt = now;
     output.endedAt = now;
-    this.#inLine = !ENDS_LINE.test(text.slice(-64));
+    this.#inLine = !ENDS_LINE.test(text);
   }
 
-  async #ofOthers(): Promise<PartStatus> {
-    const ask = async (part: RunPart) => part.status?.();
-    const answers = this.#others.map((part) => ask(part).catch(debugFailure("asking for a part's status")));
-    return Object.assign({}, ...(await Promise.all(answers)));
+  /** Has each part bring its share of `#known` up to date. */
+  #refresh(): Promise<unknown> {
+    const ask = async (part: RunPart) => Object.assign(this.#known, await part.status?.());
+    return Promise.all(this.#others.map((part) => ask(part).catch(debugFailure("asking for a part's status"))));
+  }
+
+  /** A tool that has just ended still counts, since its result is on the way to the model. */
+  #newestChildAt(now: number, age = Number.POSITIVE_INFINITY): number {
+    const at = now - age;
+    if (at > this.#child.at - SAME_START_MS || now - this.#child.seenAt > QUIET_MS) this.#child = { at, seenAt: now };
+    return this.#child.at;
   }
 
   async #now(): Promise<RunStatus> {
     const { plan, request } = this.#context;
-    const { calls = NO_CALLS, ...status } = await this.#ofOthers();
+    await Promise.race([this.#refresh(), sleep(FRESH_WITHIN_MS, undefined, { ref: false })]);
+    const job = request.terminal && (await this.#link?.foregroundJob());
+    const { calls: callsNow, ...status } = this.#known;
+    const [now, calls] = [steadyMs(), callsNow?.() ?? NO_CALLS];
     const hasCalled = calls.beganAt !== NEVER;
     if (!request.terminal) return plan.agent !== undefined || hasCalled ? { ...status, activity: "working" } : status;
-    const { computes = false, newestChildMs = Number.POSITIVE_INFINITY } = (await this.#link?.foregroundJob()) ?? {};
-    const now = steadyMs();
     // An agent that was given its task ends when that is done.
     const reads = request.stdin === true && plan.prompt === undefined;
-    const prompts = reads && (this.#takesPastes || this.#inLine || hasCalled);
-    const seen = { output: this.#output, inputAt: this.#inputAt, waitedAt: this.#waitedAt };
-    const activity = activityOf({ ...seen, now, prompts, calls, computes, childAt: now - newestChildMs });
+    const activity = activityOf({
+      now,
+      prompts: reads && (this.#takesPastes || this.#inLine || hasCalled),
+      output: this.#output,
+      inputAt: this.#inputAt,
+      calls,
+      childAt: this.#newestChildAt(now, job?.newestChildMs),
+      computes: job?.computes === true,
+      waitedAt: this.#waitedAt,
+    });
     if (activity === "waiting") this.#waitedAt = now;
     return { ...status, activity, typing: now - this.#inputAt < QUIET_MS };
   }

@@ -52,8 +52,8 @@ export class RunProxy {
   }
 
   status(): PartStatus {
-    const { report, calls } = this.proxy;
-    return { tokens: totalOf(report.tokens), refused: stillRefused(report), calls };
+    const { report } = this.proxy;
+    return { tokens: totalOf(report.tokens), refused: stillRefused(report), calls: () => this.proxy.calls };
   }
 
   async stop(): Promise<void> {

@@ -22,7 +22,7 @@ export interface RunContext {
   signal: AbortSignal;
 }
 
-export type PartStatus = RunStatus & { calls?: EgressProxy["calls"] };
+export type PartStatus = RunStatus & { calls?(): EgressProxy["calls"] };
 
 /** Something that lives as long as a run. The steps come in this order, and an error in the first three ends the run. */
 export interface RunPart {

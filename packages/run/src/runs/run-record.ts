@@ -26,9 +26,14 @@ const schema = z.object({
   lasting: z.optional(z.boolean()),
   /** Its own process was killed, and `process` is cleaning up. */
   adopted: z.optional(z.boolean()),
-  /** What it had spent and changed by its end. */
+  /** What it had spent and changed by its end, and the session under which those changes are recorded. */
   totals: z.optional(
-    z.object({ tokens: z.optional(z.number()), changed: z.optional(z.int()), held: z.optional(z.int()) }),
+    z.object({
+      tokens: z.optional(z.number()),
+      changed: z.optional(z.int()),
+      held: z.optional(z.int()),
+      session: z.optional(z.string()),
+    }),
   ),
   /** Set once nothing but that output is left. */
   exit: z.optional(z.int()),

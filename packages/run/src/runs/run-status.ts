@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { debugFailure } from "@postern/protocol";
+import { changesSoFar } from "@postern/work-tree";
 import { ask } from "../control/ask.ts";
 import { isSuspended, type RunInfo } from "./find-runs.ts";
+import type { RunRecord } from "./run-record.ts";
 
 const ANSWER_MS = 3000;
 const LOOK_EVERY_MS = 250;
@@ -20,10 +22,18 @@ export interface RunStatus {
   held?: number | undefined;
 }
 
+/** What was held at a run's end may have been applied since. */
+async function totalsOf({ totals = {}, workspace = ".", branch, root }: RunRecord): Promise<RunStatus> {
+  const { session, ...atEnd } = totals;
+  if (!atEnd.held) return atEnd;
+  const now = await changesSoFar(workspace, { branch, root, session }).catch(debugFailure("counting what is held"));
+  return { ...atEnd, ...now };
+}
+
 /** Empty for a run whose process does not answer in good time, so that one run cannot hold up the list of all. */
 export async function statusOf(run: Pick<RunInfo, "folder" | "state">): Promise<RunStatus> {
   const { record, socket } = run.folder;
-  if (run.state !== "running" || isSuspended(run)) return record?.totals ?? {};
+  if (run.state !== "running" || isSuspended(run)) return record ? totalsOf(record) : {};
   const answer = ask<RunStatus>(socket, { op: "status" }, { signal: AbortSignal.timeout(ANSWER_MS) });
   return (await answer.catch(debugFailure("asking for a run's status"))) ?? {};
 }
