@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { debugFailure, messageOf, type OpenRequest, PosternError, quote } from "@postern/protocol";
 import type { Limits, Settings } from "@postern/settings";
 import {
@@ -164,22 +165,19 @@ export class Host {
     if (this.#signal?.aborted) this.#abort();
     closing.throwIfAborted();
     const profiles = [...this.profiles.values()];
-    const workTrees = new WorkTrees({
-      ...this.#workTreeOptions,
-      settings,
-      places,
-      owner,
-      notice,
-      profiles,
-      bundle: BUNDLE_DIR,
-    });
-    this.#workTrees = workTrees;
-    await workTrees.open();
-
     const createRunner = await loadRunner(settings.runner);
     const context = { settings, places, owner, profiles, label, closing, notice, engineChanged: engine.check };
-    const runner = await createRunner({ ...context, spared: spared.map(({ handle }) => handle) });
-    this.#runner = runner;
+    const reached = createRunner({ ...context, spared: spared.map(({ handle }) => handle) }).then((runner) => {
+      this.#runner = runner;
+      return runner;
+    });
+    reached.catch(debugFailure("reaching the engine"));
+    const workTrees = await this.#openWorkTrees(profiles).catch(async (error) => {
+      this.#abort();
+      await Promise.allSettled([reached]);
+      throw error;
+    });
+    const runner = await reached;
     engine.watch(runner);
     for (const [profile, image] of runner.images ?? []) profile.image = image;
 
@@ -216,6 +214,16 @@ export class Host {
       settings,
       notice,
     });
+  }
+
+  async #openWorkTrees(profiles: Profile[]): Promise<WorkTrees> {
+    const { settings, places, owner, notice } = this;
+    // Loading their code blocks this thread, so the engine's first calls go out before it.
+    await sleep(0);
+    const parts = { settings, places, owner, notice, profiles, bundle: BUNDLE_DIR };
+    this.#workTrees = new WorkTrees({ ...this.#workTreeOptions, ...parts });
+    await this.#workTrees.open();
+    return this.#workTrees;
   }
 
   async #close(): Promise<void> {
