@@ -1,7 +1,7 @@
 import { closeSync, readSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
 import { ReadStream } from "node:tty";
-import { type Channel, debugFailure, MAX_DATA_BYTES, tolerate } from "@postern/protocol";
+import { type Channel, debugFailure, MOST_READ_BYTES, tolerate } from "@postern/protocol";
 import type { Source } from "./child.ts";
 import type { Native } from "./native.ts";
 
@@ -12,7 +12,7 @@ const MOST_LEFT_BYTES = 2 * 1024 * 1024;
 /** A short command has ended by then, and its output is read with no stream, which costs as much as its start. */
 const STREAM_AFTER_MS = 2;
 
-const scratch = Buffer.allocUnsafeSlow(MAX_DATA_BYTES);
+const scratch = Buffer.allocUnsafeSlow(MOST_READ_BYTES);
 
 /** Copies what a child writes to its channel, as fast as the channel's credit allows. */
 export class Output {
@@ -54,7 +54,7 @@ export class Output {
     const { fd, terminal } = this.#source;
     let widened = terminal;
     const callback = (length: number) => {
-      if (!widened && length >= DEFAULT_PIPE_BYTES) this.#native.widen(copy, MAX_DATA_BYTES);
+      if (!widened && length >= DEFAULT_PIPE_BYTES) this.#native.widen(copy, MOST_READ_BYTES);
       widened ||= length >= DEFAULT_PIPE_BYTES;
       return this.#send(length);
     };

@@ -43,7 +43,7 @@ export type {
 } from "./guest-messages.ts";
 export { NODE_PORT, PROBE_EXIT, SEARCH_ARGUMENT } from "./guest-messages.ts";
 export { controlKey, SIGNALS, type Signal, SUSPENDED_MARK } from "./job-control.ts";
-export { Channel, MAX_DATA_BYTES, Multiplexer, type Stream, WINDOW_BYTES } from "./multiplexer.ts";
+export { Channel, MOST_READ_BYTES, Multiplexer, type Stream, WINDOW_BYTES } from "./multiplexer.ts";
 export {
   BORROWED_DIR,
   DEFAULT_MAILBOX,

@@ -2,7 +2,9 @@ import { type Frame, FrameParser, FrameType, frameHeader, garbled } from "./fram
 
 /** How many bytes one side may send on a channel before the other acknowledges them. */
 export const WINDOW_BYTES = 2 * 1024 * 1024;
-export const MAX_DATA_BYTES = 256 * 1024;
+const MAX_DATA_BYTES = 256 * 1024;
+/** No writer reads more than this at a time, and credit comes back in steps of at least as much. */
+export const MOST_READ_BYTES = WINDOW_BYTES / 4;
 
 export type Stream = "stdout" | "stderr";
 
@@ -44,9 +46,9 @@ export class Channel {
     this.#forget = forget;
   }
 
-  /** Whether `write` would send at once. A writer pauses until `drain` when it would not. */
+  /** Whether `write` would send a whole read at once. A writer pauses until `drain` when it would not. */
   get writable(): boolean {
-    return !this.#closed && this.#credit > 0;
+    return !this.#closed && this.#credit >= MOST_READ_BYTES;
   }
 
   /** What must wait for credit is copied, so a guest may reuse `chunk` after the call. Returns `writable`. */
@@ -72,7 +74,7 @@ export class Channel {
 
   acknowledge(bytes: number): void {
     this.#unacknowledged += bytes;
-    if (this.#closed || this.#unacknowledged < WINDOW_BYTES / 4) return;
+    if (this.#closed || this.#unacknowledged < MOST_READ_BYTES) return;
     const payload = Buffer.allocUnsafe(4);
     payload.writeUInt32BE(this.#unacknowledged);
     this.#allowance += this.#unacknowledged;
