@@ -55,6 +55,11 @@ test.for(["native", "native-crun"])(
     expect(await sh("kill -9 $PPID; sleep 600")).toMatchObject({ error: "sandbox_lost" });
     const orphan = "orphan=$(sh -c 'sleep 0.1 & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.05; done";
     expect(await sh(orphan)).toMatchObject({ exit: 0 });
+    // A command may trace the first process, so that must not hold the guest's stream.
+    expect(await sh("cd /proc/1/fd && [ -L 2 ] && [ ! -L 0 ] && [ ! -L 1 ] && [ ! -L 3 ]")).toMatchObject({ exit: 0 });
+    expect(await sh("grep -q 'SigIgn:.0*$' /proc/self/status")).toMatchObject({ exit: 0 });
+    expect((await sh("cat /sys/fs/cgroup/devices/devices.list")).out).not.toContain("a *:*");
+    expect(await sh("grep -qw $(id -g) /proc/sys/net/ipv4/ping_group_range")).toMatchObject({ exit: 0 });
     expect(await site.ask({ argv: ["true"], durable: true })).toMatchObject({
       error: "unsupported",
       message: expect.stringMatching(/durable.*--runner docker/),
@@ -121,7 +126,7 @@ test("an ordinary user with no engine is told of limits, and then gets the toolc
   });
 });
 
-test("an image is unpacked once, serves with no engine, keeps no other sandbox's mount points, and can be renewed", async () => {
+test("an image is unpacked once, serves with no engine, keeps no other sandbox's mount points, and follows a rebuild", async () => {
   const site = await newSite("native");
   const image = `postern-test-unpacked-${uniqueSeconds()}`;
   site.env.XDG_CACHE_HOME = join(site.dir, "cache");
@@ -139,8 +144,13 @@ test("an image is unpacked once, serves with no engine, keeps no other sandbox's
   });
   await importBusybox({}, image, ["ENV EDITION=second"]);
   expect((await run(noEngine(site))).stdout).toBe("first\n");
-  await postern(["image"], { env: site.env });
   expect((await run({})).stdout).toBe("second\n");
+
+  await site.start(["--image", image, "--warm", "1"]);
+  const hasEdition = async (name) => (await site.ask({ argv: ["env"], inherit: true })).out.includes(`EDITION=${name}`);
+  expect(await hasEdition("second")).toBe(true);
+  await importBusybox({}, image, ["ENV EDITION=third"]);
+  await until(() => hasEdition("third"));
 });
 
 test("what a runner cannot give is refused by name", async () => {

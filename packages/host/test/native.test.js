@@ -25,6 +25,7 @@ test("under cgroup v2, systemd makes the control group where there is one, and o
   expect(pathOf(0, { "run/systemd/system/unit": "" })).toBe("system.slice:postern:id");
   expect(pathOf(1000, { [DELEGATED]: "cpu memory pids\n" })).toBe("user.slice:postern:id");
   expect(cgroupConfig("id", { ...LIMITS, processes: 0 }, cgroupsOf(0, V2)).resources).toEqual({
+    devices: [{ allow: false, access: "rwm" }],
     memory: { limit: 2 ** 30, swap: 2 ** 30 },
     cpu: { quota: 50_000, period: 100_000 },
   });

@@ -46,6 +46,20 @@ test("a toolchain comes with its libraries, and without the logins, settings and
   expect(root.env.PATH.split(":").slice(0, 6)).toEqual(folders.slice(0, 6).map((folder) => join(home, folder)));
 });
 
+test("of a user's own folder of programs it takes only those, wherever that is and whoever the user", () => {
+  const home = homeWith([
+    ...["bin/script*", "bin/backup.conf", "bin/.git/config", "bin/.env*", "bin/notes/todo"],
+    ...[".local -> disk/local", "disk/local/bin/tool*", "disk/local/share/keyrings/login"],
+    ...["xdg/bin/tool*", "xdg/share/keyrings/login", "kit/bin/tool*", "kit/bin/tool.jar", "kit/bin/.git/config"],
+    ...["other/.profile", "other/bin/tool*", "other/tools/private", "other/lib/private", "other/script*"],
+  ]);
+  const folders = ["bin", ".local/bin", "xdg/bin", "kit/bin", "other/bin", "other"];
+  const root = rootFor(home, folders, { env: { XDG_DATA_HOME: join(home, "xdg/share") } });
+  expect(takenFrom(home, root).join(" ")).toBe(
+    "bin/script disk/local/bin kit/bin/tool kit/bin/tool.jar other/bin xdg/bin",
+  );
+});
+
 test("of a folder on the PATH that is not named for programs, it takes only those and their libraries", () => {
   const home = homeWith(["things/zig*", "things/lib/std.zig", "things/letter.pdf", "things/project/.env"]);
   expect(takenFrom(home, rootFor(home, ["things"]))).toEqual(["things/lib", "things/zig"]);
@@ -99,6 +113,7 @@ test("an image keeps its hard links, and loses its devices and its set-user-id b
     { name: "bin/su", mode: 0o4755 },
     { name: "bin/again", type: "link", linkname: "bin/su" },
     { name: "bin/disk", type: "block-device", devmajor: 8 },
+    { name: "bin/same-disk", type: "link", linkname: "bin/disk" },
   ]);
   const stats = (path) => fs.statSync(join(dir, "rootfs", path));
   expect(fs.readdirSync(join(dir, "rootfs/bin")).sort()).toEqual(["again", "su"]);

@@ -14,7 +14,7 @@ const SYSTEM_PREFIXES = ["/usr", "/usr/local"];
 const SYSTEM = words("/bin /sbin /lib /lib32 /lib64 /nix/store");
 /** What programs need of /etc, none of which is a place for a password or a key. */
 const ETC = words(`alternatives ld.so.cache os-release debian_version protocols services mime.types terminfo inputrc
-  fonts perl crypto-policies maven/m2.conf maven/logging ssl/openssl.cnf ssl/cert.pem ssl/ca-bundle.pem
+  fonts crypto-policies maven/m2.conf maven/logging ssl/openssl.cnf ssl/cert.pem ssl/ca-bundle.pem
   ssl/certs/ca-certificates.crt ssl/certs/java/cacerts pki/tls/openssl.cnf pki/tls/cert.pem pki/tls/certs/ca-bundle.crt
   pki/java/cacerts`);
 const ETC_BY_VERSION = /^java(-\d+-openjdk)?$/;
@@ -27,6 +27,8 @@ const INSTALLED =
   /^(s?bin|shims|lib(32|64|exec)?|include|share|boot|plugins|versions?|installs|tools|\w+env\.d|pyvenv\.cfg|Cellar|opt|[\w-]+-linux-gnu)$/;
 /** Go and a JDK, which have these, need all of their folder. */
 const WHOLE_INSTALLATION = ["pkg/tool", "lib/jvm.cfg"];
+/** A folder with one of these is somebody's home, as that of the user who ran sudo is. */
+const OF_A_HOME = words(".profile .bashrc .zshrc .ssh");
 const PLACE_VARIABLE = /_(HOME|ROOT|DIR)$|^GOROOT$/;
 
 /** This machine's own would name services that a sandbox cannot reach. */
@@ -56,12 +58,15 @@ class Selection {
   /** The tops of the installations that it has parts of. */
   readonly prefixes = new Set<string>();
   readonly #home: string;
+  /** Where programs keep the user's data, keyrings among it. */
+  readonly #data: string[];
   readonly #closed: string[];
   readonly #searched = new Set<string>();
   readonly #checker = new PathChecker();
 
-  constructor(home: string, closed: string[]) {
+  constructor(home: string, data: string[], closed: string[]) {
     this.#home = realOf(home) ?? home;
+    this.#data = data.flatMap((path) => realOf(path) ?? []);
     this.#closed = closed.flatMap((path) => realOf(path) ?? []);
   }
 
@@ -83,7 +88,7 @@ class Selection {
   /** Takes a folder of programs, what is installed with them, and the programs that its links lead to. */
   addPrograms(path: string): string | undefined {
     const folder = this.#allowed(path);
-    if (!folder || NO_TOOLCHAIN.test(folder) || isWithin(folder, this.#home)) return undefined;
+    if (!folder || NO_TOOLCHAIN.test(folder) || this.#isHome(folder)) return undefined;
     this.#addLinks(path);
     if (this.#searched.has(folder)) return folder;
     this.#searched.add(folder);
@@ -94,11 +99,20 @@ class Selection {
   }
 
   addInstallation(prefix: string): void {
-    // These hold all kinds of a user's things, under the same names.
-    if (isWithin(prefix, this.#home) || basename(prefix) === ".local") return;
     this.prefixes.add(prefix);
     if (WHOLE_INSTALLATION.some((part) => fs.existsSync(join(prefix, part)))) this.add(prefix);
     else for (const entry of entriesOf(prefix)) if (INSTALLED.test(entry.name)) this.#addEntry(prefix, entry);
+  }
+
+  #isHome(folder: string): boolean {
+    const isMarked = OF_A_HOME.some((name) => fs.existsSync(join(folder, name)));
+    return isMarked || isWithin(folder, this.#home) || dirname(folder) === "/home";
+  }
+
+  /** These hold all kinds of a user's things, under the names that an installation's parts have. */
+  #isPersonal(prefix: string): boolean {
+    const holdsData = this.#data.some((data) => data === prefix || dirname(data) === prefix);
+    return holdsData || basename(prefix) === ".local" || this.#isHome(prefix);
   }
 
   /** The real path, unless that is missing or closed, or a sandbox has a say in where it leads. */
@@ -110,14 +124,19 @@ class Selection {
 
   #addToolchain(folder: string, entries: fs.Dirent[]): void {
     if (PROGRAM_FOLDER.test(basename(folder))) {
-      const secrets = entries.filter(({ name }) => isLoginFile(name) || isCredentialsFile(name));
-      this.#closed.push(...secrets.map(({ name }) => join(folder, name)).filter((file) => !isProgram(file)));
+      const isPersonal = this.#isPersonal(dirname(folder));
+      for (const { name } of entries.filter((entry) => !entry.isSymbolicLink())) {
+        const mayBePrivate = isPersonal || isLoginFile(name) || isCredentialsFile(name);
+        const path = join(folder, name);
+        if (name.startsWith(".") || (mayBePrivate && !isProgram(path))) this.#closed.push(path);
+      }
       this.add(folder);
-      this.addInstallation(dirname(folder));
+      if (!isPersonal) this.addInstallation(dirname(folder));
     } else {
       // A folder of another name may hold anything beside its programs.
-      for (const entry of entries) if (isProgram(join(folder, entry.name))) this.#addEntry(folder, entry);
-      this.addInstallation(folder);
+      const programs = entries.filter(({ name }) => !name.startsWith(".") && isProgram(join(folder, name)));
+      for (const entry of programs) this.#addEntry(folder, entry);
+      if (!this.#isPersonal(folder)) this.addInstallation(folder);
     }
   }
 
@@ -164,9 +183,11 @@ function makeFolder(path: string): void {
 
 /** The system's programs and the toolchains on the user's PATH, without anything in `closed`. */
 export function hostRoot(env: NodeJS.ProcessEnv, home: string, closed: string[]): Root {
-  const selection = new Selection(home, closed);
-  for (const prefix of SYSTEM_PREFIXES) selection.addInstallation(realOf(prefix) ?? prefix);
   const versioned = entriesOf("/etc").flatMap(({ name }) => (ETC_BY_VERSION.test(name) ? name : []));
+  const passwords = versioned.map((name) => `/etc/${name}/management/jmxremote.password`);
+  const data = [".local/share", env.XDG_DATA_HOME || []].flat().map((path) => resolve(home, path));
+  const selection = new Selection(home, data, [...closed, ...passwords]);
+  for (const prefix of SYSTEM_PREFIXES) selection.addInstallation(realOf(prefix) ?? prefix);
   for (const path of [...SYSTEM, ...[...ETC, ...versioned].map((name) => `/etc/${name}`)]) selection.add(path);
   const searched = `${env.PATH ?? ""}:${DEFAULT_PATH}`.split(":").filter((path) => isAbsolute(path));
   const folders = [...new Set(searched.flatMap((path) => selection.addPrograms(resolve(path)) ?? []))];
@@ -182,7 +203,6 @@ export function hostRoot(env: NodeJS.ProcessEnv, home: string, closed: string[])
     mounts: [...selection.paths]
       .filter((path) => !selection.has(dirname(path)))
       .map((path) => ({ source: path, target: path, readOnly: true })),
-    cached: [],
     async fill(rootfs) {
       for (const path of ["/etc/nsswitch.conf", ...links.map(([path]) => path)]) makeFolder(dirname(rootfs + path));
       fs.writeFileSync(`${rootfs}/etc/nsswitch.conf`, NSSWITCH);

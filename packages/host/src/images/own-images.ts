@@ -6,7 +6,6 @@ import { imageOfAgent, packageOfAgent } from "./agent-packages.ts";
 import { findImage, type Notice } from "./find-image.ts";
 import { buildAgentImage, buildDefaultImage, obtainImage } from "./obtain.ts";
 import { aptPackages, buildProjectImage, projectImageName } from "./project-image.ts";
-import { forgetChangedImages } from "./roots.ts";
 import { provideStackImage, STACK_IMAGE } from "./stack-image.ts";
 
 export interface ImageChoice {
@@ -20,7 +19,7 @@ export interface ImageChoice {
   apt?: string[];
   devcontainer?: string | boolean;
   tag?: string;
-  /** Tries now to replace a fallback image, and looks for changes to the images that are unpacked. */
+  /** Tries now to replace a fallback image. */
   eager?: boolean;
 }
 
@@ -54,6 +53,5 @@ export async function provideOwnImage(choice: ImageChoice, notice: Notice, signa
   else if (agent === undefined && (rebuild || offline)) await buildDefaultImage(engine, notice, offline);
   else if (agent && (rebuild || offline)) await buildAgentImage(engine, packageOfAgent(agent, agents), notice, offline);
   const { id } = await obtainImage(engine, name, notice, { agents, eager: eager && !rebuild && !offline });
-  if (eager) await forgetChangedImages(async (unpacked) => (await findImage(engine, unpacked))?.id);
   return { name, id };
 }

@@ -1,5 +1,5 @@
 // The root filesystems of sandboxes that no engine starts, as folders in the user's cache.
-import { mkdirSync, readdirSync, realpathSync, rmSync } from "node:fs";
+import { realpathSync } from "node:fs";
 import { join } from "node:path";
 import { PosternError } from "@postern/protocol";
 import { isWithin, type Mount, shortHash, userFolder } from "@postern/settings";
@@ -14,8 +14,6 @@ export interface Root {
   env: Record<string, string>;
   /** What it takes from this machine, read-only. */
   mounts: Mount[];
-  /** The cached folders that it needs. */
-  cached: string[];
   /** Makes its files at this path. */
   fill(rootfs: string): Promise<void>;
 }
@@ -31,25 +29,23 @@ export type UnpackedImage = z.output<typeof unpackedSchema>;
 
 const FORMAT: StoredFormat<UnpackedImage> = { what: "an unpacked image's record", version: 1, schema: unpackedSchema };
 
-const recordsFolder = (): string => join(userFolder("CACHE"), "unpacked");
+export const recordsFolder = (): string => join(userFolder("CACHE"), "unpacked");
+export const readRecord = (file: string) => readStoredIfWhole(FORMAT, file);
 const recordOf = (name: string): string => join(recordsFolder(), `${shortHash(name.replace(/:latest$/, ""))}.json`);
-const folderOf = (key: string): string => join(userFolder("CACHE"), `root-${shortHash(key)}`);
+export const folderOf = (key: string, parent = userFolder("CACHE")): string => join(parent, `root-${shortHash(key)}`);
 
-/** The cached folder for a key, which only this user can enter. It holds `rootfs`, which `fill` makes on first need. */
-async function provideFolder(key: string, fill: Root["fill"]): Promise<string> {
-  const folder = folderOf(key);
+/** A cached folder, which only this user can enter. It holds `rootfs`, which `fill` makes on first need. */
+async function provideFolder(folder: string, fill: Root["fill"]): Promise<string> {
   if (!isPlaced(folder)) await placeInCache(folder, (staging) => fill(join(staging, "rootfs")).then(() => staging));
   markUsed(folder);
   return realpathSync(folder);
 }
 
 function rootOf({ id, env }: UnpackedImage): Root {
-  markUsed(folderOf(id));
   return {
     id,
     env,
     mounts: [],
-    cached: [folderOf(id)],
     async fill(rootfs) {
       const { failure, stderr } = await runProgram("cp", ["-al", join(folderOf(id), "rootfs"), rootfs]);
       if (failure) throw new PosternError("engine_unavailable", `a root could not be made: ${stderr || failure}`);
@@ -59,33 +55,25 @@ function rootOf({ id, env }: UnpackedImage): Root {
 
 /** Undefined for an image that has to be unpacked first. */
 export function cachedRoot(name: string): Root | undefined {
-  const image = readStoredIfWhole(FORMAT, recordOf(name));
+  const image = readRecord(recordOf(name));
   return image && isPlaced(folderOf(image.id)) ? rootOf(image) : undefined;
 }
 
 /** `unpack` is called unless the cache has the image under another name. */
 export async function cacheRoot(image: UnpackedImage, unpack: Root["fill"]): Promise<Root> {
-  await provideFolder(image.id, unpack);
+  await provideFolder(folderOf(image.id), unpack);
   writeStored(FORMAT, recordOf(image.name), image);
   return rootOf(image);
 }
 
-/** Has each name unpacked again that now stands for another image. One that the engine lacks stays. */
-export async function forgetChangedImages(idOf: (name: string) => Promise<string | undefined>): Promise<void> {
-  mkdirSync(recordsFolder(), { recursive: true });
-  for (const file of readdirSync(recordsFolder())) {
-    const image = readStoredIfWhole(FORMAT, join(recordsFolder(), file));
-    if (image && ((await idOf(image.name)) ?? image.id) !== image.id) rmSync(recordOf(image.name), { force: true });
-  }
-}
-
 /**
  * The cached folder whose `rootfs` a sandbox with these mounts has. An OCI runtime leaves its mount points there, so
- * sandboxes share one only if they have the same. An image's files are hard links to one copy.
+ * sandboxes share one only if they have the same. It lies in the root's own folder, whose `rootfs` it has hard links to.
  */
 export function provideRootFolder(root: Root, mounts: TypedMount[]): Promise<string> {
   const points = mounts
     .filter(({ target }) => !mounts.some((other) => other.target !== target && isWithin(other.target, target)))
     .map(({ target, isFolder }) => [target, isFolder]);
-  return provideFolder(JSON.stringify([root.id, points]), root.fill);
+  markUsed(folderOf(root.id));
+  return provideFolder(folderOf(JSON.stringify(points), folderOf(root.id)), root.fill);
 }

@@ -1,7 +1,13 @@
+import * as fs from "node:fs";
+import { basename, join } from "node:path";
+import { tolerate } from "@postern/protocol";
+import { userFolder } from "@postern/system";
 import type { ImageInfo } from "dockerode";
 import { Engine } from "../engine/engine.ts";
+import { removeFromCache } from "../runtime/cache.ts";
 import { AGENT_PACKAGES, type AgentName, imageOfAgent, lastStepOf } from "./agent-packages.ts";
 import type { Notice } from "./find-image.ts";
+import { folderOf, readRecord, recordsFolder } from "./roots.ts";
 
 /** An agent's image that Postern built, and that no container has. */
 export interface UnusedImage {
@@ -29,6 +35,33 @@ async function asOwn({ docker }: Engine, { Id, RepoTags, Created }: ImageInfo): 
   const bytes = own.reduce((sum, { Size }) => sum + Size, 0);
   const name = agent ? imageOfAgent(agent) : `${Id.replace("sha256:", "").slice(0, 12)} (an earlier ${builtFor})`;
   return [{ name, agent, bytes, createdAt: Created * 1000, remove: () => image.remove() }];
+}
+
+const namesIn = (folder: string): string[] => (fs.existsSync(folder) ? fs.readdirSync(folder) : []);
+
+function mountsOf(pid: string): string {
+  try {
+    return fs.readFileSync(`/proc/${pid}/mountinfo`, "utf8");
+  } catch (error) {
+    return tolerate("ENOENT", "ESRCH", "EINVAL", "EACCES", "EPERM")(error) ?? "";
+  }
+}
+
+/** The native runner's cached roots that no sandbox stands on. */
+export function unusedRoots() {
+  const cache = userFolder("CACHE");
+  const folders = namesIn(cache).flatMap((name) => (/^root-\w+$/.test(name) ? join(cache, name) : []));
+  if (folders.length === 0) return [];
+  const records = namesIn(recordsFolder()).flatMap((file) => readRecord(join(recordsFolder(), file)) ?? []);
+  const mounts = namesIn("/proc").flatMap((name) => (/^\d+$/.test(name) ? mountsOf(name) : []));
+  return folders
+    .filter((path) => !mounts.some((table) => table.includes(`/${basename(path)}/`)))
+    .map((path) => {
+      const names = records.flatMap(({ id, name }) => (folderOf(id) === path ? name : []));
+      const nameless = fs.existsSync(join(path, "rootfs")) ? "an earlier image" : "host";
+      const remove = () => removeFromCache(path);
+      return { name: `${names.join(", ") || nameless} (unpacked)`, path, lastUsed: fs.statSync(path).mtimeMs, remove };
+    });
 }
 
 /** What `prune` needs of the engine: the images that it may take, and the host's paths that any container mounts. */

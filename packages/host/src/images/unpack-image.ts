@@ -7,6 +7,10 @@ import type { Notice } from "./find-image.ts";
 import { provideImage } from "./images.ts";
 import { cacheRoot, type Root } from "./roots.ts";
 
+/** By this, a later export finds the container of one that was killed. */
+const EXPORT_LABEL = "postern.export";
+const ABANDONED_AFTER_MS = 60 * 60 * 1000;
+
 /** Both ends must be in the root, and be reached through no link. */
 function linkWithin(root: string, name: string, target: string): void {
   const [path, existing] = [join(root, name), join(root, target)];
@@ -20,15 +24,18 @@ function linkWithin(root: string, name: string, target: string): void {
 /** Whatever the archive holds, nothing is written outside `folder`, and there is no device and nothing set-user-id. */
 export async function unpackRoot(folder: string, archive: AsyncIterable<Uint8Array>): Promise<void> {
   const hardLinks: [name: string, target: string][] = [];
+  const dropped = new Set<string>();
   mkdirSync(folder);
   chmodSync(folder, 0o755);
   await unpackInto(folder, archive, {
     adapt(header) {
       const { type, name, linkname, mode = 0 } = header;
-      if (type === "link") hardLinks.push([name, linkname ?? ""]);
       // An ordinary user could not remove what a read-only folder holds.
       if (type === "directory") return { ...header, mode: mode | 0o700 };
-      return type === "file" || type === "symlink" ? header : undefined;
+      if (type === "file" || type === "symlink") return header;
+      if (type === "link" && !dropped.has(linkname ?? "")) hardLinks.push([name, linkname ?? ""]);
+      else dropped.add(name);
+      return undefined;
     },
   });
   const root = realpathSync(folder);
@@ -37,7 +44,11 @@ export async function unpackRoot(folder: string, archive: AsyncIterable<Uint8Arr
 
 /** The engine lays the layers over each other, in a container that is never started. */
 async function exportImage(engine: Engine, id: string, rootfs: string): Promise<void> {
-  const container = await engine.docker.createContainer({ Image: id, Entrypoint: [], Cmd: ["/none"] });
+  const Labels = { [EXPORT_LABEL]: "" };
+  for (const left of await engine.docker.listContainers({ all: true, filters: { label: [EXPORT_LABEL] } })) {
+    if (Date.now() - left.Created * 1000 > ABANDONED_AFTER_MS) await engine.remove(left.Id);
+  }
+  const container = await engine.docker.createContainer({ Image: id, Entrypoint: [], Cmd: ["/none"], Labels });
   try {
     const archive = await engine.patient.getContainer(container.id).export({ abortSignal: engine.signal });
     await unpackRoot(rootfs, archive as AsyncIterable<Uint8Array>);
@@ -60,7 +71,7 @@ export async function unpackImage(name: string, notice: Notice, signal: AbortSig
     try {
       const arch = architectureOf((await engine.docker.getImage(id).inspect()).Architecture);
       if (arch !== process.arch) throw new Error(`it is for ${arch}`);
-      notice(`unpacking image ${name}, once; if you change it, \`postern image\` has it unpacked again`);
+      notice(`unpacking image ${name}, once`);
       await exportImage(engine, id, rootfs);
     } catch (cause) {
       signal.throwIfAborted();

@@ -13,10 +13,11 @@ export const OUT_OF_MEMORY_EXIT = 137;
 
 /**
  * The first process of a sandbox that has no engine to give it one. A shell reaps orphans while it waits, which Node does
- * not. The guest's stream comes as descriptor 3, since runc would copy stdin and stdout through itself. The control group
- * is gone once the OCI runtime exits, so its count of kills is read here.
+ * not. The guest's stream comes as descriptor 3, since runc would copy stdin and stdout through itself. The shell keeps no
+ * copy of it, since a command may trace this process, unlike the guest. The control group is gone once the OCI runtime
+ * exits, so its count of kills is read here.
  */
-const INIT_SCRIPT = `unset PWD SHLVL; exec <&3 >&3 3>&-; "$@"; ended=$?
+const INIT_SCRIPT = `unset PWD SHLVL; "$@" <&3 >&3 3>&- & exec <&- >&- 3>&-; wait $!; ended=$?
 [ $ended = ${OUT_OF_MEMORY_EXIT} ] || exit $ended
 for counts in /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; do
   [ -r $counts ] && while read -r name count; do

@@ -1,17 +1,28 @@
 // Folders that take long to make, and that sandboxes mount: runtimes and roots.
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
-import { debugFailure } from "@postern/protocol";
+import { debugFailure, tolerate } from "@postern/protocol";
 
 const DAY_MS = 24 * 60 * 60 * 1000;
 const UNUSED_FOR_MS = 30 * DAY_MS;
 
 export const isPlaced = (folder: string): boolean => fs.existsSync(folder) && fs.readdirSync(folder).length > 0;
 
+/** Makes `folder` go whole, since a part of it would be taken for all. */
+export function removeFromCache(folder: string): void {
+  const aside = `${folder}.${process.pid}`;
+  try {
+    fs.renameSync(folder, aside);
+  } catch (error) {
+    tolerate("ENOENT")(error);
+  }
+  fs.rmSync(aside, { recursive: true, force: true });
+}
+
 function prune(cache: string): void {
   for (const name of fs.readdirSync(cache).filter((entry) => /^(runtime|root)-/.test(entry))) {
     const stats = fs.statSync(join(cache, name), { throwIfNoEntry: false });
-    if (stats && Date.now() - stats.mtimeMs > UNUSED_FOR_MS) fs.rmSync(join(cache, name), { recursive: true });
+    if (stats && Date.now() - stats.mtimeMs > UNUSED_FOR_MS) removeFromCache(join(cache, name));
   }
 }
 

@@ -7,6 +7,7 @@ import { mayWrite } from "../../engine/endpoint.ts";
 const CONTROLLERS = { memoryBytes: "memory", cpus: "cpu", processes: "pids" } as const;
 const LIMITS = Object.keys(CONTROLLERS) as (keyof typeof CONTROLLERS)[];
 const BESIDE_VERSION_1 = "/sys/fs/cgroup/unified/cgroup.controllers";
+const USER_SLICE = "user.slice";
 const CPU_PERIOD = 100_000;
 
 /** How an OCI runtime gets control groups for this user. */
@@ -43,7 +44,7 @@ export function findCgroups(uid: number, top = ""): Cgroups {
   const delegated = `${groups}/user.slice/user-${uid}.slice/user@${uid}.service`;
   return {
     version: 2,
-    slice: "user.slice",
+    slice: USER_SLICE,
     controllers: controllersOf(delegated),
     swap: true,
     wayOut: existsSync(delegated)
@@ -76,6 +77,8 @@ export const cgroupConfig = (
 ) => ({
   cgroupsPath: slice ? `${slice}:postern:${id}` : `/postern-${id}`,
   resources: {
+    // All but the runtime's few. Only root may say so, and crun would otherwise allow every one.
+    ...(slice !== USER_SLICE && { devices: [{ allow: false, access: "rwm" }] }),
     ...(memoryBytes > 0 && { memory: { limit: memoryBytes, ...(swap && { swap: memoryBytes }) } }),
     ...(cpus > 0 && {
       cpu: { quota: Math.round(Math.min(cpus, availableParallelism()) * CPU_PERIOD), period: CPU_PERIOD },

@@ -1,6 +1,9 @@
+import { once } from "node:events";
 import { existsSync, statSync } from "node:fs";
+import type { RequestOptions } from "node:http";
 import { homedir } from "node:os";
-import { HOME_DIR, PosternError, quote, tolerate, WORK_DIR } from "@postern/protocol";
+import { json } from "node:stream/consumers";
+import { codeOf, debugFailure, HOME_DIR, PosternError, quote, tolerate, WORK_DIR } from "@postern/protocol";
 import { isWithin, type Mount, type Profile, userFolder } from "@postern/settings";
 import { findEndpoint } from "../../engine/endpoint.ts";
 import { HOST_IMAGE, hostRoot } from "../../images/host-root.ts";
@@ -9,10 +12,16 @@ import { type SandboxSpec, sourceOf } from "../../policy/specification.ts";
 import { provideMountPoints } from "../../work-tree/mount-points.ts";
 import type { RunnerContext } from "../runner.ts";
 
+const ANSWER_MS = 3000;
+/** How long the engine's answer about an image is gone by. */
+const CURRENT_MS = 1000;
+/** An engine that gives no answer holds up one start in this time. */
+const SILENT_MS = 30_000;
+
 /** This runner needs no engine, so a faulty address of one is no reason to stop. */
-export function engineSocket(): string | undefined {
+export function engineOptions() {
   try {
-    return findEndpoint(process.env).options.socketPath;
+    return findEndpoint(process.env).options;
   } catch (error) {
     return tolerate("invalid_config")(error);
   }
@@ -27,36 +36,79 @@ function ownRoot({ settings, places, profiles }: RunnerContext): Root {
   ]);
 }
 
-/** Undefined for an image that is not in the cache, when no engine answers. */
-async function findRoot(image: string, context: RunnerContext): Promise<Root | undefined> {
-  const root = image === HOST_IMAGE ? ownRoot(context) : cachedRoot(image);
-  if (root) return root;
-  const socket = engineSocket();
-  if (socket && !existsSync(socket)) return undefined;
-  return (await import("../../images/unpack-image.ts")).unpackImage(image, context.notice, context.closing);
+/**
+ * The id that the engine has for a name, if one answers and has it. This asks without the engine's library, which takes
+ * longer to load than a sandbox takes to start.
+ */
+async function idInEngine(name: string, options: RequestOptions): Promise<string | undefined> {
+  const isSecure = options.protocol === "https";
+  const { get } = isSecure ? await import("node:https") : await import("node:http");
+  const path = `/images/${encodeURIComponent(name)}/json`;
+  const request = get({ ...options, protocol: undefined, path, agent: false, timeout: ANSWER_MS });
+  request.on("timeout", () => request.destroy(new PosternError("timeout", "the engine is silent")));
+  const [response] = await once(request.on("error", debugFailure("asking for an image")), "response");
+  return ((await json(response)) as { Id?: string }).Id;
 }
 
-/** The root of each image, and the profiles that get this machine's programs for want of the usual image. */
-export async function chooseRoots(context: RunnerContext) {
-  const { settings, notice } = context;
-  const roots = new Map<string, Root>();
-  async function provide(image: string): Promise<boolean> {
-    const root = roots.get(image) ?? (await findRoot(image, context));
-    if (root) roots.set(image, root);
-    return root !== undefined;
+/** Gives the root that each image name stands for. The cache serves unless the engine has another image by that name. */
+export class Roots {
+  readonly #context: RunnerContext;
+  readonly #known = new Map<string, { root: Promise<Root | undefined>; until: number }>();
+  #isSilent = false;
+
+  constructor(context: RunnerContext) {
+    this.#context = context;
   }
-  const images = new Map<Profile, string>();
-  for (const profile of context.profiles) {
-    if (await provide(profile.image)) continue;
-    if (settings.profiles[profile.name]?.image ?? settings.image) {
-      const fault = `image ${quote(profile.image)} has to be unpacked once through an engine, and none answers`;
-      throw new PosternError("engine_unavailable", `${fault}: start Docker or Podman, or use --image host`);
+
+  async provide(image: string): Promise<Root> {
+    const root = await this.#find(image);
+    if (root) return root;
+    const fault = `image ${quote(image)} has to be unpacked once through an engine, and none answers`;
+    throw new PosternError("engine_unavailable", `${fault}: start Docker or Podman, or use --image host`);
+  }
+
+  /** Provides each profile's. Gives those that get this machine's programs for want of the usual image. */
+  async prepare(): Promise<Map<Profile, string>> {
+    const { settings, profiles, notice } = this.#context;
+    const images = new Map<Profile, string>();
+    for (const profile of profiles) {
+      if (settings.profiles[profile.name]?.image ?? settings.image) await this.provide(profile.image);
+      else if (!(await this.#find(profile.image))) images.set(profile, HOST_IMAGE);
     }
-    if (images.size === 0) notice("no engine answers, so sandboxes get this machine's programs (--image host)");
-    await provide(HOST_IMAGE);
-    images.set(profile, HOST_IMAGE);
+    if (images.size > 0) notice("no engine answers, so sandboxes get this machine's programs (--image host)");
+    return images;
   }
-  return { roots, images };
+
+  #find(image: string): Promise<Root | undefined> {
+    const known = this.#known.get(image);
+    if (known && performance.now() < known.until) return known.root;
+    const root = image === HOST_IMAGE ? Promise.resolve(ownRoot(this.#context)) : this.#lookUp(image);
+    const entry = { root, until: Number.POSITIVE_INFINITY };
+    this.#known.set(image, entry);
+    const expire = () => {
+      entry.until = performance.now() + (this.#isSilent ? SILENT_MS : CURRENT_MS);
+    };
+    if (image !== HOST_IMAGE) root.then(expire, () => this.#known.delete(image));
+    return root;
+  }
+
+  async #lookUp(image: string): Promise<Root | undefined> {
+    const { notice, closing } = this.#context;
+    const cached = cachedRoot(image);
+    const options = engineOptions();
+    if (options?.socketPath && !existsSync(options.socketPath)) return cached;
+    if (cached && !options) return cached;
+    if (cached) {
+      this.#isSilent = false;
+      const id = await idInEngine(image, options as RequestOptions).catch((error) => {
+        this.#isSilent = codeOf(error) === "timeout";
+        if (this.#isSilent) notice(`the engine is silent, so image ${image} is used as it was unpacked`);
+        return debugFailure("checking an unpacked image")(error);
+      });
+      if ((id ?? cached.id) === cached.id) return cached;
+    }
+    return (await import("../../images/unpack-image.ts")).unpackImage(image, notice, closing);
+  }
 }
 
 /** Its `own` mounts and its root's, less those of the root that are gone since, or that lie in one of its own. */

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import type { Socket } from "node:net";
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { debugFailure, messageOf, PosternError } from "@postern/protocol";
 import { type Owner, userFolder } from "@postern/settings";
 import { HOST_IMAGE } from "../../images/host-root.ts";
@@ -19,7 +19,7 @@ import {
 import { LOADER, runtimeFromNode } from "../../runtime/runtime.ts";
 import type { CreateRunner, RunnerContext } from "../runner.ts";
 import { checkEnforceable, findCgroups, hasLimits } from "./cgroups.ts";
-import { chooseRoots, engineSocket, mountsOn } from "./choose-roots.ts";
+import { engineOptions, mountsOn, Roots } from "./choose-roots.ts";
 import { type Container, ociConfig } from "./oci-config.ts";
 import { adviceFor, findRuntime, OciRuntime } from "./oci-runtime.ts";
 
@@ -82,7 +82,7 @@ function checkSettings({ settings, places, profiles, owner }: RunnerContext): vo
     throw new PosternError("unsupported", "guestImage needs an engine: use --runner docker, or set guestNode instead");
   }
   checkOwner(owner, places.workspace);
-  checkSocketOutside(engineSocket(), places, profiles);
+  checkSocketOutside(engineOptions()?.socketPath, places, profiles);
   checkCacheApart(userFolder("CACHE"), places);
 }
 
@@ -95,14 +95,18 @@ export const createRunner: CreateRunner = async (context) => {
   const program = findRuntime(context.profiles);
   const offered = findCgroups(self.uid);
   for (const { limits } of context.profiles) checkEnforceable(limits, offered);
-  const cgroups = context.profiles.some(({ limits }) => hasLimits(limits)) ? offered : undefined;
+  const isOpenToRoot = !starter && offered.controllers.length > 0;
+  const cgroups = isOpenToRoot || context.profiles.some(({ limits }) => hasLimits(limits)) ? offered : undefined;
 
   const node = settings.guestNode ?? process.execPath;
   const runtime = await runtimeFromNode(userFolder("CACHE"), node);
-  const { roots, images } = await chooseRoots(context);
+  const roots = new Roots(context);
+  const images = await roots.prepare();
+  const hasHost = images.size > 0 || context.profiles.some(({ image }) => image === HOST_IMAGE);
+  const taken = hasHost && (await roots.provide(HOST_IMAGE)).mounts.map(({ source }) => source);
   const oci = new OciRuntime(program, cgroups, places.state, label);
   await oci.removeAbandoned();
-  const used = new Set([runtime, ...[...roots.values()].flatMap(({ cached }) => cached)]);
+  const used = new Set([runtime]);
   const keeping = keepUsed(() => [...used]);
 
   return {
@@ -110,22 +114,23 @@ export const createRunner: CreateRunner = async (context) => {
     user: starter && basename(program) === "runc" ? { uid: 0, gid: 0 } : owner,
     files: places.state,
     images,
-    get findings() {
-      const taken = roots.get(HOST_IMAGE)?.mounts.map(({ source }) => source);
-      return [
-        `sandboxes start on ${program}, as ${starter ? "an ordinary user" : "root"}, with cgroup v${offered.version}`,
-        `sandboxes take their Node from ${node}`,
-        ...(taken ? [`image host has, read-only: ${taken.join(", ")}`] : []),
-      ];
-    },
+    findings: [
+      `sandboxes start on ${program}, as ${starter ? "an ordinary user" : "root"}, with cgroup v${offered.version}`,
+      `sandboxes take their Node from ${node}`,
+      ...(taken ? [`image host has, read-only: ${taken.join(", ")}`] : []),
+    ],
     async start(spec) {
-      const root = roots.get(spec.image) as Root;
+      const root = await roots.provide(spec.image);
       const mounts = mountsOn(root, spec, containerMounts(spec, runtime, true), context);
       const folder = await provideRootFolder(root, mounts);
-      used.add(folder);
+      used.add(folder).add(dirname(folder));
       const id = oci.newId();
       const container = { id, rootfs: join(folder, "rootfs"), mounts, path: root.env.PATH, starter, cgroups };
-      return startGuest(oci, spec, container, root);
+      return {
+        ...startGuest(oci, spec, container, root),
+        outdated: async () =>
+          (await roots.provide(spec.image).catch(debugFailure("checking an image")))?.id !== root.id,
+      };
     },
     async close() {
       clearInterval(keeping);

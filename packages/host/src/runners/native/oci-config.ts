@@ -43,7 +43,7 @@ export interface Container {
   path: string | undefined;
   /** The ordinary user who starts it, and whom its user stands for. Absent for root. */
   starter: Owner | undefined;
-  /** Absent when no sandbox has a limit, and this user may make no control group. */
+  /** Absent when no sandbox has a limit, unless root can make control groups. */
   cgroups: Cgroups | undefined;
 }
 
@@ -62,6 +62,8 @@ export function ociConfig(spec: SandboxSpec, { id, rootfs, mounts, path = DEFAUL
       user: spec.user,
       capabilities: { bounding: [], effective: [], permitted: [], inheritable: [], ambient: [] },
       noNewPrivileges: true,
+      // A login may be allowed real-time priority, which no limit on processor time holds back.
+      rlimits: [{ type: "RLIMIT_RTPRIO", soft: 0, hard: 0 }],
     },
     mounts: [
       filesystem("proc", "/proc", INERT),
@@ -78,7 +80,8 @@ export function ociConfig(spec: SandboxSpec, { id, rootfs, mounts, path = DEFAUL
       namespaces: [...NAMESPACES, ...(starter ? ["user"] : [])].map((type) => ({ type })),
       ...(starter && { uidMappings: mapping("uid"), gidMappings: mapping("gid") }),
       ...(cgroups && cgroupConfig(id, spec.limits, cgroups)),
-      sysctl: SYSCTLS,
+      // Engines allow `ping` too.
+      sysctl: { ...SYSCTLS, "net.ipv4.ping_group_range": `${spec.user.gid} ${spec.user.gid}` },
       seccomp: JSON.parse(seccompProfile([process.arch])),
       maskedPaths: MASKED,
       readonlyPaths: READ_ONLY,
