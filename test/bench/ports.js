@@ -37,7 +37,7 @@ export async function port(cleanup) {
   const works = { peer: () => download(peerPort, through), ours: () => download(ownPort) };
   const times = await interleave(works, { rounds: 3 });
   return [
-    timesAsFast("500 MB from a published port", times.ours, "docker run -p", times.peer, 0.3),
+    timesAsFast("500 MB from a published port", times.ours, "docker run -p", times.peer, 0.4),
     under("postern run's peak memory meanwhile", peakMegabytes(run.pid), " MB", 250),
   ];
 }

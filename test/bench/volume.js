@@ -23,7 +23,7 @@ export async function stdout(cleanup) {
   const peer = ["docker", "run", "--rm", "--network", "none", "--log-driver", "none", NODE_IMAGE];
   const times = await interleave({ peer: () => toFile(peer), ours: () => toFile(launch) }, { rounds: 3, pauseMs: 600 });
   return [
-    timesAsFast("500 MB of stdout to a file", times.ours, "docker run --log-driver none", times.peer, 0.8),
+    timesAsFast("500 MB of stdout to a file", times.ours, "docker run --log-driver none", times.peer, 1.5),
     under("the watcher's peak memory meanwhile", peakMegabytes(site.watcher.pid), " MB", 200),
   ];
 }
