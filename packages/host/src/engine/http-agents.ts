@@ -1,9 +1,9 @@
 import { Agent, type AgentOptions, type ClientRequestArgs } from "node:http";
 import { connect, type Socket } from "node:net";
 import { inspect } from "node:util";
+import { readingInPlace } from "@postern/system";
 
 const IDLE_CONNECTION_MS = 5000;
-const READ_BYTES = 256 * 1024;
 
 /** For a unix socket. With no server name to work out, Node skips compiling its large pattern for IPv6 addresses. */
 export class SocketAgent extends Agent {
@@ -22,19 +22,12 @@ export class SocketAgent extends Agent {
  * the garbage collector take as much time as the copying.
  */
 export class AttachAgent extends SocketAgent {
-  readonly #buffer = Buffer.allocUnsafe(READ_BYTES);
-
   constructor() {
     super(false);
   }
 
   override createConnection({ socketPath }: ClientRequestArgs): Socket {
-    const callback = (bytes: number) => {
-      socket.emit("data", this.#buffer.subarray(0, bytes));
-      return true;
-    };
-    const socket = connect({ path: socketPath as string, onread: { buffer: this.#buffer, callback } });
-    return socket;
+    return readingInPlace((onread) => connect({ path: socketPath as string, onread }));
   }
 }
 
