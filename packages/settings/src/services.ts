@@ -48,9 +48,12 @@ interface KnownImage {
   portVariable?: string;
   /** The image does not start without a password, or else this variable. Only its sandbox can reach it. */
   open?: { unless: RegExp; set: Record<string, string> };
-  /** For a server that takes connections before it serves them. */
-  check?(port: number): string[];
+  /** For a server that takes connections before it serves them. `own` is the user's check. */
+  check?(port: number, own: string[] | undefined): string[];
 }
+
+/** MongoDB's entry point has this file while its first server runs, on the same port, and would pass any check. */
+const AFTER_MONGO_SET_UP = 'test ! -e /tmp/docker-entrypoint-temp-mongod.pid && exec "$@"';
 
 const KNOWN_IMAGES: KnownImage[] = [
   {
@@ -58,7 +61,7 @@ const KNOWN_IMAGES: KnownImage[] = [
     port: 5432,
     portVariable: "PGPORT",
     open: { unless: /^POSTGRES_(PASSWORD|HOST_AUTH_METHOD)/, set: { POSTGRES_HOST_AUTH_METHOD: "trust" } },
-    check: (port) => ["pg_isready", "--host=127.0.0.1", `--port=${port}`, "--username=postgres"],
+    check: (port, own) => own ?? ["pg_isready", "--host=127.0.0.1", `--port=${port}`, "--username=postgres"],
   },
   {
     names: /^(mysql|mariadb)$/,
@@ -67,7 +70,7 @@ const KNOWN_IMAGES: KnownImage[] = [
     open: { unless: /^(MYSQL|MARIADB)_\w*(ROOT|EMPTY)_PASSWORD/, set: { MYSQL_ALLOW_EMPTY_PASSWORD: "yes" } },
   },
   { names: /^(redis|valkey)$/, port: 6379 },
-  { names: /^mongo$/, port: 27_017 },
+  { names: /^mongo$/, port: 27_017, check: (_, own = ["true"]) => ["/bin/sh", "-c", AFTER_MONGO_SET_UP, "sh", ...own] },
   { names: /^memcached$/, port: 11_211 },
   { names: /^rabbitmq$/, port: 5672 },
 ];
@@ -80,14 +83,15 @@ function resolveService(name: string, { env = {}, ready = {}, ...given }: GivenS
   const port = ready.port ?? (known && (Number(moved ?? env[known.portVariable ?? ""]) || known.port));
   const isClosed = Object.entries(env).some(([variable, value]) => value && known?.open?.unless.test(variable));
   const command = typeof ready.command === "string" ? ["/bin/sh", "-c", ready.command] : ready.command;
+  const isAlpine = tag.includes("alpine") || repository === "timescaledb";
   return {
     ...given,
     name,
     env: { ...env, ...(!isClosed && known?.open?.set) },
-    usualUser: known?.port === 5432 && tag.includes("alpine") ? 70 : 999,
+    usualUser: known?.port === 5432 && isAlpine ? 70 : 999,
     ready: {
       port,
-      command: command ?? (port ? known?.check?.(port) : undefined),
+      command: port && known?.check ? known.check(port, command) : command,
       timeoutMs: ready.timeoutMs ?? READY_WITHIN_MS,
     },
   };
@@ -107,6 +111,12 @@ export function resolveServices(given: Record<string, GivenService>, runner: str
     throw refuse(`${fault}: give one another port, in its env or command`);
   }
   return all;
+}
+
+/** The command of a health check, as an image or a Compose file has it. */
+export function healthCommand([form, ...words]: string[] = []): string[] | undefined {
+  if (form === "CMD-SHELL") return ["/bin/sh", "-c", words.join(" ")];
+  return form === "CMD" ? words : undefined;
 }
 
 /** Reads `NAME=IMAGE`, or `NAME=` and a service as the config has it. The schema checks the parts. */

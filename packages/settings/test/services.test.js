@@ -24,6 +24,11 @@ test.for([
   expect([ready.port, env]).toEqual([port, variables]);
 });
 
+test("an image that is built on Alpine's PostgreSQL has that one's user", () => {
+  const images = ["postgres:17", "postgres:17-alpine", "timescale/timescaledb:latest-pg17", "redis:8-alpine"];
+  expect(images.map((image) => one(image).usualUser)).toEqual([999, 70, 70, 999]);
+});
+
 test("a service's name means the sandbox, and PostgreSQL is asked over TCP", () => {
   const { hosts, services } = profileFor(["db=postgres:16", "db=postgres:17"]);
   expect([hosts, services[0].image]).toEqual([["db"], "postgres:17"]);

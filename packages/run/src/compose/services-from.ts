@@ -1,9 +1,16 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { basename, dirname, join, relative } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { clip, codeOf, debugFailure, messageOf, PosternError, printable, quote, userPath } from "@postern/protocol";
-import { type CommandName, type GivenService, hidePredicate, type Plan, resolvePlan } from "@postern/settings";
-import { realPath, runProgram, slotsIn, UntrustedFolder, VARIABLES, withPlaceholdersAt } from "@postern/system";
+import {
+  type CommandName,
+  type GivenService,
+  healthCommand,
+  hidePredicate,
+  type Plan,
+  resolvePlan,
+} from "@postern/settings";
+import { isWithin, realPath, runProgram, slotsIn, UntrustedFolder, withPlaceholdersAt } from "@postern/system";
 import { dump, load } from "js-yaml";
 import { composeProgram } from "./machine-facts.ts";
 
@@ -24,9 +31,12 @@ interface ComposeService {
   healthcheck?: { test?: Words; disable?: boolean };
 }
 
-function readText(folder: string, name: string): string {
-  using parent = new UntrustedFolder(folder);
-  return parent.readFile(name, MOST_BYTES).bytes.toString("latin1");
+/** Follows no link: by one, a sandbox could choose another project's file, and the `.env` beside that. */
+function read(path: string): Buffer {
+  const real = realPath(path);
+  if (real !== path) throw new Error(`it leads through a link, which a sandbox may have made, to ${quote(real)}`);
+  using top = new UntrustedFolder(isWithin(process.cwd(), path) ? process.cwd() : dirname(path));
+  return top.readFile(relative(top.name, path), MOST_BYTES).bytes;
 }
 
 /** The `.env` beside the file, as a sandbox would have it: a service's variables are not safe from its sandbox. */
@@ -34,7 +44,7 @@ function dotenvIn(folder: string, { workspace = ".", hide, profiles }: Plan): Bu
   const hidden = [hide, ...Object.values(profiles).map((profile) => profile.hide)].map(hidePredicate);
   const path = relative(realPath(workspace), join(folder, ".env"));
   try {
-    const text = hidden.some((isHidden) => isHidden(path)) ? "" : readText(folder, ".env");
+    const text = hidden.some((isHidden) => isHidden(path)) ? "" : read(join(folder, ".env")).toString("latin1");
     const secrets = slotsIn(text).filter(({ secret }) => secret);
     return Buffer.from(withPlaceholdersAt(text, secrets).replace(/\bCOMPOSE_/g, "_COMPOSE_"), "latin1");
   } catch (error) {
@@ -44,9 +54,9 @@ function dotenvIn(folder: string, { workspace = ".", hide, profiles }: Plan): Bu
 
 /** Why an entry is the project's own program or an optional tool, and no service for a sandbox. */
 function whyLeftOut({ image, build, profiles, volumes }: Record<string, unknown>): string | undefined {
-  const sources = Array.isArray(volumes) ? volumes.map((one) => `${one?.source ?? one}`.split(":")[0] ?? "") : [];
+  const sources: unknown[] = Array.isArray(volumes) ? volumes.map((one) => one?.source ?? one) : [];
   if (build) return "is built";
-  if (sources.some((source) => /^\.\/?$/.test(source))) return "mounts the project";
+  if (sources.some((source) => typeof source === "string" && /^\.\/?(:|$)/.test(source))) return "mounts the project";
   if (profiles) return "has profiles";
   return image ? undefined : "names no image";
 }
@@ -73,11 +83,12 @@ async function askCompose(services: object, dotenv: Buffer, notice: Notice): Pro
     writeFileSync(join(cwd, "compose.yaml"), dump({ services }));
     const [file = "", ...args] = await composeProgram(process.env);
     const words = [...args, "--project-name", "postern", "--file", "compose.yaml", "config"];
-    const options = { cwd, inherit: [VARIABLES.docker], timeout: ANSWER_MS };
+    // The file can ask for any variable, and others of Docker's hold logins. This one says where its plugins are.
+    const options = { cwd, inherit: [/^DOCKER_CONFIG$/], timeout: ANSWER_MS };
     const { failure, stdout, stderr } = await runProgram(file, words, options);
     const said = printable(clip(stderr.trim().replace(/\s*\n\s*/g, " "), 1000));
     if (failure) throw new Error(`\`docker compose config\` failed: ${said || failure}`);
-    if (said) notice(`Compose, which gets no variable of this shell, says: ${said}`);
+    if (said) notice(`Compose, which takes variables from .env and not from this shell, says: ${said}`);
     // Its output is a Compose file again, in which a dollar sign is doubled.
     return Object(load(stdout.replaceAll("$$", "$"))).services;
   } finally {
@@ -101,14 +112,13 @@ function wordsOf(given: Words | undefined): string[] | undefined {
 function asService({ image, environment = {}, command, entrypoint, healthcheck = {} }: ComposeService): GivenService {
   const env = Object.entries(environment).flatMap(([name, value]) => (value === null ? [] : [[name, `${value}`]]));
   const { test, disable } = healthcheck;
-  const [form, ...words] = typeof test === "string" ? ["CMD-SHELL", test] : (test ?? []);
-  const check = form === "CMD" ? words : words.join(" ");
+  const check = healthCommand(typeof test === "string" ? ["CMD-SHELL", test] : (test ?? []));
   return {
     image,
     env: env.length > 0 ? Object.fromEntries(env) : undefined,
     command: wordsOf(command),
     entrypoint: wordsOf(entrypoint),
-    ready: check.length > 0 && !disable ? { command: check } : undefined,
+    ready: check && !disable ? { command: check } : undefined,
   };
 }
 
@@ -122,10 +132,8 @@ export async function withServicesFrom<Flags extends object>(
   if (file === undefined) return flags;
   const plan = resolvePlan(command, flags);
   try {
-    const path = realPath(userPath(file));
-    const { services, ignored } = partition(
-      load(Buffer.from(readText(dirname(path), basename(path)), "latin1").toString()),
-    );
+    const path = userPath(file);
+    const { services, ignored } = partition(load(read(path).toString()));
     const rest = ignored.length > 0 ? `; ignored: ${printable(clip(ignored.join(", "), 1000))}` : "";
     if (Object.keys(services).length === 0) throw new Error(`it has no service that runs from an image${rest}`);
     const taken = Object.entries(await askCompose(services, dotenvIn(dirname(path), plan), notice));

@@ -28,7 +28,11 @@ const refuse = (message: string) => new PosternError("invalid_config", message);
 
 function checkOptions(command: string[], service: boolean, { app, agent, prompt, publish }: StackOptions): void {
   if (service && publish) throw refuse("-p is for the stack of one command: in a launcher, use the SDK's ports.open");
-  if (app !== undefined && !service) throw refuse("--app is for the long-running stack: add --service");
+  if (app !== undefined && !service) {
+    throw refuse(
+      "--app is for the long-running stack: add --service with no value, and put -- before the app's command",
+    );
+  }
   if (prompt !== undefined && agent === undefined) throw refuse("--prompt is for an agent: add --agent NAME");
   if (service && (prompt !== undefined || (command.length > 0 && !app))) {
     throw refuse("a service runs what its launchers ask for: leave out the command and --prompt, or --service");
