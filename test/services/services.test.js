@@ -1,11 +1,11 @@
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { symlinkSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { connect } from "postern";
 import { beforeAll, describe, expect, test } from "vitest";
 import { noCompose } from "../compose/stack.js";
-import { BUSYBOX_IMAGE, docker, noDocker } from "../rig/engines.js";
+import { BUSYBOX_IMAGE, docker, NODE_IMAGE, noDocker } from "../rig/engines.js";
 import { until } from "../rig/scratch.js";
 import { loadPlatform, newSite, skipAll, testCleanup } from "../rig/suites.js";
 import { Project } from "../run/project.js";
@@ -37,16 +37,31 @@ describe("services", () => {
     const flags = ["--image", POSTGRES_IMAGE, "--service", `db=${POSTGRES_IMAGE}`, "--limit", "memoryBytes=512MiB"];
     const run = project.sh(script, flags);
     await run.printed("over");
-    const [{ Id, Config }] = await project.containers();
+    const { Id, Config } = (await project.containers()).find((one) => !one.Config.Labels["postern.sandbox"]);
     const members = JSON.parse(await docker(["inspect", ...(await ids(`postern.sandbox=${Id}`))]));
     const { HostConfig, Mounts } = members.find((one) => one.Config.Cmd[0] === "postgres");
     expect(HostConfig).toMatchObject({ Memory: 512 * 2 ** 20, PidsLimit: 1024, NetworkMode: `container:${Id}` });
-    expect(Mounts.map(({ Type }) => Type)).toEqual(["volume"]);
+    const [volume, ...otherWritable] = Mounts.filter(({ RW }) => RW);
+    expect([volume.Type, otherWritable]).toEqual(["volume", []]);
 
     run.kill("SIGKILL");
     expect((await run).stdout).toBe("999\nlo\n00000000000000cb\nover\n");
     await expect.poll(() => ids(`postern.owner=${Config.Labels["postern.owner"]}`)).toEqual([]);
-    await expect.poll(() => docker(["volume", "ls", "--quiet"])).not.toContain(Mounts[0].Name);
+    await expect.poll(() => docker(["volume", "ls", "--quiet"])).not.toContain(volume.Name);
+  });
+
+  test("the command waits for the server that follows MongoDB's first, and cannot join the anchor", async () => {
+    const image = "localhost/postern-test/mongo:1";
+    await docker(["tag", BUSYBOX_IMAGE, image]);
+    const pidFile = "/tmp/docker-entrypoint-temp-mongod.pid";
+    const entry = `mkdir -p /tmp /srv; cd /srv; touch ${pidFile}; echo first >index.html; httpd -f -p 27017 &
+      sleep 1; kill $!; wait; rm ${pidFile}; sleep 1; echo real >index.html; exec httpd -f -p 27017`;
+    const service = JSON.stringify({ image, command: ["sh", "-c", entry], ready: { command: "true" } });
+    const script = `http.get("http://127.0.0.1:27017", (answer) => answer.pipe(process.stdout));
+      net.connect("\\0postern-lifeline").resume()`;
+    const flags = ["--image", NODE_IMAGE, "--service", `db=${service}`, "--timeout", "20"];
+    const { exitCode, stdout } = await new Project(testCleanup()).run([...flags, "--", "node", "-e", script]);
+    expect([exitCode, stdout]).toEqual([0, "real\n"]);
   });
 
   test("a forwarded port is never taken for a service's", async () => {
@@ -105,7 +120,9 @@ describe("services", () => {
       skip(Boolean(why), why);
       const site = await newSite(name);
       await provideDatabase(REDIS_IMAGE, site.env);
-      const services = { cache: { image: REDIS_IMAGE, ready: { command: "redis-cli -h cache ping | grep PONG" } } };
+      // Docker would hand on the sandbox's files of names, which are the host's, as writable.
+      const command = `redis-cli -h cache ping | grep PONG && ! grep -E ' /etc/(hosts|resolv.conf) rw' /proc/self/mountinfo`;
+      const services = { cache: { image: REDIS_IMAGE, ready: { command, timeoutMs: 30_000 } } };
       await site.start([], { warm: 0, image: REDIS_IMAGE, services });
       const postern = await connect({ mailbox: site.mailbox });
       testCleanup().add(() => postern.close().catch(() => {}));
@@ -163,16 +180,24 @@ describe("services", () => {
   db:
     image: ${POSTGRES_IMAGE}
     command: postgres -c 'cluster_name=two words'
-    environment: [POSTGRES_PASSWORD=postgres, POSTGRES_DB=$DATABASE, SEEN=$API_TOKEN/$OF_SHELL/$$x]
+    environment: [POSTGRES_PASSWORD=postgres, POSTGRES_DB=$DATABASE, SEEN=$API_TOKEN/$OF_SHELL$DOCKER_PASSWORD/$$x]
     env_file: ../private.env
     healthcheck: { test: pg_isready -d $$POSTGRES_DB }
     volumes: ["/:/host"]
 `,
     );
     const flags = ["--save", "--image", POSTGRES_IMAGE, "--services-from", "compose.yaml"];
-    const saved = await project.run(flags, { env: { OF_SHELL: "leaked" } });
+    const saved = await project.run(flags, { env: { OF_SHELL: "leaked", DOCKER_PASSWORD: "leaked" } });
     expect(saved.stderr).toContain(`db=${POSTGRES_IMAGE}; ignored: app (it is built), db.env_file, db.volumes`);
     expect(saved.exitCode).toBe(0);
+
+    writeFileSync(join(project.dir, "compose.yaml"), "services: { db: { image: of-another-project } }");
+    symlinkSync(project.dir, join(project.work, "folder"));
+    symlinkSync(join(project.dir, "compose.yaml"), join(project.work, "file.yaml"));
+    for (const path of ["folder/compose.yaml", "file.yaml"]) {
+      const linked = await project.run(["--save", "--services-from", path]);
+      expect([linked.exitCode, linked.stderr]).toEqual([125, expect.stringContaining("leads through a link")]);
+    }
 
     project.write("compose.yaml", "services: { db: { image: another } }");
     const sql = ["show cluster_name", "create table t (a text)", "copy t from program 'echo $SEEN$PRIVATE'", "table t"];

@@ -12,7 +12,7 @@ import { seccompProfile } from "../src/engine/seccomp.ts";
 import { specify } from "../src/policy/specification.ts";
 import { Cluster } from "../src/runners/kubernetes/cluster.ts";
 import { controlPod, sandboxPod } from "../src/runners/kubernetes/pod-spec.ts";
-import { endOf, serviceFailure, startFailure } from "../src/runners/kubernetes/pod-status.ts";
+import { endOf, serviceEnd, serviceFailure, startFailure } from "../src/runners/kubernetes/pod-status.ts";
 import { storageFor } from "../src/runners/kubernetes/pod-storage.ts";
 import { checkSettings } from "../src/runners/kubernetes/preflight.ts";
 
@@ -74,6 +74,8 @@ describe("a sandbox's pod", () => {
     expect(serviceFailure({ status: { initContainerStatuses: [{ name: "service-db", lastState }] } }).message).toBe(
       "service db ended with exit 3 before it was ready; its last lines: one | two",
     );
+    const withItsPod = { status: { phase: "Failed", initContainerStatuses: [{ name: "service-db", lastState }] } };
+    expect(serviceEnd(withItsPod, "service-db")).toBeUndefined();
   });
 
   test("lays a profile's placement over the top level's, and never asks for more than its limits", () => {

@@ -89,7 +89,8 @@ export class Network {
   }
 
   async lend({ ports = [], ssh, certificates, variables = {}, proxySocket, lifeline }: Lend): Promise<void> {
-    if (lifeline) await listen({ path: lifeline }, () => {});
+    // Its one connection is the anchor's, and ends with this process.
+    if (lifeline) (await listen({ path: lifeline }, () => {})).maxConnections = 1;
     if (proxySocket) await this.#listen({ path: join(this.#ownFolder(), EGRESS_SOCKET) }, PROXY_SERVICE);
     for (const { port, service } of ports) {
       await this.#listen({ host: "127.0.0.1", port }, service);

@@ -10,8 +10,8 @@ const CHECK_PAUSE_MS = { first: 50, longest: 1000 };
 const SLOW_MS = 10_000;
 
 /**
- * The port comes first, since a database's entry point runs a server with no port while it sets up, which a check
- * would take for the real one. `missing` is told what is being waited for.
+ * A database's entry point runs a first server while it sets up. The port comes before the check for one that has no
+ * port, and after it for one that has, as MongoDB's. `missing` is told what is being waited for.
  */
 async function becomesReady(
   { ports, command, check }: StartedService,
@@ -19,15 +19,16 @@ async function becomesReady(
   missing: (what: string) => void,
   signal: AbortSignal,
 ): Promise<void> {
-  missing(`nothing listens on port ${ports.join(" or ")}, which ready.port can change`);
-  while (ports.length > 0 && !(await anyListens(link, ports))) {
-    await sleep(DIAL_EVERY_MS, 0, { signal });
+  async function listens(): Promise<void> {
+    missing(`nothing listens on port ${ports.join(" or ")}, which ready.port can change`);
+    while (ports.length > 0 && !(await anyListens(link, ports))) await sleep(DIAL_EVERY_MS, 0, { signal });
   }
+  await listens();
   if (!command) return;
   missing(`its check, ${shellLine(command)}, has not ended`);
   for (let pause = CHECK_PAUSE_MS.first; ; pause = Math.min(2 * pause, CHECK_PAUSE_MS.longest)) {
     const said = await check(command, signal).catch(messageOf);
-    if (said === undefined) return;
+    if (said === undefined) return listens();
     signal.throwIfAborted();
     missing(`its check, ${shellLine(command)}, fails${lastLines("that said", said)}`);
     await sleep(pause, 0, { signal });

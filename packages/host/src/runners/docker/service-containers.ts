@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { debugFailure, PosternError, quote, RUNTIME_DIR } from "@postern/protocol";
-import type { Service } from "@postern/settings";
+import { healthCommand, type Mount, type Service } from "@postern/settings";
 import type Docker from "dockerode";
 import { ATTACHED, OWNER_LABEL, SANDBOX_LABEL } from "../../engine/containers.ts";
 import type { EngineEvents } from "../../engine/engine-events.ts";
@@ -16,6 +16,8 @@ import type { DockerSetup, Runtime } from "./sandbox-container.ts";
 
 /** What an entry point needs to give its folders to another user, and to become that user. */
 const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"];
+/** Docker gives a container these files of the one whose network it joins, and writable unless they are named. */
+const NETWORK_FILES = ["/etc/hostname", "/etc/hosts", "/etc/resolv.conf"];
 /** An abstract socket, which belongs to the sandbox's network. */
 const LIFELINE = "\0postern-lifeline";
 // SIGUSR1 would open Node's debugger.
@@ -33,12 +35,6 @@ interface Parts extends DockerSetup {
   events: EngineEvents;
   images: ImageCache;
   runtime: Runtime;
-}
-
-/** The command of an image's HEALTHCHECK. */
-function healthCommand([form, ...words]: string[] = []): string[] | undefined {
-  if (form === "CMD-SHELL") return ["/bin/sh", "-c", ...words];
-  return form === "CMD" ? words : undefined;
 }
 
 /**
@@ -60,24 +56,25 @@ class ServiceContainers {
   }
 
   async start(): Promise<StartedService[]> {
-    const { images, runtime, paths, confinement } = this.#parts;
-    const mount = { source: paths.translate(runtime.folder), target: RUNTIME_DIR, readOnly: true };
+    const { images, runtime } = this.#parts;
     await this.#link.lend({ lifeline: LIFELINE });
-    const anchor = await this.#run({
-      ...ATTACHED,
-      Image: (await images.provide(this.#spec.image)).id,
-      Cmd: [...RUNTIME_NODE, "--v8-pool-size=1", "--eval", ANCHOR],
-      Env: ["NODE_OPTIONS=", "LD_PRELOAD="],
-      User: "65534:65534",
-      HostConfig: confinement.hostConfig([mount]),
-    });
+    const anchor = await this.#run(
+      {
+        ...ATTACHED,
+        Image: (await images.provide(this.#spec.image)).id,
+        Cmd: [...RUNTIME_NODE, "--v8-pool-size=1", "--eval", ANCHOR],
+        Env: ["NODE_OPTIONS=", "LD_PRELOAD="],
+        User: "65534:65534",
+      },
+      [{ source: runtime.folder, target: RUNTIME_DIR, readOnly: true }],
+    );
     const starts = (this.#spec.services ?? []).map((service) => this.#startService(service, anchor.id));
     await Promise.allSettled(starts);
     return Promise.all(starts);
   }
 
   async #startService(service: Service, anchor: string): Promise<StartedService> {
-    const { images, engine, events, confinement } = this.#parts;
+    const { images, engine, events } = this.#parts;
     const { name, env, command, entrypoint, user, ready } = service;
     const { id: Image } = await images.provide(service.image);
     const { Config } = await engine.docker.getImage(Image).inspect();
@@ -95,13 +92,7 @@ class ServiceContainers {
       ...(entrypoint && { Entrypoint: entrypoint }),
       ...(user !== undefined && { User: `${user}:${user}` }),
       Healthcheck: ATTACHED.Healthcheck,
-      HostConfig: {
-        ...confinement.hostConfig([]),
-        Init: false,
-        ReadonlyRootfs: false,
-        CapAdd: CAPABILITIES,
-        PidMode: `container:${anchor}`,
-      },
+      HostConfig: { Init: false, ReadonlyRootfs: false, CapAdd: CAPABILITIES, PidMode: `container:${anchor}` },
     }).catch((error: PosternError) => {
       throw new PosternError(error.code, `service ${name}: ${error.message}`);
     });
@@ -121,9 +112,12 @@ class ServiceContainers {
   }
 
   /** Starts a container in the sandbox's network, under its limits. */
-  async #run({ HostConfig, ...options }: Docker.ContainerCreateOptions) {
-    const { containers, context, info } = this.#parts;
-    const { limits, runtime } = this.#spec;
+  async #run({ HostConfig, ...options }: Docker.ContainerCreateOptions, own: Mount[] = []) {
+    const { containers, context, info, confinement, paths } = this.#parts;
+    const { limits, runtime, mounts } = this.#spec;
+    const binds = [...own, ...mounts.filter(({ target }) => NETWORK_FILES.includes(target))].map(
+      ({ source, target }) => ({ source: paths.translate(source), target, readOnly: true }),
+    );
     const { lost } = this.#link;
     lost.throwIfAborted();
     const output = new Output();
@@ -132,6 +126,7 @@ class ServiceContainers {
         ...options,
         Labels: { [OWNER_LABEL]: context.label, [SANDBOX_LABEL]: this.#sandbox },
         HostConfig: {
+          ...confinement.hostConfig(binds),
           ...HostConfig,
           // It shares no file with the user, and under Podman's keep-id it would not start as root.
           UsernsMode: "",

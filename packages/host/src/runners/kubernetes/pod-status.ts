@@ -30,11 +30,11 @@ export function disruption(pod: V1Pod): string | undefined {
   return pod.metadata?.deletionTimestamp ? "it was deleted" : undefined;
 }
 
-/** How a service has ended. The kubelet starts a sidecar again, and then has this as its last state. */
+/** How a service has ended before its sandbox. The kubelet starts a sidecar again, and then has this as its last state. */
 export function serviceEnd(pod: V1Pod, container: string): { how: string; output: string } | undefined {
   const status = pod.status?.initContainerStatuses?.find(({ name }) => name === container);
   const end = status?.state?.terminated ?? status?.lastState?.terminated;
-  if (!end || disruption(pod)) return undefined;
+  if (!end || hasEnded(pod) || disruption(pod)) return undefined;
   const how = end.reason === "OOMKilled" ? "passed limits.memoryBytes" : `ended with exit ${end.exitCode}`;
   return { how, output: end.message ?? "" };
 }
@@ -44,7 +44,7 @@ export function serviceFailure(pod: V1Pod): PosternError | undefined {
   for (const { name: container } of pod.status?.initContainerStatuses ?? []) {
     const end = container.startsWith(SERVICE_PREFIX) && serviceEnd(pod, container);
     const name = container.slice(SERVICE_PREFIX.length);
-    if (!end || hasEnded(pod)) continue;
+    if (!end) continue;
     const message = `service ${name} ${end.how} before it was ready${lastLines("its last lines", end.output)}`;
     return new PosternError("service_failed", message);
   }
