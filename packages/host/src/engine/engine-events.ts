@@ -1,8 +1,11 @@
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 import { debugFailure } from "@postern/protocol";
 import type { Engine } from "./engine.ts";
 
 const RECONNECT_MS = 1000;
+// An out-of-memory event travels apart from the end of the stream.
+const EVENT_DELAY_MS = 200;
 const REMEMBERED_KILLS = 256;
 
 /** Follows the engine's events, so that neither a changed image nor an out-of-memory kill needs a call per run. */
@@ -22,7 +25,8 @@ export class EngineEvents {
     this.#engine = engine;
   }
 
-  ranOutOfMemory(id: string): boolean {
+  async ranOutOfMemory(id: string): Promise<boolean> {
+    await sleep(EVENT_DELAY_MS);
     return this.#outOfMemory.has(id);
   }
 

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { debugFailure, PosternError } from "@postern/protocol";
 import type { Owner } from "@postern/settings";
 import { checkEnforceable } from "../../engine/confinement.ts";
@@ -21,8 +20,6 @@ import { chooseRuntime } from "./choose-runtime.ts";
 import type { DockerSetup, Runtime } from "./sandbox-container.ts";
 import { canMountSocket, sandboxContainer } from "./sandbox-container.ts";
 
-// An out-of-memory event travels apart from the end of the stream.
-const EVENT_DELAY_MS = 200;
 const LEAVE_MS = 300;
 
 type Connect = (stdout: (chunk: Buffer) => void, stderr: (chunk: Buffer) => void) => Promise<Running>;
@@ -135,8 +132,9 @@ class DockerRunner implements Runner {
 
   async #whyEnded(id: string, lastWords: LastWords): Promise<PosternError> {
     const { engine, events, traits } = this.#parts;
-    await sleep(EVENT_DELAY_MS);
-    if (events.ranOutOfMemory(id)) return new PosternError("out_of_memory", "the sandbox passed limits.memoryBytes");
+    if (await events.ranOutOfMemory(id)) {
+      return new PosternError("out_of_memory", "the sandbox passed limits.memoryBytes");
+    }
     return engine.ping().then(
       () =>
         new PosternError(

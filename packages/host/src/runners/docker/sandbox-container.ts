@@ -27,13 +27,23 @@ export interface Runtime {
 }
 
 /** The image's values of these would change the guest's own process. */
-const NEUTRAL_ENV = ["NODE_OPTIONS=", "LD_PRELOAD="];
+export const NEUTRAL_ENV = ["NODE_OPTIONS=", "LD_PRELOAD="];
 
 /** A socket does not cross into another kernel, and SELinux keeps one container from another's. */
 export const canMountSocket = ({ info, traits, context }: DockerSetup, { runtime }: Pick<SandboxSpec, "runtime">) =>
   !traits.virtual &&
   !hasOwnKernel(runtime ?? info.DefaultRuntime) &&
   (!traits.selinux || context.settings.selinux === "disable");
+
+/** The limits and the runtime of a sandbox, and of each of its services. */
+export const allowance = ({ limits, runtime }: SandboxSpec, { info }: DockerSetup): Docker.HostConfig => ({
+  ShmSize: limits.tmpBytes,
+  Memory: limits.memoryBytes,
+  MemorySwap: limits.memoryBytes,
+  NanoCpus: Math.round(Math.min(limits.cpus, info.NCPU) * 1e9),
+  PidsLimit: limits.processes || -1,
+  ...(runtime && { Runtime: runtime }),
+});
 
 /** A specification in the engine's terms. `image` is the id that its name has now. */
 export function sandboxContainer(
@@ -42,7 +52,6 @@ export function sandboxContainer(
   { image, runtime, link }: { image: string; runtime: string; link?: DirectLink | undefined },
 ): Docker.ContainerCreateOptions {
   const { confinement, paths, info, context } = setup;
-  const { memoryBytes, cpus, processes, tmpBytes } = spec.limits;
   const binds = [...containerMounts(spec, runtime, canMountSocket(setup, spec)), ...(link ? [link.mount] : [])].map(
     (mount) => ({ ...mount, source: paths.translate(mount.source) }),
   );
@@ -63,12 +72,7 @@ export function sandboxContainer(
       NetworkMode: "none",
       Sysctls: SYSCTLS,
       Tmpfs: Object.fromEntries(scratchFolders(spec.mounts).map((folder) => [folder, inMemory])),
-      ShmSize: tmpBytes,
-      Memory: memoryBytes,
-      MemorySwap: memoryBytes,
-      NanoCpus: Math.round(Math.min(cpus, info.NCPU) * 1e9),
-      PidsLimit: processes || -1,
-      ...(spec.runtime && { Runtime: spec.runtime }),
+      ...allowance(spec, setup),
     },
   };
 }

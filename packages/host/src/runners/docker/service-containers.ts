@@ -1,5 +1,4 @@
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import { debugFailure, PosternError, quote, RUNTIME_DIR } from "@postern/protocol";
 import { healthCommand, type Mount, type Service } from "@postern/settings";
 import type Docker from "dockerode";
@@ -12,7 +11,7 @@ import type { GuestLink } from "../../link/guest-link.ts";
 import type { SandboxSpec } from "../../policy/specification.ts";
 import { RUNTIME_NODE } from "../../runtime/runtime.ts";
 import { anyListens, Output, type StartedService, type StartServices } from "../services.ts";
-import type { DockerSetup, Runtime } from "./sandbox-container.ts";
+import { allowance, type DockerSetup, NEUTRAL_ENV, type Runtime } from "./sandbox-container.ts";
 
 /** What an entry point needs to give its folders to another user, and to become that user. */
 const CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"];
@@ -22,8 +21,6 @@ const NETWORK_FILES = ["/etc/hostname", "/etc/hosts", "/etc/resolv.conf"];
 const LIFELINE = "\0postern-lifeline";
 // SIGUSR1 would open Node's debugger.
 const ANCHOR = `process.on("SIGUSR1", () => {}); net.connect(${JSON.stringify(LIFELINE)}).resume()`;
-// An out-of-memory event travels apart from the end of the stream.
-const EVENT_DELAY_MS = 200;
 
 interface Usage {
   Volumes: Docker.VolumeInspectInfo[] | null;
@@ -63,7 +60,7 @@ class ServiceContainers {
         ...ATTACHED,
         Image: (await images.provide(this.#spec.image)).id,
         Cmd: [...RUNTIME_NODE, "--v8-pool-size=1", "--eval", ANCHOR],
-        Env: ["NODE_OPTIONS=", "LD_PRELOAD="],
+        Env: NEUTRAL_ENV,
         User: "65534:65534",
       },
       [{ source: runtime.folder, target: RUNTIME_DIR, readOnly: true }],
@@ -101,9 +98,7 @@ class ServiceContainers {
       ports,
       command: ready.command ?? healthCommand((Config as Docker.ContainerCreateOptions).Healthcheck?.Test),
       check: (words, signal) => this.#check(id, words, signal),
-      ended: closed
-        .then(() => sleep(EVENT_DELAY_MS))
-        .then(() => (events.ranOutOfMemory(id) ? "passed limits.memoryBytes" : "ended")),
+      ended: closed.then(async () => ((await events.ranOutOfMemory(id)) ? "passed limits.memoryBytes" : "ended")),
       output: async () => `${output}`,
       diskBytes: () => this.#diskBytes(id),
       outdated: async () =>
@@ -113,9 +108,8 @@ class ServiceContainers {
 
   /** Starts a container in the sandbox's network, under its limits. */
   async #run({ HostConfig, ...options }: Docker.ContainerCreateOptions, own: Mount[] = []) {
-    const { containers, context, info, confinement, paths } = this.#parts;
-    const { limits, runtime, mounts } = this.#spec;
-    const binds = [...own, ...mounts.filter(({ target }) => NETWORK_FILES.includes(target))].map(
+    const { containers, context, confinement, paths } = this.#parts;
+    const binds = [...own, ...this.#spec.mounts.filter(({ target }) => NETWORK_FILES.includes(target))].map(
       ({ source, target }) => ({ source: paths.translate(source), target, readOnly: true }),
     );
     const { lost } = this.#link;
@@ -131,12 +125,7 @@ class ServiceContainers {
           // It shares no file with the user, and under Podman's keep-id it would not start as root.
           UsernsMode: "",
           NetworkMode: `container:${this.#sandbox}`,
-          ShmSize: limits.tmpBytes,
-          Memory: limits.memoryBytes,
-          MemorySwap: limits.memoryBytes,
-          NanoCpus: Math.round(Math.min(limits.cpus, info.NCPU) * 1e9),
-          PidsLimit: limits.processes || -1,
-          ...(runtime && { Runtime: runtime }),
+          ...allowance(this.#spec, this.#parts),
         },
       },
       output.add,
