@@ -60,6 +60,17 @@ test("a watch on one file outlasts its replacement and its removal", async () =>
   }
 });
 
+test("a watch does not follow a link that takes its folder's place", async () => {
+  const box = await openOn(await started());
+  await box.commands.run("mkdir watched other; touch watched/old other/elsewhere");
+  const watch = await box.files.watch("watched");
+  await box.commands.run("mv watched moved; ln -s other watched");
+  const seen = await changesUntil(watch, "removed file watched/old");
+  await box.commands.run("rm watched; mkdir watched; touch watched/new");
+  seen.push(...(await changesUntil(watch, "created file watched/new")));
+  expect(seen).toEqual(["removed file watched/old", "created file watched/new"]);
+});
+
 test("a change that has no event is found by a scan", async () => {
   const box = await openOn(await started());
   // A write through a second name, in a folder that is not watched, tells the first one's folder nothing.

@@ -1,4 +1,4 @@
-import { type FSWatcher, lstatSync, watch } from "node:fs";
+import { type FSWatcher, lstatSync, realpathSync, watch } from "node:fs";
 import { basename, dirname } from "node:path";
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import { debugFailure, tolerate } from "@postern/protocol";
@@ -124,6 +124,8 @@ class Watch {
   #entriesOf(folder: Folder): Map<string, Entry> {
     const entries = new Map<string, Entry>();
     try {
+      // A link may have taken the place of this folder, or of one above it.
+      if (folder.place && realpathSync.native(folder.place) !== folder.place) return entries;
       for (const name of this.#only ? [this.#only] : folder.entries().map(({ name }) => name)) {
         const entry = !name.startsWith(DRAFT_PREFIX) && entryAt(`${folder.place}/${name}`);
         if (entry) entries.set(name, entry);
