@@ -1,6 +1,7 @@
 import { chownSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { noNative } from "../rig/platforms/native.js";
 import { CLI } from "../rig/programs.js";
 import { isRoot, scratch } from "../rig/scratch.js";
 import { testCleanup } from "../rig/suites.js";
@@ -58,6 +59,15 @@ describe.for(AGENTS)("the real $agent", ({ agent, route, variable, ready }) => {
     skip(!isRoot && owner === 0, "only root can own a work tree as root");
     const { project, check, flags } = await setUp(owner);
     const ran = await project.run([...flags, "--timeout", "200", "--prompt", "Edit the notes."], { all: true });
+    expect(ran, ran.all).toMatchObject({ exitCode: 0, stdout: expect.stringContaining(FINISHED) });
+    await check(ran.all);
+  });
+
+  test("edits a file on the native runner", async ({ skip }) => {
+    skip(Boolean(noNative()), noNative());
+    const { project, check, flags } = await setUp(1000);
+    const task = ["--runner", "native", "--timeout", "200", "--prompt", "Edit the notes."];
+    const ran = await project.run([...flags, ...task], { all: true });
     expect(ran, ran.all).toMatchObject({ exitCode: 0, stdout: expect.stringContaining(FINISHED) });
     await check(ran.all);
   });

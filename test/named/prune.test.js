@@ -8,11 +8,14 @@ import { isRoot } from "../rig/scratch.js";
 import { LOCAL, User } from "./user.js";
 
 /** So that prune never sees the images of whoever runs the tests. */
-const noEngine = (user) => `unix://${user.dir}/no-engine.sock`;
+const noEngine = (user) => ({
+  DOCKER_HOST: `unix://${user.dir}/no-engine.sock`,
+  XDG_CACHE_HOME: join(user.dir, "cache"),
+});
 
 async function userWithHomes(...names) {
   const user = new User();
-  user.env.DOCKER_HOST = noEngine(user);
+  Object.assign(user.env, noEngine(user));
   const script = 'head -c 2097152 /dev/urandom >~/notes; mkdir -p ~/cache/x; chmod 500 ~/cache; echo "$HOME"';
   const homes = [];
   for (const name of names) homes.push((await user.sh(script, [...LOCAL, "--home", name])).stdout.trim());
@@ -79,7 +82,7 @@ test("a checkout goes once its run has ended, and its branch stays", async ({ sk
   await git("init");
   await git("commit", "--allow-empty", "--message", "First");
   const prune = () =>
-    user.postern(["prune", "--older-than", "0", "--yes"], { env: { ...user.env, DOCKER_HOST: noEngine(user) } });
+    user.postern(["prune", "--older-than", "0", "--yes"], { env: { ...user.env, ...noEngine(user) } });
   await user.sh("echo draft >file; sleep 600", ["-d", "--name", "fix", "--branch", "idea"]);
   expect((await prune()).stdout).not.toContain("checkout");
   await user.postern(["stop", "fix"]);

@@ -126,7 +126,7 @@ test("an ordinary user with no engine is told of limits, and then gets the toolc
   });
 });
 
-test("an image is unpacked once, serves with no engine, keeps no other sandbox's mount points, and follows a rebuild", async () => {
+test("an image is unpacked once, serves with no engine, keeps no other sandbox's mount points, follows a rebuild, and is pruned", async () => {
   const site = await newSite("native");
   const image = `postern-test-unpacked-${uniqueSeconds()}`;
   site.env.XDG_CACHE_HOME = join(site.dir, "cache");
@@ -151,6 +151,18 @@ test("an image is unpacked once, serves with no engine, keeps no other sandbox's
   expect(await hasEdition("second")).toBe(true);
   await importBusybox({}, image, ["ENV EDITION=third"]);
   await until(() => hasEdition("third"));
+
+  site.send({ argv: ["sh", "-c", "echo up; sleep 600"] }, 900);
+  await site.printed(900, "up");
+  // With no engine, so that it never sees the images of whoever runs the tests.
+  const env = { ...site.env, ...noEngine(site), XDG_STATE_HOME: join(site.dir, "no-state") };
+  const prune = async () => (await postern(["prune", "--older-than", "0"], { env })).stdout;
+  const first = await prune();
+  expect(first).toContain("an earlier image (unpacked)");
+  expect(first).not.toContain(image);
+  await site.watcher.stop();
+  expect(await prune()).toContain(`${image} (unpacked)`);
+  expect(readdirSync(join(site.env.XDG_CACHE_HOME, "postern")).filter((name) => name.startsWith("root-"))).toEqual([]);
 });
 
 test("what a runner cannot give is refused by name", async () => {

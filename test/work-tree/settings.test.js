@@ -82,7 +82,8 @@ test("without protectGit, a sandbox has the user's own git folder, and still a c
 test("prune removes a copy that nobody uses, keeps what is held, and the next run makes another", async () => {
   const { project, user, own } = newProject();
   // So that prune never sees the images of whoever runs the tests.
-  const prune = () => own(["prune", "--older-than", "0", "--yes"], { DOCKER_HOST: `unix://${project.dir}/none.sock` });
+  const apart = { DOCKER_HOST: `unix://${project.dir}/none.sock`, XDG_CACHE_HOME: join(project.dir, "cache") };
+  const prune = () => own(["prune", "--older-than", "0", "--yes"], apart);
   user.write("notes", "first\n");
   const run = project.sh(`echo held >.envrc; touch up; ${gate("go")}`);
   await user.gets("up");

@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { basename } from "node:path";
 import { debuglog } from "node:util";
-import { surveyEngine } from "@postern/host";
+import { surveyEngine, unusedRoots } from "@postern/host";
 import { messageOf } from "@postern/protocol";
 import { listRecords, removeRecords } from "@postern/work-tree";
 import { removeRun } from "../named/stop.ts";
@@ -56,6 +56,7 @@ async function unused(notice: Notice): Promise<Unsized[]> {
     ...unusedSnapshots(),
     ...endedRuns(),
     ...unusedImages,
+    ...unusedRoots().map((root): Unsized => ({ ...root, kind: "image", size: () => diskUsage(root.path) })),
   ];
 }
 
