@@ -34,7 +34,9 @@ export interface LiveRun extends RunInfo {
 function describe(folder: RunFolder): RunInfo | undefined {
   const { record, state, mailbox } = folder;
   if (record?.workspace === undefined || !state || (state === "lost" && !record.lasting)) return undefined;
-  const { name = basename(folder.path), workspace, argv = [], startedAt = 0, request, exit } = record;
+  const { name = basename(folder.path), workspace, argv = [], startedAt = 0, request } = record;
+  // It may have ended since the record was read.
+  const exit = record.exit ?? (state === "ended" ? folder.reread().record?.exit : undefined);
   return { name, state, exit, folder, mailbox, workspace, argv, startedAt, request };
 }
 
