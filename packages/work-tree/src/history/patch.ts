@@ -9,6 +9,7 @@ export type ReadBytes = (path: TreePath, entry: Entry) => Buffer | undefined;
 export const MOST_TEXT_BYTES = 4 * 1024 * 1024;
 /** Past this many differing lines, a file is shown as rewritten. The search grows with the square of it. */
 const MOST_EDITS = 2000;
+const CONTEXT = 3;
 
 /** A file's change as a unified diff. None of its text is printable yet. */
 export interface Patch {
@@ -24,8 +25,27 @@ const withheld = (reason: string): Patch => ({ lines: [], added: 0, removed: 0, 
 
 type Hunk = ReturnType<typeof structuredPatch>["hunks"][number];
 
-const hunksOf = (before: string, after: string) =>
-  structuredPatch("", "", before, after, "", "", { context: 3, maxEditLength: MOST_EDITS })?.hunks;
+/** The lines that both start and end with are kept from the search, which is slow for each line. */
+function hunksOf(before: string, after: string, margin = CONTEXT + 1): Hunk[] | undefined {
+  const most = Math.min(before.length, after.length);
+  let [head, tail] = [0, 0];
+  while (head < most && before[head] === after[head]) head++;
+  while (head + tail < most && before[before.length - 1 - tail] === after[after.length - 1 - tail]) tail++;
+  const [first, last] = [before.slice(0, head).split("\n"), before.slice(before.length - tail)];
+  const skipped = first.slice(0, -margin);
+  const start = skipped.reduce((sum, line) => sum + line.length + 1, 0);
+  const dropped = Math.max(0, last.length - last.split("\n", margin).join("\n").length - 1);
+  const [was, is] = [before, after].map((text) => text.slice(start, text.length - dropped)) as [string, string];
+  const hunks = structuredPatch("", "", was, is, "", "", { context: CONTEXT, maxEditLength: MOST_EDITS })?.hunks;
+  // Among equal lines a change can slide into the margin, and git refuses a hunk that lacks its context.
+  const ending = hunks?.at(-1)?.lines.slice(-CONTEXT) ?? [];
+  if (dropped > 0 && ending.some((line) => !line.startsWith(" "))) return hunksOf(before, after, before.length);
+  return hunks?.map((hunk) => ({
+    ...hunk,
+    oldStart: hunk.oldStart + skipped.length,
+    newStart: hunk.newStart + skipped.length,
+  }));
+}
 
 function rewritten(before: string, after: string): Hunk {
   const side = (sign: string, text: string) => {
