@@ -1,4 +1,4 @@
-import { existsSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
 import { findTop, isWithin, realPath } from "@postern/system";
@@ -110,12 +110,9 @@ async function branchNamed({ run, workspace = "." }: ReviewOptions, notice: (mes
 
 /** What a merge of the branch would bring, and what else its last run changed, such as ignored files. */
 async function outcomeOfBranch(options: ReviewOptions, work: BranchWork): Promise<Outcome> {
-  const { workspace, branch, path } = work.checkout;
+  const { workspace, branch } = work.checkout;
   const records = Records.of(workspace);
-  // An earlier checkout may have been pruned.
-  const madeAt = statSync(path).birthtimeMs;
-  const last = records.runs().find(({ checkout, startedAt }) => checkout === path && startedAt >= madeAt);
-  const run = last ?? { ...noRun(workspace), id: branch };
+  const run = work.lastRun ?? { ...noRun(workspace), id: branch };
   const log = await logOf(records, run);
   const { changes: unmerged, history, bytes } = await work.changes();
   const paths = new Set(unmerged.map(({ path }) => path));

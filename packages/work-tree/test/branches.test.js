@@ -173,6 +173,35 @@ describe("apply --run on a branch", () => {
     expect(user(STATE)).toBe("Second\nFirst\n M a\n M b");
   });
 
+  test.for([
+    ["an ignored file", "echo mine >data", "echo theirs >data", "data"],
+    ["an ignored folder", "mkdir data; echo mine >data/db", "rm -r data; ln -s a data", "data/db"],
+    ["an ignored file where a folder goes", "echo mine >data", "rm data; mkdir data; touch data/f", "data"],
+  ])("lets no commit overwrite %s", async ([, own, theirs, file]) => {
+    const { run, user, apply } = newProject(`${LINES}; echo data >.git/info/exclude; ${own}`);
+    await run(`${theirs}; git add -f data; git commit -qm Theirs`, { branch });
+    user("echo mine >a; git commit -qam Mine");
+    expect((await apply({ run: branch })).refusals).toEqual([expect.stringContaining("overwrite your data,")]);
+    expect(user(`cat ${file}; git log -1 --format=%s`)).toBe("mine\nMine");
+  });
+
+  test.for(["--skip-worktree", "--assume-unchanged"])("keeps edits that git overlooks after %s", async (flag) => {
+    const { run, user, apply } = newProject(LINES);
+    await run("echo theirs >a; sed -i s/1/first/ text", { branch });
+    user(`git update-index ${flag} a text; echo mine >a; sed -i s/9/last/ text`);
+    expect((await apply({ run: branch })).refusals[0]).toMatch(/^a is in the way/);
+    await apply({ run: branch, paths: ["text"] });
+    expect(user("cat a; sed -n '1p;$p' text")).toBe("mine\nfirst\nlast");
+  });
+
+  test("names what it brought that the user's machine may run", async () => {
+    const { run, apply } = newProject(LINES);
+    await run("touch Makefile; git add .; git commit -qm Make; mkdir .husky; touch .husky/pre-commit", { branch });
+    expect((await apply({ run: branch })).lines).toContain(
+      "your machine may run these, so read them first: .husky/pre-commit, Makefile",
+    );
+  });
+
   test("brings held commits, runs no hook, and touches no hidden, ignored or withheld file", async () => {
     const { run, user, apply, undo, workspace } = newProject(`${WITH_IGNORED}; git config core.hooksPath .githooks`);
     const plant =

@@ -13,13 +13,12 @@ import { Git } from "../git/git.ts";
 import { GitFiles } from "../git/git-files.ts";
 import type { Pair } from "../git/sync/pair.ts";
 import { Staging } from "../git/sync/staging.ts";
-import { type Change, type ChangeLog, isSame } from "../history/change-log.ts";
+import { type Change, type ChangeLog, FOLDER, isSame } from "../history/change-log.ts";
 import { Objects } from "../history/objects.ts";
 import { foldersOf } from "./ignored-files.ts";
 
 /** A file that git would convert then differs from its blob, and so is stored with its exact bytes. */
 const NO_CONVERSIONS = "* -text -filter -ident -working-tree-encoding\n";
-const FOLDER: Entry = { kind: "folder", mode: 0o755, size: 0 };
 
 /** The paths at which a checkout differed from a commit when a run began. One that was missing has no entry. */
 interface Start {

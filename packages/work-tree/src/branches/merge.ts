@@ -1,17 +1,18 @@
 import { readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf, PosternError, printable, quote, shellLine } from "@postern/protocol";
+import { messageOf, PosternError, printable, quote, shellLine, tolerate } from "@postern/protocol";
 import { contentOf } from "../files/content.ts";
 import { type Entry, plainEntry } from "../files/entry.ts";
-import { Side } from "../files/side.ts";
+import { isRace, Side } from "../files/side.ts";
 import { childOf, isUnder, type TreePath, textOf } from "../files/tree-path.ts";
-import { blobEntry, fields, type Given, rawDiff } from "../git/blobs.ts";
+import { blobEntry, fields, type Given, isBlob, rawDiff } from "../git/blobs.ts";
 import { Git, GitRefusal } from "../git/git.ts";
 import { GitFiles } from "../git/git-files.ts";
 import { underWayIn } from "../git/sync/operation.ts";
 import { applyFiles, applyRefs, asOneRun, unmasked } from "../history/apply.ts";
-import { type Change, inTreeOrder, isSame } from "../history/change-log.ts";
+import { type Change, FOLDER, inTreeOrder, isSame } from "../history/change-log.ts";
 import { type History, indexEntries, isRef, positionOf, restoreIndex } from "../history/git-history.ts";
+import { readerOf, riskLines } from "../history/outcome.ts";
 import { MOST_TEXT_BYTES } from "../history/patch.ts";
 import type { Recording } from "../history/recording.ts";
 import type { Records } from "../history/records.ts";
@@ -20,7 +21,6 @@ import { counted, placeOf, shown, some } from "../history/wording.ts";
 import { foldersOf } from "./ignored-files.ts";
 import type { BranchWork, Differing } from "./work.ts";
 
-const FOLDER: Entry = { kind: "folder", mode: 0o755, size: 0 };
 const EXECUTABLE = 0o111;
 
 const isFile = (entry: Entry | undefined): entry is Entry => entry !== undefined && entry.kind !== "folder";
@@ -83,10 +83,17 @@ class Merge {
     const befores = new Map<TreePath, Entry | undefined>();
     for (const path of [...foldersOf(files), ...files].sort()) befores.set(path, await this.#stored(this.#user, path));
     this.#user[Symbol.dispose]();
+    const written = changed.flatMap(({ path, after }) => (isBlob(after) ? path : []));
+    const untracked = await this.#untrackedAt(written, befores, index);
+    if (untracked.length > 0) {
+      const fault = `it would overwrite your ${some(untracked.map(shown))}, which git does not track`;
+      this.#report.refusals.push(`${printable(checkout.branch)} was not merged, since ${fault}: move that away first`);
+      return;
+    }
 
     // The name is for the commit's message and the conflicts' markers.
     const isNamed = (await git.text(["rev-parse", "-q", "--verify", checkout.branch], { accept: [1] })) === tip;
-    const flags = ["--quiet", "--no-edit", "--no-autostash", "--no-overwrite-ignore"];
+    const flags = ["--quiet", "--no-edit", "--no-autostash"];
     const fault = await git
       .bytes(["merge", ...flags, isNamed ? checkout.branch : tip])
       .then(() => undefined, refusalOnly);
@@ -118,37 +125,52 @@ class Merge {
     else this.#report.lines.push(`merged ${into}: ${counted(staged.length, "file")}`);
   }
 
+  /** What writing these files would destroy. Except in a fast-forward, git spares nothing that is ignored. */
+  async #untrackedAt(written: TreePath[], found: Map<TreePath, Entry | undefined>, index: Map<string, string>) {
+    const files = [...foldersOf(written), ...written].filter((path) => isFile(found.get(path)) && !index.has(path));
+    const folders = written.filter((path) => found.get(path)?.kind === "folder");
+    if (folders.length === 0) return files;
+    const others = fields(await this.#git.bytes(["ls-files", "-z", "--others", "--directory"]));
+    const overlap = (one: TreePath, other: TreePath) => isUnder(one, other) || isUnder(other, one);
+    return [...files, ...folders.filter((path) => others.some((other) => overlap(path, other.replace(/\/$/, ""))))];
+  }
+
+  async #changedSince(commit: string): Promise<Set<TreePath>> {
+    const flags = ["-z", "--name-only", "--no-renames", "--no-relative", "--ignore-submodules"];
+    return new Set(fields(await this.#git.bytes(["diff", ...flags, commit, "--"])));
+  }
+
   /** Merges the checkout's files, which stay uncommitted. As in git, nothing is done if a change of the user's is in the way. */
   async #files(differing: Differing, base: string | undefined): Promise<void> {
     if (differing.size === 0) return;
     const [git, { top, tree, gitDir, checkout }, { objects }] = [this.#git, this.#work, this.#recording.changes];
     using own = new Side(tree);
-    const wanted: Change[] = [];
+    const [wanted, last] = [[] as Change[], this.#work.lastRun];
+    const recorded = last && this.#recording.records.changesOf(last);
     for (const path of differing.keys()) {
-      const [mine, theirs] = [await this.#stored(this.#user, path), await this.#stored(own, path)];
-      wanted.push({ path, before: mine, after: isFile(theirs) ? theirs : undefined });
+      const known = recorded?.of(path).at(-1)?.after;
+      if (known) objects.adopt(recorded.objects, known);
+      try {
+        const [mine, theirs] = [await this.#stored(this.#user, path), await this.#stored(own, path)];
+        wanted.push({ path, before: mine, after: isFile(theirs) ? theirs : undefined });
+      } catch (error) {
+        if (!isRace(error)) tolerate("EACCES")(error);
+        const reason = isRace(error)
+          ? "it is being changed, so run this again"
+          : "yours or the branch's cannot be read";
+        this.#report.refusals.push(`left ${shown(path)} alone: ${reason}`);
+      }
     }
     const { steps: ready, refused } = await unmasked(top, wanted, objects);
-    const changedSince = async (commit: string) =>
-      new Set(
-        fields(
-          await git.bytes([
-            "diff",
-            "-z",
-            "--name-only",
-            "--no-renames",
-            "--no-relative",
-            "--ignore-submodules",
-            commit,
-            "--",
-          ]),
-        ),
-      );
-    const [changed, dirty, index] = await Promise.all([
-      changedSince(base ?? "HEAD"),
-      changedSince("HEAD"),
+    const [changed, dirty, index, flagged] = await Promise.all([
+      this.#changedSince(base ?? "HEAD"),
+      this.#changedSince("HEAD"),
       indexEntries(git),
+      git.bytes(["ls-files", "-z", "-v"]).then(fields),
     ]);
+    // Git does not look at a file that is marked assume-unchanged or skip-worktree.
+    for (const path of flagged.flatMap((line) => (line.startsWith("H") ? [] : line.slice(2))))
+      if (differing.has(path) && this.#user.findExactly(path)) for (const paths of [changed, dirty]) paths.add(path);
 
     const [steps, conflicts] = [new Map<TreePath, Change>(), [] as History["index"]];
     for (const { path, before, after } of ready) {
@@ -234,7 +256,10 @@ class Merge {
 
   async #stored(side: Side, path: TreePath): Promise<Entry | undefined> {
     const found = side.findExactly(path);
-    return found && plainEntry(isFile(found) ? await this.#recording.changes.objects.store(side, path) : found);
+    if (!isFile(found)) return found && plainEntry(found);
+    const { objects } = this.#recording.changes;
+    using content = side.read(path);
+    return objects.has(content) ? plainEntry(content) : await objects.put(content);
   }
 }
 
@@ -264,6 +289,8 @@ export function merge(records: Records, work: BranchWork, paths: TreePath[]): Pr
     if (reports.some(({ refusals }) => refusals.length > 0)) return reports;
     using user = new Side(top);
     reports.push(await new Merge(work, recording, user).run(paths));
+    const { changes: log } = recording;
+    reports.push({ lines: riskLines(log.all(), readerOf(top, [log])), refusals: [] });
     const isIdle = reports.every(({ lines, refusals }) => lines.length + refusals.length === 0);
     const none = `${printable(checkout.branch)} has nothing ${paths.length > 0 ? "there " : ""}that you lack`;
     return isIdle ? [{ lines: [none], refusals: [] }] : reports;

@@ -1,12 +1,12 @@
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
-import { PosternError, quote } from "@postern/protocol";
+import { PosternError, quote, tolerate } from "@postern/protocol";
 import { findTop } from "@postern/system";
 import { PNPM_STORE } from "../copies/pnpm.ts";
 import { pour } from "../files/content.ts";
 import type { Entry } from "../files/entry.ts";
 import { disposableKind, isGitName, isInDependencies } from "../files/names.ts";
-import { Side } from "../files/side.ts";
+import { isRace, Side } from "../files/side.ts";
 import { childOf, isUnder, type TreePath, toTreePath } from "../files/tree-path.ts";
 import { blobEntry, blobsOf, fields, type Given, isBlob, rawDiff } from "../git/blobs.ts";
 import { readAbout } from "../git/folders/places.ts";
@@ -18,11 +18,13 @@ import { type Change, isSame } from "../history/change-log.ts";
 import { describeMove, gitOn, type History } from "../history/git-history.ts";
 import { heldOnBranch, type StoredHeld } from "../history/held-refs.ts";
 import { MOST_TEXT_BYTES } from "../history/patch.ts";
-import { Records } from "../history/records.ts";
+import { type RecordedRun, Records } from "../history/records.ts";
 import { shown, some } from "../history/wording.ts";
 import { withCheckoutGit } from "./checkout-git.ts";
 import { type Checkout, isAbandoned, lastUseOf } from "./checkouts.ts";
 
+/** Git waits for ever on a `.gitignore` that is a FIFO. */
+const LISTING_MS = 60_000;
 const LIST_OTHERS = [
   "--literal-pathspecs",
   "ls-files",
@@ -68,6 +70,15 @@ export class BranchWork {
     return `refs/heads/${this.checkout.branch}`;
   }
 
+  /** Of this checkout, and not of an earlier one that was pruned. */
+  get lastRun(): RecordedRun | undefined {
+    const { path, workspace } = this.checkout;
+    const madeAt = statSync(path).birthtimeMs;
+    return Records.of(workspace)
+      .runs()
+      .find(({ checkout, startedAt }) => checkout === path && startedAt >= madeAt);
+  }
+
   /** Undefined when the branch has been deleted. */
   async ownTip(): Promise<string | undefined> {
     return isAbandoned(this.checkout) ? undefined : this.#commit(this.ref);
@@ -99,7 +110,7 @@ export class BranchWork {
       const place = ["--", prefix || "."];
       const refresh = git.bytes(["update-index", "-q", "--ignore-submodules", "--refresh"], { accept: [1] });
       return Promise.all([
-        git.bytes([...LIST_OTHERS, ...place]).then(fields),
+        git.bytes([...LIST_OTHERS, ...place], { timeoutMs: LISTING_MS }).then(fields),
         refresh.then(() => rawDiff(git, ["diff-files", "--ignore-submodules", ...place])),
       ]);
     });
@@ -145,7 +156,8 @@ export class BranchWork {
     const add = (path: TreePath, before: Entry | undefined, after: Entry | undefined) =>
       isSame(before, after) || changes.push({ path: this.#inWorkTree(path), before, after });
     for (const { path, before, after } of committed) add(path, entries.get(before), entries.get(after));
-    for (const [path, given] of uncommitted) add(path, entries.get(given), await asGitHasIt(side, path, bytes));
+    for (const [path, given] of uncommitted)
+      add(path, entries.get(given), await asGitHasIt(side, path, bytes).catch(unreadable));
     const moves = tip && tip !== start ? [await describeMove(this.#git, { ref: this.ref, after: tip }, ["HEAD"])] : [];
     return { changes, bytes, history: { gitDir: this.gitDir, moves, index: [] } };
   }
@@ -167,6 +179,11 @@ export class BranchWork {
   #inWorkTree(path: TreePath): TreePath {
     return this.prefix ? relative(`/${this.prefix}`, `/${path}`) : path;
   }
+}
+
+function unreadable(error: unknown): Change["after"] {
+  if (!isRace(error)) tolerate("EACCES")(error);
+  return { kind: "file", mode: 0, size: 0, leftOut: "it cannot be read" };
 }
 
 /** Adds a small file's bytes to `bytes`, so that they are those of the entry even if a sandbox writes on. */

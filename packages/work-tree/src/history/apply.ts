@@ -9,7 +9,7 @@ import { plainEntry } from "../files/entry.ts";
 import { Side } from "../files/side.ts";
 import { parentOf, type TreePath, toTreePath } from "../files/tree-path.ts";
 import { isId } from "../git/sync/ref-plan.ts";
-import type { Change } from "./change-log.ts";
+import { type Change, FOLDER } from "./change-log.ts";
 import { gitOn, restoreHistory } from "./git-history.ts";
 import { heldHistory, heldNames, keepReplaced, pinOf, releaseHeld, type StoredHeld } from "./held-refs.ts";
 import type { Objects } from "./objects.ts";
@@ -29,7 +29,7 @@ async function againstToday(side: Side, changes: Change[]): Promise<Change[]> {
   function provideFolder(path: string): void {
     if (path === "" || steps.has(path) || side.findExactly(path)) return;
     provideFolder(parentOf(path));
-    steps.set(path, { path, after: { kind: "folder", mode: 0o755, size: 0 } });
+    steps.set(path, { path, after: FOLDER });
   }
   for (const change of changes) {
     const { path, after, waits } = change;

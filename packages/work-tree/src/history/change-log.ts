@@ -26,6 +26,9 @@ export interface Waiting {
   stamp?: number | undefined;
 }
 
+/** A folder whose mode nothing records. */
+export const FOLDER: Entry = { kind: "folder", mode: 0o755, size: 0 };
+
 export const isSame = (one: Entry | undefined, other: Entry | undefined): boolean =>
   versionOf(one) === versionOf(other);
 

@@ -45,6 +45,16 @@ export function readerOf(tree: string, logs: ChangeLog[]): ReadBytes {
 /** Whether both sides of a change are known, so that it can be shown, undone and redone. */
 export const isRecorded = ({ before, after }: Change): boolean => !before?.leftOut && !after?.leftOut;
 
+const line = (title: string, names: string[], most?: number) =>
+  names.length > 0 ? [`${title}: ${some(names, most)}`] : [];
+const distinct = (changes: Change[]) => [...new Set(changes.map(nameOf))];
+
+/** Names the changes that the host is likely to run, if there are any. */
+export function riskLines(changes: Change[], read: ReadBytes): string[] {
+  const risks = distinct(changes.filter((change) => isRunByHost(read, change)));
+  return line("your machine may run these, so read them first", risks, MOST_RISKS_NAMED);
+}
+
 /** A few printable lines on what a run changed. There are none if it changed nothing. */
 export function closingLines({
   changes: all,
@@ -53,18 +63,14 @@ export function closingLines({
 }: Pick<Outcome, "changes" | "histories" | "read">): string[] {
   const { changes: rest, installs } = apartFromInstalls(all);
   const changes = worthListing(rest);
-  const line = (title: string, names: string[], most?: number) =>
-    names.length > 0 ? [`${title}: ${some(names, most)}`] : [];
-  const distinct = (chosen: Change[]) => [...new Set(chosen.map(nameOf))];
   const files = (["added", "changed", "deleted"] as const).flatMap((status) => {
     const names = distinct(changes.filter((change) => statusOf(change) === status));
     return line(`${names.length} ${status}`, names);
   });
-  const risks = distinct(changes.filter((change) => isRunByHost(read, change)));
   return [
     ...files,
     ...line("dependencies changed", installs),
     ...histories.flatMap(historyLines),
-    ...line("your machine may run these, so read them first", risks, MOST_RISKS_NAMED),
+    ...riskLines(changes, read),
   ];
 }
