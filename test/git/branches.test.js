@@ -109,6 +109,17 @@ test("in a subfolder, the ignore rules above it hold for a branch, and for one t
   expect(await user("git status -s; ls app/dist")).toBe(" M app/file\nout");
 });
 
+test("run -d waits for --setup, and shows why it failed", async () => {
+  const user = new User();
+  const start = (setup) => user.sh("sleep 600", ["-d", "--name", "ready", "--setup", setup]);
+  expect(await start("seq 100; echo no such table; exit 3")).toMatchObject({
+    exitCode: 125,
+    stderr: expect.stringMatching(/: 100\n.*: no such table\npostern: --setup failed with exit 3, /),
+  });
+  expect((await start("touch /tmp/migrated")).exitCode).toBe(0);
+  expect((await user.postern(["exec", "ready", "--", "test", "-e", "/tmp/migrated"])).exitCode).toBe(0);
+});
+
 test("--setup runs once for each copy and each command, and its failure keeps the command from starting", async () => {
   const { inside } = await repository();
   const setup = ["--setup", "echo 'set up'; test -e ~/mended || { touch ~/mended; exit 3; }"];

@@ -61,7 +61,10 @@ export async function run(typed: string[], given: LaunchFlags): Promise<number> 
       say(messageOf(error));
     }
   };
-  const request = launchRequest(plan.command, { ...flags, tty: wantsTerminal(flags) });
+  // A detached agent with no task can only be meant for `attach`.
+  const hasTask = plan.agent === undefined || plan.prompt !== undefined || plan.command.length > 0;
+  const isForAttach = Boolean(plan.detach) && !hasTask && flags.stdin && !flags.plain && !flags.interactive;
+  const request = launchRequest(plan.command, { ...flags, tty: flags.tty ?? (isForAttach || wantsTerminal(flags)) });
   const exit = await (lasting ? runNamed(request, plan, onStart) : runHere(request, plan, onStart));
   const hint = exit === NOT_FOUND && plan.agent === undefined && agentHint(plan.command);
   if (hint) say(hint);

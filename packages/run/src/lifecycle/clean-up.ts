@@ -1,13 +1,15 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { debuglog } from "node:util";
 import { journalAbandoned, removeContainers, TemporaryFolders } from "@postern/host";
-import { debugFailure, EXIT_POSTERN } from "@postern/protocol";
-import type { Settings } from "@postern/settings";
+import { codeOf, debugFailure, EXIT_POSTERN } from "@postern/protocol";
+import { planFromOptions, type Settings } from "@postern/settings";
 import { startProgram } from "@postern/system";
 import { finishKilledRuns } from "@postern/work-tree";
+import { ask } from "../control/ask.ts";
 import { RunFolder } from "../runs/run-folder.ts";
 import type { RunRecord } from "../runs/run-record.ts";
-import type { Notice } from "../runs/waiting.ts";
+import { type Notice, untilOver } from "../runs/waiting.ts";
 
 /** Cleans up after the runs whose process is dead. One on another engine is left for a day, to a run on that engine. */
 export async function cleanUpAbandoned(engine: string | undefined, settings: Settings, notice: Notice): Promise<void> {
@@ -58,4 +60,25 @@ export async function cleanUpKilled(folder: RunFolder, settings: Settings, notic
   } finally {
     folder.close(EXIT_POSTERN);
   }
+}
+
+/** Removes all that is left of a run that is over, its containers included if its process was killed. */
+export async function removeRun(folder: RunFolder, notice?: Notice): Promise<void> {
+  if (folder.replaced) return;
+  if (folder.state === "lost") {
+    await cleanUpKilled(folder, planFromOptions(), debuglog("postern"));
+    // Its own clean-up process may have been quicker.
+    await untilOver(folder, notice);
+  }
+  folder.remove();
+}
+
+const isListening = ({ socket }: RunFolder): Promise<boolean> =>
+  ask<boolean>(socket, { op: "ping" }).catch((error) => codeOf(error) !== "not_found");
+
+/** A run that is over gives way to a new one of its name. Of several that try at once, only one removes it. */
+export async function freeName(name: string, notice: Notice): Promise<void> {
+  const folder = RunFolder.named(name);
+  const isOver = folder.damaged ? !(await isListening(folder)) : folder.state === "ended" || folder.state === "lost";
+  if (isOver && folder.claimRemoval()) await removeRun(folder, notice);
 }

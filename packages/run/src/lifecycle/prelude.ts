@@ -1,4 +1,5 @@
-import { EXIT_POSTERN, type RunInput } from "@postern/protocol";
+import { stripVTControlCharacters } from "node:util";
+import { EXIT_POSTERN, printable, type RunInput } from "@postern/protocol";
 import { shortHash } from "@postern/settings";
 import { literal, withScript } from "../agents/agent-request.ts";
 import { presetOf } from "../agents/presets.ts";
@@ -9,6 +10,32 @@ export const SETUP_DIR = "/.postern-setup";
 
 /** The agent's arguments by which the user has chosen a conversation. */
 const CHOOSES = /^(--continue|--resume|--session(-id)?|-r|resume)(=|$)/;
+
+/** How a detached run tells the host that its command comes next. */
+const DONE = "postern: the setup is done";
+const KEPT = { characters: 4096, lines: 12 };
+
+/** Follows a detached run's output until its setup is done. */
+export class SetupOutput {
+  #text: string | undefined = "";
+  #resolve: ((nothing: undefined) => void) | undefined;
+  readonly done = new Promise<undefined>((resolve) => {
+    this.#resolve = resolve;
+  });
+
+  add(chunk: Buffer): void {
+    if (this.#text === undefined) return;
+    const text = this.#text + chunk.toString();
+    this.#text = text.includes(DONE) ? undefined : text.slice(-KEPT.characters);
+    if (this.#text === undefined) this.#resolve?.(undefined);
+  }
+
+  /** Printable. */
+  get lastLines(): string[] {
+    const lines = stripVTControlCharacters(this.#text ?? "").match(/[^\r\n]+/g) ?? [];
+    return lines.slice(-KEPT.lines).map((line) => printable(line).replace(/^postern: /, ""));
+  }
+}
 
 /** Services and a temporary home begin empty with each sandbox, so nothing of an earlier setup can be relied on. */
 function setupScript(setup: string, request: RunInput, plan: RunSettings): string {
@@ -24,6 +51,7 @@ function setupScript(setup: string, request: RunInput, plan: RunSettings): strin
 export function withPrelude(request: RunInput, plan: RunSettings): RunInput {
   const { setup, from, agent, agents, command } = plan;
   const resumes = from !== undefined && agent !== undefined && !command.some((word) => CHOOSES.test(word));
-  const scripts = [setup && setupScript(setup, request, plan), resumes && presetOf(agent, agents).resume];
+  const tells = setup && plan.detach && `echo ${literal(DONE)} >&2`;
+  const scripts = [setup && setupScript(setup, request, plan), tells, resumes && presetOf(agent, agents).resume];
   return scripts.some(Boolean) ? withScript(request, scripts.filter(Boolean).join("\n")) : request;
 }

@@ -4,7 +4,6 @@ import { findEndpoint, type Host, type HostOptions, type Observer, openHost } fr
 import { debugFailure, EXIT_POSTERN, home, type RunInput } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
 import { maskCommand, realPath } from "@postern/system";
-import { shownCommand } from "../agents/agent-request.ts";
 import { ControlServer } from "../control/control-server.ts";
 import { RunFolder } from "../runs/run-folder.ts";
 import type { RunContext, RunPart } from "../runs/run-part.ts";
@@ -12,7 +11,7 @@ import type { RunSettings } from "../runs/run-plan.ts";
 import type { RunRecord } from "../runs/run-record.ts";
 import { tellOfLongCopy } from "../runs/waiting.ts";
 import { ChangesPart } from "./changes-part.ts";
-import { cleanUpAbandoned, cleanUpIfKilled } from "./clean-up.ts";
+import { cleanUpAbandoned, cleanUpIfKilled, freeName } from "./clean-up.ts";
 import { endParts, planParts } from "./parts.ts";
 import { withPrelude } from "./prelude.ts";
 import { StatusPart } from "./status-part.ts";
@@ -168,15 +167,15 @@ export class Run {
 
 /** Makes a run's folder, which takes its name. */
 export function createFolder(request: RunInput, name: string | undefined, plan: RunSettings): RunFolder {
-  const { state, root, runner, workspace, branch } = plan;
+  const { state, root, runner, workspace, branch, agent, prompt, command } = plan;
   const engine = runner === "docker" ? findEndpoint(process.env).url : undefined;
-  const argv = maskCommand(shownCommand(request.argv));
+  const argv = maskCommand(agent === undefined ? request.argv : [agent, ...(prompt ? [prompt] : []), ...command]);
   return RunFolder.create({ name, branch, state, root, engine, workspace: realPath(workspace), argv });
 }
 
 /** `postern run` in this process: a host, the parts that the plan asks for, and one request. */
 export async function run(request: RunInput, plan: RunSettings, caller: RunCaller): Promise<number> {
-  if (plan.name !== undefined) await (await import("../named/stop.ts")).freeName(plan.name, caller.notice);
+  if (plan.name !== undefined) await freeName(plan.name, caller.notice);
   const folder = createFolder(request, plan.name, plan);
   const control = new ControlServer().listenIn(folder.path);
   return new Run({ request, plan, folder, control }, caller).execute().finally(() => control.close());

@@ -1,36 +1,12 @@
 import { basename } from "node:path";
-import { debuglog } from "node:util";
-import { codeOf, debugFailure } from "@postern/protocol";
-import { planFromOptions } from "@postern/settings";
+import { debugFailure } from "@postern/protocol";
 import { workOnBranch } from "@postern/work-tree";
-import { ask } from "../control/ask.ts";
-import { cleanUpKilled } from "../lifecycle/clean-up.ts";
+import { removeRun } from "../lifecycle/clean-up.ts";
 import { isSuspended, pidOf, runNamed } from "../runs/find-runs.ts";
 import { RunFolder } from "../runs/run-folder.ts";
 import type { RunRecord } from "../runs/run-record.ts";
 import { type Notice, untilOver } from "../runs/waiting.ts";
 import { Notices } from "./notices.ts";
-
-/** Removes all that is left of a run that is over, its containers included if its process was killed. */
-export async function removeRun(folder: RunFolder, notice?: Notice): Promise<void> {
-  if (folder.replaced) return;
-  if (folder.state === "lost") {
-    await cleanUpKilled(folder, planFromOptions(), debuglog("postern"));
-    // Its own clean-up process may have been quicker.
-    await untilOver(folder, notice);
-  }
-  folder.remove();
-}
-
-const isListening = ({ socket }: RunFolder): Promise<boolean> =>
-  ask<boolean>(socket, { op: "ping" }).catch((error) => codeOf(error) !== "not_found");
-
-/** A run that is over gives way to a new one of its name. Of several that try at once, only one removes it. */
-export async function freeName(name: string, notice: Notice): Promise<void> {
-  const folder = RunFolder.named(name);
-  const isOver = folder.damaged ? !(await isListening(folder)) : folder.state === "ended" || folder.state === "lost";
-  if (isOver && folder.claimRemoval()) await removeRun(folder, notice);
-}
 
 /** The folder of the run of that name, even if its record is damaged. Throws `not_found`. */
 export function folderToStop(name: string): RunFolder {
@@ -69,3 +45,4 @@ export async function stopRun(folder: RunFolder, graceMs: number, notice: Notice
   const now = over.reread();
   await removeRun(!folder.record && now.state === "ended" ? now : over, notice);
 }
+export { freeName } from "../lifecycle/clean-up.ts";

@@ -6,6 +6,7 @@ import { debugFailure, EXIT_POSTERN, messageOf, PosternError, type Result, type 
 import { frozen } from "@postern/settings";
 import { ownIdentity } from "@postern/system";
 import { type Caller, ControlServer } from "../control/control-server.ts";
+import { SetupOutput } from "../lifecycle/prelude.ts";
 import { type PlacedRun, Run, type RunCaller } from "../lifecycle/run.ts";
 import { RunFolder } from "../runs/run-folder.ts";
 import { Notices } from "./notices.ts";
@@ -20,6 +21,7 @@ const LEAST_KEPT_BYTES = 64 * 1024;
 const MOST_KEPT_OF_TERMINAL = 32 * 1024 * 1024;
 /** Before the closing lines, so that days of warnings cannot fill the disk. */
 const MAX_NOTICES = 1000;
+const TELL_OF_SETUP_MS = 2000;
 
 /** What `postern run --name` asks of the process that it has started. The answer is the exit code. */
 export type StartRequest = Pick<PlacedRun, "request" | "plan">;
@@ -35,6 +37,8 @@ class Supervisor implements RunCaller {
   readonly #request: RunInput;
   readonly #folder: RunFolder;
   readonly #starter: Caller;
+  /** A starter that will not attach waits for this. */
+  readonly #setup: SetupOutput | undefined;
   readonly #said: string[] = [];
   readonly #noticeReaders = new Set<Caller>();
   /** Once the command has started. Until then, all is told to the starter. */
@@ -50,6 +54,7 @@ class Supervisor implements RunCaller {
     this.#request = request;
     this.#folder = folder;
     this.#starter = starter;
+    this.#setup = plan.detach && plan.setup ? new SetupOutput() : undefined;
     this.#attached = plan.detach ? 0 : 1;
     if (!plan.detach) void untilGone(starter).then(() => this.#attached--);
     control.handle("notices", async ({ from }: { from: number }, reader) => {
@@ -78,7 +83,10 @@ class Supervisor implements RunCaller {
         }
         if (sandbox !== undefined) return { end() {} };
         return {
-          output: (chunk) => this.#screen?.expect(chunk.length),
+          output: (chunk) => {
+            this.#screen?.expect(chunk.length);
+            this.#setup?.add(chunk);
+          },
           resize: (size) => this.#screen?.resize(size),
           end: () => this.#screen?.end(),
         };
@@ -117,8 +125,10 @@ class Supervisor implements RunCaller {
   }
 
   async #outlastStarter(ended: Promise<Result>): Promise<number> {
-    this.#notices = new Notices(this.#folder);
     this.#folder.update({ lasting: true });
+    const failed = this.#setup && (await this.#untilSetUp(this.#setup, ended));
+    if (failed) return this.#neverStarted(failed);
+    this.#notices = new Notices(this.#folder);
     this.#starter.send({ started: true } satisfies StartEvent);
     try {
       return (await ended).exit;
@@ -126,6 +136,14 @@ class Supervisor implements RunCaller {
       await untilGone(this.#starter);
       this.#noticesLeft = MAX_NOTICES;
     }
+  }
+
+  /** Gives the result of a run that ended first. */
+  async #untilSetUp(setup: SetupOutput, ended: Promise<Result>): Promise<Result | undefined> {
+    const timer = setTimeout(this.notice, TELL_OF_SETUP_MS, "waiting for --setup to finish");
+    const failed = await Promise.race([setup.done, ended]).finally(() => clearTimeout(timer));
+    setup.lastLines.forEach(this.notice);
+    return failed;
   }
 
   #neverStarted({ exit, message }: Result): number {

@@ -4,7 +4,7 @@ import { debuglog } from "node:util";
 import { surveyEngine, unusedRoots } from "@postern/host";
 import { messageOf } from "@postern/protocol";
 import { listRecords, removeRecords } from "@postern/work-tree";
-import { removeRun } from "../named/stop.ts";
+import { removeRun } from "../lifecycle/clean-up.ts";
 import { allRuns } from "../runs/find-runs.ts";
 import { DAY_MS } from "../runs/run-record.ts";
 import type { Notice } from "../runs/waiting.ts";
