@@ -17,13 +17,22 @@ function adopt(accepted: Socket): Socket {
   return readingInPlace((onread) => new Socket({ handle, onread } as SocketConstructorOpts));
 }
 
+function removeFolder(path: string): void {
+  try {
+    rmSync(path, { recursive: true, force: true });
+  } catch (error) {
+    // Nobody listens there any more. It may be root's, and then waits for root's next watcher.
+    debugFailure("removing a link's folder")(error);
+  }
+}
+
 /** Makes the folder for a watcher's links, which only its user can enter, and removes what killed watchers left. */
 export function provideLinksFolder(state: string): string {
   const links = join(state, "links");
   makeOwnFolder(links);
   for (const path of readdirSync(links).map((name) => join(links, name))) {
     const madeAt = lstatSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
-    if (Date.now() - madeAt > ABANDONED_MS) rmSync(path, { recursive: true, force: true });
+    if (Date.now() - madeAt > ABANDONED_MS) removeFolder(path);
   }
   return links;
 }
@@ -100,11 +109,6 @@ export class DirectLink {
   #stopListening(): void {
     if (this.#socket) return;
     this.#server.close();
-    try {
-      rmSync(this.mount.source, { recursive: true, force: true });
-    } catch (error) {
-      // Nobody listens there any more, and a later watcher removes it.
-      debugFailure("removing a link's folder")(error);
-    }
+    removeFolder(this.mount.source);
   }
 }
