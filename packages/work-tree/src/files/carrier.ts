@@ -54,6 +54,8 @@ export class Carrier {
   readonly #options: CarryOptions;
   readonly #databases = new OpenDatabases();
   readonly #turns: Turns;
+  /** The folders that the copy had, and has no more. */
+  readonly #gone = new Set<TreePath>();
 
   constructor(parts: SyncParts, options: CarryOptions) {
     this.#parts = parts;
@@ -64,6 +66,8 @@ export class Carrier {
   async carry(differences: Difference[]): Promise<this> {
     const { turnedAway } = this.#options;
     if (turnedAway) for (const one of differences) if (one.verdict === "home") one.verdict = "conflict";
+    for (const { path, copy } of this.#options.worked ? differences : [])
+      if (!isFolder(copy) && this.#hadFolder(path)) this.#gone.add(path);
     for (const [path, members] of withSidecars(differences)) this.#joinDatabase(path, members);
     const having = (...verdicts: string[]) => differences.filter(({ verdict }) => verdicts.includes(verdict));
     for (const one of having("hold", "conflict")) await this.#attempt(one, () => this.#keep(one));
@@ -76,7 +80,23 @@ export class Carrier {
     }
     for (const one of modes.reverse()) await this.#attempt(one, () => this.#setMode(one));
     this.#parts.agreed.flush();
+    if (this.#gone.size > 0) this.#forgetHeldInGone();
     return this;
+  }
+
+  #hadFolder(path: TreePath): boolean {
+    const { agreed, waiting } = this.#parts;
+    return agreed.get(path)?.children !== undefined || waiting.of(path).some(({ after }) => after?.kind === "folder");
+  }
+
+  /** What only the copy had went with its folder, where no survey meets it again. */
+  #forgetHeldInGone(): void {
+    const { waiting, copy } = this.#parts;
+    const isInGone = (path: TreePath): boolean => path !== "" && (this.#gone.has(path) || isInGone(parentOf(path)));
+    for (const { path, after, waits } of waiting.all()) {
+      const isLeft = after && waits?.state !== "conflict" && isInGone(parentOf(path)) && !copy.find(path);
+      if (isLeft) waiting.set(path, this.#conflictsAt(path));
+    }
   }
 
   async #attempt(difference: Difference, step: () => Promise<void> | void): Promise<void> {
