@@ -34,10 +34,13 @@ test("the protocol page's launcher has ten lines, and several of it share a mail
   expect(runs).toMatchObject([0, 1, 2].map((code) => ({ stdout: `out-${code}`, stderr: "err", exitCode: code })));
 });
 
-test("the configuration page's example is a valid config", () => {
-  const example = parseConfig(Buffer.from(firstBlock("docs/configuration.md", "json")));
-  expect(configSchema.safeParse(example).error).toBeUndefined();
-});
+test.for(["configuration", "environment", "network", "running", "watcher"])(
+  "the first example of JSON on the %s page is a valid config",
+  (page) => {
+    const example = parseConfig(Buffer.from(firstBlock(`docs/${page}.md`, "json")));
+    expect(configSchema.safeParse(example).error).toBeUndefined();
+  },
+);
 
 test("every request field is on the protocol's page", () => {
   const page = read("docs/protocol.md");
