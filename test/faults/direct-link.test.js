@@ -1,10 +1,12 @@
-import { readdirSync, rmSync } from "node:fs";
+import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { execa } from "execa";
 import { expect, test } from "vitest";
 import { served } from "../rig/durable.js";
-import { noDocker } from "../rig/engines.js";
+import { noDocker, unless } from "../rig/engines.js";
+import { isRoot } from "../rig/scratch.js";
 import { connectTo } from "../rig/sdk.js";
-import { skipAll } from "../rig/suites.js";
+import { newSite, skipAll, testCleanup } from "../rig/suites.js";
 
 skipAll(noDocker());
 
@@ -34,4 +36,16 @@ test("a guest on a direct link starts without the links' folder, and leaves when
   expect(readdirSync(join(site.state, "links"))).toEqual([]);
   await site.watcher.stop("SIGKILL");
   await expect.poll(() => site.containers()).toEqual([]);
+});
+
+test("with no room for a link, a sandbox is served over the engine's stream", async ({ skip }) => {
+  const reason = unless(isRoot, "mounting a small disk needs root");
+  skip(Boolean(reason), reason);
+  const site = await newSite("docker");
+  const links = join(site.state, "links");
+  mkdirSync(links, { recursive: true });
+  await execa("mount", ["-t", "tmpfs", "-o", "nr_inodes=1", "tmpfs", links]);
+  testCleanup().add(() => execa("umount", ["--lazy", links]));
+  await site.start(["--warm", "0"]);
+  expect(await site.ask({ argv: ["test", "!", "-e", "/dev/postern"] })).toMatchObject({ exit: 0 });
 });

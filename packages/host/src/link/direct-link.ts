@@ -54,12 +54,17 @@ export class DirectLink {
   };
   #listener = (_chunk: Buffer) => {};
 
-  /** Undefined when the folder's filesystem cannot hold a socket. */
+  /** Undefined when the folder's filesystem cannot hold a socket, or is full. */
   static open(links: string): DirectLink | undefined {
-    makeOwnFolder(links);
-    const link = new DirectLink(mkdtempSync(`${links}/`));
-    if (link.#listen()) return link;
-    link.destroy();
+    let link: DirectLink | undefined;
+    try {
+      makeOwnFolder(links);
+      link = new DirectLink(mkdtempSync(`${links}/`));
+      if (link.#listen()) return link;
+    } catch (error) {
+      debugFailure("making a link's socket")(error);
+    }
+    link?.destroy();
     return undefined;
   }
 
@@ -89,14 +94,10 @@ export class DirectLink {
 
   #listen(): boolean {
     const { source } = this.mount;
-    try {
-      // The sandbox's user may be another.
-      chmodSync(source, 0o755);
-      const path = socketAddress(join(source, LINK_SOCKET), this.#server);
-      return this.#server.listen({ path, exclusive: true, writableAll: true }).listening;
-    } catch (error) {
-      return debugFailure("making a link's socket")(error) ?? false;
-    }
+    // The sandbox's user may be another.
+    chmodSync(source, 0o755);
+    const path = socketAddress(join(source, LINK_SOCKET), this.#server);
+    return this.#server.listen({ path, exclusive: true, writableAll: true }).listening;
   }
 
   #accept(accepted: Socket): void {
