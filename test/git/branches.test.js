@@ -97,6 +97,20 @@ test("a branch's run has its name and its own conversations, and is started from
   expect(await own("git branch --format='%(refname:short)'")).toBe("again\nfix/a\nmain\nother");
 });
 
+test("--from a run with no branch takes the home's conversations, and follows no link there", async () => {
+  const user = new User();
+  await shell(user.work)(FIRST_COMMIT);
+  const home = ["--home", "claude"];
+  const talk = "mkdir -p ~/.claude/projects/work; echo first >~/.claude/projects/work/talk; echo up; sleep 600";
+  await user.sh(talk, [...home, "--name", "plain"]).printed("up");
+  const look = (branch) =>
+    user.sh("cat ~/.claude/projects/*/*; true", [...home, "--branch", branch, "--from", "plain"]);
+  expect((await look("a")).stdout).toBe("first\n");
+  const link = "cd ~/.claude; mv projects moved; ln -s moved projects";
+  expect((await user.postern(["exec", "plain", "--", "sh", "-c", link])).exitCode).toBe(0);
+  expect((await look("b")).stdout).toBe("");
+});
+
 test("in a subfolder, the ignore rules above it hold for a branch, and for one that starts from it", async () => {
   const { project, user, inside } = await repository(
     `${FIRST_COMMIT}; echo dist >.gitignore; mkdir -p app/dist; echo one | tee app/file >app/dist/out; git add .; git commit -qm app`,

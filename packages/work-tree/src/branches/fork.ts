@@ -1,9 +1,10 @@
 import { cpSync, existsSync, mkdtempSync, renameSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { PosternError, quote, shellLine } from "@postern/protocol";
-import { realPath } from "@postern/system";
+import { UntrustedFolder } from "@postern/system";
 import type { Rules } from "../files/rules.ts";
 import { Side } from "../files/side.ts";
+import { childOf, toTreePath } from "../files/tree-path.ts";
 import type { Places } from "../git/folders/places.ts";
 import type { Repository } from "../git/repository/survey.ts";
 import { provideBranch } from "../git/sync/checkout.ts";
@@ -39,15 +40,30 @@ const NO_LIMIT = { bytes: Infinity, names: Infinity };
 /** Where in a checkout's folder a branch has its own version of a home's folder, which is given from the record root. */
 export const conversationsIn = (folder: string): string => join("conversations", digest(folder));
 
-/** Copies a folder in which a sandbox may be at work to `name` in a checkout's folder. */
-async function copyFolder(from: string, { path, files, context }: Places, name: string): Promise<void> {
-  if (!existsSync(from) || realPath(from) !== from) return;
+/**
+ * Copies a folder in which a sandbox may be at work to `name` in a checkout's folder. No sandbox can replace `top`, but
+ * one can put a link in the place of any step of `inner`.
+ */
+async function copyFolder(top: string, inner: string, { path, files, context }: Places, name: string): Promise<void> {
+  using from = new Side(top);
+  const folder = toTreePath(inner);
+  if (inner ? from.findExactly(folder)?.kind !== "folder" : !existsSync(top)) return;
   files.makeFolder(name);
   const notes = mkdtempSync(join(path, "copying-"));
+  const to = inner ? join(notes, "to") : join(path, name);
   try {
-    using way = new OneWay(new Side(from), join(path, name), notes, context.owner, AS_IT_IS, NO_LIMIT);
-    await way.carry(way.parts.user.list(""), { worked: false });
+    using drafts = new UntrustedFolder(notes, { encoding: "latin1", owner: context.owner });
+    if (inner) drafts.enter(`to/${folder}`, { create: true }).close();
+    using way = new OneWay(from, to, notes, context.owner, AS_IT_IS, NO_LIMIT);
+    await way.carry(
+      from.list(folder).map((one) => childOf(folder, one)),
+      { worked: false },
+    );
     for (const text of way.notices) context.notice(text);
+    if (!inner) return;
+    using copied = drafts.enter(`to/${folder}`);
+    using target = new UntrustedFolder(join(path, name), { encoding: "latin1" });
+    for (const one of copied.list()) copied.rename(one, one, target);
   } finally {
     rmSync(notes, { recursive: true, force: true });
   }
@@ -67,10 +83,10 @@ export async function fork({ checkout }: Source, places: Places, repository: Rep
   await provideBranch(repository, branch, start);
   places.record();
   if (!checkout) {
-    for (const folder of conversations) await copyFolder(join(root, folder), places, conversationsIn(folder));
+    for (const folder of conversations) await copyFolder(root, folder, places, conversationsIn(folder));
     return;
   }
-  for (const name of ["conversations", "hidden", "top"]) await copyFolder(join(checkout.path, name), places, name);
+  for (const name of ["conversations", "hidden", "top"]) await copyFolder(join(checkout.path, name), "", places, name);
   for (const name of ["hidden.json", "ignored/agreed.jsonl"])
     if (existsSync(join(checkout.path, name))) cpSync(join(checkout.path, name), join(places.path, name));
   const use = lastUseOf(checkout.path);
