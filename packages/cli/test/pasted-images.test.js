@@ -64,6 +64,15 @@ test("only an image is read, and never through a link that a sandbox could have 
   execFileSync("mkfifo", [at("pipe.png")]);
   expect(readImage(pathToFileURL(at("a b.png")).href)).toEqual({ name: "a b.png", bytes });
   expect(readImage(at("work/own.png"))).toEqual({ name: "own.png", bytes });
+  // Each looks like the path of the sandbox's own image.
+  const url = pathToFileURL(folder).href;
+  for (const path of [
+    `${url}/a%20b.png#/own.png`,
+    `${url}/work/own.png/%2e%2e/../a%20b.png`,
+    `${at("work")}/../a b.png`,
+  ]) {
+    expect(readImage(path), path).toBeUndefined();
+  }
   for (const name of ["text.png", "work/link.png", "work/up/a b.png", "pipe.png", "none.png"]) {
     expect(readImage(at(name)), name).toBeUndefined();
   }

@@ -3,7 +3,6 @@ import { closeSync, fstatSync, readFileSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import { filesAt, Launcher, LEASE_MS } from "@postern/client";
 import { debugFailure, messageOf } from "@postern/protocol";
 import { openInputFile } from "@postern/system";
@@ -83,7 +82,10 @@ export async function* withImagesCopied(keys: AsyncIterable<Buffer>, copy: Copy)
 /** Undefined for what is no image on this machine. No link that a sandbox could have made is followed. */
 export function readImage(written: string): { name: string; bytes: Buffer } | undefined {
   try {
-    const path = written.startsWith("file:") ? fileURLToPath(written) : written.replace(/^~/, homedir);
+    const [, encoded] = /^file:\/\/(?:localhost)?(\/.*)/s.exec(written) ?? [];
+    const path = encoded ? decodeURIComponent(encoded) : written.replace(/^~/, homedir);
+    // With `..`, or a URL's `#` and `?`, a sandbox could dress one file's path up as another's, for the user to copy.
+    if (!path.startsWith("/") || path.includes("/../")) return undefined;
     // Opening a named pipe would block.
     if (!statSync(path).isFile()) return undefined;
     const fd = openInputFile(path);
