@@ -6,10 +6,13 @@ export function say(message: string): void {
   process.stderr.write(`postern: ${printable(message)}\n`);
 }
 
+const reportStdout = debugFailure("writing to stdout");
+
 /** Writes a command's own answer to stdout, and resolves once it is out. A reader that has left is no error. */
 export const print = (text: string): Promise<void> =>
   new Promise((resolve) => {
-    process.stdout.once("error", debugFailure("writing to stdout")).write(`${text}\n`, () => resolve());
+    process.stdout.off("error", reportStdout).on("error", reportStdout);
+    process.stdout.write(`${text}\n`, () => resolve());
   });
 
 export const wantsColour = (stream: NodeJS.WriteStream): boolean =>
