@@ -4,12 +4,12 @@ import { allRuns, type RunInfo, runNamed, statusOf, untilWaiting } from "@poster
 import { print, say, written } from "../say.ts";
 import { untilStopped } from "../stop-signal.ts";
 import { shortAge, shortPath, table } from "../table.ts";
+import { screenStream } from "../terminal/output.ts";
 
 const REFRESH_MS = 1000;
 const TELL_AFTER_MS = 3000;
 const MOST_HOSTS = 2;
-/** The alternate screen, on which a line that is too long is cut off. */
-const [ENTER_SCREEN, LEAVE_SCREEN] = ["\x1b[?1049h\x1b[?7l\x1b[?25l", "\x1b[?25h\x1b[?7h\x1b[?1049l"];
+const [ENTER_SCREEN, LEAVE_SCREEN] = ["\x1b[?1049h", "\x1b[?1049l"];
 
 /** A run as `--json` gives it. */
 async function describe(run: RunInfo) {
@@ -58,21 +58,27 @@ function tableOf(runs: Listed[]): string {
   return table([shown.map(([heading]) => heading), ...rows]);
 }
 
+/** Long lines are cut off. Wrapping is on again after each frame, since Ctrl-Z or a kill may come at any time. */
+function frameOf(text: string, rows: number): string {
+  const lines = text.split("\n");
+  if (rows > 0 && lines.length > rows) lines.splice(rows - 1, lines.length, `and ${lines.length - rows + 1} more`);
+  return `\x1b[?7l\x1b[H${lines.map((line) => `\x1b[2K${line}`).join("\n")}\x1b[J\x1b[?7h`;
+}
+
 /** At a terminal the table is redrawn in place. A pipe, and `--json`, get the list anew at each change. */
 async function watch(format: (runs: Listed[]) => string, inPlace: boolean, signal: AbortSignal): Promise<void> {
-  const { stdout, stderr } = process;
+  const { stdout } = process;
   let before: Listed[] | undefined;
+  let idle: string[] = [];
   for (; !signal.aborted; await sleep(REFRESH_MS, undefined, { signal }).catch(tolerate("ABORT_ERR"))) {
     const runs = await listRuns();
-    const waited = ({ name }: Listed) => before?.some((old) => old.name === name && old.activity === "waiting") ?? true;
-    if (runs.some((run) => run.activity === "waiting" && !waited(run)))
-      [stdout, stderr].find(({ isTTY }) => isTTY)?.write("\x07");
-    if (inPlace) {
-      const lines = format(runs).split("\n");
-      const rows = stdout.rows || lines.length;
-      if (lines.length > rows) lines.splice(rows - 1, lines.length, `and ${lines.length - rows + 1} more`);
-      await written(stdout, `\x1b[H${lines.map((line) => `\x1b[2K${line}`).join("\n")}\x1b[J`);
-    } else if (JSON.stringify(runs) !== JSON.stringify(before) && (await written(stdout, `${format(runs)}\n`))) return;
+    // A run that did not answer this time is as it was.
+    const isIdle = ({ name, state, activity }: Listed) =>
+      activity ? activity === "waiting" : state === "running" ? idle.includes(name) : state !== "starting";
+    if (before && runs.some((run) => isIdle(run) && !idle.includes(run.name))) screenStream()?.write("\x07");
+    idle = runs.filter(isIdle).map(({ name }) => name);
+    if (inPlace) await written(stdout, frameOf(format(runs), stdout.rows));
+    else if (JSON.stringify(runs) !== JSON.stringify(before) && (await written(stdout, `${format(runs)}\n`))) return;
     before = runs;
   }
 }
@@ -98,7 +104,7 @@ export function wait(names: string[]): Promise<number> {
       const outcome = await untilWaiting(run, signal);
       busy.delete(run);
       await print(`${run.name}: ${typeof outcome === "number" ? `exit ${outcome}` : outcome}`);
-      return typeof outcome === "number" ? outcome : outcome === "lost" ? EXIT_POSTERN : 0;
+      return typeof outcome === "number" ? outcome : outcome === "waiting" ? 0 : EXIT_POSTERN;
     });
     return (await Promise.all(exits)).find((exit) => exit !== 0) ?? 0;
   }).finally(() => clearTimeout(reminder));

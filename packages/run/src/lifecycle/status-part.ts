@@ -6,6 +6,7 @@ import { activityOf, QUIET_MS } from "../agents/activity.ts";
 import type { RunFolder } from "../runs/run-folder.ts";
 import type { PartStatus, RunContext, RunPart } from "../runs/run-part.ts";
 import type { RunStatus } from "../runs/run-status.ts";
+import { ChangesPart } from "./changes-part.ts";
 
 const NEVER = Number.NEGATIVE_INFINITY;
 const NO_CALLS = { underWay: 0, beganAt: NEVER, endedAt: NEVER };
@@ -32,6 +33,7 @@ export class StatusPart implements RunPart {
   #takesPastes = false;
   #inLine = false;
   #replyDue = false;
+  #ended = false;
   #link: GuestLink | undefined;
   #session: string | undefined;
   #folder: RunFolder | undefined;
@@ -39,7 +41,7 @@ export class StatusPart implements RunPart {
   constructor(context: RunContext, others: RunPart[]) {
     this.#context = context;
     this.#others = others;
-    context.control.handle("status", () => this.#now());
+    context.control.handle("status", ({ counts }: { counts?: boolean }) => this.#now(counts));
   }
 
   readonly observer: Observer = {
@@ -67,6 +69,10 @@ export class StatusPart implements RunPart {
     this.#session = launcher.host.session;
   }
 
+  stop(): void {
+    this.#ended = true;
+  }
+
   async summary(): Promise<string[]> {
     if (!this.#folder?.record?.lasting) return [];
     await this.#refresh();
@@ -91,10 +97,11 @@ export class StatusPart implements RunPart {
     this.#inLine = !ENDS_LINE.test(text);
   }
 
-  /** Has each part bring its share of `#known` up to date. */
-  #refresh(): Promise<unknown> {
+  /** Has each part bring its share of `#known` up to date. The counts of files may start git. */
+  #refresh(counts = true): Promise<unknown> {
+    const parts = this.#others.filter((part) => counts || !(part instanceof ChangesPart));
     const ask = async (part: RunPart) => Object.assign(this.#known, await part.status?.());
-    return Promise.all(this.#others.map((part) => ask(part).catch(debugFailure("asking for a part's status"))));
+    return Promise.all(parts.map((part) => ask(part).catch(debugFailure("asking for a part's status"))));
   }
 
   /** A tool that has just ended still counts, since its result is on the way to the model. */
@@ -104,11 +111,13 @@ export class StatusPart implements RunPart {
     return this.#child.at;
   }
 
-  async #now(): Promise<RunStatus> {
+  async #now(counts?: boolean): Promise<RunStatus> {
     const { plan, request } = this.#context;
-    await Promise.race([this.#refresh(), sleep(FRESH_WITHIN_MS, undefined, { ref: false })]);
+    await Promise.race([this.#refresh(counts), sleep(FRESH_WITHIN_MS, undefined, { ref: false })]);
     const job = request.terminal && (await this.#link?.foregroundJob());
     const { calls: callsNow, ...status } = this.#known;
+    // While a run is cleaned up it is quiet, and `wait` must go on to its exit code.
+    if (this.#ended) return status;
     const [now, calls] = [steadyMs(), callsNow?.() ?? NO_CALLS];
     const hasCalled = calls.beganAt !== NEVER;
     if (!request.terminal) return plan.agent !== undefined || hasCalled ? { ...status, activity: "working" } : status;

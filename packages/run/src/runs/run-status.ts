@@ -31,10 +31,10 @@ async function totalsOf({ totals = {}, workspace = ".", branch, root }: RunRecor
 }
 
 /** Empty for a run whose process does not answer in good time, so that one run cannot hold up the list of all. */
-export async function statusOf(run: Pick<RunInfo, "folder" | "state">): Promise<RunStatus> {
+export async function statusOf(run: Pick<RunInfo, "folder" | "state">, { counts = true } = {}): Promise<RunStatus> {
   const { record, socket } = run.folder;
   if (run.state !== "running" || isSuspended(run)) return record ? totalsOf(record) : {};
-  const answer = ask<RunStatus>(socket, { op: "status" }, { signal: AbortSignal.timeout(ANSWER_MS) });
+  const answer = ask<RunStatus>(socket, { op: "status", counts }, { signal: AbortSignal.timeout(ANSWER_MS) });
   return (await answer.catch(debugFailure("asking for a run's status"))) ?? {};
 }
 
@@ -50,7 +50,7 @@ export async function untilWaiting(
     if (folder.replaced || !state) return "gone";
     if (state === "lost") return state;
     if (state === "ended") return now.reread().record?.exit ?? "gone";
-    const { activity, typing } = await statusOf({ folder: now, state });
+    const { activity, typing } = await statusOf({ folder: now, state }, { counts: false });
     if (activity === "waiting" && !typing) return activity;
   }
 }
