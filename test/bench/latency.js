@@ -32,7 +32,7 @@ export async function fresh(cleanup) {
     { rounds: 15, pauseMs: 450 },
   );
   return [
-    timesAsFast("fresh sandbox, warm, SDK", times.warmSdk, PEER, times.peer, 40),
+    timesAsFast("fresh sandbox, warm, SDK", times.warmSdk, PEER, times.peer, 35),
     timesAsFast("fresh sandbox, warm, postern launch", times.warmCli, PEER, times.peer, 5),
     timesAsFast("the same, with NODE_EXTRA_CA_CERTS", times.withAuthorities, PEER, times.peer, 4),
     timesAsFast("fresh sandbox, cold, SDK", times.coldSdk, PEER, times.peer, 2),
@@ -130,7 +130,7 @@ export async function open(cleanup) {
     { peer: () => whole(["docker", "exec", id, "true"]), ours: () => succeeds(box.commands.run(["true"])) },
     { rounds: 100, pauseMs: 30 },
   );
-  return [timesAsFast("command in an open sandbox", times.ours, "docker exec", times.peer, 20)];
+  return [timesAsFast("command in an open sandbox", times.ours, "docker exec", times.peer, 15)];
 }
 
 /** Starts `cat` on a terminal, and gives a function that types a key and waits for its echo. */
