@@ -51,5 +51,7 @@ export function baselineOf(pairs: Pair[], began: number): Baseline {
     return unchanged(() => looks.flatMap((look) => look()), began);
   };
   const inside = side(insideLook);
-  return { host: side(hostLook), inside: () => inside() && newSubmodules(pairs).length === 0 };
+  // Were this folder to appear, the time of the git folder would show it.
+  const hasModules = pairs.some((pair) => pair.inside.stat("modules"));
+  return { host: side(hostLook), inside: () => inside() && !(hasModules && newSubmodules(pairs).length > 0) };
 }
