@@ -2,6 +2,7 @@ import { existsSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { NODE_IMAGE, noDocker } from "../rig/engines.js";
+import { postern } from "../rig/programs.js";
 import { newSite, skipAll, testCleanup } from "../rig/suites.js";
 import { KEY, Project } from "./project.js";
 import { furnishedSite, SERVER_ADDRESS, SITE_SERVER, serveHere } from "./servers.js";
@@ -107,6 +108,18 @@ describe("an agent's preset", () => {
     expect(ran.stdout, ran.stderr).toContain('"authorization":"Bearer [redacted]"');
     expect(ran.stdout + ran.stderr).not.toContain(secret);
     expect(server.requests[0].headers.authorization).toBe(`Bearer ${secret}`);
+  });
+
+  test.for([
+    [[], "terminal", ["claude"]],
+    [["--prompt", "go"], "none", ["claude", "go"]],
+  ])("that a script detaches with %j gets a terminal only if it has no task", async ([flags, said, argv]) => {
+    const { project, run } = await withStandIns("test -t 0 && echo terminal || echo none");
+    const cli = (...args) => postern(args, { cwd: project.work, env: project.env });
+    expect((await run("claude", "-d", "--name", "one", ...flags)).exitCode).toBe(0);
+    await cli("wait", "one");
+    expect(JSON.parse((await cli("ls", "--json")).stdout)).toMatchObject([{ argv }]);
+    expect((await cli("attach", "one")).stdout).toContain(said);
   });
 
   test("of the user's own comes from the config", async () => {
