@@ -142,7 +142,8 @@ export class Carrier {
     const [last] = waiting.of(path).filter(({ waits }) => waits?.state === "held");
     const stamp = stampOf(copy);
     if (isHeld && last?.waits && isSame(last.after, copy)) {
-      if (copy?.id && stamp !== last.waits.stamp)
+      // A stamp only saves a read, so it must not overwrite what `apply` has decided meanwhile.
+      if (copy?.id && stamp !== last.waits.stamp && waiting.isCurrent)
         waiting.set(path, [...this.#conflictsAt(path), { ...last, waits: { ...last.waits, stamp } }]);
       return;
     }

@@ -160,9 +160,11 @@ export class FileSync {
 
   /** Forgets what was agreed if none of it is left in the copy, which then reads as new and not as deleted. */
   forgetIfEmptied(): boolean {
-    const { agreed, copy } = this.#parts;
+    const { agreed, copy, waiting } = this.#parts;
     const names = [...(agreed.top.children ?? [])].filter(([, { copy }]) => copy).map(([name]) => name);
-    if (names.length === 0 || names.some((name) => copy.find(name))) return false;
+    const isHeldAsDeleted = (name: string) =>
+      waiting.of(name).some(({ after, waits }) => waits?.state === "held" && !after);
+    if (names.every(isHeldAsDeleted) || names.some((name) => copy.find(name))) return false;
     agreed.clear();
     this.#lostEvents = true;
     return true;

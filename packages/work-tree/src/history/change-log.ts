@@ -57,6 +57,11 @@ export class ChangeLog {
     return this.#changes.size === 0;
   }
 
+  /** No other process has added to it since it was read. */
+  get isCurrent(): boolean {
+    return this.#log.size === this.#size;
+  }
+
   /** Reads what another process has added. Returns whether there was any. */
   reload(): boolean {
     const { size } = this.#log;
@@ -84,7 +89,7 @@ export class ChangeLog {
   }
 
   set(path: TreePath, changes: Change[]): void {
-    const isCurrent = this.#log.size === this.#size;
+    const { isCurrent } = this;
     this.#log.append([path, ...changes.map(({ path: _, ...change }) => change)]);
     if (isCurrent) this.#size = this.#log.size;
     if (changes.length === 0) this.#changes.delete(path);
