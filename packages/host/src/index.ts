@@ -14,7 +14,6 @@ export type { Observer } from "./journal/observer.ts";
 export type { GuestLink } from "./link/guest-link.ts";
 export { JournalReader, type SessionDescription } from "./log/journal-reader.ts";
 export type { ShowFlags } from "./log/show.ts";
-export { giveTo } from "./record/homes.ts";
 export { TemporaryFolders } from "./record/temporary-folders.ts";
 export type { Runner } from "./runners/runner.ts";
 export { RUNTIME_NODE } from "./runtime/runtime.ts";

@@ -40,7 +40,7 @@ export {
   startedRun,
 } from "./runs/find-runs.ts";
 export { forOneRun, planRun, type RunSettings } from "./runs/run-plan.ts";
-export { type RunStatus, statusOf, untilWaiting } from "./runs/run-status.ts";
+export { statusOf, untilWaiting } from "./runs/run-status.ts";
 export { tellOfLongCopy, untilOver } from "./runs/waiting.ts";
 export { saveRules } from "./saved/rules.ts";
 export { summariseSession } from "./spending/session-summary.ts";

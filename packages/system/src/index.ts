@@ -19,8 +19,6 @@ export {
 } from "./processes.ts";
 export {
   findProgram,
-  type ProgramOptions,
-  type ProgramResult,
   runProgram,
   runSystemTool,
   startProgram,
@@ -41,7 +39,6 @@ export {
   commandLooksSecret,
   credentialsIn,
   holdsCredential,
-  holdsPrivateKey,
   isCredentialsFile,
   isDotenvFile,
   isExampleFile,
@@ -53,7 +50,6 @@ export {
 } from "./secrets.ts";
 export { connectForBulk, dialWithoutLinks, readingInPlace, socketAddress } from "./sockets.ts";
 export {
-  DamagedFile,
   parseStored,
   readStored,
   readStoredIfWhole,

@@ -156,7 +156,7 @@ export const labelledValues = (text: string): LabelledValue[] =>
 
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY|^PuTTY-User-Key-File/;
 
-export const holdsPrivateKey = (text: string): boolean => PRIVATE_KEY.test(text);
+const holdsPrivateKey = (text: string): boolean => PRIVATE_KEY.test(text);
 
 const SURELY_CREDENTIALS = [
   PRIVATE_KEY,

@@ -21,7 +21,7 @@ export interface StoredFormat<T> {
 }
 
 /** A stored file is empty, cut short or garbage. Its code is `damaged_file`. */
-export class DamagedFile extends PosternError {
+class DamagedFile extends PosternError {
   readonly path: string;
   readonly reason: string;
 

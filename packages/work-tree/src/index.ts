@@ -2,13 +2,13 @@ export { type Checkout, checkoutsNamed, isAbandoned } from "./branches/checkouts
 export { conversationsIn, type Source } from "./branches/fork.ts";
 export { BranchWork } from "./branches/work.ts";
 export type { CopyPolicy } from "./copies/about.ts";
-export { listCopies, removeCopy, type StoredCopy } from "./copies/copies.ts";
+export { listCopies, removeCopy } from "./copies/copies.ts";
 export type { Notice } from "./copies/messages.ts";
 export type { Subject } from "./copies/recorder.ts";
 export { isInDependencies } from "./files/names.ts";
 export type { Cover } from "./git/folders/covers.ts";
 export { listPrivateFolders, removePrivateFolder, type StoredFolder } from "./git/folders/stored-folders.ts";
-export { Git, type GitCall, type GitPlace, GitRefusal } from "./git/git.ts";
+export { Git } from "./git/git.ts";
 export { GitFiles } from "./git/git-files.ts";
 export type { DiffLine } from "./history/diff.ts";
 export { makeOwnFolder, shareOwner } from "./history/ownership.ts";
@@ -18,7 +18,6 @@ export {
   type RecordedRun,
   Records,
   removeRecords,
-  type StoredRecords,
 } from "./history/records.ts";
 export type { Report } from "./history/undo.ts";
 export { finishKilledRuns } from "./killed-runs.ts";

@@ -245,7 +245,7 @@ export function presetOf(name: string, own: OwnAgents = {}): Preset {
 
 export const routeOfAgent = (name: string, own?: OwnAgents): string => presetOf(name, own).route;
 
-export const builtInAgents = (): string[] => Object.keys(PRESETS);
+const builtInAgents = (): string[] => Object.keys(PRESETS);
 
 /** What to tell someone whose command was not found, if it has an agent's name. */
 export function agentHint([program = ""]: string[]): string | undefined {

@@ -3,11 +3,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, debugFailure, PosternError, quote, type RunInput, steadyMs } from "@postern/protocol";
 import { startProgram } from "@postern/system";
 import { ask } from "../control/ask.ts";
+import { freeName } from "../lifecycle/clean-up.ts";
 import { createFolder } from "../lifecycle/run.ts";
 import type { RunFolder } from "../runs/run-folder.ts";
 import type { RunSettings } from "../runs/run-plan.ts";
 import type { Notice } from "../runs/waiting.ts";
-import { freeName, stopRun } from "./stop.ts";
+import { stopRun } from "./stop.ts";
 import { START_WITHIN_MS, type StartEvent, type StartRequest } from "./supervisor.ts";
 
 const NAME = /^[a-zA-Z][\w.-]{0,63}$/;

@@ -45,4 +45,3 @@ export async function stopRun(folder: RunFolder, graceMs: number, notice: Notice
   const now = over.reread();
   await removeRun(!folder.record && now.state === "ended" ? now : over, notice);
 }
-export { freeName } from "../lifecycle/clean-up.ts";

@@ -23,7 +23,7 @@ export interface AttachSocket extends EventEmitter {
 }
 
 /** A call that failed. `status` is absent when the server gave no answer. */
-export class ClusterError extends PosternError {
+class ClusterError extends PosternError {
   readonly status: number | undefined;
 
   constructor(message: string, status?: number) {
