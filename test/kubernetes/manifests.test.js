@@ -11,7 +11,7 @@ const volumeFor = (name, path) => ({
   kind: "PersistentVolume",
   metadata: { name },
   spec: {
-    capacity: { storage: "10Gi" },
+    capacity: { storage: "100Gi" },
     accessModes: ["ReadWriteMany"],
     local: { path },
     claimRef: { namespace: "postern", name },
