@@ -1,10 +1,10 @@
-import { appendFileSync, mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { scratch } from "../../../test/rig/scratch.js";
 import { testCleanup } from "../../../test/rig/suites.js";
 import { JournalFile } from "../src/journal/journal-file.ts";
-import { expired, removeExpired } from "../src/journal/retention.ts";
+import { expired, Retention, removeExpired } from "../src/journal/retention.ts";
 
 const DAY_MS = 86_400_000;
 
@@ -49,4 +49,22 @@ test("a sweep takes a dead watcher's session whole, and of a live one only the o
   await removeExpired(folder, { keepDays: 30, keepBytes: 250 });
   const left = [live, `${live}.jsonl`, `${live}.live`, `${live}/1.cast`];
   expect(readdirSync(folder, { recursive: true }).sort()).toEqual(left);
+});
+
+test("a run that starts just after another applied retention leaves it for later", async () => {
+  const folder = join(scratch(testCleanup()), "journal");
+  const old = join(folder, "20200101T000000Z-00000000.jsonl");
+  async function startAndStop() {
+    writeFileSync(old, "");
+    utimesSync(old, 0, 0);
+    const retention = new Retention(folder, "20200102T000000Z-00000001", { keepDays: 30, keepBytes: 0 }, expect.fail);
+    retention.applyIfDue();
+    await retention.close();
+    return existsSync(old);
+  }
+  mkdirSync(folder);
+  expect(await startAndStop()).toBe(false);
+  expect(await startAndStop()).toBe(true);
+  utimesSync(`${folder}.retained`, 0, 0);
+  expect(await startAndStop()).toBe(false);
 });

@@ -43,8 +43,9 @@ export class Journal implements Observer {
   }
 
   /** Starts to apply retention, without waiting for it. */
-  applyRetention(): void {
-    this.#retention?.apply();
+  applyRetention(onlyIfDue = false): void {
+    if (onlyIfDue) this.#retention?.applyIfDue();
+    else this.#retention?.apply();
   }
 
   begin(summary: Summary, { session, recovered }: Circumstances): Observation {

@@ -84,6 +84,8 @@ const SLACK = 1 / 16;
 export class Retention {
   readonly #folder: string;
   readonly #live: string;
+  /** Has the time at which any watcher last applied retention. */
+  readonly #applied: string;
   readonly #settings: JournalSettings;
   readonly #onError: (error: unknown) => void;
   readonly #timer = setInterval(() => this.apply(), APPLY_EVERY_MS).unref();
@@ -94,15 +96,21 @@ export class Retention {
   constructor(folder: string, session: string, settings: JournalSettings, onError: (error: unknown) => void) {
     this.#folder = folder;
     this.#live = liveFile(folder, session);
+    this.#applied = `${folder}.retained`;
     this.#settings = settings;
     this.#onError = onError;
-    this.#mark();
+    this.#mark(this.#live);
   }
 
   grew(bytes: number): void {
     const { keepBytes } = this.#settings;
     this.#grown += bytes;
     if (keepBytes > 0 && this.#grown > keepBytes * SLACK) this.apply();
+  }
+
+  /** Each short run would otherwise look at every session that is kept. */
+  applyIfDue(): void {
+    if (Math.abs(Date.now() - fileItem(this.#applied).modifiedMs) > APPLY_EVERY_MS) this.apply();
   }
 
   apply(): void {
@@ -112,7 +120,8 @@ export class Retention {
       .then(() => {
         this.#queued = false;
         this.#grown = 0;
-        this.#mark();
+        this.#mark(this.#live);
+        this.#mark(this.#applied);
         return removeExpired(this.#folder, this.#settings);
       })
       .catch(this.#onError);
@@ -124,10 +133,10 @@ export class Retention {
     rmSync(this.#live, { force: true });
   }
 
-  #mark(): void {
+  #mark(file: string): void {
     try {
-      writeFileSync(this.#live, "", { mode: 0o600 });
-      shareOwner(this.#live);
+      writeFileSync(file, "", { mode: 0o600 });
+      shareOwner(file);
     } catch (error) {
       this.#onError(error);
     }

@@ -53,6 +53,8 @@ const sdkFeatures = ({ runner, localFileRoots }: Settings): string[] => [
 
 /** What the program around a watcher lends it. */
 export interface ServeOptions {
+  /** It serves one run, of which there may be many a minute. */
+  isBrief?: boolean;
   /** Who follows the requests, besides the journal. */
   observers?: Observer[];
   terminal?: OwnTerminal | undefined;
@@ -152,7 +154,7 @@ async function assemble(host: Host, options: ServeOptions, undo: Undo): Promise<
   pipeline = new Pipeline({ folder, claimsFile, claims, sandboxes, terminal, ...policy });
   for (const one of resumption.resumed.values()) pipeline.resume(one);
   const serving = new Session({ folder, claimsFile, claims, pipeline, heartbeat, settings, limits, notice });
-  journal.applyRetention();
+  journal.applyRetention(options.isBrief);
   return {
     session,
     finished: serving.finished,

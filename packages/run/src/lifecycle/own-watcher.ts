@@ -7,7 +7,7 @@ export async function withOwnWatcher<T>(
   options: ServeOptions,
   use: (launcher: Launcher) => Promise<T>,
 ): Promise<T> {
-  const watcher = await serveMailbox(host, options);
+  const watcher = await serveMailbox(host, { ...options, isBrief: true });
   let launcher: Launcher | undefined;
   // No answer can come once the mailbox is lost. The reason is thrown below, in place of the launcher's.
   watcher.finished.catch(() => launcher?.close());
