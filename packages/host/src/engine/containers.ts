@@ -47,6 +47,8 @@ async function letLeave(socket: Socket, closed: Promise<void>, withinMs: number)
 export class Containers {
   /** Adds to the message of a failed start. */
   advise = (message: string): string => message;
+  /** Is called when the engine is told to start a container. */
+  onStart = (): void => {};
   readonly #engine: Engine;
   readonly #label: string;
   readonly #notice: (message: string) => void;
@@ -90,6 +92,7 @@ export class Containers {
       const container = await this.#create(name, options);
       attached = await this.#engine.attach(container.id);
       const running = this.#running(container.id, name, attached.on("data", demultiplexer(stdout, stderr)));
+      this.onStart();
       await container.start();
       return running;
     } catch (error) {

@@ -15,6 +15,8 @@ export interface Runner {
   readonly findings?: string[];
   /** Absent when the runner cannot give a sandbox services. */
   readonly startServices?: StartServices | undefined;
+  /** Where a start takes several calls to an engine: resolves once the first sandbox's last call is out. */
+  readonly underWay?: Promise<unknown>;
   /** Throws a PosternError whose code and message go to the launcher. `signal` cuts a long start short. */
   start(spec: SandboxSpec, signal: AbortSignal): Promise<Guest>;
   /** A new stream to a guest that the context `spared`. One that cannot be reached is removed. */

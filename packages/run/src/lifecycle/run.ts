@@ -17,6 +17,9 @@ import { withPrelude } from "./prelude.ts";
 import { StatusPart } from "./status-part.ts";
 import { Steering } from "./steering.ts";
 
+/** The longest that a run leaves its thread free for the calls that start its sandbox. */
+const UNDER_WAY_MS = 80;
+
 /** What the program around a run lends it. */
 export interface RunCaller {
   notice(message: string): void;
@@ -112,6 +115,8 @@ export class Run {
     // Loading blocks this thread, so the calls that create the containers go out first.
     await setImmediate();
     const { withOwnWatcher } = await import("./own-watcher.ts");
+    if (request.branch === undefined) await Promise.race([host.runner?.underWay, setTimeout(UNDER_WAY_MS)]);
+    await setImmediate();
     const observers = [...(this.#caller.observers ?? []), ...this.#parts.flatMap((part) => part.observer ?? [])];
     return withOwnWatcher(host, { observers }, async (launcher) => {
       await partsStarted;

@@ -35,6 +35,7 @@ interface Parts extends DockerSetup {
 class DockerRunner implements Runner {
   readonly user: Owner;
   readonly files: string;
+  readonly underWay: Promise<void>;
   startServices?: StartServices;
   readonly #parts: Parts;
   readonly #keepRuntime: NodeJS.Timeout;
@@ -43,6 +44,9 @@ class DockerRunner implements Runner {
     const { context, confinement, runtime } = parts;
     this.#parts = parts;
     this.user = confinement.userFor(context.owner);
+    this.underWay = new Promise((resolve) => {
+      parts.containers.onStart = resolve;
+    });
     this.files = context.places.state;
     this.#keepRuntime = keepUsed(() => [runtime.folder]);
   }

@@ -44,7 +44,15 @@ async function idInEngine(name: string, options: RequestOptions): Promise<string
   const isSecure = options.protocol === "https";
   const { get } = isSecure ? await import("node:https") : await import("node:http");
   const path = `/images/${encodeURIComponent(name)}/json`;
-  const request = get({ ...options, protocol: undefined, path, agent: false, timeout: ANSWER_MS });
+  // With no server name to work out, Node skips compiling its large pattern for IPv6 addresses.
+  const request = get({
+    ...options,
+    ...(!isSecure && { servername: "" }),
+    protocol: undefined,
+    path,
+    agent: false,
+    timeout: ANSWER_MS,
+  });
   request.on("timeout", () => request.destroy(new PosternError("timeout", "the engine is silent")));
   const [response] = await once(request.on("error", debugFailure("asking for an image")), "response");
   return ((await json(response)) as { Id?: string }).Id;
