@@ -6,14 +6,8 @@ import { scratch, until } from "../rig/scratch.js";
 import { testCleanup } from "../rig/suites.js";
 import { KEY } from "../run/project.js";
 import { serveHere } from "../run/servers.js";
+import { AGENTS } from "./real-agents.js";
 
-const AGENTS = [
-  { agent: "claude", route: "anthropic", variable: "ANTHROPIC_API_KEY", ready: /bypass permissions/i },
-  { agent: "codex", route: "openai", variable: "OPENAI_API_KEY", ready: /directory: +\/work|· \/work/ },
-  { agent: "gemini", route: "gemini", variable: "GEMINI_API_KEY", ready: /Type your message/ },
-  { agent: "opencode", route: "anthropic", variable: "ANTHROPIC_API_KEY", ready: /Ask anything/ },
-  { agent: "qwen", route: "openai", variable: "OPENAI_API_KEY", ready: /Type your message/ },
-];
 const FINISHED = "The notes are edited.";
 const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 

@@ -3,6 +3,7 @@ import { availableParallelism, cpus, release } from "node:os";
 import { parseArgs } from "node:util";
 import { docker } from "../rig/engines.js";
 import { Cleanup } from "../rig/scratch.js";
+import { agent } from "./agent.js";
 import { branch } from "./branch.js";
 import { copy, copyOfShare, largeCopy } from "./copy.js";
 import { launchers, sandboxes, waiting } from "./crowds.js";
@@ -50,6 +51,7 @@ const GROUPS = {
   list,
   mcp,
   grep,
+  agent,
   service,
   stack,
 };
