@@ -87,6 +87,7 @@ test("a launcher that starts again with no done fails at once, however it publis
   expectRefusals();
   await site.start(["--keep"]);
   await site.cli(["done"]);
+  await doneIsGone(site);
   expect(await countingLauncher(site, "echo new")).toEqual([[0, "new\n"]]);
 });
 
@@ -133,6 +134,7 @@ test("a request whose file only gets a new date while it runs is not run again",
   writeFileSync(join(site.workspace, "go"), "");
   expect((await site.answer(0)).exit).toBe(0);
   await site.cli(["done"]);
+  await doneIsGone(site);
   await site.sh("true");
   expect(tally(site)).toBe("ran\n");
 });
@@ -153,6 +155,7 @@ test("a result that was not collected outlasts done, and is no answer to a count
   await site.sh("echo kept; exit 7", ["--detach"]);
   await site.answer(0);
   await site.cli(["done"]);
+  await doneIsGone(site);
   expect(existsSync(site.path("req-0.exit"))).toBe(false);
   expect(await site.cli(["attach", "0"])).toMatchObject({ stdout: "kept\n", exitCode: 7 });
   expect(await countingLauncher(site, "echo new")).toEqual([[0, "new\n"]]);
