@@ -25,11 +25,6 @@ export function foldersOf(paths: Iterable<TreePath>): Set<TreePath> {
   return folders;
 }
 
-const maskedIn = (agreed: AgreedTree) =>
-  [...agreed.noted].flatMap((path) =>
-    agreed.get(path)?.note === "masked" ? { path, whole: !agreed.get(path)?.copy } : [],
-  );
-
 /** Carries files one way, as a copy gets them. With `worked`, what was changed at the far end stays as it is. */
 export class OneWay implements Disposable {
   readonly parts: SyncParts;
@@ -124,7 +119,7 @@ export class IgnoredFiles {
     using way = this.#open();
     const { agreed, copy } = way.parts;
     const isDue = (path: TreePath) => (stale ? !isInDependencies(path) : hasSecretName(path));
-    const masked = maskedIn(agreed).map(({ path }) => path);
+    const masked = agreed.masked().map(({ path }) => path);
     const paths = [...(await this.#ignored()).filter(isDue), ...masked];
     const hasFolder = (path: TreePath) => !parentOf(path) || copy.findExactly(parentOf(path))?.kind === "folder";
     const isNew = (path: TreePath) => !agreed.get(path) && !copy.find(path);
@@ -141,7 +136,7 @@ export class IgnoredFiles {
   }
 
   #notices({ parts: { agreed }, notices }: OneWay): string[] {
-    const masked = maskedIn(agreed);
+    const masked = agreed.masked();
     return masked.length > 0 ? [withheldNotice(masked).text, ...notices] : notices;
   }
 

@@ -86,6 +86,14 @@ export class AgreedTree {
     this.#unwritten.push(rowOf(name, agreed));
   }
 
+  /** The user's files that the copy lacks `whole`, or has without their secrets. */
+  masked(): { path: TreePath; whole: boolean }[] {
+    return [...this.noted].flatMap((path) => {
+      const node = this.get(path);
+      return node?.note === "masked" ? { path, whole: !node.copy } : [];
+    });
+  }
+
   /** The folders beneath one, and then that one. */
   folders(path = "", node = this.top, found: TreePath[] = []): TreePath[] {
     node.children?.forEach((child, name) => {

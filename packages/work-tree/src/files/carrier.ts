@@ -54,8 +54,6 @@ export class Carrier {
   readonly #options: CarryOptions;
   readonly #databases = new OpenDatabases();
   readonly #turns: Turns;
-  /** The folders that the copy had, and has no more. */
-  readonly #gone = new Set<TreePath>();
 
   constructor(parts: SyncParts, options: CarryOptions) {
     this.#parts = parts;
@@ -66,8 +64,9 @@ export class Carrier {
   async carry(differences: Difference[]): Promise<this> {
     const { turnedAway } = this.#options;
     if (turnedAway) for (const one of differences) if (one.verdict === "home") one.verdict = "conflict";
-    for (const { path, copy } of this.#options.worked ? differences : [])
-      if (!isFolder(copy) && this.#hadFolder(path)) this.#gone.add(path);
+    const lost = differences.filter(
+      ({ path, copy }) => this.#options.worked && !isFolder(copy) && this.#hadFolder(path),
+    );
     for (const [path, members] of withSidecars(differences)) this.#joinDatabase(path, members);
     const having = (...verdicts: string[]) => differences.filter(({ verdict }) => verdicts.includes(verdict));
     for (const one of having("hold", "conflict")) await this.#attempt(one, () => this.#keep(one));
@@ -80,7 +79,7 @@ export class Carrier {
     }
     for (const one of modes.reverse()) await this.#attempt(one, () => this.#setMode(one));
     this.#parts.agreed.flush();
-    if (this.#gone.size > 0) this.#forgetHeldInGone();
+    if (lost.length > 0) this.#forgetHeldIn(new Set(lost.map(({ path }) => path)));
     return this;
   }
 
@@ -90,9 +89,9 @@ export class Carrier {
   }
 
   /** What only the copy had went with its folder, where no survey meets it again. */
-  #forgetHeldInGone(): void {
+  #forgetHeldIn(gone: Set<TreePath>): void {
     const { waiting, copy } = this.#parts;
-    const isInGone = (path: TreePath): boolean => path !== "" && (this.#gone.has(path) || isInGone(parentOf(path)));
+    const isInGone = (path: TreePath): boolean => path !== "" && (gone.has(path) || isInGone(parentOf(path)));
     for (const { path, after, waits } of waiting.all()) {
       const isLeft = after && waits?.state !== "conflict" && isInGone(parentOf(path)) && !copy.find(path);
       if (isLeft) waiting.set(path, this.#conflictsAt(path));

@@ -107,13 +107,8 @@ export class FileSync {
     return !this.hasNews && this.#later.size + this.obstacles.size === 0;
   }
 
-  /** The user's files that the copy lacks `whole`, or has without their secrets. */
-  masked(): { path: TreePath; whole: boolean }[] {
-    const { agreed } = this.#parts;
-    return [...agreed.noted].flatMap((path) => {
-      const node = agreed.get(path);
-      return node?.note === "masked" ? { path, whole: !node.copy } : [];
-    });
+  masked(): ReturnType<AgreedTree["masked"]> {
+    return this.#parts.agreed.masked();
   }
 
   /** Has the next pass take a file that the copy lacks for a new one of the user's. */
