@@ -1,12 +1,18 @@
-export { type Checkout, checkoutsNamed, isAbandoned } from "./branches/checkouts.ts";
-export { conversationsIn, type Source } from "./branches/fork.ts";
+export {
+  type Checkout,
+  checkoutsNamed,
+  conversationFolders,
+  conversationsIn,
+  isAbandoned,
+} from "./branches/checkouts.ts";
+export type { Source } from "./branches/fork.ts";
 export { BranchWork } from "./branches/work.ts";
 export type { CopyPolicy } from "./copies/about.ts";
 export { listCopies, removeCopy } from "./copies/copies.ts";
 export type { Notice } from "./copies/messages.ts";
 export type { Subject } from "./copies/recorder.ts";
 export { isInDependencies } from "./files/names.ts";
-export type { Cover } from "./git/folders/covers.ts";
+export { type Cover, gitVariables } from "./git/folders/layout.ts";
 export { listPrivateFolders, removePrivateFolder, type StoredFolder } from "./git/folders/stored-folders.ts";
 export { Git } from "./git/git.ts";
 export { GitFiles } from "./git/git-files.ts";
@@ -19,7 +25,7 @@ export {
   Records,
   removeRecords,
 } from "./history/records.ts";
-export type { Report } from "./history/undo.ts";
+export type { Report } from "./history/wording.ts";
 export { finishKilledRuns } from "./killed-runs.ts";
 export {
   applyWaiting,

@@ -20,14 +20,7 @@ async function finishUnder(
   if (!about || !existsSync(about.workspace)) return;
   const { workspace, workPath, owner } = about;
   const place = { workspace, workPath, owner, root: join(folder, "../../..") };
-  const tree = new WorkTree({
-    ...place,
-    shared: false,
-    protectGit: true,
-    orphanMs: 0,
-    mostCheckouts: 0,
-    notice,
-  });
+  const tree = new WorkTree({ ...place, shared: false, protectGit: true, orphanMs: 0, mostCheckouts: 0, notice });
   await tree.open().finally(() => tree.close());
 }
 

@@ -5,7 +5,19 @@ import type { Notice } from "./copies/messages.ts";
 const MOST_NOTICES = 10;
 const MOST_CHARACTERS = 1000;
 
-export interface NoticeListener {
+/** `fails`: work of a sandbox's is not where the user expects it. */
+export type Notify = (message: string, fails?: boolean) => void;
+
+/** Passes each message on only the first time. */
+export function eachOnce(notify: Notify): Notify {
+  const told = new Set<string>();
+  return (message, fails) => {
+    if (!told.has(message)) notify(message, fails);
+    told.add(message);
+  };
+}
+
+interface NoticeListener {
   /** What has been said since the last call. */
   take(): Notice[];
   stop(): void;
@@ -21,13 +33,8 @@ export class Notices {
     for (const list of isHeard ? this.#lists : [this.#untold]) {
       // The next sandbox is told, but the failure is not its own.
       if (list.push({ text: clip(text, MOST_CHARACTERS), fails: fails && isHeard }) <= MOST_NOTICES) continue;
-      list.splice(
-        Math.max(
-          0,
-          list.findIndex((notice) => !notice.fails),
-        ),
-        1,
-      );
+      const harmless = list.findIndex((notice) => !notice.fails);
+      list.splice(Math.max(0, harmless), 1);
     }
   }
 

@@ -7,16 +7,15 @@ import { checkoutsNamed, isAbandoned } from "./branches/checkouts.ts";
 import { merge } from "./branches/merge.ts";
 import { BranchWork } from "./branches/work.ts";
 import { isUnder, type TreePath, textOf, toTreePath } from "./files/tree-path.ts";
-import { apply, discard } from "./history/apply.ts";
-import type { Change, ChangeLog } from "./history/change-log.ts";
-import { inTreeOrder } from "./history/change-log.ts";
+import { apply } from "./history/apply.ts";
+import { type Change, type ChangeLog, inTreeOrder } from "./history/change-log.ts";
 import { type DiffLine, diffLines, statLines } from "./history/diff.ts";
 import { heldNames, heldRefsOf } from "./history/held-refs.ts";
 import { type Outcome, readerOf } from "./history/outcome.ts";
 import { lastActive, type RecordedRun, Records } from "./history/records.ts";
-import { type Report, undo } from "./history/undo.ts";
-import { waitingChanges } from "./history/waiting.ts";
-import { namesOf, some } from "./history/wording.ts";
+import { undo } from "./history/undo.ts";
+import { discard, waitingChanges } from "./history/waiting.ts";
+import { namesOf, type Report, some } from "./history/wording.ts";
 import { finishKilledRuns, upgrade } from "./killed-runs.ts";
 
 /** Which recorded run is meant, and which of its changes. */
@@ -87,6 +86,14 @@ function chooser(
 const losesFolder = ({ before, after }: Change) => before?.kind === "folder" && after?.kind !== "folder";
 const makesFolder = ({ before, after }: Change) => after?.kind === "folder" && before?.kind !== "folder";
 
+/** With paths, only their changes, and nothing of git's. */
+function narrowed(whole: Outcome, options: ReviewOptions, workspace: string, lack: (path: string) => string): Outcome {
+  if (!options.paths?.length) return whole;
+  const choose = chooser(options, workspace, [...whole.changes, ...whole.waiting], lack);
+  const [changes, waiting] = [choose(whole.changes, losesFolder), choose(whole.waiting, makesFolder)];
+  return { ...whole, chosen: true, changes, waiting, heldRefs: [], histories: [] };
+}
+
 const isNamed =
   (wanted: string | undefined) =>
   ({ id, name, branch }: RecordedRun) =>
@@ -116,20 +123,18 @@ async function outcomeOfBranch(options: ReviewOptions, work: BranchWork): Promis
   const log = await logOf(records, run);
   const { changes: unmerged, history, bytes } = await work.changes();
   const paths = new Set(unmerged.map(({ path }) => path));
-  const all = inTreeOrder([...unmerged, ...log.all().filter(({ path }) => !paths.has(path))]);
-  const choose = chooser(options, workspace, all, (path) => `${quote(branch)} has not changed ${path}`);
-  const [chosen, stored] = [Boolean(options.paths?.length), readerOf(join(work.tree, textOf(work.prefix)), [log])];
-  return {
+  const stored = readerOf(join(work.tree, textOf(work.prefix)), [log]);
+  const whole: Outcome = {
     run: { ...run, unrecorded: false },
     records,
     log,
     read: (path, entry) => bytes.get(entry.id ?? "") ?? stored(path, entry),
-    chosen,
-    changes: choose(all, losesFolder),
+    changes: inTreeOrder([...unmerged, ...log.all().filter(({ path }) => !paths.has(path))]),
     waiting: [],
-    heldRefs: chosen ? [] : work.held,
-    histories: chosen ? [] : history.moves.length > 0 ? [history] : run.histories,
+    heldRefs: work.held,
+    histories: history.moves.length > 0 ? [history] : run.histories,
   };
+  return narrowed(whole, options, workspace, (path) => `${quote(branch)} has not changed ${path}`);
 }
 
 /** Stands for the last run when every record has expired. */
@@ -156,26 +161,13 @@ async function chooseOutcome(options: ReviewOptions, notice: (message: string) =
   const { records, workspace, runs, waiting: all } = await findRecords(options, notice);
   const run = findRun(runs, options.run) ?? noRun(workspace);
   const log = await logOf(records, run);
-  const [changes, waiting] = [log.all(), all.filter(({ waits }) => options.run === undefined || waits?.run === run.id)];
-  const choose = chooser(
-    options,
-    workspace,
-    [...changes, ...waiting],
-    (path) => `run ${run.id} did not change ${path}`,
-  );
-  const chosen = Boolean(options.paths?.length);
-  const read = readerOf(run.tree, [log, ...records.waiting()]);
-  return {
-    run,
-    records,
-    log,
-    read,
-    chosen,
-    changes: choose(changes, losesFolder),
-    waiting: choose(waiting, makesFolder),
-    heldRefs: chosen ? [] : heldRefsOf(records, options.run && run.id),
-    histories: chosen ? [] : run.histories,
-  };
+  const waiting = all.filter(({ waits }) => options.run === undefined || waits?.run === run.id);
+  const [read, heldRefs] = [
+    readerOf(run.tree, [log, ...records.waiting()]),
+    heldRefsOf(records, options.run && run.id),
+  ];
+  const whole = { run, records, log, read, changes: log.all(), waiting, heldRefs, histories: run.histories };
+  return narrowed(whole, options, workspace, (path) => `run ${run.id} did not change ${path}`);
 }
 
 const unrecorded = ({ id }: RecordedRun) =>
@@ -190,17 +182,12 @@ export async function diffRun(
   const outcome = await (work ? outcomeOfBranch(options, work) : chooseOutcome(options, notice));
   const { run, changes, waiting, heldRefs } = outcome;
   const isEmpty = changes.length + waiting.length + heldRefs.length === 0;
-  const notes = [
-    ...(run.unrecorded
-      ? [unrecorded(run)]
-      : isEmpty
-        ? [`run ${run.id} changed no files: --list shows earlier runs`]
-        : []),
-    ...(run.snapshots && !run.snapshots.after
-      ? [`run ${run.id} was killed, so every change until its record ended counts as its own`]
-      : []),
-    ...(run.endedAt ? [] : [`run ${run.id} is still going, so these are its changes so far`]),
-  ];
+  const notes: string[] = [];
+  if (run.unrecorded) notes.push(unrecorded(run));
+  else if (isEmpty) notes.push(`run ${run.id} changed no files: --list shows earlier runs`);
+  if (run.snapshots && !run.snapshots.after)
+    notes.push(`run ${run.id} was killed, so every change until its record ended counts as its own`);
+  if (!run.endedAt) notes.push(`run ${run.id} is still going, so these are its changes so far`);
   return { lines: options.stat ? statLines(outcome) : diffLines(outcome), notes };
 }
 
@@ -256,25 +243,18 @@ export async function applyWaiting(
   // A held commit may be built on an earlier run's, whose files go with it.
   const ids = run && [run.id, ...held.flatMap(({ runs }) => runs)];
   const waiting = all.filter(({ waits }) => !ids || ids.includes(waits?.run ?? ""));
-  const chosen = chooser(
-    options,
-    workspace,
-    waiting,
-    (path) => `nothing waits at ${path}`,
-  )(waiting, options.drop ? () => false : makesFolder);
+  const choose = chooser(options, workspace, waiting, (path) => `nothing waits at ${path}`);
+  const chosen = choose(waiting, options.drop ? () => false : makesFolder);
   const left = options.paths?.length ? [] : chosen.filter(({ waits }) => waits?.state === "conflict");
   const due = left.length > 0 ? chosen.filter(({ waits }) => waits?.state !== "conflict") : chosen;
   const nothing = { lines: ["nothing is held"], refusals: [] };
   const refs = options.paths?.length ? [] : held;
   const act = () => (options.drop ? discard(records, due, refs) : apply(records, workspace, due, refs));
   const report: Report = due.length + refs.length === 0 ? nothing : await act();
+  const done = options.drop ? "dropped" : "applied";
   if (refs.length < held.length)
-    report.lines.push(
-      `still held, and ${options.drop ? "dropped" : "applied"} when you name no path: ${some(held.flatMap(heldNames))}`,
-    );
+    report.lines.push(`still held, and ${done} when you name no path: ${some(held.flatMap(heldNames))}`);
   if (left.length > 0)
-    report.lines.push(
-      `these conflict with yours, so they are ${options.drop ? "dropped" : "applied"} only when you name them: ${some(namesOf(left))}`,
-    );
+    report.lines.push(`these conflict with yours, so they are ${done} only when you name them: ${some(namesOf(left))}`);
   return report;
 }

@@ -157,7 +157,7 @@ export class WorkTree {
     const checkout = folder && branch !== undefined ? this.#branchAt(folder.places) : undefined;
     const recorder = (copy ?? checkout)?.recorder;
     const hidden = folder && (await checkout?.admit(folder, policy, rejoined));
-    if (owned && orphanMs !== undefined) owned.marks.arriveDurably(orphanMs);
+    const unmark = durable ? owned?.marks.arrive(orphanMs) : undefined;
     const leaveCopy = await copy?.enter(this.#git?.partnerOf(view, folder), rejoined, this.#context.subject);
     const git = await this.#git
       ?.enter(view, folder, { hidden: hidden ?? copy?.hidden() ?? [], rejoined, orphanMs })
@@ -189,10 +189,11 @@ export class WorkTree {
       leave: (ended) => {
         listener.stop();
         const leave = async () => {
-          await ended?.catch(debugFailure("waiting for a sandbox to end"));
-          await leaveCopy?.(!ended);
-          await git?.leave(ended);
-          if (durable) owned?.marks.departDurably(!ended);
+          const stopped = ended?.catch(debugFailure("waiting for a sandbox to end")).then(() => leaveCopy?.(false));
+          if (!ended) await leaveCopy?.(true);
+          // Git hears of it at once, since the next sandbox's plan may have to wait for this one's end.
+          await Promise.all([stopped, git?.leave(stopped)]);
+          unmark?.(!ended);
           if (ended) await endRecord();
         };
         return this.#track(leave());
@@ -211,7 +212,6 @@ export class WorkTree {
   /** After the last sandbox has ended. */
   async close(): Promise<void> {
     await Promise.all(this.#pending);
-    await this.#git?.close();
     for (const uncover of this.#covers.values()) uncover();
     for (const branch of this.#branches.values()) await Promise.all([branch.settled(), branch.endRecord()]);
     await this.#copies.close();
@@ -260,19 +260,9 @@ export class WorkTree {
 
   #keeperOf(places: Places): Keeper | undefined {
     if (places.branch !== undefined) return this.#branchAt(places).keeper;
-    // This class gave the purpose, so its link is a whole copy.
-    const copy = places.copy as Copy | undefined;
+    const { copy } = places;
     if (!copy) return undefined;
-    const keeper =
-      this.#keepers.get(copy) ??
-      new Keeper({
-        records: Records.of(this.#context.workspace),
-        folder: copy.folder,
-        review: () => copy.policy.review,
-        rules: () => copy.rules,
-        note: (history, head) => copy.note(history, head),
-        recordId: () => copy.recorder.current()?.id,
-      });
+    const keeper = this.#keepers.get(copy) ?? new Keeper(Records.of(this.#context.workspace), copy);
     this.#keepers.set(copy, keeper);
     return keeper;
   }

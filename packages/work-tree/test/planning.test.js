@@ -21,10 +21,7 @@ function emptyTree() {
   const owner = { uid: process.getuid(), gid: process.getgid() };
   const context = { workspace, root: join(dir, "root"), workPath: "/work", owner, mostCheckouts: 2 };
   const git = new WorkTreeGit({ ...context, notice: (line) => notices.push(line) });
-  onTestFinished(async () => {
-    await git.close();
-    rmSync(dir, { recursive: true, force: true });
-  });
+  onTestFinished(() => rmSync(dir, { recursive: true, force: true }));
   return { git, sh, notices, plan: () => git.plan({ group: "" }) };
 }
 
@@ -75,8 +72,7 @@ test("a folder that was filled while its sandbox started needs no more git when 
   const planned = await plan();
   // A change that has only just happened counts as one that may still be going on.
   await expect.poll(() => Date.now() - statSync(join(planned.tree, ".git/refs/heads")).ctimeMs).toBeGreaterThan(20);
-  git.warmUp(planned, []);
-  await git.close();
+  await git.warmUp(planned, []);
   const calls = vi.spyOn(Git.prototype, "bytes");
   onTestFinished(() => calls.mockRestore());
   await (await git.enter(planned, await git.folderOf(planned, {}), VISITOR)).leave(Promise.resolve());

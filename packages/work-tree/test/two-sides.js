@@ -40,10 +40,7 @@ export async function twoSides({ setUp = "", hidden = [] } = {}) {
   const git = new WorkTreeGit({ ...context, notice: (line) => notices.push(line) });
   const plan = await git.plan({ group: "" });
   const visit = await git.enter(plan, await git.folderOf(plan, {}), { hidden, rejoined: false });
-  const leave = async () => {
-    await visit.leave(Promise.resolve());
-    await git.close();
-  };
+  const leave = () => visit.leave(Promise.resolve());
   let left;
   onTestFinished(async () => {
     await (left ?? leave());

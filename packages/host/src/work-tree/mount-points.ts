@@ -1,9 +1,8 @@
 import { closeSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
 import { codeOf, HOME_DIR, messageOf, PosternError, quote, WORK_DIR } from "@postern/protocol";
-import type { Mount, Owner } from "@postern/settings";
-import { isWithin, overlap, pathInTree } from "@postern/settings";
-import { UntrustedFolder } from "@postern/system";
+import { type Mount, type Owner, overlap, pathInTree } from "@postern/settings";
+import { isWithin, UntrustedFolder } from "@postern/system";
 import type { Cover } from "@postern/work-tree";
 
 const refuse = (target: string, fault: string) => new PosternError("denied", `the mount at ${target} ${fault}`);

@@ -1,36 +1,39 @@
-import { rmSync } from "node:fs";
+import { randomUUID } from "node:crypto";
+import { cpSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { tolerate } from "@postern/protocol";
-import { readStoredIfWhole, type StoredFormat, writeStored } from "@postern/system";
+import { readStoredIfWhole, writeStored } from "@postern/system";
 import * as z from "zod/mini";
 import type { Content } from "../files/content.ts";
 import { type Entry, lastingStamp, plainEntry } from "../files/entry.ts";
 import { disposableKind, isInDependencies } from "../files/names.ts";
 import { Side } from "../files/side.ts";
-import { nameOf, parentOf, type TreePath, toTreePath } from "../files/tree-path.ts";
-import { blobsOf, fields, type Given } from "../git/blobs.ts";
+import { nameOf, parentOf, type TreePath } from "../files/tree-path.ts";
+import { blobsOf, foldersOf, type Given, givenOf, inWorkTree, listFiles } from "../git/blobs.ts";
 import { Git } from "../git/git.ts";
 import { GitFiles } from "../git/git-files.ts";
+import { markOutside, refreshEntries } from "../git/index-entries.ts";
 import type { Pair } from "../git/sync/pair.ts";
 import { Staging } from "../git/sync/staging.ts";
 import { type Change, type ChangeLog, FOLDER, isSame } from "../history/change-log.ts";
 import { Objects } from "../history/objects.ts";
-import { foldersOf } from "./ignored-files.ts";
 
 /** A file that git would convert then differs from its blob, and so is stored with its exact bytes. */
 const NO_CONVERSIONS = "* -text -filter -ident -working-tree-encoding\n";
 
-/** The paths at which a checkout differed from a commit when a run began. One that was missing has no entry. */
-interface Start {
-  prefix: string;
-  differing: [TreePath, (Entry & { stamp: number }) | null][];
-}
+const StampedEntry = z.object({
+  kind: z.enum(["file", "link", "folder"]),
+  mode: z.number(),
+  size: z.number(),
+  id: z.optional(z.string()),
+  stamp: z.number(),
+});
 
-const FORMAT: StoredFormat<Start> = {
-  what: "the start of a run on a branch",
-  version: 1,
-  schema: z.object({ prefix: z.string(), differing: z.array(z.custom<Start["differing"][number]>()) }),
-};
+/** The paths at which a checkout differed from a commit when a run began. One that was missing has no entry. */
+const Start = z.object({ prefix: z.string(), differing: z.array(z.tuple([z.string(), z.nullable(StampedEntry)])) });
+type Start = z.infer<typeof Start>;
+
+const FORMAT = { what: "the start of a run on a branch", version: 1, schema: Start };
 
 /**
  * Finds what a run changes in a branch's checkout. Git compares the files with a commit, through an index that no
@@ -52,11 +55,11 @@ export class BranchFiles {
 
   /** Has git learn which files are as `commit` has them. The first time, it reads them all. */
   async index({ repository }: Pair, commit: string): Promise<void> {
-    const own = new GitFiles(new Staging(join(this.#folder, "git"), repository).path);
+    const own = new GitFiles(new Staging(this.#git.place.gitDir, repository).path);
     own.write("info/attributes", { bytes: NO_CONVERSIONS });
     own.remove("index.lock");
     await this.#git.bytes(["read-tree", "--reset", commit]);
-    await this.#git.bytes(["update-index", "-q", "--ignore-submodules", "--refresh"], { accept: [1] });
+    await refreshEntries(this.#git);
   }
 
   /** Notes how the files are now. `commit` is one of the user's repository, the nearer to them the better. */
@@ -100,7 +103,7 @@ export class BranchFiles {
       const now = isFile ? await side.identify(path).catch(tolerate("EACCES", "ENOENT")) : undefined;
       if (isFile && !now) continue;
       const blob = earlier.has(path) ? undefined : tracked.get(path);
-      if (blob) committed.set({ path, ...blob }, now);
+      if (blob) committed.set({ ...blob, path }, now);
       else {
         using content = was ? this.#objects.open(was) : undefined;
         await note(path, content, now);
@@ -130,26 +133,17 @@ export class BranchFiles {
     return readStoredIfWhole(FORMAT, join(this.#folder, "start.json"));
   }
 
-  /** Each line, with its path from the work tree's top. */
-  async #list(prefix: string, args: string[]): Promise<[string, TreePath][]> {
-    const listed = await this.#git.bytes(["--literal-pathspecs", "ls-files", "-z", ...args, "--", prefix || "."]);
-    const skipped = prefix ? toTreePath(prefix).length + 1 : 0;
-    return fields(listed).map((line) => {
-      const at = args.includes("--stage") ? line.indexOf("\t") + 1 : 0;
-      return [line.slice(0, at), line.slice(at + skipped)];
-    });
-  }
-
-  async #tracked(prefix: string): Promise<Map<TreePath, { mode: string; id: string }>> {
-    const rows = (await this.#list(prefix, ["--stage"])).map(([line, path]) => [path, ...line.split(" ")]);
-    return new Map(
-      rows.flatMap(([path = "", mode = "", id = ""]) => (mode === "160000" ? [] : [[path, { mode, id }]])),
-    );
+  async #tracked(prefix: string): Promise<Map<TreePath, Given>> {
+    const blobs = (await listFiles(this.#git, prefix, ["--stage"]))
+      .map(givenOf)
+      .filter(({ mode }) => mode !== "160000");
+    return new Map(blobs.flatMap((blob) => inWorkTree(prefix, blob.path).map((path) => [path, blob])));
   }
 
   /** Ignored files count too, but for what tools can make again. Git does not enter another repository. */
   async #differing(prefix: string): Promise<TreePath[]> {
-    const pathsOf = async (...args: string[]) => (await this.#list(prefix, args)).map(([, path]) => path);
+    const pathsOf = async (...args: string[]) =>
+      (await listFiles(this.#git, prefix, args)).flatMap((path) => inWorkTree(prefix, path));
     const [modified, others] = await Promise.all([
       pathsOf("--modified"),
       pathsOf("--others", "--exclude=node_modules/"),
@@ -160,5 +154,28 @@ export class BranchFiles {
     const isBulk = (path: TreePath) =>
       isInDependencies(path) || disposableKind(path) === "cache" || marked.some((folder) => path.startsWith(folder));
     return [...modified, ...others.filter((path) => !path.endsWith("/") && !isBulk(path))];
+  }
+}
+
+/**
+ * Lends git on a checkout's files, with the user's ignore rules and an index of `commit` that no sandbox can write.
+ * `checkout` is the private git folder that has it, and `prefix` the part of the repository that it has.
+ */
+export async function withCheckoutGit<T>(
+  { checkout, gitDir, prefix }: Record<"checkout" | "gitDir" | "prefix", string>,
+  commit: string,
+  work: (git: Git) => Promise<T>,
+): Promise<T> {
+  const [known, index] = [join(checkout, "compared/git/index"), join(checkout, `index-${randomUUID()}`)];
+  const git = new Git({ gitDir, workTree: join(checkout, "top"), userConfig: true, index });
+  // Its times spare git from reading the files that have not changed.
+  if (existsSync(known)) cpSync(known, index, { preserveTimestamps: true });
+  try {
+    await git.bytes(["read-tree", "--reset", commit]);
+    // Git then takes the ignore rules of the folders above from the index.
+    await markOutside(git, prefix);
+    return await work(git);
+  } finally {
+    rmSync(index, { force: true });
   }
 }

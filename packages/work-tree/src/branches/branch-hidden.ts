@@ -4,8 +4,9 @@ import { hiddenPaths } from "@postern/settings";
 import { readStoredIfWhole, UntrustedFolder, writeStored } from "@postern/system";
 import * as z from "zod/mini";
 import { type TreePath, textOf, toTreePath } from "../files/tree-path.ts";
+import { inWorkTree } from "../git/blobs.ts";
 import type { Places } from "../git/folders/places.ts";
-import { Git } from "../git/git.ts";
+import { markEntries } from "../git/index-entries.ts";
 import { giveTree } from "../git/sync/checkout.ts";
 import { IndexFile, readIndex } from "../git/sync/index-file.ts";
 import type { Pair } from "../git/sync/pair.ts";
@@ -30,15 +31,12 @@ export async function hideInCheckout(places: Places, pair: Pair, { hide, hides, 
   const [{ path: folder, tree, prefix }, file] = [places, join(places.path, "hidden.json")];
   const earlier = readStoredIfWhole(FORMAT, file)?.paths ?? [];
   if (hide.length + earlier.length === 0) return [];
-  const staging = new Staging(join(pair.store, "staging"), pair.repository);
-  const index = new IndexFile(staging, "next").fill(readIndex(pair.inside), pair.inside);
-  const git = new Git({ gitDir: staging.path, workTree: join(folder, "top"), ownConfig: true });
+  const staging = Staging.of(pair);
+  const index = new IndexFile(staging).fill(readIndex(pair.inside), pair.inside);
+  const git = index.git.with({ workTree: join(folder, "top") });
   const start = prefix ? `${toTreePath(prefix)}/` : "";
-  const entries = new Map(
-    [...(await index.entries())].flatMap(([path, entry]) =>
-      path.startsWith(start) ? [[path.slice(start.length), entry]] : [],
-    ),
-  );
+  const indexed = [...(await index.entries())];
+  const entries = new Map(indexed.flatMap(([whole, entry]) => inWorkTree(prefix, whole).map((path) => [path, entry])));
 
   const isHidden = (path: TreePath) => shared || hides(path);
   const found = [...hiddenPaths(tree, hide).map(toTreePath), ...[...entries.keys()].filter(hides)];
@@ -53,8 +51,7 @@ export async function hideInCheckout(places: Places, pair: Pair, { hide, hides, 
     root.rename(from, to);
   }
   const present = all.filter((path) => hides(path) && root.stat(inTree(path)));
-  const listed = present.length > 0 ? await git.bytes(["ls-files", "-z", "--modified"], { env: index.env }) : "";
-  const modified = new Set(listed.toString("latin1").split("\0"));
+  const modified = new Set(present.length > 0 ? await git.records(["ls-files", "-z", "--modified"]) : []);
   for (const path of present) {
     // With the user's put away already, what has its name is a sandbox's own.
     if (!root.stat(inTree(path)) || root.stat(aside(path))) continue;
@@ -68,10 +65,9 @@ export async function hideInCheckout(places: Places, pair: Pair, { hide, hides, 
   const missing = loosened.filter((path) => entries.has(path) && !root.stat(inTree(path))).map((path) => start + path);
   if (missing.length > 0) {
     await staging.mirror(pair.inside);
-    await index.markAbsent(missing, false);
-    const input = Buffer.from(missing.map((path) => `${path}\0`).join(""), "latin1");
-    await git.bytes(["checkout-index", "-q", "-z", "--stdin"], { env: index.env, input });
-    if (process.getuid?.() === 0 && pair.owner.uid !== 0) giveTree(pair.owner, join(folder, "top"));
+    await markEntries(index.git, missing, "absent", false);
+    await git.bytes(["checkout-index", "-q", "-z", "--stdin"], { records: missing });
+    giveTree(pair.owner, join(folder, "top"));
   }
   for (const path of blocked) {
     const kept = quote(join(folder, textOf(aside(path))));

@@ -14,6 +14,7 @@ import { Keeper } from "../git/sync/held-keeper.ts";
 import { readHostRefs } from "../git/sync/host-refs.ts";
 import type { Pair } from "../git/sync/pair.ts";
 import { headOf } from "../git/sync/ref-plan.ts";
+import type { History } from "../history/git-history.ts";
 import { type RecordedRun, Records } from "../history/records.ts";
 import { oneAtATime } from "../queue.ts";
 import { BranchFiles } from "./branch-files.ts";
@@ -52,10 +53,10 @@ export class Branch {
   readonly recorder: Recorder;
   readonly keeper: Keeper;
   readonly #place: Pick<Places, "path" | "tree">;
-  readonly #branch: string;
+  readonly branch: string;
   readonly #parts: BranchParts;
   readonly #files: BranchFiles;
-  #policy: CopyPolicy;
+  policy: CopyPolicy;
   #rules: PolicyRules | undefined;
   /** `#files` has the start of the record that is open. */
   #hasBegun = false;
@@ -69,10 +70,10 @@ export class Branch {
     const { workspace, notice, recorded } = parts;
     const [records, last] = [Records.of(workspace), lastUseOf(path)];
     this.#place = { path, tree };
-    this.#branch = branch as string;
+    this.branch = branch as string;
     this.#parts = parts;
     this.#files = new BranchFiles(path);
-    this.#policy = last?.policy ?? UNKNOWN_POLICY;
+    this.policy = last?.policy ?? UNKNOWN_POLICY;
     this.#origin = last?.origin;
     this.recorder = new Recorder({
       records,
@@ -83,23 +84,26 @@ export class Branch {
       ended: (run) => recorded?.(run),
       notice,
     });
-    this.keeper = new Keeper({
-      records,
-      branch,
-      review: () => this.#policy.review,
-      rules: () => this.#currentRules,
-      note: (history) => this.recorder.note(history),
-      recordId: () => this.recorder.current()?.id,
-    });
+    this.keeper = new Keeper(records, this);
     if (last?.record === undefined || fateOf(records.read(last.record)?.process) === "alive") return;
     this.recorder.resume(last.record);
     this.#hasBegun = this.recorder.begun !== undefined;
   }
 
+  get rules(): PolicyRules {
+    const { workspace, repository } = this.#parts;
+    this.#rules ??= rulesOfCheckout(this.policy, workspace, this.#place.tree, repository);
+    return this.#rules;
+  }
+
+  note(history: History): () => void {
+    return this.recorder.note(history);
+  }
+
   /** Makes the branch, if it is new, and brings its checkout up to date. Throws a PosternError. */
   prepare(folder: PrivateFolder, repository: Repository, { policy, conversations = [] }: Start, from?: Source) {
     const { places, usage } = folder;
-    const branch = this.#branch;
+    const branch = this.branch;
     return this.#inTurn(async () => {
       if (from || (existsSync(places.path) && !usage.anyAtWork)) await this.#beginAnew(places, repository, from);
       if (from) await fork(from, places, repository, conversations);
@@ -134,11 +138,11 @@ export class Branch {
       // A second run is refused when it arrives.
       if (rejoined || usage.othersAtWork) return places.about.hidden;
       if (usage.own === 0) await this.#provideIgnored(pairs[0] as Pair, policy);
-      [this.#policy, this.#rules] = [policy, undefined];
+      [this.policy, this.#rules] = [policy, undefined];
       this.#save(this.recorder.begun?.id);
       return hideInCheckout(places, pairs[0] as Pair, {
         hide: policy.hide,
-        hides: this.#currentRules.hides,
+        hides: this.rules.hides,
         shared: usage.own > 0,
       });
     });
@@ -177,7 +181,7 @@ export class Branch {
 
   /** A checkout belongs to one branch, and not to the next that has its name. */
   async #beginAnew(places: Places, repository: Repository, from: Source | undefined): Promise<void> {
-    const branch = this.#branch;
+    const branch = this.branch;
     const [{ refs }, origin] = await Promise.all([readHostRefs(repository), originOf(repository, branch)]);
     const [exists, known] = [refs.has(`refs/heads/${branch}`), lastUseOf(places.path)?.origin];
     if (exists && from) {
@@ -206,23 +210,13 @@ export class Branch {
 
   #ignoredFiles(pair: Pair, policy: CopyPolicy): IgnoredFiles {
     const { workspace, repository } = this.#parts;
-    return new IgnoredFiles(
-      pair,
-      this.#place.path,
-      this.#branch,
-      rulesOfCheckout(policy, workspace, this.#place.tree, repository),
-    );
-  }
-
-  get #currentRules(): PolicyRules {
-    const { workspace, repository } = this.#parts;
-    this.#rules ??= rulesOfCheckout(this.#policy, workspace, this.#place.tree, repository);
-    return this.#rules;
+    const { path, tree } = this.#place;
+    return new IgnoredFiles(pair, path, this.branch, rulesOfCheckout(policy, workspace, tree, repository));
   }
 
   #save(record: string | undefined): void {
     const [{ workspace, workPath, owner, subject }, { path }] = [this.#parts, this.#place];
     const name = subject?.name ?? lastUseOf(path)?.name;
-    saveUse(path, { workspace, workPath, owner, policy: this.#policy, record, name, origin: this.#origin });
+    saveUse(path, { workspace, workPath, owner, policy: this.policy, record, name, origin: this.#origin });
   }
 }

@@ -1,37 +1,30 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { projectRoot } from "@postern/settings";
-import { readStoredIfWhole, realPath, type StoredFormat, writeStored } from "@postern/system";
+import { HOME_PREFIX } from "@postern/protocol";
+import { type BUILT_IN_AGENTS, type OwnAgents, projectRoot } from "@postern/settings";
+import { readStoredIfWhole, realPath, writeStored } from "@postern/system";
 import * as z from "zod/mini";
 import type { CopyPolicy } from "../copies/about.ts";
-import type { GitContext } from "../git/folders/places.ts";
 import { listPrivateFolders, type StoredFolder } from "../git/folders/stored-folders.ts";
+import { digest } from "../git/trusted-files.ts";
 import { Records } from "../history/records.ts";
 
 /** Enough to finish the work of a run on a branch whose process was killed. A checkout has none before its first run. */
-export interface LastUse extends Pick<GitContext, "workspace" | "workPath" | "owner"> {
-  policy: CopyPolicy;
+const LastUse = z.object({
+  workspace: z.string(),
+  workPath: z.string(),
+  owner: z.object({ uid: z.number(), gid: z.number() }),
+  policy: z.custom<CopyPolicy>(),
   /** The run's record that is open. */
-  record?: string | undefined;
+  record: z.optional(z.string()),
   /** The run's name. */
-  name?: string | undefined;
+  name: z.optional(z.string()),
   /** The oldest entry in the branch's reflog, which tells it from a later branch of its name. */
-  origin?: string | undefined;
-}
+  origin: z.optional(z.string()),
+});
+type LastUse = z.infer<typeof LastUse>;
 
-const FORMAT: StoredFormat<LastUse> = {
-  what: "the last use of a checkout",
-  version: 1,
-  schema: z.object({
-    workspace: z.string(),
-    workPath: z.string(),
-    owner: z.object({ uid: z.number(), gid: z.number() }),
-    policy: z.custom<CopyPolicy>(),
-    record: z.optional(z.string()),
-    name: z.optional(z.string()),
-    origin: z.optional(z.string()),
-  }),
-};
+const FORMAT = { what: "the last use of a checkout", version: 1, schema: LastUse };
 
 export const lastUseOf = (checkout: string): LastUse | undefined =>
   readStoredIfWhole(FORMAT, join(checkout, "use.json"));
@@ -72,3 +65,27 @@ export function checkoutsNamed(name: string, folder: string, root?: string): Che
   }
   return [];
 }
+
+/** Where in its home each agent keeps the conversations that it can resume. */
+const CONVERSATIONS: Record<(typeof BUILT_IN_AGENTS)[number], string[]> = {
+  claude: [".claude/projects"],
+  codex: [".codex/sessions"],
+  gemini: [".gemini/tmp"],
+  opencode: [".local/share/opencode"],
+  qwen: [".qwen/projects"],
+};
+
+/**
+ * The folders of a home, from the record root, of which each branch has its own. Any agent may run in a home that is
+ * not named after one. A temporary home shares nothing anyway.
+ */
+export function conversationFolders(home: string | null, own: OwnAgents = {}): string[] {
+  if (home === null) return [];
+  const byAgent = new Map(Object.entries(CONVERSATIONS));
+  for (const [agent, { conversations }] of Object.entries(own)) byAgent.set(agent, conversations);
+  const folders = byAgent.get(home.slice(HOME_PREFIX.length)) ?? [...byAgent.values()].flat();
+  return [...new Set(folders)].map((folder) => join(home, folder));
+}
+
+/** Where in a checkout's folder a branch has its own version of a home's folder, which is given from the record root. */
+export const conversationsIn = (folder: string): string => join("conversations", digest(folder));

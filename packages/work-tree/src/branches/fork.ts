@@ -8,12 +8,10 @@ import { childOf, toTreePath } from "../files/tree-path.ts";
 import type { Places } from "../git/folders/places.ts";
 import type { Repository } from "../git/repository/survey.ts";
 import { provideBranch } from "../git/sync/checkout.ts";
-import { writeHostRefs } from "../git/sync/host-refs.ts";
-import { isId } from "../git/sync/ref-plan.ts";
-import { digest } from "../git/trusted-files.ts";
-import { releaseHeld } from "../history/held-refs.ts";
+import { keepCommits } from "../git/sync/host-refs.ts";
+import { overtaken, releaseHeld } from "../history/held-refs.ts";
 import { Records } from "../history/records.ts";
-import { ABANDONED, type Checkout, lastUseOf, saveUse } from "./checkouts.ts";
+import { ABANDONED, type Checkout, conversationsIn, lastUseOf, saveUse } from "./checkouts.ts";
 import { OneWay } from "./ignored-files.ts";
 import { BranchWork } from "./work.ts";
 
@@ -36,9 +34,6 @@ const AS_IT_IS: Rules = {
   release: async (_, content) => content,
 };
 const NO_LIMIT = { bytes: Infinity, names: Infinity };
-
-/** Where in a checkout's folder a branch has its own version of a home's folder, which is given from the record root. */
-export const conversationsIn = (folder: string): string => join("conversations", digest(folder));
 
 /**
  * Copies a folder in which a sandbox may be at work to `name` in a checkout's folder. No sandbox can replace `top`, but
@@ -99,11 +94,7 @@ export async function abandon({ path, branch = "", context }: Places, repository
   const { workspace, notice } = context;
   const aside = join(dirname(path), `${ABANDONED}${Date.now()}-${basename(path)}`);
   for (const held of new BranchWork({ path, workspace, branch }).held) {
-    const commits = held.gitDir === repository.gitDir ? held.moves : [];
-    const keeps = commits.flatMap(({ ref, after }) =>
-      isId(after) ? { kind: "diverged" as const, name: ref, id: after } : [],
-    );
-    await writeHostRefs(repository, keeps, []);
+    if (held.gitDir === repository.gitDir) await keepCommits(repository.git, overtaken(held.moves));
     await releaseHeld(held);
   }
   renameSync(path, aside);

@@ -12,18 +12,11 @@ import type { Rules } from "../files/rules.ts";
 import { isRace, Side } from "../files/side.ts";
 import { Survey, type SurveyOptions, type SyncParts } from "../files/survey.ts";
 import { parentOf, type TreePath, toTreePath } from "../files/tree-path.ts";
-import { fields, rawDiff } from "../git/blobs.ts";
-import { Git } from "../git/git.ts";
+import { foldersOf, inWorkTree, listFiles, rawDiff } from "../git/blobs.ts";
+import type { Git } from "../git/git.ts";
 import type { Pair } from "../git/sync/pair.ts";
 import { ChangeLog } from "../history/change-log.ts";
-import { withCheckoutGit } from "./checkout-git.ts";
-
-export function foldersOf(paths: Iterable<TreePath>): Set<TreePath> {
-  const folders = new Set<TreePath>();
-  for (const path of paths)
-    for (let above = parentOf(path); above && !folders.has(above); above = parentOf(above)) folders.add(above);
-  return folders;
-}
+import { withCheckoutGit } from "./branch-files.ts";
 
 /** Carries files one way, as a copy gets them. With `worked`, what was changed at the far end stays as it is. */
 export class OneWay implements Disposable {
@@ -76,12 +69,11 @@ export class IgnoredFiles {
 
   /** `checkout` is the private git folder that has it. */
   constructor(pair: Pair, checkout: string, branch: string, rules: Rules) {
-    const { gitDir, top } = pair.repository;
     this.#pair = pair;
     this.#checkout = checkout;
     this.#ref = `refs/heads/${branch}`;
     this.#rules = rules;
-    this.#git = new Git({ gitDir, workTree: top, userConfig: true, owner: pair.owner });
+    this.#git = pair.repository.git.with({ workTree: pair.repository.top });
   }
 
   /** For a new checkout, while git is still filling it. With `uncommitted`, the user's changes come too. */
@@ -93,7 +85,7 @@ export class IgnoredFiles {
       rawDiff(this.#git, ["diff-index", "--cached", this.#ref, "--"]),
     ]);
     // Where the branch tracks a path that the user's does not, git's version is the one to have.
-    const tracked = this.#inWorkTree(differing.map(({ path }) => path));
+    const tracked = differing.flatMap(({ path }) => inWorkTree(this.#pair.prefix, path));
     const [taken, above] = [new Set(tracked), foldersOf(tracked)];
     const isFree = (path: TreePath) => !above.has(path) && ![path, ...foldersOf([path])].some((one) => taken.has(one));
     const paths = ignored.filter(isFree);
@@ -146,19 +138,13 @@ export class IgnoredFiles {
   }
 
   async #list(...args: string[]): Promise<TreePath[]> {
-    const command = [
-      "--literal-pathspecs",
-      "ls-files",
-      "-z",
-      "--exclude-standard",
-      ...args,
-      "--",
-      this.#pair.prefix || ".",
-    ];
-    const listed = fields(await this.#git.bytes(command));
+    const { prefix } = this.#pair;
+    const listed = (await listFiles(this.#git, prefix, ["--exclude-standard", ...args])).map((path) =>
+      path.replace(/\/$/, ""),
+    );
     // Git also names a folder that merely has nothing else in it.
-    const above = foldersOf(listed.map((path) => path.replace(/\/$/, "")));
-    return this.#inWorkTree(listed.map((path) => path.replace(/\/$/, "")).filter((path) => !above.has(path)));
+    const above = foldersOf(listed);
+    return listed.flatMap((path) => (above.has(path) ? [] : inWorkTree(prefix, path)));
   }
 
   /** What the branch's own rules do not ignore would pass for its work. */
@@ -168,17 +154,11 @@ export class IgnoredFiles {
     const paths = brought.filter((path) => side.findExactly(path));
     if (paths.length === 0) return;
     const start = prefix ? `./${toTreePath(prefix)}/` : "./";
-    const input = Buffer.from(paths.map((path) => `${start}${path}\0`).join(""), "latin1");
+    const call = { records: paths.map((path) => start + path), accept: [1] };
     const place = { checkout: this.#checkout, gitDir: repository.gitDir, prefix };
     const check = ["check-ignore", "-z", "--stdin"];
-    const listed = await withCheckoutGit(place, this.#ref, (git) => git.bytes(check, { input, accept: [1] }));
-    const ignored = new Set(fields(listed));
+    const ignored = new Set(await withCheckoutGit(place, this.#ref, (git) => git.records(check, call)));
     using folder = new UntrustedFolder(tree, { encoding: "latin1" });
     for (const path of paths) if (!ignored.has(start + path)) folder.removeTree(path);
-  }
-
-  #inWorkTree(paths: TreePath[]): TreePath[] {
-    const start = this.#pair.prefix && `${toTreePath(this.#pair.prefix)}/`;
-    return paths.flatMap((path) => (path.startsWith(start) ? path.slice(start.length) : []));
   }
 }

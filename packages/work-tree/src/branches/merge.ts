@@ -1,31 +1,39 @@
 import { readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf, PosternError, printable, quote, shellLine, tolerate } from "@postern/protocol";
+import { PosternError, printable, quote, shellLine, tolerate } from "@postern/protocol";
 import { contentOf } from "../files/content.ts";
 import { type Entry, plainEntry } from "../files/entry.ts";
 import { isRace, Side } from "../files/side.ts";
 import { childOf, isUnder, type TreePath, textOf } from "../files/tree-path.ts";
-import { blobEntry, fields, type Given, isBlob, rawDiff } from "../git/blobs.ts";
-import { Git, GitRefusal } from "../git/git.ts";
+import { foldersOf, type Given, gitModeOf, isBlob, rawDiff } from "../git/blobs.ts";
+import { Git, objectionOf } from "../git/git.ts";
 import { GitFiles } from "../git/git-files.ts";
+import {
+  type Entries,
+  type IndexChange,
+  indexChanges,
+  pathsIn,
+  readEntries,
+  rowsIn,
+  setUnchangedEntries,
+} from "../git/index-entries.ts";
+import { readHead } from "../git/sync/host-refs.ts";
 import { underWayIn } from "../git/sync/operation.ts";
+import { namedBy } from "../git/sync/ref-plan.ts";
 import { applyFiles, applyRefs, asOneRun, unmasked } from "../history/apply.ts";
 import { type Change, FOLDER, inTreeOrder, isSame } from "../history/change-log.ts";
-import { type History, indexEntries, isRef, positionOf, restoreIndex } from "../history/git-history.ts";
+import { isRef } from "../history/git-history.ts";
 import { readerOf, riskLines } from "../history/outcome.ts";
 import { MOST_TEXT_BYTES } from "../history/patch.ts";
 import type { Recording } from "../history/recording.ts";
 import type { Records } from "../history/records.ts";
-import { type Report, report } from "../history/undo.ts";
-import { counted, placeOf, shown, some } from "../history/wording.ts";
-import { foldersOf } from "./ignored-files.ts";
+import { report } from "../history/undo.ts";
+import { counted, placeOf, type Report, shown, some } from "../history/wording.ts";
 import type { BranchWork, Differing } from "./work.ts";
 
 const EXECUTABLE = 0o111;
 
 const isFile = (entry: Entry | undefined): entry is Entry => entry !== undefined && entry.kind !== "folder";
-const unmergedIn = (index: Map<string, string>) =>
-  [...index].flatMap(([path, rows]) => (/^\S+ \S+ 0\t/.test(rows) ? [] : path));
 
 /** One merge of a branch's work into the user's tree, on the record. */
 class Merge {
@@ -71,13 +79,11 @@ class Merge {
     const start = await this.#work.sharedWith("HEAD", tip);
     if (start === tip) return;
     const [position, was, index, changed, moved] = await Promise.all([
-      positionOf(git),
+      readHead(git).then(namedBy),
       git.text(["rev-parse", "HEAD"]),
-      indexEntries(git),
+      readEntries(git),
       start ? rawDiff(git, ["diff-tree", start, tip]) : [],
-      start
-        ? git.bytes(["diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-only", start, "HEAD"]).then(fields)
-        : [],
+      start ? git.records(["diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-only", start, "HEAD"]) : [],
     ]);
     const files = [...changed.map(({ path }) => path), ...moved];
     const befores = new Map<TreePath, Entry | undefined>();
@@ -96,26 +102,24 @@ class Merge {
     const flags = ["--quiet", "--no-edit", "--no-autostash"];
     const fault = await git
       .bytes(["merge", ...flags, isNamed ? checkout.branch : tip])
-      .then(() => undefined, refusalOnly);
+      .then(() => undefined, objectionOf);
 
-    const [now, merged] = await Promise.all([git.text(["rev-parse", "HEAD"]), indexEntries(git)]);
-    const staged = [...new Set([...index.keys(), ...merged.keys()])].flatMap((path): History["index"] =>
-      index.get(path) === merged.get(path) ? [] : [[path, index.get(path) ?? "", merged.get(path) ?? ""]],
-    );
+    const [now, merged] = await Promise.all([git.text(["rev-parse", "HEAD"]), readEntries(git)]);
+    const staged = indexChanges(index, merged);
     for (const [path, before] of staged) if (!before && !befores.has(path)) befores.set(path, undefined);
     for (const [path, before] of befores) {
       const after = await this.#stored(this.#user, path);
       if (!isSame(before, after)) log.add({ path, before, after });
     }
-    const ref = isRef(position.head) ? position.head : "HEAD";
+    const ref = isRef(position) ? position : "HEAD";
     const moves = now === was ? [] : [{ ref, before: was, after: now, made: 0, dropped: 0, subjects: [] }];
-    const head = { before: position.head, after: ref === "HEAD" ? now : ref };
+    const head = { before: position, after: ref === "HEAD" ? now : ref };
     const merging = new GitFiles(gitDir).text("MERGE_HEAD") === undefined ? undefined : tip;
     if (moves.length + staged.length > 0 || merging)
       this.#recording.note({ gitDir, moves, head, index: staged, merging });
 
-    const [name, conflicts] = [printable(checkout.branch), unmergedIn(merged)];
-    const into = `${name} into ${placeOf(position.head)}`;
+    const [name, conflicts] = [printable(checkout.branch), pathsIn(merged, "unmerged")];
+    const into = `${name} into ${placeOf(position)}`;
     if (conflicts.length > 0) {
       const wayOut = "resolve that, then git add and git commit";
       this.#report.refusals.push(
@@ -126,18 +130,18 @@ class Merge {
   }
 
   /** What writing these files would destroy. Except in a fast-forward, git spares nothing that is ignored. */
-  async #untrackedAt(written: TreePath[], found: Map<TreePath, Entry | undefined>, index: Map<string, string>) {
+  async #untrackedAt(written: TreePath[], found: Map<TreePath, Entry | undefined>, index: Entries) {
     const files = [...foldersOf(written), ...written].filter((path) => isFile(found.get(path)) && !index.has(path));
     const folders = written.filter((path) => found.get(path)?.kind === "folder");
     if (folders.length === 0) return files;
-    const others = fields(await this.#git.bytes(["ls-files", "-z", "--others", "--directory"]));
+    const others = await this.#git.records(["ls-files", "-z", "--others", "--directory"]);
     const overlap = (one: TreePath, other: TreePath) => isUnder(one, other) || isUnder(other, one);
     return [...files, ...folders.filter((path) => others.some((other) => overlap(path, other.replace(/\/$/, ""))))];
   }
 
   async #changedSince(commit: string): Promise<Set<TreePath>> {
     const flags = ["-z", "--name-only", "--no-renames", "--no-relative", "--ignore-submodules"];
-    return new Set(fields(await this.#git.bytes(["diff", ...flags, commit, "--"])));
+    return new Set(await this.#git.records(["diff", ...flags, commit, "--"]));
   }
 
   /** Merges the checkout's files, which stay uncommitted. As in git, nothing is done if a change of the user's is in the way. */
@@ -162,17 +166,17 @@ class Merge {
       }
     }
     const { steps: ready, refused } = await unmasked(top, wanted, objects);
-    const [changed, dirty, index, flagged] = await Promise.all([
+    const [changed, dirty, index] = await Promise.all([
       this.#changedSince(base ?? "HEAD"),
       this.#changedSince("HEAD"),
-      indexEntries(git),
-      git.bytes(["ls-files", "-z", "-v"]).then(fields),
+      readEntries(git),
     ]);
     // Git does not look at a file that is marked assume-unchanged or skip-worktree.
-    for (const path of flagged.flatMap((line) => (line.startsWith("H") ? [] : line.slice(2))))
-      if (differing.has(path) && this.#user.findExactly(path)) for (const paths of [changed, dirty]) paths.add(path);
+    for (const [path, { absent, assumed }] of index)
+      if ((absent || assumed) && differing.has(path) && this.#user.findExactly(path))
+        for (const paths of [changed, dirty]) paths.add(path);
 
-    const [steps, conflicts] = [new Map<TreePath, Change>(), [] as History["index"]];
+    const [steps, conflicts] = [new Map<TreePath, Change>(), [] as IndexChange[]];
     for (const { path, before, after } of ready) {
       const [given, mine] = [differing.get(path), isFile(before) ? before : undefined];
       const theirs = after && mine?.kind === "file" && after.kind === "file" ? withModeOf(mine, after, given) : after;
@@ -184,7 +188,7 @@ class Merge {
         continue;
       }
       if (!merged.isClean)
-        conflicts.push([path, index.get(path) ?? "", await this.#stages(path, given, index.get(path), theirs)]);
+        conflicts.push([path, rowsIn(index, path), await this.#stages(path, given, rowsIn(index, path), theirs)]);
       if (!isSame(mine, merged.after)) steps.set(path, { path, before, after: merged.after });
     }
     const [name, { lines, refusals }] = [printable(checkout.branch), this.#report];
@@ -198,12 +202,9 @@ class Merge {
     lines.push(...done.lines.map((line) => `${line} (not committed)`));
     refusals.push(...done.refusals);
     if (conflicts.length === 0) return;
-    const { head } = await positionOf(git);
+    const head = namedBy(await readHead(git));
     this.#recording.note({ gitDir, moves: [], head: { before: head, after: head }, index: conflicts });
-    await restoreIndex(
-      git,
-      conflicts.map(([path, before, after]) => [path, after, before]),
-    );
+    await setUnchangedEntries(git, conflicts);
     const names = some(conflicts.map(([path]) => shown(path)));
     refusals.push(`the uncommitted work of ${name} has a conflict in ${names}: resolve that, then git add`);
   }
@@ -223,21 +224,20 @@ class Merge {
     const labels = ["HEAD", "base", this.#work.checkout.branch].flatMap((label) => ["-L", label]);
     const fault = await new Git({ gitDir: this.#work.gitDir, userConfig: true })
       .bytes(["merge-file", ...labels, draft, common, objects.pathOf(theirs.id ?? "")])
-      .then(() => undefined, refusalOnly);
+      .then(() => undefined, objectionOf);
     const after = await objects.put(contentOf(theirs, readFileSync(draft)));
     for (const file of [draft, common]) rmSync(file);
     return { after, isClean: fault === undefined };
   }
 
   /** A conflict's entries in the index, by which git's tools find it. */
-  async #stages(path: TreePath, given: Given | undefined, mine: string | undefined, theirs: Entry | undefined) {
-    const rows = [given && `${given.mode} ${given.id} 1\t${path}\0`, mine?.replace(" 0\t", " 2\t")];
+  async #stages(path: TreePath, given: Given | undefined, mine: string, theirs: Entry | undefined) {
+    const rows = [given && `${given.mode} ${given.id} 1\t${path}\0`, mine.replace(" 0\t", " 2\t")];
     if (!theirs) return rows.join("");
     const how = theirs.kind === "link" ? "--no-filters" : `--path=${textOf(path)}`;
     const inputFile = this.#recording.changes.objects.pathOf(theirs.id ?? "");
     const id = await this.#git.text(["hash-object", "-w", how, "--stdin"], { inputFile });
-    const mode = theirs.kind === "link" ? "120000" : theirs.mode & 0o100 ? "100755" : "100644";
-    return `${rows.join("")}${mode} ${id} 3\t${path}\0`;
+    return `${rows.join("")}${gitModeOf(theirs)} ${id} 3\t${path}\0`;
   }
 
   /** New files need their folders, and a folder goes with its last file, as it has in the checkout. */
@@ -266,13 +266,8 @@ class Merge {
 /** Git knows of a mode only whether the file can be run. The rest stays as the user has it. */
 function withModeOf({ mode }: Entry, theirs: Entry, given: Given | undefined): Entry {
   const runs = (theirs.mode & 0o100) !== 0;
-  if (given && runs === ((blobEntry(given, 0).mode & 0o100) !== 0)) return { ...theirs, mode };
+  if (given && runs === (given.mode === "100755")) return { ...theirs, mode };
   return { ...theirs, mode: runs ? mode | ((mode >> 2) & EXECUTABLE) : mode & ~EXECUTABLE };
-}
-
-function refusalOnly(error: unknown): string {
-  if (error instanceof GitRefusal) return messageOf(error);
-  throw error;
 }
 
 /** Merges a branch's commits, and then its uncommitted work, as a run that `undo` takes back. With `paths`, only those files. */
@@ -280,7 +275,7 @@ export function merge(records: Records, work: BranchWork, paths: TreePath[]): Pr
   const { gitDir, top, held, checkout } = work;
   return asOneRun(records, { workspace: checkout.workspace, tree: top }, async (recording) => {
     const underWay = underWayIn(new GitFiles(gitDir));
-    if (underWay || unmergedIn(await indexEntries(new Git({ gitDir }))).length > 0) {
+    if (underWay || pathsIn(await readEntries(new Git({ gitDir })), "unmerged").length > 0) {
       const fault = underWay ? `a ${underWay} is under way` : "there are conflicts";
       throw new PosternError("denied", `${fault} in ${quote(top)}: end that first, as git status says`);
     }

@@ -2,16 +2,17 @@ import { existsSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
 import { PosternError, quote, tolerate } from "@postern/protocol";
 import { findTop } from "@postern/system";
-import { PNPM_STORE } from "../copies/pnpm.ts";
+import { PNPM_STORE } from "../copies/policy-rules.ts";
 import { pour } from "../files/content.ts";
 import type { Entry } from "../files/entry.ts";
 import { disposableKind, isGitName, isInDependencies } from "../files/names.ts";
 import { isRace, Side } from "../files/side.ts";
 import { childOf, isUnder, type TreePath, toTreePath } from "../files/tree-path.ts";
-import { blobEntry, blobsOf, fields, type Given, isBlob, rawDiff } from "../git/blobs.ts";
+import { blobEntry, blobsOf, type Given, gitModeOf, isBlob, listFiles, rawDiff } from "../git/blobs.ts";
 import { readAbout } from "../git/folders/places.ts";
-import type { Git } from "../git/git.ts";
+import { type Git, READ_TREE_MS } from "../git/git.ts";
 import { GitFiles } from "../git/git-files.ts";
+import { refreshEntries } from "../git/index-entries.ts";
 import { InsideRefs } from "../git/sync/inside-refs.ts";
 import { headOf } from "../git/sync/ref-plan.ts";
 import { type Change, isSame } from "../history/change-log.ts";
@@ -20,19 +21,10 @@ import { heldOnBranch, type StoredHeld } from "../history/held-refs.ts";
 import { MOST_TEXT_BYTES } from "../history/patch.ts";
 import { type RecordedRun, Records } from "../history/records.ts";
 import { shown, some } from "../history/wording.ts";
-import { withCheckoutGit } from "./checkout-git.ts";
+import { withCheckoutGit } from "./branch-files.ts";
 import { type Checkout, isAbandoned, lastUseOf } from "./checkouts.ts";
 
-/** Git waits for ever on a `.gitignore` that is a FIFO. */
-const LISTING_MS = 60_000;
-const LIST_OTHERS = [
-  "--literal-pathspecs",
-  "ls-files",
-  "-z",
-  "--others",
-  "--exclude-standard",
-  "--exclude=node_modules/",
-];
+const UNTRACKED = ["--others", "--exclude-standard", "--exclude=node_modules/"];
 
 /** Each path at which a checkout's files differ from a commit, with what that commit has there, if anything. */
 export type Differing = Map<TreePath, Given | undefined>;
@@ -106,14 +98,12 @@ export class BranchWork {
   async differingFrom(commit = "--empty"): Promise<Differing> {
     const { path: checkout, workspace } = this.checkout;
     const prefix = relative(this.top, workspace);
-    const [others, modified] = await withCheckoutGit({ checkout, gitDir: this.gitDir, prefix }, commit, (git) => {
-      const place = ["--", prefix || "."];
-      const refresh = git.bytes(["update-index", "-q", "--ignore-submodules", "--refresh"], { accept: [1] });
-      return Promise.all([
-        git.bytes([...LIST_OTHERS, ...place], { timeoutMs: LISTING_MS }).then(fields),
-        refresh.then(() => rawDiff(git, ["diff-files", "--ignore-submodules", ...place])),
-      ]);
-    });
+    const [others, modified] = await withCheckoutGit({ checkout, gitDir: this.gitDir, prefix }, commit, (git) =>
+      Promise.all([
+        listFiles(git, prefix, UNTRACKED, { timeoutMs: READ_TREE_MS }),
+        refreshEntries(git).then(() => rawDiff(git, ["diff-files", "--ignore-submodules", "--", prefix || "."])),
+      ]),
+    );
     const apart = [PNPM_STORE, ...this.#hidden, ...(lastUseOf(checkout)?.policy.apart ?? [])].map((one) =>
       childOf(this.prefix, toTreePath(one)),
     );
@@ -191,7 +181,7 @@ async function asGitHasIt(side: Side, path: TreePath, bytes: Map<string, Buffer>
   if ((side.findExactly(path)?.kind ?? "folder") === "folder") return undefined;
   using content = side.read(path);
   await pour(content);
-  const { kind, mode, size, id = "" } = content;
+  const { size, id = "" } = content;
   if (content.bytes && !content.bytes.includes(0)) bytes.set(id, content.bytes);
-  return { kind, size, id, mode: kind === "link" ? 0 : mode & 0o100 ? 0o755 : 0o644 };
+  return { ...blobEntry({ mode: gitModeOf(content) }, size), id };
 }

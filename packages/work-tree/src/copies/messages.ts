@@ -31,6 +31,9 @@ function grouped<T>(items: Iterable<T>, keyOf: (item: T) => string): T[][] {
   return [...groups.values()];
 }
 
+export const heldText = (reason: string, names: string): string =>
+  `held, since ${reason}: ${names} (postern diff shows it, and postern apply brings it home)`;
+
 export function keptNotices(kept: Change[]): Notice[] {
   return grouped(
     kept,
@@ -38,9 +41,7 @@ export function keptNotices(kept: Change[]): Notice[] {
   ).map((changes) => {
     const [{ waits, after, path }] = changes as [Change];
     const [names, reason] = [some(namesOf(changes)), printable(waits?.reason ?? "")];
-    if (waits?.state === "held") {
-      return { text: `held, since ${reason}: ${names} (postern diff shows it, and postern apply brings it home)` };
-    }
+    if (waits?.state === "held") return { text: heldText(reason, names) };
     if (!after?.id)
       return { text: `the sandbox's change to ${names} did not come home, since ${reason}: yours stays`, fails: true };
     const command =

@@ -10,16 +10,19 @@ import { dependencyFolderOf, isNamelessDraft, originalsOf } from "../files/names
 import type { Rules } from "../files/rules.ts";
 import { Side } from "../files/side.ts";
 import { childOf, folded, nameOf, parentOf, type TreePath, textOf, toTreePath } from "../files/tree-path.ts";
+import { IN_REVIEW } from "../git/sync/ref-plan.ts";
 import type { ChangeLog } from "../history/change-log.ts";
 import type { CopyPolicy } from "./about.ts";
 import { armsGitFolder, hasRunUnaskedName, isGuarded, LEADS_OUT, placeOfTarget, RUNS } from "./holds.ts";
-import { isPnpmManifest, manifestFor, PNPM_STORE } from "./pnpm.ts";
 import { checkedAsCopied, type Finder, search } from "./secrets/findings.ts";
+import { isPnpmManifest, manifestFor } from "./secrets/users-values.ts";
 import { type Admitted, keysOf, Withholding } from "./secrets/withholding.ts";
 import type { UserRepository } from "./user-repository.ts";
 
+/** Where pnpm makes its store in a sandbox, whose home is on another mount. */
+export const PNPM_STORE = ".pnpm-store";
+
 const IN_DEPENDENCIES = "it is among the dependencies, which your machine runs";
-const IN_REVIEW = "every change is held for review";
 const KEPT_OUT = "yours is kept from sandboxes";
 const HAS_PLACEHOLDER = "it has a placeholder in place of a secret";
 /** What the user's tools have built among the dependencies, perhaps with their secrets in it. */
@@ -151,9 +154,7 @@ export class PolicyRules implements Rules {
     }
     // Packages hold editors' settings and hooks of their own, which nothing reads.
     const isRun =
-      dependencies === undefined
-        ? hasRunUnaskedName(path) || isGuarded(path, after, this.#gitsCode(parentOf(path)))
-        : false;
+      dependencies === undefined && (hasRunUnaskedName(path) || isGuarded(path, after, this.#gitsCode(parentOf(path))));
     if (isRun || isGuarded(path, after, this.#guarded)) return RUNS;
     if (folded(nameOf(path)) === ".gitattributes" && this.secrets.tracked.encrypts(path))
       return "it says which files git encrypts";

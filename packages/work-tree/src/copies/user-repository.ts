@@ -1,12 +1,12 @@
-import { existsSync, readlinkSync } from "node:fs";
+import { readlinkSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { debugFailure } from "@postern/protocol";
-import { findTop, isWithin, realPath } from "@postern/system";
-import { type TreePath, textOf } from "../files/tree-path.ts";
+import { isWithin, realPath } from "@postern/system";
+import { type TreePath, toTreePath } from "../files/tree-path.ts";
 import { Git, type Owner } from "../git/git.ts";
 import { GitFiles } from "../git/git-files.ts";
-import { configFiles, isOn } from "../git/repository/config-file.ts";
-import { type Location, locate, submodulesOf } from "../git/repository/locate.ts";
+import { allSettings, isOn } from "../git/repository/config-file.ts";
+import { type Location, locateIfUsable, submodulesOf } from "../git/repository/locate.ts";
 import { codeInWorkTree } from "../git/repository/work-tree-code.ts";
 import { readHead } from "../git/sync/host-refs.ts";
 import { entriesOf, statOf } from "../git/trusted-files.ts";
@@ -24,12 +24,7 @@ export class UserRepository {
   }
 
   get #main(): Location | undefined {
-    try {
-      const top = this.#place ? undefined : findTop(this.#workspace);
-      if (top !== undefined) this.#place = locate(top);
-    } catch (error) {
-      debugFailure("finding the repository")(error);
-    }
+    this.#place ??= locateIfUsable(this.#workspace, true);
     return this.#place;
   }
 
@@ -44,10 +39,7 @@ export class UserRepository {
   /** Whether git takes a name that is decomposed on this disk for the composed one, as on a Mac. */
   composes(): boolean {
     const main = this.#main;
-    return (
-      main !== undefined &&
-      isOn([...configFiles(main.commonDir, main.gitDir).values()].flat(), "core.precomposeunicode")
-    );
+    return main !== undefined && isOn(allSettings(main), "core.precomposeunicode");
   }
 
   /**
@@ -56,7 +48,7 @@ export class UserRepository {
    */
   guarded(folder = ""): string[] {
     const [workspace, top] = [this.#workspace, join(this.#workspace, folder)];
-    const main = folder ? nestedAt(top) : this.#main;
+    const main = folder ? locateIfUsable(top) : this.#main;
     if (folder && !main) return [];
     const code = (main ? [main, ...submodulesOf(main)] : []).flatMap((place) => codeInWorkTree(workspace, place));
     const known = entriesOf(top).filter(({ name }) => isRunUnaskedName(name.toLowerCase()));
@@ -75,16 +67,16 @@ export class UserRepository {
   async ignores(path: TreePath): Promise<boolean> {
     const main = this.#main;
     if (!main) return true;
-    const input = `${join(relative(main.top, this.#workspace), textOf(path))}\0`;
+    const records = [join(toTreePath(relative(main.top, this.#workspace)), path)];
     const listed = await this.#git(main, main.top)
-      .text(["check-ignore", "-z", "--stdin"], { input, accept: [1] })
+      .text(["check-ignore", "-z", "--stdin"], { records, accept: [1] })
       .catch(debugFailure("asking git what it ignores"));
     return Boolean(listed);
   }
 
   async head(): Promise<string | undefined> {
     const main = this.#main;
-    return main && readHead({ gitDir: main.gitDir, git: this.#git(main) }).catch(debugFailure("reading HEAD"));
+    return main && readHead(this.#git(main)).catch(debugFailure("reading HEAD"));
   }
 
   /** When the user's git took a lock that it still holds. */
@@ -98,11 +90,8 @@ export class UserRepository {
 
   /** Takes git's lock on the index for a copy, if it can be had. */
   lock(copy: string): Disposable | undefined {
-    const folder = this.#main && new GitFiles(this.#main.gitDir, this.owner);
     try {
-      return folder?.lock("index", holderOf(copy))
-        ? { [Symbol.dispose]: () => folder.remove("index.lock") }
-        : undefined;
+      return this.#main && new GitFiles(this.#main.gitDir, this.owner).lock("index", copy);
     } catch (error) {
       return debugFailure("locking the index")(error);
     }
@@ -110,11 +99,7 @@ export class UserRepository {
 
   /** Removes the lock that a copy's killed process left. */
   clearLock(copy: string): void {
-    const folder = this.#main && new GitFiles(this.#main.gitDir);
-    const isOwn =
-      folder?.stat("index.lock")?.size === Buffer.byteLength(holderOf(copy)) &&
-      folder.text("index.lock") === holderOf(copy);
-    if (isOwn) folder.remove("index.lock");
+    if (this.#main) new GitFiles(this.#main.gitDir).clearLock("index", copy);
   }
 
   #git({ gitDir }: Location, workTree?: string): Git {
@@ -128,13 +113,3 @@ export class UserRepository {
     );
   }
 }
-
-function nestedAt(top: string): Location | undefined {
-  try {
-    return existsSync(join(top, ".git")) ? locate(top) : undefined;
-  } catch (error) {
-    return debugFailure("finding a nested repository")(error);
-  }
-}
-
-const holderOf = (copy: string): string => `postern ${copy}\n`;

@@ -1,7 +1,7 @@
 import { type Content, contentOf } from "../files/content.ts";
-import type { TreePath } from "../files/tree-path.ts";
+import type { Entry } from "../files/entry.ts";
+import { parentOf, type TreePath, toTreePath } from "../files/tree-path.ts";
 import type { Git, GitCall } from "./git.ts";
-import { lines } from "./sync/staging.ts";
 
 /** So much is read at once. */
 export const BATCH_BYTES = 32 * 1024 * 1024;
@@ -16,13 +16,37 @@ export interface Given {
 export const isAbsent = ({ mode }: Given): boolean => /^0+$/.test(mode);
 export const isBlob = ({ mode }: Given): boolean => /^1[02]/.test(mode);
 
-/** The fields of git's output with `-z`, with one character for each byte. */
-export const fields = (bytes: Buffer): string[] => bytes.toString("latin1").split("\0").slice(0, -1);
+/** Reads a row of `ls-files --stage` or `ls-tree`. */
+export function givenOf(row: string): Given {
+  const [, mode = "", id = "", path = ""] = /^(\d+) (?:blob |tree |commit )?(\w+)[^\t]*\t(.*)/s.exec(row) ?? [];
+  return { path, mode, id };
+}
+
+export const treeOf = async (git: Git, commit: string, call?: GitCall): Promise<Given[]> =>
+  (await git.records(["ls-tree", "-r", "-z", commit], call)).map(givenOf);
+
+/** A repository's path from the top of the work tree, which is its folder `prefix`. None if it lies outside. */
+export function inWorkTree(prefix: string, path: TreePath): TreePath[] {
+  const start = prefix && `${toTreePath(prefix)}/`;
+  return path.startsWith(start) ? [path.slice(start.length)] : [];
+}
+
+/** The folders above these paths. */
+export function foldersOf(paths: Iterable<TreePath>): Set<TreePath> {
+  const folders = new Set<TreePath>();
+  for (const path of paths)
+    for (let above = parentOf(path); above && !folders.has(above); above = parentOf(above)) folders.add(above);
+  return folders;
+}
+
+/** Runs `ls-files` on the repository's folder `prefix`. The paths are from the repository's top. */
+export const listFiles = (git: Git, prefix: string, flags: string[], call?: GitCall): Promise<TreePath[]> =>
+  git.records(["--literal-pathspecs", "ls-files", "-z", ...flags, "--", prefix || "."], call);
 
 /** Runs `diff-tree`, `diff-index` or `diff-files`, and gives both sides of each path that differs. */
-export async function rawDiff(git: Pick<Git, "bytes">, [command = "", ...args]: string[], call?: GitCall) {
+export async function rawDiff(git: Git, [command = "", ...args]: string[], call?: GitCall) {
   const flags = ["-r", "-z", "--no-renames", "--no-abbrev"];
-  const listed = fields(await git.bytes(["--literal-pathspecs", command, ...flags, ...args], call));
+  const listed = await git.records(["--literal-pathspecs", command, ...flags, ...args], call);
   const changes: { path: TreePath; before: Given; after: Given }[] = [];
   for (let at = 0; at < listed.length; at += 2) {
     const [oldMode = "", mode = "", oldId = "", id = ""] = (listed[at] as string).slice(1).split(" ");
@@ -38,11 +62,15 @@ export const blobEntry = ({ mode }: Pick<Given, "mode">, size: number) =>
     ? { kind: "link" as const, mode: 0, size }
     : { kind: "file" as const, mode: mode === "100755" ? 0o755 : 0o644, size };
 
+/** Git knows of a file's mode only whether it can be run. */
+export const gitModeOf = ({ kind, mode }: Entry): string =>
+  kind === "link" ? "120000" : mode & 0o100 ? "100755" : "100644";
+
 /** Reads many blobs with few processes, in any order. One of more than `most` bytes comes without them, and with no id. */
 export async function* blobsOf(git: Git, all: Given[], most: number): AsyncGenerator<[Given, Content | undefined]> {
   const ids = all.filter(isBlob).map(({ id }) => id);
-  const listed = ids.length > 0 ? await git.text(["cat-file", "--batch-check", "--buffer"], { input: lines(ids) }) : "";
-  const sizes = new Map(listed.split("\n").map((line) => [line.split(" ")[0], Number(line.split(" ")[2])]));
+  const listed = ids.length > 0 ? await git.lines(["cat-file", "--batch-check", "--buffer"], { lines: ids }) : [];
+  const sizes = new Map(listed.map((line) => [line.split(" ")[0], Number(line.split(" ")[2])]));
   const batches = [{ size: 0, members: [] as Given[] }];
   for (const given of all) {
     const size = sizes.get(given.id) ?? Number.NaN;
@@ -54,7 +82,7 @@ export async function* blobsOf(git: Git, all: Given[], most: number): AsyncGener
     } else yield [given, isAbsent(given) ? undefined : { ...blobEntry(given, size || 0), [Symbol.dispose]() {} }];
   }
   for (const { members } of batches.filter(({ members }) => members.length > 0)) {
-    const bytes = await git.bytes(["cat-file", "--batch", "--buffer"], { input: lines(members.map(({ id }) => id)) });
+    const bytes = await git.bytes(["cat-file", "--batch", "--buffer"], { lines: members.map(({ id }) => id) });
     let end = -1;
     for (const given of members) {
       const start = bytes.indexOf("\n", end + 1) + 1;

@@ -15,6 +15,8 @@ export interface Content {
   mtime?: Date;
 }
 
+const lockText = (holder: string): string => `postern ${holder}\n`;
+
 function fill(fd: number, { bytes, mtime }: Content): void {
   try {
     fs.writeFileSync(fd, bytes);
@@ -134,25 +136,29 @@ export class GitFiles {
     this.#ifThere(from, (root, whole) => root.rename(whole, this.#whole(to)));
   }
 
-  /** Takes git's own lock on a file. Returns false when another has it. */
-  lock(path: string, holder = ""): boolean {
+  /**
+   * Takes git's own lock on a file, unless another has it. `holder` is a folder of the caller's, by which `clearLock`
+   * knows a lock that a killed process left.
+   */
+  lock(path: string, holder = ""): Disposable | undefined {
     try {
       using folder = this.#provide(dirname(path));
-      fill(folder.create(`${basename(path)}.lock`, 0o644), { bytes: holder });
-      return true;
+      fill(folder.create(`${basename(path)}.lock`, 0o644), { bytes: holder && lockText(holder) });
+      return { [Symbol.dispose]: () => this.remove(`${path}.lock`) };
     } catch (error) {
-      return tolerate("EEXIST", ...NOT_THERE)(error) ?? false;
+      return tolerate("EEXIST", ...NOT_THERE)(error);
     }
+  }
+
+  clearLock(path: string, holder: string): void {
+    const [lock, text] = [`${path}.lock`, lockText(holder)];
+    if (this.stat(lock)?.size === Buffer.byteLength(text) && this.text(lock) === text) this.remove(lock);
   }
 
   /** Runs `change` under git's lock on a file. Returns false when the lock is taken, or `change` says so. */
   locked(path: string, change: () => boolean): boolean {
-    if (!this.lock(path)) return false;
-    try {
-      return change();
-    } finally {
-      this.remove(`${path}.lock`);
-    }
+    using lock = this.lock(path);
+    return lock !== undefined && change();
   }
 
   makeFolder(path: string): void {

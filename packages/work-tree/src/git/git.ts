@@ -4,6 +4,8 @@ import { clip, PosternError, printable } from "@postern/protocol";
 import { runProgram, VARIABLES } from "@postern/system";
 
 const TIMEOUT_MS = 10 * 60 * 1000;
+/** For reading a tree in which a sandbox is at work, and can keep git waiting. */
+export const READ_TREE_MS = 60_000;
 const MAX_OUTPUT_BYTES = 512 * 1024 * 1024;
 
 /** Whatever a config says, git runs no hook or monitor, reaches no network and starts nothing in the background. */
@@ -50,12 +52,15 @@ export interface GitPlace {
   asUser?: boolean;
   /** Whom git runs as, when this process is root. */
   owner?: Owner | undefined;
+  /** An index of Postern's own, in place of the git folder's. It is written whole, so that it stands alone. */
+  index?: string | undefined;
 }
 
 export interface GitCall {
-  input?: string | Uint8Array;
+  /** Its input: as lines of text, or for `-z` as records with one character for each byte, or from a file. */
+  lines?: string[];
+  records?: string[];
   inputFile?: string;
-  env?: Record<string, string>;
   /** Exit codes other than 0 that are an answer and not a failure. */
   accept?: number[];
   /** Leaves out the safe settings, for `git config`, which would report them. */
@@ -66,22 +71,48 @@ export interface GitCall {
 /** Git ran, and ended with an exit code that says no. */
 export class GitRefusal extends PosternError {}
 
+/** For a `catch`: gives git's objection, and lets any other failure through. */
+export function objectionOf(error: unknown): string {
+  if (error instanceof GitRefusal) return error.message;
+  throw error;
+}
+
+export const asText = (lines: string[]): string => lines.map((line) => `${line}\n`).join("");
+
+/** For `--stdin`: what `tips` lead to, and `without` do not. */
+export const range = (tips: string[], without: string[]): string[] => [...tips, ...without.map((id) => `^${id}`)];
+
+/** Settings as git takes them from variables. */
+export function configVariables(settings: [name: string, value: string][]): Record<string, string> {
+  const variables = settings.flatMap(([name, value], n) => [
+    [`GIT_CONFIG_KEY_${n}`, name],
+    [`GIT_CONFIG_VALUE_${n}`, value],
+  ]);
+  return settings.length > 0 ? { GIT_CONFIG_COUNT: `${settings.length}`, ...Object.fromEntries(variables) } : {};
+}
+
 /** Runs git on the host, on one git folder. Throws `git_missing` or `git_failed`. */
 export class Git {
-  readonly #place: GitPlace;
+  readonly place: GitPlace;
 
   constructor(place: GitPlace) {
-    this.#place = place;
+    this.place = place;
+  }
+
+  with(change: Partial<GitPlace>): Git {
+    return new Git({ ...this.place, ...change });
   }
 
   async bytes(args: string[], call: GitCall = {}): Promise<Buffer> {
-    const { gitDir, workTree, userConfig, ownConfig, asUser, owner } = this.#place;
-    const { env, accept = [], asConfigured, input, inputFile } = call;
+    const { gitDir, workTree, userConfig, ownConfig, asUser, owner, index } = this.place;
+    const { accept = [], asConfigured, lines, records, inputFile } = call;
+    const input = records ? Buffer.from([...records, ""].join("\0"), "latin1") : lines && asText(lines);
+    const settings = [...(asConfigured ? [] : SAFE_CONFIG), ...(index ? ["-c", "core.splitIndex=false"] : [])];
     const command = args.find((word) => /^[a-z][a-z-]*$/.test(word)) ?? "";
     const startsNothing = STARTS_NOTHING.test(command) && !args.includes("--modified");
     const switches = ownConfig || startsNothing ? {} : await this.#switchOffPrograms();
     const fd = inputFile === undefined ? undefined : openSync(inputFile, "r");
-    const result = await runProgram("git", ["-C", workTree ?? "/", ...(asConfigured ? [] : SAFE_CONFIG), ...args], {
+    const result = await runProgram("git", ["-C", workTree ?? "/", ...settings, ...args], {
       inherit: [asConfigured || asUser ? VARIABLES.gitConfig : NAMES_USER_CONFIG, ...(asUser ? FOR_COMMITS : [])],
       env: {
         ...SAFE_ENV,
@@ -89,7 +120,7 @@ export class Git {
         ...switches,
         GIT_DIR: gitDir,
         ...(workTree && { GIT_WORK_TREE: workTree }),
-        ...env,
+        ...(index && { GIT_INDEX_FILE: index }),
       },
       ...(process.getuid?.() === 0 && owner?.uid ? owner : {}),
       input: fd ?? input,
@@ -118,16 +149,19 @@ export class Git {
     return (await this.bytes(args, call)).toString().replace(/\n$/, "");
   }
 
+  async lines(args: string[], call?: GitCall): Promise<string[]> {
+    return (await this.text(args, call)).split("\n").filter(Boolean);
+  }
+
+  /** The output with `-z`, with one character for each byte. */
+  async records(args: string[], call?: GitCall): Promise<string[]> {
+    return (await this.bytes(args, call)).toString("latin1").split("\0").slice(0, -1);
+  }
+
   /** As variables, since `-c` cannot spell a name that has "=" in it. */
   async #switchOffPrograms(): Promise<Record<string, string>> {
-    const query = [
-      "config",
-      "-z",
-      "--name-only",
-      "--get-regexp",
-      `^(${this.#place.asUser ? "hook" : "hook|filter"})\\..*\\.(command|clean|smudge|process)$`,
-    ];
-    const listed = await this.bytes(query, { accept: [1] });
+    const pattern = `^(${this.place.asUser ? "hook" : "hook|filter"})\\..*\\.(command|clean|smudge|process)$`;
+    const listed = await this.bytes(["config", "-z", "--name-only", "--get-regexp", pattern], { accept: [1] });
     if (!isUtf8(listed)) {
       throw new PosternError(
         "git_failed",
@@ -135,16 +169,11 @@ export class Git {
       );
     }
     const names = listed.toString().split("\0").slice(0, -1);
-    const settings = [...new Set(names.map((name) => name.slice(0, name.lastIndexOf("."))))].flatMap((section) =>
-      Object.entries(SWITCHED_OFF[section.split(".")[0] ?? ""] ?? {}).map(([key, value]) => [
+    const settingsOf = (section: string) =>
+      Object.entries(SWITCHED_OFF[section.split(".")[0] ?? ""] ?? {}).map(([key, value]): [string, string] => [
         `${section}.${key}`,
         value,
-      ]),
-    );
-    const variables = settings.flatMap(([name, value], n) => [
-      [`GIT_CONFIG_KEY_${n}`, name],
-      [`GIT_CONFIG_VALUE_${n}`, value],
-    ]);
-    return settings.length > 0 ? { ...Object.fromEntries(variables), GIT_CONFIG_COUNT: `${settings.length}` } : {};
+      ]);
+    return configVariables([...new Set(names.map((name) => name.slice(0, name.lastIndexOf("."))))].flatMap(settingsOf));
   }
 }

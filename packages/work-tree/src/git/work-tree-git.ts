@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { debugFailure, PosternError, printable, quote, shellLine } from "@postern/protocol";
 import { isAbandoned } from "../branches/checkouts.ts";
+import { eachOnce, type Notify } from "../notices.ts";
 import { Discovery } from "./folders/discovery.ts";
 import { type GitLayout, privateLayout, readOnlyLayout } from "./folders/layout.ts";
 import { NestedRepositories } from "./folders/nested.ts";
@@ -15,7 +16,7 @@ import {
   storeOf,
   VERSION,
 } from "./folders/places.ts";
-import { PrivateFolder } from "./folders/private-folder.ts";
+import { type Arrival, PrivateFolder } from "./folders/private-folder.ts";
 import { listPrivateFolders, removePrivateFolder } from "./folders/stored-folders.ts";
 import { UsageMarks } from "./folders/usage-marks.ts";
 import { GitFiles } from "./git-files.ts";
@@ -45,16 +46,6 @@ export interface GitSession {
   leave(ended?: Promise<unknown>): Promise<void>;
 }
 
-/** A sandbox that is about to work. */
-export interface Arrival {
-  /** The paths in the work tree that it cannot see. */
-  hidden: string[];
-  /** It has worked all along, under another watcher. */
-  rejoined: boolean;
-  /** For a durable one: how long it goes on with no watcher. */
-  orphanMs?: number | undefined;
-}
-
 /** Git for the sandboxes of one work tree. None of them can write the user's git folder. */
 export class WorkTreeGit {
   readonly #context: GitContext;
@@ -64,11 +55,11 @@ export class WorkTreeGit {
   readonly #folders = new Map<string, PrivateFolder>();
   /** By their copies' trees. */
   readonly #nested = new Map<string, PrivateFolder>();
-  readonly #pending = new Set<Promise<unknown>>();
-  readonly #said = new Set<string>();
+  readonly #sayOnce: Notify;
 
   constructor(context: GitContext) {
     this.#context = context;
+    this.#sayOnce = eachOnce(context.notice);
     this.#store = storeOf(context.root, context.workspace);
     this.#survey = new Survey(context.workspace, this.#store, context.owner);
     this.#discovery = new Discovery(context.workspace, this.#store, this.#survey);
@@ -80,29 +71,27 @@ export class WorkTreeGit {
     const nested = purpose.copy && this.#nestedIn(purpose.copy, purpose);
     if (!nested) this.#discovery.refuseLink();
     else if (nested.usage.hasMarks && (await nested.settle(true))) nested.usage.forgetTheDead();
-    for (const { path, workspace, branch, inUse, unfinished } of listPrivateFolders(this.#context.root)) {
-      const about = readAbout(path);
-      const copy = about?.copy && existsSync(join(about.copy, "tree")) ? about.copy : undefined;
+    for (const stored of listPrivateFolders(this.#context.root)) {
+      const { path, workspace, gitDir, branch, temporary, inUse, unfinished } = stored;
+      const copy = stored.copy && existsSync(join(stored.copy, "tree")) ? stored.copy : undefined;
       if (isAbandoned({ path })) continue;
       if (workspace !== this.#context.workspace || copy !== purpose.copy?.folder || this.#folders.has(path)) continue;
       // Its commits belong on the record of the run that has it.
       if (branch !== undefined && inUse) continue;
       const main = unfinished ? await this.#findUsable() : undefined;
-      if (main && main.gitDir === about?.gitDir) {
-        const folder = this.#folderAt(path, main, { ...purpose, branch, temporary: about.temporary });
+      if (main && main.gitDir === gitDir) {
+        const folder = this.#folderAt(path, main, { ...purpose, branch, temporary });
         if (await folder.settle(!inUse)) folder.usage.forgetTheDead();
         this.#folders.delete(path);
       }
-      if (about?.temporary && about.copy) this.discard({ folder: path });
+      if (temporary && stored.copy) this.discard({ folder: path });
     }
   }
 
   /** The copies whose git folders have work that never came home, or were left by a killed sandbox of their own. */
   unfinishedCopies(): string[] {
-    return listPrivateFolders(this.#context.root).flatMap(({ path, unfinished }) => {
-      const about = readAbout(path);
-      return ((unfinished || about?.temporary) && about?.copy) || [];
-    });
+    const all = listPrivateFolders(this.#context.root);
+    return all.flatMap(({ unfinished, temporary, copy }) => ((unfinished || temporary) && copy) || []);
   }
 
   /** Removes a folder that was one sandbox's own, unless work waits there. */
@@ -116,7 +105,7 @@ export class WorkTreeGit {
   async checkoutOf(branch: string): Promise<{ folder: PrivateFolder; repository: Repository }> {
     const { workspace, root, mostCheckouts } = this.#context;
     checkBranchName(branch);
-    const main = await this.#find();
+    const main = await this.#discovery.find();
     if (!main) {
       const fault = `a branch was asked for, but ${quote(workspace)} is in no git repository`;
       throw new PosternError("unsupported", `${fault}: leave it out, or run \`git init\``);
@@ -142,7 +131,7 @@ export class WorkTreeGit {
     const { workspace } = this.#context;
     const withoutGit = { tree: choice.copy?.tree ?? workspace, covers: [], mounts: [] };
     try {
-      const main = await this.#find();
+      const main = await this.#discovery.find();
       const places = main && this.#folderFor(choice, main).places;
       if (choice.branch && !places?.about.filled)
         await (await this.checkoutOf(choice.branch)).folder.prepareCheckout(choice.branch);
@@ -150,10 +139,7 @@ export class WorkTreeGit {
       const repositories = await this.#survey.repositories(main);
       if (!existsSync(places.path)) places.record();
       if (places.prefix) this.#tellOfSubfolder(main.top, places.prefix);
-      return {
-        ...privateLayout(places, places.pairs(repositories)),
-        folder: places.path,
-      };
+      return { ...privateLayout(places, places.pairs(repositories)), folder: places.path };
     } catch (error) {
       if (!(error instanceof Unusable) || choice.branch) throw error;
       this.#sayOnce(
@@ -164,9 +150,8 @@ export class WorkTreeGit {
   }
 
   /** Fills a plan's folder while its sandbox is still starting. */
-  warmUp({ folder }: GitPlan, hidden: string[]): Promise<void> {
-    const warming = this.#folders.get(folder ?? "")?.warmUp(hidden) ?? Promise.resolve();
-    return this.#track(warming.catch(debugFailure("filling a private git folder early")));
+  async warmUp({ folder }: GitPlan, hidden: string[]): Promise<void> {
+    await this.#folders.get(folder ?? "")?.warmUp(hidden);
   }
 
   /** The folder of a plan, which another watcher may have made. */
@@ -190,34 +175,22 @@ export class WorkTreeGit {
   }
 
   /** A sandbox with this plan is about to work. */
-  async enter(
-    plan: GitPlan,
-    folder: PrivateFolder | undefined,
-    { hidden, rejoined, orphanMs }: Arrival,
-  ): Promise<GitSession> {
+  async enter(plan: GitPlan, folder: PrivateFolder | undefined, arrival: Arrival): Promise<GitSession> {
     const folders = this.#foldersOf(plan, folder);
-    for (const one of folders) await one.arrive(hidden, rejoined, orphanMs);
+    const departures: ((stays: boolean) => Promise<void>)[] = [];
+    for (const one of folders) departures.push(await one.arrive(arrival));
     const uncovered = plan.tree === this.#context.workspace && !plan.covers.some(({ path }) => path === ".git");
-    if (uncovered) this.#discovery.uncovered.arrive();
+    const leaveUncovered = uncovered ? this.#discovery.arriveUncovered() : undefined;
     const leave = async (ended?: Promise<unknown>) => {
-      await ended?.catch(debugFailure("waiting for a sandbox to end"));
-      if (uncovered) this.#discovery.uncovered.depart(!ended);
-      for (const one of folders) {
-        if (ended && orphanMs !== undefined) one.usage.durable.remove();
-        await one.depart(!ended);
-      }
+      await (leaveUncovered?.(!ended, ended) ?? ended);
+      for (const depart of departures) await depart(!ended);
     };
     return {
       settle: async (...sides) => {
         for (const one of folders) await one.catchUp(...sides);
       },
-      leave: (ended) => this.#track(leave(ended).catch(debugFailure("leaving a private git folder"))),
+      leave: (ended) => leave(ended).catch(debugFailure("leaving a private git folder")),
     };
-  }
-
-  /** After every sandbox has left. */
-  async close(): Promise<void> {
-    await Promise.all(this.#pending);
   }
 
   /** Nested ones first: the user's `git status` wants the commit that a parent is about to name. */
@@ -225,12 +198,8 @@ export class WorkTreeGit {
     return [this.#nested.get(tree), folder].flatMap((one) => one ?? []);
   }
 
-  #find(): Promise<Location | undefined> {
-    return this.#discovery.find(this.#pending);
-  }
-
   #findUsable(): Promise<Location | undefined> {
-    return this.#find().catch(debugFailure("finding the repository"));
+    return this.#discovery.find().catch(debugFailure("finding the repository"));
   }
 
   #folderFor(choice: GitChoice, main: Location): PrivateFolder {
@@ -272,15 +241,5 @@ export class WorkTreeGit {
     this.#context.notice(
       `the sandbox has only the folder ${quote(prefix)} of its repository: for all of it, pass ${flags}`,
     );
-  }
-
-  #sayOnce(message: string): void {
-    if (!this.#said.has(message)) this.#context.notice(message);
-    this.#said.add(message);
-  }
-
-  #track<T>(work: Promise<T>): Promise<T> {
-    this.#pending.add(work);
-    return work.finally(() => this.#pending.delete(work));
   }
 }

@@ -8,17 +8,20 @@ import { contentOf } from "../files/content.ts";
 import { plainEntry } from "../files/entry.ts";
 import { Side } from "../files/side.ts";
 import { parentOf, type TreePath, toTreePath } from "../files/tree-path.ts";
+import { treeOf } from "../git/blobs.ts";
+import { givenIn } from "../git/index-entries.ts";
+import { keepCommits, orphanedBy } from "../git/sync/host-refs.ts";
 import { isId } from "../git/sync/ref-plan.ts";
 import { type Change, FOLDER } from "./change-log.ts";
-import { gitOn, restoreHistory } from "./git-history.ts";
-import { heldHistory, heldNames, keepReplaced, pinOf, releaseHeld, type StoredHeld } from "./held-refs.ts";
+import { gitOn, historyOf, restoreHistory } from "./git-history.ts";
+import { heldNames, pinOf, releaseHeld, type StoredHeld } from "./held-refs.ts";
 import type { Objects } from "./objects.ts";
 import { Recording } from "./recording.ts";
 import type { Records } from "./records.ts";
 import { type Restored, restore } from "./restore.ts";
-import { type Report, report, swapped } from "./undo.ts";
+import { report, swapped } from "./undo.ts";
 import { dropWaiting } from "./waiting.ts";
-import { namesOf, placeOf, shown, some } from "./wording.ts";
+import { joined, placeOf, type Report, shown, some } from "./wording.ts";
 
 /** A larger file is not one that holds a secret of the user's. */
 const MOST_UNMASKED_BYTES = 256 * 1024 * 1024;
@@ -74,16 +77,13 @@ async function maskedInGit(
   { gitDir, top, moves, index }: StoredHeld,
 ): Promise<TreePath | undefined> {
   const git = gitOn(gitDir);
-  const rows = index.flatMap(([, , lines]) => lines.split("\0"));
-  for (const { after } of moves) {
-    // A tag may be of a blob.
-    if (isId(after))
-      rows.push(...(await git.bytes(["ls-tree", "-r", "-z", after], { accept: [128] })).toString("latin1").split("\0"));
-  }
-  for (const row of new Set(rows)) {
-    const [, id, inner = ""] = /^100\d+ (?:blob )?(\w+)[^\t]*\t(.*)/s.exec(row) ?? [];
-    const path = id && takesPlaceholders(inner) && relative(toTreePath(workspace), join(toTreePath(top), inner));
-    if (!path || path.startsWith("../")) continue;
+  const trees = [index.flatMap(([, , after]) => givenIn(after))];
+  // A tag may be of a blob.
+  for (const { after } of moves) if (isId(after)) trees.push(await treeOf(git, after, { accept: [128] }));
+  const files = trees.flat().filter(({ path, mode }) => mode.startsWith("100") && takesPlaceholders(path));
+  for (const { path: inner, id } of new Map(files.map((file) => [file.id + file.path, file])).values()) {
+    const path = relative(toTreePath(workspace), join(toTreePath(top), inner));
+    if (path.startsWith("../")) continue;
     const bytes = await git.bytes(["cat-file", "blob", id]);
     if (withUsersValues(workspace, path, bytes) !== bytes) return path;
   }
@@ -97,11 +97,13 @@ export async function applyRefs(held: StoredHeld, recording: Recording): Promise
     const fault = `left ${some(heldNames(held))} alone: git would have placeholders for your ${shown(masked)}`;
     return { lines: [], refusals: [`${fault}; take it out of git in a sandbox, or run postern apply --drop`] };
   }
-  const history = heldHistory(held);
+  const history = historyOf(held.gitDir, held.head, held.moves, held.index);
   const takeBack = recording.note(history);
   const { refused } = await restoreHistory(history, { run: recording.id, redo: true, verb: "apply" });
   if (refused.length === 0) {
-    await keepReplaced(held);
+    // A deleted branch's reflog goes with it, and `undo` needs its commits.
+    const git = gitOn(held.gitDir);
+    await keepCommits(git, await orphanedBy(git, held.moves));
     await releaseHeld(held);
     return { lines: [`applied ${some(heldNames(held))}`], refusals: [] };
   }
@@ -126,7 +128,7 @@ export function asOneRun(
       if (recording.isEmpty) records.forget([recording.run]);
       else await recording.end([place.tree]);
     });
-    const [lines, refusals] = [reports.flatMap(({ lines }) => lines), reports.flatMap(({ refusals }) => refusals)];
+    const { lines, refusals } = joined(reports);
     if (!recording.isEmpty) lines.push(`postern undo --run ${recording.id} takes this back`);
     return { lines, refusals };
   });
@@ -173,14 +175,5 @@ export function apply(records: Records, workspace: string, changes: Change[], re
     const reports = [report("applied", files)];
     for (const held of refs) reports.push(await applyRefs(held, recording));
     return reports;
-  });
-}
-
-/** Gives waiting changes up for good. */
-export function discard(records: Records, changes: Change[], refs: StoredHeld[]): Promise<Report> {
-  return records.locked(async () => {
-    dropWaiting(records, changes);
-    for (const held of refs) await releaseHeld(held);
-    return { lines: [`dropped ${some([...refs.flatMap(heldNames), ...namesOf(changes)])}`], refusals: [] };
   });
 }

@@ -59,43 +59,26 @@ function reasonOf(error: unknown): string {
   return `it cannot be read or written (${codeOf(error)})`;
 }
 
-/** Takes one path back, in the two halves that a change of kind needs. */
-class Step {
-  readonly #side: Side;
-  readonly #parts: RestoreParts;
-
-  constructor(side: Side, parts: RestoreParts) {
-    this.#side = side;
-    this.#parts = parts;
-  }
-
-  async clear(change: Change, now: Found): Promise<void> {
-    if (!isFolder(now)) return this.#replace(change, now, undefined);
-    this.#parts.before?.(change);
-    await this.#side.removeFolder(change.path);
-  }
-
-  async bringBack(change: Change, now: Found | undefined, wanted: Entry): Promise<void> {
-    if (!isFolder(wanted)) return this.#replace(change, now, wanted);
-    this.#parts.before?.(change);
-    if (!now) await this.#side.makeFolder(change.path, wanted.mode);
-  }
-
-  async #replace(change: Change, expected: Found | undefined, wanted: Entry | undefined): Promise<void> {
-    const { objects, before } = this.#parts;
-    using content = wanted && objects.open(wanted);
-    const damaged = () => refusal(`its stored copy ${quote(objects.pathOf(wanted?.id ?? ""))} is missing or damaged`);
-    if (wanted && !content) throw damaged();
-    await this.#side.replace(change.path, {
-      expected,
-      content,
-      before: async () => {
-        if (content?.id !== wanted?.id) throw damaged();
-        if (expected && !objects.has(expected)) await objects.store(this.#side, change.path);
-        before?.(change);
-      },
-    });
-  }
+/** Replaces or removes a file or a link, once what it displaces is stored. */
+async function replace(
+  side: Side,
+  { objects, before }: RestoreParts,
+  change: Change,
+  expected?: Found,
+  wanted?: Entry,
+) {
+  using content = wanted && objects.open(wanted);
+  const damaged = () => refusal(`its stored copy ${quote(objects.pathOf(wanted?.id ?? ""))} is missing or damaged`);
+  if (wanted && !content) throw damaged();
+  await side.replace(change.path, {
+    expected,
+    content,
+    before: async () => {
+      if (content?.id !== wanted?.id) throw damaged();
+      if (expected && !objects.has(expected)) await objects.store(side, change.path);
+      before?.(change);
+    },
+  });
 }
 
 /**
@@ -113,7 +96,6 @@ export async function restore(changes: Change[], parts: RestoreParts): Promise<R
     owner: statSync(tree),
     journal: (intent) => intent && journal.append({ tree, intent }),
   });
-  const step = new Step(side, parts);
   const [due, refused] = [new Map<Change, Found | undefined>(), new Map<TreePath, string>()];
   async function each(chosen: Change[], act: (change: Change, now: Found | undefined) => Promise<unknown>) {
     for (const change of chosen) {
@@ -125,12 +107,19 @@ export async function restore(changes: Change[], parts: RestoreParts): Promise<R
     const now = await current(side, change);
     if (isDue(now, change)) due.set(change, now);
   });
+  // A change of kind needs two halves.
   await each([...due.keys()].reverse(), async (change, now) => {
     if (!now || (change.before && isFolder(change.before) === isFolder(now))) return;
-    await step.clear(change, now);
+    if (isFolder(now)) parts.before?.(change);
+    await (isFolder(now) ? side.removeFolder(change.path) : replace(side, parts, change, now));
     due.set(change, undefined);
   });
-  await each([...due.keys()], async (change, now) => change.before && step.bringBack(change, now, change.before));
+  await each([...due.keys()], async (change, now) => {
+    const { path, before: wanted } = change;
+    if (wanted?.kind !== "folder") return wanted && replace(side, parts, change, now, wanted);
+    parts.before?.(change);
+    if (!now) await side.makeFolder(path, wanted.mode);
+  });
   await each(
     [...due.keys()].reverse(),
     async ({ path, before }) => before?.kind === "folder" && side.setMode(path, before.mode),

@@ -5,9 +5,11 @@ import { type Entry, idOf } from "../files/entry.ts";
 import { isGitName } from "../files/names.ts";
 import { Side } from "../files/side.ts";
 import { childOf, type TreePath } from "../files/tree-path.ts";
-import { Git } from "../git/git.ts";
+import { indexChanges, readEntries } from "../git/index-entries.ts";
+import { readHostRefs } from "../git/sync/host-refs.ts";
+import { namedBy } from "../git/sync/ref-plan.ts";
 import { type Change, type ChangeLog, isSame } from "./change-log.ts";
-import { described, gitOn, type History, indexEntries, isRef, type Move, positionOf } from "./git-history.ts";
+import { described, gitOn, type History, isRef, type Move } from "./git-history.ts";
 import type { Objects } from "./objects.ts";
 
 export interface SnapshotPair {
@@ -116,19 +118,20 @@ export async function listChanges({ before, after }: SnapshotPair, tree: string,
 export async function historySince({ gitDir, position: start }: SnapshotPair, indexCopy: string): Promise<History[]> {
   if (!gitDir || !start) return [];
   try {
-    const now = await positionOf(gitOn(gitDir));
-    const head = start.apart ? start.head : now.head;
+    const git = gitOn(gitDir);
+    const { refs } = await readHostRefs({ git });
+    const head = start.apart ? start.head : namedBy(refs.get("HEAD"));
     const uncounted = { made: 0, dropped: 0, subjects: [] };
     const moves = [...new Set([start.head, head])]
-      .filter((ref) => isRef(ref) && start.tips[ref] !== now.tips[ref])
-      .map((ref): Move => ({ ref, before: start.tips[ref], after: now.tips[ref], ...uncounted }));
+      .filter((ref) => isRef(ref) && start.tips[ref] !== refs.get(ref))
+      .map((ref): Move => ({ ref, before: start.tips[ref], after: refs.get(ref), ...uncounted }));
     if (!isRef(head) && head !== start.head) moves.push({ ref: "HEAD", after: head, ...uncounted });
     if (start.apart) return [await described({ gitDir, moves, index: [] })];
-    const git = new Git({ gitDir, workTree: gitDir });
-    const [was, is] = await Promise.all([indexEntries(git, indexCopy), indexEntries(git)]);
-    const index = [...new Set([...was.keys(), ...is.keys()])]
-      .filter((path) => was.get(path) !== is.get(path))
-      .map((path): History["index"][number] => [path, was.get(path) ?? "", is.get(path) ?? ""]);
+    // The copy is this process's own, which the repository's owner may be unable to read.
+    const index = indexChanges(
+      await readEntries(git.with({ index: indexCopy, owner: undefined })),
+      await readEntries(git),
+    );
     return [await described({ gitDir, moves, head: { before: start.head, after: head }, index })];
   } catch (error) {
     // The files can still be undone when the repository has gone.

@@ -1,21 +1,23 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
 import { PosternError, printable } from "@postern/protocol";
 import { isUnder } from "../files/tree-path.ts";
-import { type Change, ChangeLog } from "./change-log.ts";
+import type { Change } from "./change-log.ts";
 import { type RestoredHistory, restoreHistory } from "./git-history.ts";
-import { undoHeldRefs } from "./held-refs.ts";
 import { isRecorded, type Outcome } from "./outcome.ts";
 import { type Restored, restore } from "./restore.ts";
-import { dropWaiting } from "./waiting.ts";
-import { counted, isFolderOnly, nameOf, namesOf, placeOf, shown, some, worthListing } from "./wording.ts";
-
-export interface Report {
-  /** Printable, as are the refusals. */
-  lines: string[];
-  /** What was left as it is, a line each. */
-  refusals: string[];
-}
+import { undoHeld } from "./waiting.ts";
+import {
+  counted,
+  isFolderOnly,
+  joined,
+  nameOf,
+  namesOf,
+  placeOf,
+  type Report,
+  shown,
+  some,
+  worthListing,
+} from "./wording.ts";
 
 export const swapped = ({ path, before, after }: Change): Change => ({ path, before: after, after: before });
 
@@ -45,26 +47,6 @@ export function report(verb: string, files: Restored, repositories: RestoredHist
   return { lines, refusals };
 }
 
-/** Held work goes with the run that made it. A redo makes it something to apply again. */
-async function undoHeld({ run, records, waiting, chosen }: Outcome, redo: boolean): Promise<Report> {
-  const dropped = new ChangeLog(join(records.folderOf(run.id), "dropped"));
-  const held = redo ? dropped.all() : waiting.filter(({ waits }) => waits?.state === "held" && waits.run === run.id);
-  const kept = records.waitingIn("redone");
-  for (const change of held) {
-    const { path, after, waits } = change;
-    const [from, to] = redo ? [[dropped], kept] : [records.waiting(), dropped];
-    for (const { objects } of from) if (after) to.objects.adopt(objects, after);
-    to.set(path, [{ ...change, waits: waits && { ...waits, stamp: undefined } }]);
-    if (redo) dropped.set(path, []);
-  }
-  if (!redo) dropWaiting(records, held);
-  for (const log of [dropped, kept]) log.close();
-  const refs = chosen ? { names: [], refusals: [] } : await undoHeldRefs(records, run.id, redo);
-  const names = [...refs.names, ...namesOf(held)];
-  const line = `${redo ? "holds again, for postern apply" : "dropped what was held"}: ${some(names)}`;
-  return { lines: names.length > 0 ? [line] : [], refusals: refs.refusals };
-}
-
 /** Takes a run's changes back, or with `redo` forward again. */
 export async function undo(outcome: Outcome, redo: boolean): Promise<Report> {
   const { run, records, log, histories, chosen } = outcome;
@@ -84,9 +66,7 @@ export async function undo(outcome: Outcome, redo: boolean): Promise<Report> {
       : { done: [], refused: [] };
     const repositories: RestoredHistory[] = [];
     for (const history of histories) repositories.push(await restoreHistory(history, { run: id, redo }));
-    const done = report(redo ? "redid" : "undid", files, repositories);
-    const held = await undoHeld(outcome, redo);
-    return { lines: [...done.lines, ...held.lines], refusals: [...done.refusals, ...held.refusals] };
+    return joined([report(redo ? "redid" : "undid", files, repositories), await undoHeld(outcome, redo)]);
   });
   for (const name of new Set(builtOn.map(nameOf)))
     refusals.push(`left the run's earlier changes to ${name}: you changed it after them`);

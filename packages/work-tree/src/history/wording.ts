@@ -8,6 +8,18 @@ const MOST_NAMED = 5;
 const MOST_CHARACTERS = 120;
 const MOST_DEPENDENCIES_LISTED = 20;
 
+export interface Report {
+  /** Printable, as are the refusals. */
+  lines: string[];
+  /** What was left as it is, a line each. */
+  refusals: string[];
+}
+
+export const joined = (reports: Report[]): Report => ({
+  lines: reports.flatMap(({ lines }) => lines),
+  refusals: reports.flatMap(({ refusals }) => refusals),
+});
+
 export const counted = (count: number, thing: string): string => `${count} ${thing}${count === 1 ? "" : "s"}`;
 
 export const shown = (path: TreePath): string => printable(textOf(path));

@@ -1,12 +1,11 @@
 import { existsSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { join, relative } from "node:path";
 import { debugFailure } from "@postern/protocol";
-import { findTop } from "@postern/system";
 import { stampOf } from "../../files/entry.ts";
-import { childOf, composed, parentOf, type TreePath, textOf, toTreePath } from "../../files/tree-path.ts";
+import { composed, parentOf, type TreePath, textOf, toTreePath } from "../../files/tree-path.ts";
 import { Git, type Owner } from "../../git/git.ts";
-import { configFiles } from "../../git/repository/config-file.ts";
-import { type Location, locate } from "../../git/repository/locate.ts";
+import { allSettings } from "../../git/repository/config-file.ts";
+import { type Location, locateIfUsable } from "../../git/repository/locate.ts";
 import { statOf } from "../../git/trusted-files.ts";
 
 /** The filters of git-crypt and transcrypt, which keep a file's plain text out of git. */
@@ -21,10 +20,10 @@ class Repository {
   #listed: { stamp: number | undefined; paths: Promise<Set<TreePath>> } | undefined;
   #encrypted: Promise<Set<TreePath>> | undefined;
 
-  constructor({ top, gitDir, commonDir }: Location, owner: Owner) {
-    const settings = [...configFiles(commonDir, gitDir).values()].flat();
+  constructor(place: Location, owner: Owner) {
+    const { top, gitDir } = place;
     this.top = top;
-    this.filters = settings.flatMap(([name]) => ENCRYPTING_FILTER.exec(name)?.[1] ?? []);
+    this.filters = allSettings(place).flatMap(([name]) => ENCRYPTING_FILTER.exec(name)?.[1] ?? []);
     this.#index = join(gitDir, "index");
     this.#git = new Git({ gitDir, workTree: top, userConfig: true, owner });
   }
@@ -57,8 +56,7 @@ class Repository {
   }
 
   async #list(args: string[]): Promise<Set<TreePath>> {
-    const listed = await this.#git.bytes(["ls-files", "-z", ...args]);
-    return new Set(listed.toString("latin1").split("\0").map(composed));
+    return new Set((await this.#git.records(["ls-files", "-z", ...args])).map(composed));
   }
 }
 
@@ -109,15 +107,11 @@ export class TrackedFiles {
   }
 
   #find(folder: TreePath): Repository | undefined {
-    const dotGit = join(this.#workspace, textOf(childOf(folder, ".git")));
+    const path = join(this.#workspace, textOf(folder));
     const outer = folder ? this.#around(parentOf(folder)) : undefined;
     // A sandbox can make a repository in any folder, which must not end the protection of the one around it.
-    if (folder && (!existsSync(dotGit) || outer?.filters.length)) return outer;
-    try {
-      const top = folder ? dirname(dotGit) : findTop(this.#workspace);
-      return top === undefined ? undefined : new Repository(locate(top), this.#owner);
-    } catch (error) {
-      return debugFailure("finding a file's repository")(error);
-    }
+    if (folder && (!existsSync(join(path, ".git")) || outer?.filters.length)) return outer;
+    const place = locateIfUsable(path, !folder);
+    return place && new Repository(place, this.#owner);
   }
 }

@@ -2,10 +2,22 @@ import { dotenvValues, placeholdersIn, type Slot, slotsIn } from "@postern/syste
 import { readAt } from "../../files/content.ts";
 import { Side } from "../../files/side.ts";
 import { type TreePath, textOf } from "../../files/tree-path.ts";
-import { isPnpmManifest, manifestFor } from "../pnpm.ts";
 import { hasSecretName, masked, secretsFinder, takesPlaceholders } from "./findings.ts";
 
 const MOST_BYTES = 256 * 1024 * 1024;
+/** In YAML, or in JSON. */
+const STORE_LINE = /^([ \t]*"?storeDir"?: )(.+?)(,?)$/m;
+
+/** pnpm notes its store's path there, and refuses to work with another store. Each side has its own. */
+export const isPnpmManifest = (path: TreePath): boolean => /(^|\/)node_modules\/\.modules\.yaml$/.test(path);
+
+/** The manifest as `side` can use it: with the store that its own names, or else empty, which pnpm takes for none. */
+export function manifestFor(side: Side, path: TreePath, bytes: Buffer | undefined): Buffer {
+  using own = side.findExactly(path)?.kind === "file" ? side.read(path) : undefined;
+  const store = STORE_LINE.exec(own?.bytes?.toString() ?? "")?.[2];
+  const text = store && bytes?.toString().replace(STORE_LINE, (_, name, _other, comma) => name + store + comma);
+  return Buffer.from(text ?? "");
+}
 
 function usersText(workspace: string, path: TreePath): string {
   using side = new Side(workspace);

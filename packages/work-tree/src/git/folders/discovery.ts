@@ -10,7 +10,9 @@ import { UsageMarks } from "./usage-marks.ts";
 /** Finds the user's repository, and believes none that a sandbox could have planted to lead Postern elsewhere. */
 export class Discovery {
   /** The sandboxes that could create `.git` in the work tree. Their folder stays until such a `.git` has been vetted. */
-  readonly uncovered: UsageMarks;
+  readonly #uncovered: UsageMarks;
+  /** Those among them that are ending. */
+  readonly #leaving = new Set<Promise<void>>();
   readonly #workspace: string;
   readonly #marks: string;
   readonly #survey: Survey;
@@ -19,7 +21,17 @@ export class Discovery {
     this.#workspace = workspace;
     this.#marks = join(store, "uncovered");
     this.#survey = survey;
-    this.uncovered = new UsageMarks(this.#marks);
+    this.#uncovered = new UsageMarks(this.#marks);
+  }
+
+  /** Such a sandbox is about to work. Returns what to call as soon as it is told to end, which it has by `ended`. */
+  arriveUncovered(): (stays: boolean, ended: unknown) => Promise<void> {
+    const unmark = this.#uncovered.arrive();
+    return (stays, ended) => {
+      const left = Promise.resolve(ended).then(() => unmark(stays));
+      this.#leaving.add(left);
+      return left.finally(() => this.#leaving.delete(left));
+    };
   }
 
   /** Throws `invalid_config`. */
@@ -30,16 +42,16 @@ export class Discovery {
     throw new PosternError("invalid_config", `${fault}: replace the link, or set "protectGit": false`);
   }
 
-  /** The repository that the work tree is in, if any. `leaving` are sandboxes that are ending. Throws Unusable. */
-  async find(leaving: Iterable<Promise<unknown>>): Promise<Location | undefined> {
+  /** The repository that the work tree is in, if any. Throws Unusable. */
+  async find(): Promise<Location | undefined> {
     this.refuseLink();
     const top = findTop(this.#workspace);
     if (top === undefined) return undefined;
     const main = locate(top);
     if (top !== this.#workspace) return (await this.#survey.tracksWorkspace(main)) ? main : undefined;
     if (!existsSync(this.#marks)) return main;
-    await Promise.all(leaving);
-    if (this.uncovered.anyAtWork)
+    await Promise.all(this.#leaving);
+    if (this.#uncovered.anyAtWork)
       throw new Unusable("a sandbox that is older than it can still write it: end that one");
     const wayOut = wayOutOf(main);
     if (wayOut) {

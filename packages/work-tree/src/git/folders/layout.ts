@@ -1,14 +1,26 @@
 import { join, relative } from "node:path";
 import { BORROWED_DIR } from "@postern/protocol";
-import { isWithin } from "@postern/system";
+import { isWithin, runProgram, VARIABLES } from "@postern/system";
+import { configVariables } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
-import { formatConfig } from "../repository/config-file.ts";
+import { formatConfig, parseConfig, parseListing, type Setting } from "../repository/config-file.ts";
 import { look, pointerTarget, submodulesOf } from "../repository/locate.ts";
-import { NO_ONE } from "../sync/lent-files.ts";
+import { NO_ONE } from "../repository/shared-config.ts";
 import type { Pair } from "../sync/pair.ts";
 import { digest } from "../trusted-files.ts";
-import { type Cover, configCover, provide } from "./covers.ts";
-import type { GitContext, Places } from "./places.ts";
+import { type GitContext, type Places, storeOf } from "./places.ts";
+
+const BASE_CONFIG: Setting[] = [["safe.directory", "*"], ...NO_ONE];
+const NEEDED_TO_READ = /^(core\.(repositoryformatversion|bare|worktree|filemode|ignorecase|symlinks)|extensions\.\w+)$/;
+
+/** A mount at a path in the work tree. */
+export interface Cover {
+  /** From the work tree's top. */
+  path: string;
+  /** What a sandbox finds there instead. With none it finds the path itself. */
+  source?: string;
+  writable?: boolean;
+}
 
 /** What a sandbox must mount for git. Plain data. */
 export interface GitLayout {
@@ -23,10 +35,34 @@ export interface GitLayout {
   env?: Record<string, string>;
 }
 
+/** Leaves a file that is right alone, since a running sandbox may have it mounted. */
+function provide(folder: GitFiles, path: string, bytes: string): void {
+  if (folder.text(path) !== bytes) folder.write(path, { bytes });
+}
+
+/** For a git folder that a sandbox can read: a config in place of its own, which may hold credentials. */
+function configCover({ workspace, root, owner }: GitContext, gitDir: string): Cover | [] {
+  const path = relative(workspace, join(gitDir, "config"));
+  const text = new GitFiles(workspace).text(path);
+  if (text === undefined) return [];
+  const [store, copy] = [storeOf(root, workspace), `config-${digest(path)}`];
+  const settings = parseConfig(text).filter(([name]) => NEEDED_TO_READ.test(name));
+  provide(new GitFiles(store, owner), copy, formatConfig(settings));
+  return { path, source: join(store, copy) };
+}
+
+/** For a sandbox with no private git folder: the identity that the user has in `folder`, and trust in a tree whatever its owner. */
+export async function gitVariables(folder: string): Promise<Record<string, string>> {
+  const args = ["-C", folder, "config", "-z", "--get-regexp", "^user\\.(name|email)$"];
+  const { stdout } = await runProgram("git", args, { inherit: [VARIABLES.gitConfig], timeout: 5000 });
+  const identity = parseListing(stdout).filter(([name, value]) => name && value);
+  return configVariables([...new Map([...BASE_CONFIG, ...identity])]);
+}
+
 /** Beneath every other config, so that it also holds in a repository that the sandbox makes. */
 function systemConfig({ repository: { config } }: Pair): string {
   const identity = config.filter(([name]) => name.startsWith("user."));
-  return formatConfig([["include.path", "/etc/gitconfig"], ["safe.directory", "*"], ...NO_ONE, ...identity]);
+  return formatConfig([["include.path", "/etc/gitconfig"], ...BASE_CONFIG, ...identity]);
 }
 
 export function privateLayout(places: Places, pairs: Pair[]): GitLayout {

@@ -3,15 +3,17 @@ import { basename, dirname, join } from "node:path";
 import { messageOf, quote } from "@postern/protocol";
 import { isWithin } from "@postern/system";
 import { textOf } from "../../files/tree-path.ts";
+import { eachOnce, type Notify } from "../../notices.ts";
 import { GitFiles } from "../git-files.ts";
 import { type Location, locate, Unusable } from "../repository/locate.ts";
 import type { Repository, Survey } from "../repository/survey.ts";
 import { agreeOnNothing, initFor } from "../sync/adoption.ts";
+import { updateRefs } from "../sync/host-refs.ts";
 import { InsideRefs } from "../sync/inside-refs.ts";
 import { ALTERNATES } from "../sync/lent-files.ts";
 import { type Pair, saveAgreed } from "../sync/pair.ts";
 import { isId } from "../sync/ref-plan.ts";
-import { lines, Staging } from "../sync/staging.ts";
+import { Staging } from "../sync/staging.ts";
 import { foldersIn } from "../trusted-files.ts";
 import { type CopyLink, mirrorName, type Places } from "./places.ts";
 import type { Repositories } from "./private-folder.ts";
@@ -42,7 +44,7 @@ export class NestedRepositories implements Repositories {
   readonly #unwanted = new Set<string>();
   /** What sandboxes made there could not come home, and is not tried again while one is at work. */
   readonly #refused = new Set<string>();
-  readonly #told = new Set<string>();
+  readonly #tell: Notify;
   /** What the first review finds is from before this process, and no failure of its runs. */
   #hasReviewed = false;
 
@@ -51,6 +53,7 @@ export class NestedRepositories implements Repositories {
     this.#places = places;
     this.#copy = copy;
     this.#survey = survey;
+    this.#tell = eachOnce(places.context.notice);
     this.#user = new GitFiles(places.context.workspace, places.context.owner);
     this.#tree = new GitFiles(copy.tree, places.context.owner);
     this.#paired = new Set(places.about.nested);
@@ -91,7 +94,7 @@ export class NestedRepositories implements Repositories {
 
   /** Follows what a sandbox has made or deleted. */
   async review(): Promise<void> {
-    for (const folder of this.#places.context.keeperOf?.(this.#places)?.review ? [] : this.#unpaired()) {
+    for (const folder of this.#places.context.keeperOf?.(this.#places)?.tree.policy.review ? [] : this.#unpaired()) {
       if (this.#isNew(folder)) await this.#adopt(folder).catch((error) => this.#tellLeft(folder, messageOf(error)));
     }
     this.#hasReviewed = true;
@@ -167,20 +170,14 @@ export class NestedRepositories implements Repositories {
         await repository.git.text(["index-pack", "--stdin"], { inputFile: join(lender, pack) });
     }
     rmSync(store, { recursive: true, force: true });
-    const staging = new Staging(join(store, "staging"), repository);
+    const staging = Staging.of({ store, repository });
     await staging.mirror(inside);
     const refs = [...new InsideRefs(inside).all(new Map())].filter(([, id]) => isId(id));
-    const objection =
-      refs.length > 0 &&
-      (await staging.send(
-        refs.map(([, id]) => id),
-        [],
-      ));
+    const tips = refs.map(([, id]) => id);
+    const objection = tips.length > 0 && (await staging.send(tips, []));
     if (objection) throw new Unusable(objection);
-    const remote = refs.filter(([name]) => name.startsWith("refs/remotes/"));
-    await repository.git.text(["update-ref", "--stdin"], {
-      input: lines(remote.map((ref) => `create ${ref.join(" ")}`)),
-    });
+    const remote = refs.flatMap(([name, id]) => (name.startsWith("refs/remotes/") ? `create ${name} ${id}` : []));
+    await updateRefs(repository.git, remote);
   }
 
   async #describe(folder: string): Promise<Repository[]> {
@@ -222,10 +219,5 @@ export class NestedRepositories implements Repositories {
       `the repository that the sandbox made in ${quote(folder)} did not come home (${reason}): it stays in ${place}`,
       this.#hasReviewed,
     );
-  }
-
-  #tell(message: string, fails = false): void {
-    if (!this.#told.has(message)) this.#places.context.notice(message, fails);
-    this.#told.add(message);
   }
 }

@@ -4,11 +4,12 @@ import { BORROWED_DIR, debugFailure, REPOSITORY_DIR } from "@postern/protocol";
 import { isWithin, readStoredIfWhole, withLock, writeStored } from "@postern/system";
 import * as z from "zod";
 import type { TreePath } from "../../files/tree-path.ts";
+import type { Notify } from "../../notices.ts";
 import type { Owner } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import { type Location, look } from "../repository/locate.ts";
 import type { Repository } from "../repository/survey.ts";
-import type { Keeper } from "../sync/held-keeper.ts";
+import type { Keeper, PrivateTree } from "../sync/held-keeper.ts";
 import type { Pair } from "../sync/pair.ts";
 import { digest } from "../trusted-files.ts";
 
@@ -26,12 +27,11 @@ export interface GitContext {
   watcher?: string;
   mostCheckouts: number;
   keeperOf?(places: Places): Keeper | undefined;
-  /** `fails`: work of a sandbox's is not where the user expects it. */
-  notice(message: string, fails?: boolean): void;
+  notice: Notify;
 }
 
 /** The copy of the work tree that a private git folder goes with. */
-export interface CopyLink {
+export interface CopyLink extends PrivateTree {
   /** Its own folder. */
   folder: string;
   tree: string;
@@ -66,7 +66,7 @@ const About = z.object({
   /** The folders of a copy that hold a repository which the user has too. */
   nested: z.optional(z.array(z.string())),
 });
-type About = z.infer<typeof About>;
+export type About = z.infer<typeof About>;
 
 const ABOUT = { what: "the record of a private git folder", version: VERSION, schema: About };
 
@@ -96,7 +96,6 @@ export class Places {
   /** Makes files that a sandbox can read. */
   readonly files: GitFiles;
   readonly #gitDir: string;
-
   readonly #top: string;
 
   /** With no `main`, it serves the repositories whose git folders lie in the copy. */

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { debugFailure, messageOf, PosternError, quote } from "@postern/protocol";
 import { realPath } from "@postern/system";
+import { eachOnce, type Notify } from "../../notices.ts";
 import { oneAtATime } from "../../queue.ts";
 import { historyNotice, runRoundWithObjects } from "../objects/loan.ts";
 import type { Repository } from "../repository/survey.ts";
@@ -51,6 +52,16 @@ export interface Repositories {
   rest?(): void;
 }
 
+/** A sandbox that is about to work. */
+export interface Arrival {
+  /** The paths in the work tree that it cannot see. */
+  hidden: string[];
+  /** It has worked all along, under another watcher. */
+  rejoined: boolean;
+  /** For a durable one: how long it goes on with no watcher. */
+  orphanMs?: number | undefined;
+}
+
 /** One private git folder. While a sandbox is at work there, it is kept in agreement with the user's repository. */
 export class PrivateFolder {
   readonly places: Places;
@@ -58,7 +69,7 @@ export class PrivateFolder {
   readonly #repositories: Repositories;
   /** The submodules that the copy is known to have. */
   readonly #submodules = new Set<string>();
-  readonly #told = new Set<string>();
+  readonly #tellOnce: Notify;
   readonly #inTurn = oneAtATime();
   #poll: NodeJS.Timeout | undefined;
   #polls = 0;
@@ -73,6 +84,7 @@ export class PrivateFolder {
     this.places = places;
     this.usage = new UsageMarks(join(places.path, "at-work"), places.context.watcher);
     this.#repositories = repositories;
+    this.#tellOnce = eachOnce(places.context.notice);
   }
 
   /** Makes the branch and its checkout ready for a sandbox. `begun` is told when that starts. Throws `denied`. */
@@ -98,38 +110,30 @@ export class PrivateFolder {
     });
   }
 
-  /** A sandbox is about to work here. `rejoined`: it has been all along, under another watcher. */
-  async arrive(hidden: string[], rejoined: boolean, orphanMs?: number): Promise<void> {
+  /** Returns what to call once nothing of that sandbox runs any more. With `stays` it does, and the next watcher takes over. */
+  async arrive({ hidden, rejoined, orphanMs }: Arrival): Promise<(stays: boolean) => Promise<void>> {
     const { places, usage } = this;
-    await this.#inTurn(async () => {
+    const unmark = await this.#inTurn(async () => {
       if (!rejoined) this.#refuseSecondRun();
       const before = rejoined || usage.anyAtWork ? places.about.hidden : [];
       this.#hide([...before, ...hidden]);
-      usage.arrive();
-      if (orphanMs !== undefined) usage.durable.add(orphanMs);
+      return usage.arrive(orphanMs);
     });
     if (!rejoined) await this.#whenAlone(clearLocks);
     this.#pollAfter(POLL_MS);
     await this.catchUp("host", "inside");
-    for (const message of this.#latest?.flatMap((pair) => historyNotice(pair) ?? []) ?? []) {
-      if (!this.#told.has(message)) places.context.notice(message);
-      this.#told.add(message);
-    }
-  }
-
-  /** Nothing of that sandbox runs any more. With `stays` it does, and the next watcher takes over. */
-  async depart(stays: boolean): Promise<void> {
-    const { usage } = this;
-    if (!stays) await this.#whenAlone(clearLocks);
-    const agreed = await this.settle(!stays);
-    if (!stays) {
+    for (const message of this.#latest?.flatMap((pair) => historyNotice(pair) ?? []) ?? []) this.#tellOnce(message);
+    return async (stays) => {
+      if (stays) return this.settle().then(() => unmark(true));
+      await this.#whenAlone(clearLocks);
+      const agreed = await this.settle(true);
       await this.#whenAlone((pair) => {
         if (pair.tree === pair.workspace) mendPointer(pair);
         reportHalfDone(pair);
       });
-    }
-    usage.depart(stays || !agreed);
-    if (agreed && !stays) await this.#inTurn(async () => usage.anyAtWork || this.#repositories.rest?.());
+      unmark(false, !agreed);
+      if (agreed) await this.#inTurn(async () => usage.anyAtWork || this.#repositories.rest?.());
+    };
   }
 
   /** Settles, unless nothing has happened on these sides. */

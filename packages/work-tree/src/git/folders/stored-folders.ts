@@ -2,14 +2,12 @@ import { basename, dirname, join } from "node:path";
 import { tolerate } from "@postern/protocol";
 import { UntrustedFolder } from "@postern/system";
 import { foldersIn, statOf } from "../trusted-files.ts";
-import { readAbout } from "./places.ts";
+import { type About, readAbout } from "./places.ts";
 import { UsageMarks } from "./usage-marks.ts";
 
 /** A private git folder on disk, with its checkout if it has a `branch`. */
-export interface StoredFolder {
+export interface StoredFolder extends About {
   path: string;
-  workspace: string;
-  branch: string | undefined;
   lastUsed: Date;
   inUse: boolean;
   /** It may have commits that never came home, as when its watcher was killed. */
@@ -34,10 +32,9 @@ export function listPrivateFolders(root: string): StoredFolder[] {
     .flatMap((path) => {
       const about = aboutIfKnown(path);
       if (!about) return [];
-      const { workspace, branch } = about;
       const lastUsed = statOf(join(path, "about.json"))?.mtime ?? new Date();
       const { othersAtWork, hasMarks } = usageIn(path);
-      return { path, workspace, branch, lastUsed, inUse: othersAtWork, unfinished: hasMarks };
+      return { ...about, path, lastUsed, inUse: othersAtWork, unfinished: hasMarks };
     });
 }
 

@@ -28,42 +28,6 @@ const isDurableMark = (name: string): boolean => name.startsWith(PREFIX);
 const timeLeft = (path: string): number =>
   (statOf(path)?.mtimeMs ?? 0) + (readStoredIfWhole(DURABLE, path)?.orphanMs ?? 0) - Date.now();
 
-/** Stands for a watcher's durable sandboxes in one place, since they go on working when its process is gone. */
-class DurableMark {
-  /** The same for each watcher that can take those sandboxes over. */
-  readonly name: string;
-  readonly #folder: string;
-  #sandboxes = 0;
-
-  constructor(folder: string, watcher: string) {
-    this.#folder = folder;
-    this.name = PREFIX + digest(watcher);
-  }
-
-  get #path(): string {
-    return join(this.#folder, this.name);
-  }
-
-  add(orphanMs: number): void {
-    writeStored(DURABLE, this.#path, { orphanMs }, MARK);
-    this.#sandboxes++;
-  }
-
-  /** One has ended. One that is left to the next watcher stays counted. */
-  remove(): void {
-    this.#sandboxes--;
-    this.clearIfUnused();
-  }
-
-  renew(): void {
-    if (this.#sandboxes > 0) renew(this.#path);
-  }
-
-  clearIfUnused(): void {
-    if (this.#sandboxes === 0) rmSync(this.#path, { force: true });
-  }
-}
-
 const ownName = (): string => `${digest(hostname())}-${process.pid}`;
 
 function isLive(folder: string, name: string): boolean {
@@ -73,16 +37,22 @@ function isLive(folder: string, name: string): boolean {
   return fate === "unknown" ? Date.now() - (statOf(path)?.mtimeMs ?? 0) < SILENCE_MS : fate === "alive";
 }
 
-/** Which processes have a sandbox at work in some place. Each keeps a mark in a folder, and a killed one leaves its own. */
+/**
+ * Which processes have a sandbox at work in some place. Each keeps a mark in a folder, and a killed one leaves its own.
+ * A watcher's durable sandboxes have a second mark, since they go on working when its process is gone.
+ */
 export class UsageMarks {
-  readonly durable: DurableMark;
   readonly #folder: string;
+  /** The same for each watcher that can take those sandboxes over. */
+  readonly #durableName: string;
   #own = 0;
+  /** One that is left to the next watcher stays counted. */
+  #durable = 0;
   #renewal: NodeJS.Timeout | undefined;
 
   constructor(folder: string, watcher = "") {
-    this.durable = new DurableMark(folder, watcher);
     this.#folder = folder;
+    this.#durableName = PREFIX + digest(watcher);
   }
 
   /** How many sandboxes of this process are there. */
@@ -95,7 +65,7 @@ export class UsageMarks {
   }
 
   get othersAtWork(): boolean {
-    const own = [ownName(), this.durable.name];
+    const own = [ownName(), this.#durableName];
     return entriesOf(this.#folder).some(({ name }) => !own.includes(name) && isLive(this.#folder, name));
   }
 
@@ -105,41 +75,34 @@ export class UsageMarks {
   }
 
   get anyAtWork(): boolean {
-    return this.#own > 0 || this.othersAtWork || isLive(this.#folder, this.durable.name);
+    return this.#own > 0 || this.othersAtWork || isLive(this.#folder, this.#durableName);
   }
 
-  arrive(): void {
-    const mark = join(this.#folder, ownName());
+  /**
+   * `orphanMs` is how long a durable sandbox goes on with no watcher. Returns what to call when it leaves: with `stays`
+   * it goes on, and with `unfinished` the mark stays, so that the next watcher looks here.
+   */
+  arrive(orphanMs?: number): (stays: boolean, unfinished?: boolean) => void {
+    const [mark, durableMark] = [join(this.#folder, ownName()), join(this.#folder, this.#durableName)];
     if (this.#own === 0) writeStored(PROCESS, mark, { process: ownIdentity() }, MARK);
+    if (orphanMs !== undefined) writeStored(DURABLE, durableMark, { orphanMs }, MARK);
     this.#own++;
+    if (orphanMs !== undefined) this.#durable++;
     this.#renewal ??= setInterval(() => {
       renew(mark);
-      this.durable.renew();
+      if (this.#durable > 0) renew(durableMark);
     }, RENEW_MS).unref();
-  }
-
-  /** For a sandbox that goes on for `orphanMs` when its watcher has gone. */
-  arriveDurably(orphanMs: number): void {
-    this.arrive();
-    this.durable.add(orphanMs);
-  }
-
-  /** With `stays`, that sandbox goes on. */
-  departDurably(stays: boolean): void {
-    if (!stays) this.durable.remove();
-    this.depart(stays);
-  }
-
-  /** With `unfinished` the mark stays, so that the next watcher looks here. */
-  depart(unfinished = false): void {
-    if (--this.#own > 0) return;
-    clearInterval(this.#renewal);
-    this.#renewal = undefined;
-    if (!unfinished) this.forgetTheDead();
+    return (stays, unfinished = stays) => {
+      if (orphanMs !== undefined && !stays && --this.#durable === 0) rmSync(durableMark, { force: true });
+      if (--this.#own > 0) return;
+      clearInterval(this.#renewal);
+      this.#renewal = undefined;
+      if (!unfinished) this.forgetTheDead();
+    };
   }
 
   forgetTheDead(): void {
-    this.durable.clearIfUnused();
+    if (this.#durable === 0) rmSync(join(this.#folder, this.#durableName), { force: true });
     for (const { name } of entriesOf(this.#folder)) {
       const dead = name === ownName() ? this.#own === 0 : !isLive(this.#folder, name);
       if (dead) rmSync(join(this.#folder, name), { force: true });

@@ -4,14 +4,15 @@ import { pipeline } from "node:stream/promises";
 import { debugFailure, quote } from "@postern/protocol";
 import { readStoredIfWhole, withLock, writeStored } from "@postern/system";
 import * as z from "zod/mini";
-import { GitRefusal } from "../git.ts";
+import { some } from "../../history/wording.ts";
+import { GitRefusal, range } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import { InsideRefs } from "../sync/inside-refs.ts";
 import { ALTERNATES } from "../sync/lent-files.ts";
 import { type Pair, readAgreed } from "../sync/pair.ts";
 import { headOf, isId, type Refs } from "../sync/ref-plan.ts";
 import { type RoundEnd, runRound } from "../sync/round.ts";
-import { range, Staging } from "../sync/staging.ts";
+import { Staging } from "../sync/staging.ts";
 import { digest } from "../trusted-files.ts";
 import { Mirror, objectFilesIn, share } from "./mirror.ts";
 
@@ -34,9 +35,8 @@ const readLoan = ({ store }: Pair) => readStoredIfWhole(LOAN, join(store, "loan.
 export function historyNotice(pair: Pair): string | undefined {
   const found = pair.hidden.length > 0 ? (readLoan(pair)?.hiddenInHistory ?? []) : [];
   if (found.length === 0) return undefined;
-  const listed = `${found.slice(0, 3).map(quote).join(", ")}${found.length > 3 ? ` and ${found.length - 3} more` : ""}`;
   const where = pair.repository.id === "." ? "git's history" : `the history of ${quote(pair.repository.top)}`;
-  return `hidden, but committed in ${where}, where a sandbox can read it: ${listed}`;
+  return `hidden, but committed in ${where}, where a sandbox can read it: ${some(found.map(quote), 3)}`;
 }
 
 /** Looks only at the commits that are new since it last looked for the same paths. */
@@ -49,9 +49,9 @@ async function hiddenInHistory({ hidden, mirror, repository }: Pair, generation:
   const known = stored?.generation === generation ? stored : { tips: [], found: [] };
   if (`${known.tips}` === `${tips}`) return known.found;
   const args = ["log", "--full-history", "--format=", "--name-only", "--no-renames", "-z", "--stdin", "--", ...hidden];
-  const { git } = new Staging(join(mirror, "staging"), repository);
+  const { git } = Staging.of({ store: mirror, repository });
   const listed = await git
-    .text(["--literal-pathspecs", ...args], { input: range(tips, known.tips) })
+    .text(["--literal-pathspecs", ...args], { lines: range(tips, known.tips) })
     // A partial clone may lack the trees.
     .catch(debugFailure("looking for hidden files in the history"));
   const found = [...new Set([...known.found, ...(listed ?? "").split("\0").filter(Boolean)])].sort();
@@ -74,7 +74,7 @@ const reflogTips = ({ inside }: Pair): string[] =>
 /** Gives the private folder a pack of its own with what `roots` need from `sources` and the mirror's `tips` do not reach. Returns its name. */
 async function keepInside(pair: Pair, sources: string[], roots: string[], tips: string[]): Promise<string> {
   const { inside, store, repository } = pair;
-  const staging = new Staging(join(store, "staging"), { ...repository, objects: sources });
+  const staging = Staging.of({ store, repository: { ...repository, objects: sources } });
   await staging.mirror(inside);
   const present = [...(await staging.typesOf([...new Set(roots)]))].flatMap(([id, type]) =>
     type === "missing" ? [] : id,

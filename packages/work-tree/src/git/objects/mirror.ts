@@ -13,13 +13,14 @@ import { basename, dirname, join } from "node:path";
 import { tolerate } from "@postern/protocol";
 import { readStoredIfWhole, writeStored } from "@postern/system";
 import * as z from "zod/mini";
+import { type Git, range } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import { valueIn } from "../repository/config-file.ts";
 import type { Repository } from "../repository/survey.ts";
 import { IndexFile, readIndex } from "../sync/index-file.ts";
 import { OPERATION_FILES } from "../sync/operation.ts";
 import { headOf, isId, type Refs } from "../sync/ref-plan.ts";
-import { range, Staging } from "../sync/staging.ts";
+import { Staging } from "../sync/staging.ts";
 import { digest, entriesOf, readSmall, statOf } from "../trusted-files.ts";
 
 /** The files of an operation that name commits, and how they do. */
@@ -68,7 +69,7 @@ export class Mirror {
   constructor(path: string, repository: Repository) {
     this.#path = path;
     this.#repository = repository;
-    this.#staging = new Staging(join(path, "staging"), repository);
+    this.#staging = Staging.of({ store: path, repository });
   }
 
   /** Returns its files, each pack before its index. */
@@ -122,9 +123,8 @@ export class Mirror {
     const gone = old.filter((id) => !current.has(id));
     const types = await this.#staging.typesOf(gone);
     const commits = gone.filter((id) => types.get(id) === "commit");
-    const input = range(commits, tips);
     const args = ["rev-list", "--boundary", "--ignore-missing", "--stdin"];
-    const listed = commits.length > 0 ? (await this.#staging.git.text(args, { input })).split("\n") : [];
+    const listed = commits.length > 0 ? await this.#staging.git.lines(args, { lines: range(commits, tips) }) : [];
     return {
       lost: new Set([...gone.filter((id) => types.get(id) !== "commit"), ...listed.filter((line) => /^\w/.test(line))]),
       boundary: listed.flatMap((line) => (line.startsWith("-") ? line.slice(1) : [])),
@@ -140,12 +140,12 @@ export class Mirror {
     if (state.uncommitted?.key === key) return;
     const commits = [...(await this.#staging.typesOf(named))].flatMap(([id, type]) => (type === "commit" ? id : []));
     const without = [...(commits.length > 0 ? state.tips : []), ...(head ? [`${head}^{tree}`] : [])];
-    const { env } = new IndexFile(this.#staging, "host").fill(index, host);
-    state.uncommitted = { ...(await this.#pack(range(commits, without), env)), key };
+    const { git } = new IndexFile(this.#staging, "host").fill(index, host);
+    state.uncommitted = { ...(await this.#pack(range(commits, without), git)), key };
   }
 
-  async #pack(input: string, index?: IndexFile["env"]): Promise<{ files: string[]; bytes: number }> {
-    const { path } = await this.#staging.pack(input, join(this.#path, "objects/pack/pack"), { index });
+  async #pack(lines: string[], index?: Git): Promise<{ files: string[]; bytes: number }> {
+    const { path } = await this.#staging.pack(lines, join(this.#path, "objects/pack/pack"), { index });
     if (!path) return { files: [], bytes: 0 };
     const endings = this.#staging.mayLackBlobs ? ["pack", "promisor", "idx"] : ["pack", "idx"];
     const files = endings.map((ending) => `objects/pack/${basename(path, ".pack")}.${ending}`);

@@ -29,6 +29,13 @@ export function parseConfig(text: string): Setting[] {
   return settings;
 }
 
+/** What `git config -z` prints. */
+export const parseListing = (listed: string): Setting[] =>
+  listed
+    .split("\0")
+    .map((entry) => entry.split(/\n(.*)/s))
+    .map(([name = "", value = "true"]) => [name, value]);
+
 const quoted = (text: string): string => `"${text.replace(/["\\]/g, "\\$&").replaceAll("\n", "\\n")}"`;
 
 export function formatConfig(settings: Setting[]): string {
@@ -71,3 +78,6 @@ export function configFiles(commonDir: string, gitDir: string): Map<string, Sett
   for (const file of roots.flat()) read(file, 0);
   return files;
 }
+
+export const allSettings = ({ commonDir, gitDir }: Record<"commonDir" | "gitDir", string>): Setting[] =>
+  [...configFiles(commonDir, gitDir).values()].flat();

@@ -1,7 +1,7 @@
 import { existsSync, lstatSync, type Stats } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
-import { PosternError, quote } from "@postern/protocol";
-import { realPath } from "@postern/system";
+import { debugFailure, PosternError, quote } from "@postern/protocol";
+import { findTop, realPath } from "@postern/system";
 import { foldersIn, readSmall, statOf } from "../trusted-files.ts";
 import { parseConfig, valueIn } from "./config-file.ts";
 
@@ -58,6 +58,16 @@ export function locate(top: string): Location {
   if (pointsBack && (!linked || dirname(gitDir) === join(commonDir, "worktrees"))) return { top, gitDir, commonDir };
   const wayOut = linked ? "run `git worktree repair`" : "set its core.worktree to this folder";
   throw new Unusable(`the git folder ${quote(gitDir)} does not name ${quote(top)} as its work tree: ${wayOut}`);
+}
+
+/** The repository whose top is `folder`, or with `around` the nearest one. Undefined also when it cannot be believed. */
+export function locateIfUsable(folder: string, around = false): Location | undefined {
+  try {
+    const top = around ? findTop(folder) : existsSync(join(folder, ".git")) && folder;
+    return top ? locate(top) : undefined;
+  } catch (error) {
+    return debugFailure("finding a repository")(error);
+  }
 }
 
 function gitDirsIn(folder: string): string[] {

@@ -16,6 +16,12 @@ const SHARED = [
   /^(init\.defaultbranch|lfs\.url|i18n\.commitencoding)$/,
 ];
 
+/** Who commits where the user has named nobody. */
+export const NO_ONE: Setting[] = [
+  ["user.name", "Postern sandbox"],
+  ["user.email", "sandbox@postern.invalid"],
+];
+
 /** What Postern itself acts on. */
 const FOR_POSTERN = /^(core\.(hookspath|excludesfile|attributesfile|splitindex)|index\.sparse|lfs\.storage)$/;
 

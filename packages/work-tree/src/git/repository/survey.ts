@@ -4,7 +4,7 @@ import { findProgram, isWithin, readStoredIfWhole, writeStored } from "@postern/
 import * as z from "zod";
 import { Git, type Owner } from "../git.ts";
 import { digest, statOf } from "../trusted-files.ts";
-import { configFiles, type Setting, Settings, valueIn } from "./config-file.ts";
+import { configFiles, parseListing, type Setting, Settings, valueIn } from "./config-file.ts";
 import { type Location, objectFolders, submodulesOf, Unusable } from "./locate.ts";
 import { usefulSettings } from "./shared-config.ts";
 
@@ -53,8 +53,7 @@ async function askConfig(gitDir: string, git: Git): Promise<Setting[]> {
     new Git({ gitDir, userConfig: true }).text(["config", "--list", "-z"], { asConfigured: true }),
     git.text(["rev-parse", "--git-dir"]),
   ]);
-  const entries = listed.split("\0").map((entry) => entry.split(/\n(.*)/s));
-  return usefulSettings(entries.map(([name = "", value = "true"]) => [name, value]));
+  return usefulSettings(parseListing(listed));
 }
 
 /** Asks git about the user's repositories, and remembers the answers for as long as the files behind them stay. */

@@ -1,9 +1,9 @@
 import { Git, type Owner } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import { formatConfig, parseConfig, type Setting, valueIn } from "../repository/config-file.ts";
-import { withoutCredentials } from "../repository/shared-config.ts";
+import { NO_ONE, withoutCredentials } from "../repository/shared-config.ts";
 import { digest } from "../trusted-files.ts";
-import { ALTERNATES, NO_ONE } from "./lent-files.ts";
+import { ALTERNATES } from "./lent-files.ts";
 import { type Agreed, nothingAgreed } from "./pair.ts";
 import { isRefName } from "./ref-plan.ts";
 

@@ -1,12 +1,11 @@
 import { quote } from "@postern/protocol";
 import { HeldPaths } from "./held-paths.ts";
-import { type Keep, keptName } from "./host-refs.ts";
+import { type Keep, keptName, unreached } from "./host-refs.ts";
 import type { IndexSync } from "./index-sync.ts";
 import { InsideRefs } from "./inside-refs.ts";
-import { sendLfsObjects } from "./lfs.ts";
 import type { Pair } from "./pair.ts";
 import { type Holds, headOf, isId, type Move, planRefs, type Refs, type Sides, shortName } from "./ref-plan.ts";
-import { sendObjects, unreached } from "./send-objects.ts";
+import { sendLfsObjects, sendObjects } from "./send-objects.ts";
 import type { Staging } from "./staging.ts";
 
 /** What a sandbox has for the user. */
@@ -50,8 +49,8 @@ async function holdsFor(pair: Pair, staging: Staging, { user, review }: Offer, m
   for (const { name, inside, way } of review ? [] : moves) {
     if (way !== "home" || !isId(inside)) continue;
     const from = name.startsWith("refs/heads/") ? user.get(name) : undefined;
-    if (from && (await unreached([from], [inside], staging)).size > 0) holds.forced.add(name);
-    const reason = await new HeldPaths(pair, staging).ofMove(from, inside, accepted, headOf(user));
+    if (from && (await unreached(staging.git, [from], [inside])).length > 0) holds.forced.add(name);
+    const reason = await new HeldPaths(pair, staging.git).ofMove(from, inside, accepted, headOf(user));
     if (reason) holds.touching.set(name, reason);
   }
   return holds;
@@ -100,12 +99,12 @@ export async function receive(pair: Pair, staging: Staging, offer: Offer): Promi
       way === "home" && inside ? [[name, inside]] : [],
     );
     const standing = headOf(new Map([...user, ...home]));
-    const held = review ? undefined : await new HeldPaths(pair, staging).among(index.given, standing, true);
+    const held = review ? undefined : await new HeldPaths(pair, staging.git).among(index.given, standing, true);
     index.holds = (path) => held?.has(path) ?? true;
   }
   const reached = [...known, ...[...leaving.values()].filter((id) => !objections.has(id))];
   for (const work of loose) {
-    if (objections.has(work.id) || (await unreached([work.id], reached, staging)).size === 0) continue;
+    if (objections.has(work.id) || (await unreached(staging.git, [work.id], reached)).length === 0) continue;
     keep(
       work,
       `the sandbox left ${work.kind === "stash" ? "a stash" : "commits on a detached HEAD"}, which you find`,

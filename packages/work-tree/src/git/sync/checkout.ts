@@ -1,9 +1,9 @@
 import { lchownSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, PosternError, quote } from "@postern/protocol";
-import { isUnder, toTreePath } from "../../files/tree-path.ts";
-import { Git, GitRefusal, type Owner } from "../git.ts";
+import { GitRefusal, type Owner } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
+import { markOutside } from "../index-entries.ts";
 import type { Repository } from "../repository/survey.ts";
 import { entriesOf } from "../trusted-files.ts";
 import { Held } from "./held.ts";
@@ -43,7 +43,9 @@ export async function provideBranch(repository: Repository, branch: string, star
   return tip;
 }
 
+/** What git has written as root goes to the owner of the work tree. */
 export function giveTree(owner: Owner, folder: string): void {
+  if (process.getuid?.() !== 0 || owner.uid === 0) return;
   for (const entry of entriesOf(folder)) {
     lchownSync(join(folder, entry.name), owner.uid, owner.gid);
     if (entry.isDirectory()) giveTree(owner, join(folder, entry.name));
@@ -72,47 +74,33 @@ export async function alignCheckout(
   if ((from === tip && current.get("HEAD") === `ref: ${name}`) || (from && underWayIn(inside))) return;
 
   const hidden = from ? agreed.hidden : [];
-  const staging = new Staging(join(pair.store, "staging"), pair.repository);
+  const staging = Staging.of(pair);
   await staging.mirror(inside);
   new GitFiles(staging.path).write("info/sparse-checkout", { bytes: sparsePatterns(prefix, hidden) });
-  const copy = new IndexFile(staging, "next").fill(from ? index : undefined, inside);
-  const checkout = new Git({ gitDir: staging.path, workTree: top, ownConfig: true });
-  const git = (args: string[], input = new Uint8Array()) =>
-    checkout.bytes(
-      ["-c", "checkout.workers=0", "-c", `core.sparseCheckout=${Boolean(prefix || hidden.length)}`, ...args],
-      {
-        env: copy.env,
-        input,
-      },
-    );
+  const copy = new IndexFile(staging).fill(from ? index : undefined, inside);
+  const git = copy.git.with({ workTree: top });
+  const settings = ["-c", "checkout.workers=0", "-c", `core.sparseCheckout=${Boolean(prefix || hidden.length)}`];
   try {
     if (from) {
       // A file that is already as the tip has it, as after `postern undo`, then stands in nobody's way.
-      const differing = await git(["diff-tree", "-r", "-z", "--name-only", from, tip]);
-      const stage = [
-        "update-index",
-        "--add",
-        "--remove",
-        "--replace",
-        "--ignore-skip-worktree-entries",
-        "-z",
-        "--stdin",
-      ];
-      await git(stage, new Uint8Array(differing));
+      const records = await git.records(["diff-tree", "-r", "-z", "--name-only", from, tip]);
+      const flags = ["--add", "--remove", "--replace", "--ignore-skip-worktree-entries", "-z", "--stdin"];
+      await git.bytes([...settings, "update-index", ...flags], { records });
     }
-    await git(["read-tree", ...(from ? ["-m", "-u", from] : ["--reset", ...(filled ? [] : ["-u"])]), tip]);
+    await git.bytes([
+      ...settings,
+      "read-tree",
+      ...(from ? ["-m", "-u", from] : ["--reset", ...(filled ? [] : ["-u"])]),
+      tip,
+    ]);
     // Git marks what lies outside the subfolder only when it writes the files.
-    if (filled && !from && prefix)
-      await copy.markAbsent(
-        [...(await copy.entries()).keys()].filter((path) => !isUnder(toTreePath(prefix), path)),
-        true,
-      );
+    if (filled && !from) await markOutside(copy.git, prefix);
   } catch (error) {
     if (!from || !(error instanceof GitRefusal)) throw error;
     const fault = `the checkout of ${quote(branch)} stays behind its branch, since uncommitted work is in the way`;
     return pair.notice(`${fault} (${error.message}): commit, stash or discard it there`);
   }
-  if (process.getuid?.() === 0 && pair.owner.uid !== 0) giveTree(pair.owner, top);
+  giveTree(pair.owner, top);
   const moved = copy.read();
   if (moved) inside.write("index", { bytes: moved.bytes });
   inside.write(name, { bytes: `${tip}\n` });

@@ -1,23 +1,22 @@
 import { join } from "node:path";
+import type { CopyPolicy } from "../../copies/about.ts";
 import type { PolicyRules } from "../../copies/policy-rules.ts";
+import type { Recorder } from "../../copies/recorder.ts";
 import type { History } from "../../history/git-history.ts";
-import { heldFileOf, noteEarlierHeld } from "../../history/held-refs.ts";
+import { heldFileOf } from "../../history/held-refs.ts";
 import type { Records } from "../../history/records.ts";
 import { readSmall } from "../trusted-files.ts";
-import { type Move, type Refs, targetOf } from "./ref-plan.ts";
+import { type RefChange, type Refs, targetOf } from "./ref-plan.ts";
 
-export interface KeeperParts {
-  records: Records;
-  /** The copy's own folder. A checkout has its `branch` instead. */
-  folder?: string | undefined;
-  branch?: string | undefined;
-  /** Whether every change is held. */
-  review(): boolean;
-  rules(): Pick<PolicyRules, "refresh" | "reasonToHoldCommitted" | "secrets">;
+/** A copy, which has a `folder` of its own, or the checkout of a `branch`. */
+export interface PrivateTree {
+  readonly folder?: string;
+  readonly branch?: string;
+  readonly policy: CopyPolicy;
+  readonly rules: PolicyRules;
+  readonly recorder: Recorder;
   /** Is told what is about to come home, with HEAD's new value if that moves. Returns what to call if it does not. */
   note(history: History, head?: string): () => void;
-  /** The id of the run's record, which begins if it has not. */
-  recordId(): string | undefined;
 }
 
 /** What this process's sandboxes have done to one repository. */
@@ -33,33 +32,18 @@ const branchOfRebase = (gitDir: string): string | undefined =>
 
 /** What a round asks of the copy or the checkout that a private git folder serves. A shared work tree has none. */
 export class Keeper {
-  readonly folder: string | undefined;
-  readonly rules: KeeperParts["rules"];
-  readonly note: KeeperParts["note"];
-  readonly recordId: KeeperParts["recordId"];
-  readonly #parts: KeeperParts;
+  readonly records: Records;
+  readonly tree: PrivateTree;
   readonly #done = new Map<string, Done>();
 
-  constructor(parts: KeeperParts) {
-    this.#parts = parts;
-    this.folder = parts.folder;
-    this.rules = parts.rules;
-    this.note = parts.note;
-    this.recordId = parts.recordId;
-  }
-
-  get review(): boolean {
-    return this.#parts.review();
+  constructor(records: Records, tree: PrivateTree) {
+    this.records = records;
+    this.tree = tree;
   }
 
   /** The file that lists what is held for one of the user's repositories. `postern apply` changes it too. */
   heldFile(gitDir: string): string {
-    const { records, folder, branch } = this.#parts;
-    return heldFileOf(records, folder, branch, gitDir);
-  }
-
-  noteEarlierHeld(run: string, place: { gitDir: string; top: string }): void {
-    noteEarlierHeld(this.#parts.records, run, this.heldFile(place.gitDir), place);
+    return heldFileOf(this.records, this.tree, gitDir);
   }
 
   /** The run's own refs: the branch that the user put it on, and those that it made and the user has not moved since. */
@@ -68,17 +52,17 @@ export class Keeper {
     const now = user.get("HEAD");
     const current = head && head.to === now ? head.from : (targetOf(now) ?? branchOfRebase(gitDir));
     return {
-      branch: this.#parts.branch === undefined ? current : `refs/heads/${this.#parts.branch}`,
+      branch: this.tree.branch === undefined ? current : `refs/heads/${this.tree.branch}`,
       made: new Set([...made].flatMap(([name, id]) => (user.get(name) === id ? name : []))),
     };
   }
 
   /** `user` are the refs from before these moves. */
-  cameHome(gitDir: string, user: Refs, moves: Move[]): void {
+  cameHome(gitDir: string, user: Refs, moves: RefChange[]): void {
     const [own, done] = [this.own(gitDir, user), this.#done.get(gitDir) ?? ({ made: new Map() } as Done)];
-    for (const { name, inside } of moves) {
-      if (name === "HEAD") done.head = { to: inside, from: own.branch };
-      else if (inside && (!user.has(name) || own.made.has(name))) done.made.set(name, inside);
+    for (const { ref, after } of moves) {
+      if (ref === "HEAD") done.head = { to: after, from: own.branch };
+      else if (after && (!user.has(ref) || own.made.has(ref))) done.made.set(ref, after);
     }
     this.#done.set(gitDir, done);
   }

@@ -1,10 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { quote } from "@postern/protocol";
-import type { History } from "../../history/git-history.ts";
+import { heldText } from "../../copies/messages.ts";
 import {
   type HeldMove,
   type HeldRefs,
   nameOfHeld,
+  noteEarlierHeld,
+  overtaken,
   pinOf,
   readHeld,
   saveHeld,
@@ -12,19 +14,18 @@ import {
   stagedRef,
 } from "../../history/held-refs.ts";
 import { some } from "../../history/wording.ts";
+import { blobsIn, type IndexChange } from "../index-entries.ts";
 import { type Keep, keptName } from "./host-refs.ts";
-import { blobsIn } from "./index-file.ts";
 import type { Pair } from "./pair.ts";
-import { IN_REVIEW, isId, type Move, type Refs, shortName } from "./ref-plan.ts";
+import { IN_REVIEW, type Move, type Refs, shortName } from "./ref-plan.ts";
 
 const LENT = /^(HEAD$|refs\/(heads|tags|remotes|notes)\/)/;
-const WAY_OUT = "(postern diff shows it, and postern apply brings it home)";
 
 /** What waits for the user in one repository, through one round. */
 export class Held {
   /** The user's refs as sandboxes get them, with the held ones in their places. */
   readonly lent: Refs;
-  readonly index: History["index"];
+  readonly index: IndexChange[];
   readonly review: boolean;
   /** Commits that can wait no longer, since the user has moved their ref. */
   readonly overtaken: Keep[];
@@ -41,11 +42,9 @@ export class Held {
     this.#stored = this.#file === undefined ? undefined : readHeld(this.#file);
     const { moves = [], index = [], staged, review } = this.#stored ?? {};
     this.index = index;
-    this.review = Boolean(review || pair.keeper?.review);
+    this.review = Boolean(review || pair.keeper?.tree.policy.review);
     this.#moves = moves.filter(({ ref, before }) => user.get(ref) === before);
-    this.overtaken = moves.flatMap(({ ref, before, after }): Keep[] =>
-      isId(after) && ![before, after].includes(user.get(ref)) ? [{ kind: "diverged", name: ref, id: after }] : [],
-    );
+    this.overtaken = overtaken(moves.filter(({ ref, before, after }) => ![before, after].includes(user.get(ref))));
     this.lent = new Map([...user].filter(([name]) => LENT.test(name)));
     if (staged) this.lent.set(stagedRef(staged), staged);
     for (const { ref, after } of this.#moves) {
@@ -60,7 +59,7 @@ export class Held {
   }
 
   /** Stores what is held after a round's moves, and returns what to tell the user. */
-  async save(planned: Move[], index: History["index"]): Promise<string[]> {
+  async save(planned: Move[], index: IndexChange[]): Promise<string[]> {
     const [{ keeper, repository, checkout }, stored] = [this.#pair, this.#stored];
     const decided = planned.filter(({ way }) => way === "hold" || way === "home");
     const added = decided.flatMap(({ name, inside, way, reason = "" }) =>
@@ -72,18 +71,14 @@ export class Held {
 
     const earlier = new Set(this.index.map(String));
     const newlyStaged = index.filter((entry) => !earlier.has(String(entry)));
-    const held: HeldRefs = {
-      gitDir: repository.gitDir,
-      top: repository.top,
-      head: stored?.head,
-      runs: stored?.runs ?? [],
-      moves,
-      index,
-    };
+    const { gitDir, top } = repository;
+    const held: HeldRefs = { gitDir, top, head: stored?.head, runs: stored?.runs ?? [], moves, index };
     if (added.length + newlyStaged.length > 0) {
-      const run = held.runs.at(-1) === keeper.recordId() ? undefined : keeper.recordId();
-      if (run) keeper.noteEarlierHeld(run, repository);
-      held.runs = run ? [...held.runs, run] : held.runs;
+      const run = keeper.tree.recorder.current()?.id;
+      if (run && run !== held.runs.at(-1)) {
+        noteEarlierHeld(keeper.records, run, this.#file, repository);
+        held.runs = [...held.runs, run];
+      }
       const headMove = decided.find(({ name, way }) => name === "HEAD" && way === "home");
       held.head = checkout ? undefined : (headMove?.inside ?? this.#user.get("HEAD"));
     }
@@ -101,16 +96,16 @@ export class Held {
       }),
       ...[...new Set(untold.map(({ reason }) => reason))].map((reason) => {
         const names = untold.filter((move) => move.reason === reason).map(withPin);
-        return `held, since ${reason}: ${some(names)} ${WAY_OUT}`;
+        return heldText(reason, some(names));
       }),
-      ...(isStagedNews ? [`held, since ${why}: ${stagedName(newlyStaged)} ${WAY_OUT}`] : []),
+      ...(isStagedNews ? [heldText(why, stagedName(newlyStaged))] : []),
     ];
   }
 
-  async #treeOf(index: History["index"]): Promise<string | undefined> {
-    const blobs = new Set(index.flatMap(([, , lines]) => blobsIn(lines.split("\0").slice(0, -1))));
-    const input = [...blobs].map((id) => `100644 blob ${id}\t${id}\n`).join("");
-    return input ? this.#pair.repository.git.text(["mktree", "--missing"], { input }) : undefined;
+  async #treeOf(index: IndexChange[]): Promise<string | undefined> {
+    const blobs = new Set(index.flatMap(([, , after]) => blobsIn(after)));
+    const lines = [...blobs].map((id) => `100644 blob ${id}\t${id}`);
+    return blobs.size > 0 ? this.#pair.repository.git.text(["mktree", "--missing"], { lines }) : undefined;
   }
 }
 

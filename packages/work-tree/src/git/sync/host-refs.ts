@@ -1,21 +1,20 @@
-import { existsSync } from "node:fs";
 import { join } from "node:path";
-import type { Repository } from "../repository/survey.ts";
+import { type Git, range } from "../git.ts";
 import { readSmall } from "../trusted-files.ts";
-import { isRefName, type Move, type Refs, shortName, targetOf } from "./ref-plan.ts";
+import { isId, isRefName, type RefChange, type Refs, shortName, targetOf } from "./ref-plan.ts";
 
-const REFLOG = ["-m", "postern: from a sandbox"];
 /** Each side has its own. */
 const PRIVATE = /^refs\/(stash$|bisect\/|worktree\/|rewritten\/)/;
+const LEADING = /^(HEAD|refs\/(heads|tags|postern)\/)/;
 
 /** Why a commit is kept under refs/postern/. */
-export type Keep = { kind: "diverged" | "held" | "replaced" | "stash"; name: string; id: string };
+export type Keep = { kind: "diverged" | "held" | "replaced" | "stash" | `undone/${string}`; name: string; id: string };
 
 export const keptName = ({ kind, name, id }: Keep): string =>
   `refs/postern/${kind}/${name && `${shortName(name)}-`}${id.slice(0, 10)}`;
 
-export async function readHead({ git, gitDir }: Pick<Repository, "git" | "gitDir">): Promise<string> {
-  const text = readSmall(join(gitDir, "HEAD")).trim();
+export async function readHead(git: Git): Promise<string> {
+  const text = readSmall(join(git.place.gitDir, "HEAD")).trim();
   if (text && text !== "ref: refs/heads/.invalid") return text;
   // In a reftable repository the file is only a placeholder.
   const branch = await git.text(["symbolic-ref", "--quiet", "HEAD"], { accept: [1] });
@@ -23,11 +22,12 @@ export async function readHead({ git, gitDir }: Pick<Repository, "git" | "gitDir
 }
 
 /** The user's refs, and for each branch that is checked out, where. */
-export async function readHostRefs(repository: Repository): Promise<{ refs: Refs; checkedOut: Map<string, string> }> {
-  const { git, commonDir } = repository;
-  const where = existsSync(join(commonDir, "worktrees")) ? "%(worktreepath)" : "";
-  const listed = await git.text(["for-each-ref", `--format=%(refname)%00%(objectname)%00%(symref)%00${where}%00`]);
-  const head = await readHead(repository);
+export async function readHostRefs({ git, top }: { git: Git; top?: string }) {
+  const listed = await git.text([
+    "for-each-ref",
+    "--format=%(refname)%00%(objectname)%00%(symref)%00%(worktreepath)%00",
+  ]);
+  const head = await readHead(git);
   const refs: Refs = new Map([["HEAD", head]]);
   const checkedOut = new Map<string, string>();
   for (const line of `${listed}\n`.split("\0\n")) {
@@ -37,26 +37,46 @@ export async function readHostRefs(repository: Repository): Promise<{ refs: Refs
     if (path) checkedOut.set(name, path);
   }
   const current = targetOf(head);
-  if (current) checkedOut.set(current, repository.top);
+  if (current && top) checkedOut.set(current, top);
   return { refs, checkedOut };
 }
 
-/** Changes each ref only from the value that was read, and only once all that is to be kept has its name. */
-export async function writeHostRefs({ git }: Repository, keeps: Keep[], moves: Move[]): Promise<void> {
-  const transact = async (lines: string[]) => {
-    if (lines.length > 0) await git.text(["update-ref", ...REFLOG, "--stdin"], { input: `${lines.join("\n")}\n` });
-  };
-  const plain = moves.filter(({ name }) => name !== "HEAD");
-  const kept = [...new Set(keeps.map((keep) => `update ${keptName(keep)} ${keep.id}`))];
+/** One transaction. */
+export async function updateRefs(git: Git, lines: string[], ...flags: string[]): Promise<void> {
+  if (lines.length > 0) await git.text(["update-ref", ...flags, "--stdin"], { lines });
+}
+
+export const keepCommits = (git: Git, keeps: Keep[]): Promise<void> =>
+  updateRefs(git, [...new Set(keeps.map((keep) => `update ${keptName(keep)} ${keep.id}`))]);
+
+/** Changes each branch and tag only from the value that was read, and then HEAD. `reason` is for the reflog. */
+export async function moveRefs(git: Git, changes: RefChange[], reason: string): Promise<void> {
+  const [deletions, updates, reflog] = [[] as string[], [] as string[], ["-m", reason]];
+  for (const { ref, before, after } of changes.filter(({ ref }) => ref !== "HEAD")) {
+    if (!after) deletions.push(`delete ${ref} ${before}`);
+    else updates.push(before ? `update ${ref} ${after} ${before}` : `create ${ref} ${after}`);
+  }
   // Apart, since one transaction cannot replace the branch "a" by "a/b".
-  await transact([...kept, ...plain.flatMap(({ name, host, inside }) => (inside ? [] : `delete ${name} ${host}`))]);
-  await transact(
-    plain.flatMap(({ name, host, inside }) =>
-      inside ? (host ? `update ${name} ${inside} ${host}` : `create ${name} ${inside}`) : [],
-    ),
-  );
-  const head = moves.find(({ name }) => name === "HEAD")?.inside;
+  for (const lines of [deletions, updates]) await updateRefs(git, lines, ...reflog);
+  const head = changes.find(({ ref }) => ref === "HEAD")?.after;
   const branch = targetOf(head);
-  if (branch) await git.text(["symbolic-ref", ...REFLOG, "HEAD", branch]);
-  else if (head) await git.text(["update-ref", ...REFLOG, "--no-deref", "HEAD", head]);
+  if (branch) await git.text(["symbolic-ref", ...reflog, "HEAD", branch]);
+  else if (head) await git.text(["update-ref", ...reflog, "--no-deref", "HEAD", head]);
+}
+
+/** The commits that `tips` lead to and `others` do not. */
+export const unreached = (git: Git, tips: string[], others: string[]): Promise<string[]> =>
+  git.lines(["rev-list", "--stdin"], { lines: range(tips, others) });
+
+/** The tips to which the changes leave no branch or tag that leads: of their own, or among `others`. */
+export async function orphanedBy(git: Git, changes: RefChange[], others: Refs = new Map()): Promise<Keep[]> {
+  const now = new Map([...others, ...changes.map(({ ref, after }) => [ref, after] as const)]);
+  const leading = [...now].flatMap(([name, id]) => (LEADING.test(name) && isId(id) ? id : []));
+  const old = changes.flatMap(({ ref, before }): Keep[] =>
+    isId(before) ? [{ kind: "replaced", name: ref, id: before }] : [],
+  );
+  const tips = old.map(({ id }) => id);
+  const orphans = new Set(tips.length > 0 ? await unreached(git, tips, leading) : []);
+  // A tag may be an object of its own, with a message and a signature.
+  return old.filter(({ name, id }) => orphans.has(id) || name.startsWith("refs/tags/"));
 }

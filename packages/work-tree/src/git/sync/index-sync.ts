@@ -1,38 +1,39 @@
 import { join, relative } from "node:path";
 import { debugFailure } from "@postern/protocol";
 import { realPath } from "@postern/system";
-import type { History } from "../../history/git-history.ts";
+import { isUnder, toTreePath } from "../../files/tree-path.ts";
 import type { Given } from "../blobs.ts";
-import { GitRefusal } from "../git.ts";
+import { objectionOf, READ_TREE_MS } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
-import { isOn, valueIn } from "../repository/config-file.ts";
-import { digest } from "../trusted-files.ts";
 import {
-  asBytes,
   blobsIn,
-  changedPaths,
   type Entries,
-  type IndexBytes,
-  IndexFile,
-  isUnder,
-  readIndex,
-  stagesIn,
-} from "./index-file.ts";
+  givenIn,
+  type IndexChange,
+  indexChanges,
+  markEntries,
+  pathsIn,
+  refreshEntries,
+  rowsIn,
+  setEntries,
+} from "../index-entries.ts";
+import { isOn } from "../repository/config-file.ts";
+import { digest } from "../trusted-files.ts";
+import { type IndexBytes, IndexFile, readIndex } from "./index-file.ts";
 import type { Agreed, Pair } from "./pair.ts";
 import type { Staging } from "./staging.ts";
 
 const digestOf = (index: IndexBytes | undefined): string => (index ? digest(index.bytes) : "none");
 
-const linesOf = (entries: Entries, path: string): string =>
-  (entries.get(path)?.stages ?? []).map((stage) => `${stage}\t${path}\0`).join("");
+const isInAny = (folders: string[], path: string): boolean =>
+  folders.some((folder) => isUnder(toTreePath(folder), path));
 
 /** The user's entries with those that are held in their places. One that the user has staged anew stays theirs. */
-function withHeld(user: Entries, held: History["index"]): Entries {
+function withHeld(user: Entries, held: IndexChange[]): Entries {
   const entries = new Map(user);
   for (const [path, before, after] of held) {
-    if (linesOf(user, path) !== before) continue;
-    const stages = after.split("\0").flatMap((line) => (line ? line.slice(0, line.indexOf("\t")) : []));
-    if (after) entries.set(path, { absent: false, ...user.get(path), stages });
+    if (rowsIn(user, path) !== before) continue;
+    if (after) entries.set(path, { ...user.get(path), rows: after });
     else entries.delete(path);
   }
   return entries;
@@ -40,10 +41,10 @@ function withHeld(user: Entries, held: History["index"]): Entries {
 
 /** One round of making the two indexes agree. Entries that the sandbox changed come home, unless the user changed them too. */
 export class IndexSync {
-  /** What `merged` changes in the user's index: each path's lines, as `update-index --index-info -z` takes them. */
-  changes: History["index"] = [];
-  /** What waits for the user, in the same form. `merged` brings it up to date. */
-  held: History["index"];
+  /** What `merged` changes in the user's index. */
+  changes: IndexChange[] = [];
+  /** What waits for the user. `merged` brings it up to date. */
+  held: IndexChange[];
   /** Whether the sandbox's change of a path must wait. */
   holds: (path: string) => boolean = () => false;
   readonly #pair: Pair;
@@ -56,11 +57,12 @@ export class IndexSync {
   readonly #wasLent: boolean;
   #host: IndexBytes | undefined;
   #insideEntries: Entries | undefined;
-  #coming: string[] = [];
+  /** The sandbox's changes that are to come home. */
+  #coming: IndexChange[] = [];
   /** The sandbox's index must be replaced, whatever the user's entries are. */
   #spoilt: boolean;
 
-  constructor(pair: Pair, staging: Staging, agreed: Agreed, held: History["index"]) {
+  constructor(pair: Pair, staging: Staging, agreed: Agreed, held: IndexChange[]) {
     this.held = held;
     this.#pair = pair;
     this.#staging = staging;
@@ -76,12 +78,7 @@ export class IndexSync {
 
   /** The entries that are to come home. */
   get given(): Given[] {
-    return this.#coming.flatMap((path) =>
-      (this.#insideEntries?.get(path)?.stages ?? ["0 0"]).map((stage) => {
-        const [mode = "", id = ""] = stage.split(" ");
-        return { path, mode, id };
-      }),
-    );
+    return this.#coming.flatMap(([path, , after]) => (after ? givenIn(after) : { path, mode: "0", id: "0" }));
   }
 
   get changedInside(): boolean {
@@ -93,23 +90,24 @@ export class IndexSync {
   async findChanges(): Promise<string[]> {
     if (!this.changedInside) return [];
     const copy = new IndexFile(this.#staging, "inside").fill(this.#inside, this.#pair.inside);
-    const listed = await Promise.all([this.#base.entries(), copy.entries()]).catch((error) => {
-      if (!(error instanceof GitRefusal)) throw error;
+    const listed = await Promise.all([this.#base.entries(), copy.entries()]).catch(objectionOf);
+    if (typeof listed === "string") {
       this.#pair.notice("the sandbox's index is damaged, so it was replaced by yours");
-    });
-    this.#spoilt ||= !listed;
-    if (!listed) return [];
+      this.#spoilt = true;
+      return [];
+    }
     const [base, inside] = listed;
     this.#insideEntries = inside;
-    this.#coming = changedPaths(base, inside);
+    this.#coming = indexChanges(base, inside);
     if (this.#coming.length === 0) return [];
 
     const host = this.#wasLent ? base : withHeld(await this.#copyOfHost().entries(), this.held);
-    const types = await this.#staging.typesOf(this.#coming.flatMap((path) => this.#blobsOf(path)));
+    const blobs = () => this.#coming.flatMap(([, , after]) => blobsIn(after));
+    const types = await this.#staging.typesOf(blobs());
     const isSound = (id: string) =>
       types.get(id) === "blob" || (types.get(id) === "missing" && this.#staging.mayLackBlobs);
-    this.#only((path) => stagesIn(host, path) === stagesIn(base, path) && this.#blobsOf(path).every(isSound));
-    return this.#coming.flatMap((path) => this.#blobsOf(path)).filter((id) => types.get(id) === "blob");
+    this.#only(([path, before, after]) => rowsIn(host, path) === before && blobsIn(after).every(isSound));
+    return blobs().filter((id) => types.get(id) === "blob");
   }
 
   /** Their objects did not pass. */
@@ -124,21 +122,16 @@ export class IndexSync {
     const { config } = this.#pair.repository;
     const next = this.#copyOfHost();
     const before = await next.entries();
-    const coming = new Set(this.#coming);
-    const changes = this.#coming
-      .map((path): History["index"][number] => [path, linesOf(before, path), linesOf(inside, path)])
-      .filter(([, was, is]) => was !== is);
+    const coming = new Set(this.#coming.map(([path]) => path));
+    const changes = indexChanges(before, inside, coming);
     this.held = [...this.held.filter(([path]) => !coming.has(path)), ...changes.filter(([path]) => this.holds(path))];
     this.changes = changes.filter(([path]) => !this.holds(path));
-    const paths = this.changes.map(([path]) => path);
-    if (paths.length === 0) return undefined;
-    await next.take(paths, inside, this.#idLength);
+    if (this.changes.length === 0) return undefined;
+    await setEntries(next.git, this.changes);
     const wasAbsent = (path: string) =>
       (before.get(path) ?? (isOn(config, "core.sparsecheckout") ? inside.get(path) : undefined))?.absent;
-    await next.markAbsent(
-      paths.filter((path) => inside.get(path)?.absent && wasAbsent(path)),
-      true,
-    );
+    const absent = this.changes.flatMap(([path]) => (inside.get(path)?.absent && wasAbsent(path) ? path : []));
+    await markEntries(next.git, absent, "absent");
     const index = next.read();
     return index && { ...index, mode: this.#host?.mode ?? index.mode };
   }
@@ -166,29 +159,30 @@ export class IndexSync {
     const isSeeded = !seeds || !this.#host || seeds.stat("index") !== undefined;
     if (checkout ? !this.#inside || `${agreed.hidden}` === `${hidden}` : hostIndex === agreed.hostIndex && isSeeded)
       return undefined;
-    let next = checkout ? new IndexFile(this.#staging, "next").fill(this.#inside, inside) : this.#copyOfHost();
+    let next = checkout ? new IndexFile(this.#staging).fill(this.#inside, inside) : this.#copyOfHost();
     const source = await next.entries();
     const wanted = withHeld(source, this.held);
     // `git status` rewrites an index all day, and the sandbox's git fails if it meets the lock.
-    if (!freely && !this.#spoilt && changedPaths(await this.#base.entries(), wanted).length === 0) {
+    if (!freely && !this.#spoilt && indexChanges(await this.#base.entries(), wanted).length === 0) {
       agreed.hostIndex = hostIndex;
       return undefined;
     }
     // The user's stat data never fits a copy, so an index whose data does gets only the entries that differ.
-    const goesOn = Boolean(this.#pair.keeper?.folder) && !this.#spoilt && isSeeded;
+    const goesOn = Boolean(this.#pair.keeper?.tree.folder) && !this.#spoilt && isSeeded;
     const start = goesOn ? this.#inside : seeds && readIndex(seeds);
-    if (start) next = new IndexFile(this.#staging, "next").fill(start, inside);
-    else if (this.#isSplitOrSparse) await next.makePlain();
+    if (start) next = new IndexFile(this.#staging).fill(start, inside);
+    // Neither split nor sparse, so that it stands alone and an older git can read it.
+    else if (this.#isSplitOrSparse) await next.git.text(["update-index", "--no-split-index", "--force-write-index"]);
     const had = start ? await next.entries() : source;
-    const taken = new Set(changedPaths(had, wanted));
-    await next.take([...taken], wanted, this.#idLength);
+    const changes = indexChanges(had, wanted);
+    await setEntries(next.git, changes);
 
-    const paths = [...wanted].flatMap(([path, { stages }]) => (stages[0]?.endsWith(" 0") ? path : []));
-    const isLeftOut = (path: string) => isUnder(hidden, path) || Boolean(prefix && !isUnder([prefix], path));
-    const withPlaceholders = new Set(masked.map(asBytes));
+    const [taken, paths] = [new Set(changes.map(([path]) => path)), pathsIn(wanted, "merged")];
+    const isLeftOut = (path: string) => isInAny(hidden, path) || Boolean(prefix && !isInAny([prefix], path));
+    const withPlaceholders = new Set(masked.map(toTreePath));
     const should = {
       absent: (path: string) =>
-        isLeftOut(path) || (wanted.get(path)?.absent && !(checkout && isUnder(agreed.hidden, path))),
+        isLeftOut(path) || (wanted.get(path)?.absent && !(checkout && isInAny(agreed.hidden, path))),
       // So that `git commit -a` takes no placeholders.
       assumed: (path: string) => wanted.get(path)?.assumed || withPlaceholders.has(path),
     };
@@ -197,8 +191,8 @@ export class IndexSync {
         (path) => Boolean(should[flag](path)) === on && Boolean(!taken.has(path) && had.get(path)?.[flag]) !== on,
       );
     for (const on of [false, true]) {
-      await next.markAbsent(toMark("absent", on), on);
-      await next.markAssumed(toMark("assumed", on), on);
+      await markEntries(next.git, toMark("absent", on), "absent", on);
+      await markEntries(next.git, toMark("assumed", on), "assumed", on);
     }
     if (seeds && paths.length > 0) await this.#refresh(next);
     const index = next.read();
@@ -222,7 +216,7 @@ export class IndexSync {
     this.#agreed.insideIndex = digestOf(index);
   }
 
-  #only(comes: (path: string) => boolean): void {
+  #only(comes: (change: IndexChange) => boolean): void {
     const coming = this.#coming.filter(comes);
     this.#spoilt ||= coming.length < this.#coming.length;
     this.#coming = coming;
@@ -230,10 +224,6 @@ export class IndexSync {
 
   get #hostDigest(): string {
     return digestOf(this.#host) + (this.held.length > 0 ? digest(JSON.stringify(this.held)) : "");
-  }
-
-  get #idLength(): number {
-    return valueIn(this.#pair.repository.config, "extensions.objectformat") === "sha256" ? 64 : 40;
   }
 
   get #isSplitOrSparse(): boolean {
@@ -244,23 +234,21 @@ export class IndexSync {
   /** Where a copy keeps an index that fits its files, for each new git folder. Git can refresh only a whole work tree's. */
   get #seeds(): GitFiles | undefined {
     const { keeper, prefix, repository, owner } = this.#pair;
-    return keeper?.folder && !prefix
-      ? new GitFiles(keeper.folder, owner, `indexes/${digest(repository.id)}`)
-      : undefined;
+    const folder = prefix ? undefined : keeper?.tree.folder;
+    return folder ? new GitFiles(folder, owner, `indexes/${digest(repository.id)}`) : undefined;
   }
 
   /** The sandbox's git mends what is left stale, at the cost of reading those files. */
   async #refresh(index: IndexFile): Promise<void> {
     const { tree, workspace, repository } = this.#pair;
     const top = join(realPath(tree), relative(workspace, repository.top));
-    if (realPath(top) === top) await index.refresh(top).catch(debugFailure("refreshing a sandbox's index"));
-  }
-
-  #blobsOf(path: string): string[] {
-    return blobsIn(this.#insideEntries?.get(path)?.stages ?? []);
+    if (realPath(top) !== top) return;
+    await refreshEntries(index.git.with({ workTree: top }), { timeoutMs: READ_TREE_MS }).catch(
+      debugFailure("refreshing a sandbox's index"),
+    );
   }
 
   #copyOfHost(): IndexFile {
-    return new IndexFile(this.#staging, "next").fill(this.#host, this.#hostFolder);
+    return new IndexFile(this.#staging).fill(this.#host, this.#hostFolder);
   }
 }

@@ -1,5 +1,7 @@
 import { readFileSync } from "node:fs";
 import { isAbsolute, join, relative } from "node:path";
+import { PNPM_STORE } from "../../copies/policy-rules.ts";
+import { asText } from "../git.ts";
 import type { Content } from "../git-files.ts";
 import {
   formatConfig,
@@ -10,29 +12,21 @@ import {
   userConfigFolder,
   valueIn,
 } from "../repository/config-file.ts";
-import { isShared, mergeConfig } from "../repository/shared-config.ts";
+import { isShared, mergeConfig, NO_ONE } from "../repository/shared-config.ts";
 import { isSubmodule } from "../repository/survey.ts";
 import { placeInWorkTree } from "../repository/work-tree-code.ts";
 import { digest, entriesOf, foldersBeneath, readSmall, statOf } from "../trusted-files.ts";
 import { explainHooks } from "./explained-hooks.ts";
 import type { Agreed, Pair } from "./pair.ts";
-import { lines } from "./staging.ts";
 
 export const ALTERNATES = "objects/info/alternates";
-/** pnpm makes it at the top of a work tree that is on another disk than the home. */
-const PNPM_STORE = "/.pnpm-store/";
 const MAX_HOOK_BYTES = 64 * 1024 * 1024;
-
-export const NO_ONE: Setting[] = [
-  ["user.name", "Postern sandbox"],
-  ["user.email", "sandbox@postern.invalid"],
-];
 
 /** A path as a pattern of `.gitignore` that matches only it. */
 const patternOf = (path: string): string => `/${path.replace(/[\\*?[ ]/g, "\\$&").replaceAll("\n", "?")}`;
 
 export const sparsePatterns = (prefix: string, hidden: string[], own = "/*"): string =>
-  lines([prefix ? `${patternOf(prefix)}/` : own, ...hidden.map((path) => `!${patternOf(path)}`)]);
+  asText([prefix ? `${patternOf(prefix)}/` : own, ...hidden.map((path) => `!${patternOf(path)}`)]);
 
 function hooksFolder({ repository: { config, top, commonDir } }: Pair): string {
   const named = valueIn(config, "core.hookspath");
@@ -79,17 +73,21 @@ function lentFiles(pair: Pair, agreed: Agreed, elsewhere: Set<string>): Map<stri
   const ownPatterns = !checkout && readSmall(join(repository.gitDir, "info/sparse-checkout"));
   const own = (isOn(repository.config, "core.sparsecheckout") && ownPatterns) || undefined;
   const texts: Record<string, string> = {
-    [ALTERNATES]: lines([seen.objects]),
+    [ALTERNATES]: asText([seen.objects]),
     shallow: readSmall(join(repository.commonDir, "shallow")),
     // What a sandbox makes in a hidden file's place is not added by accident, nor is a file with placeholders.
-    "info/exclude": lines([...excludeFiles(pair).map(readSmall), ...[...hidden, ...masked].map(patternOf), PNPM_STORE]),
-    "info/attributes": lines(attributeFiles(pair).map(readSmall).filter(Boolean)),
+    "info/exclude": asText([
+      ...excludeFiles(pair).map(readSmall),
+      ...[...hidden, ...masked].map(patternOf),
+      `/${PNPM_STORE}/`,
+    ]),
+    "info/attributes": asText(attributeFiles(pair).map(readSmall).filter(Boolean)),
     "info/sparse-checkout": agreed.sparse || own || prefix ? sparsePatterns(prefix, hidden, own) : "",
   };
-  // With a stand-in for each other work tree, git refuses to check its branch out, as it does on the host.
+  // With an entry for each other work tree, git refuses to check its branch out, as it does on the host.
   for (const branch of elsewhere) {
-    const standIn = { HEAD: `ref: ${branch}`, commondir: "../..", gitdir: "/on-the-host/.git", locked: "on the host" };
-    for (const [name, text] of Object.entries(standIn)) texts[`worktrees/host-${digest(branch)}/${name}`] = `${text}\n`;
+    const entry = { HEAD: `ref: ${branch}`, commondir: "../..", gitdir: "/on-the-host/.git", locked: "on the host" };
+    for (const [name, text] of Object.entries(entry)) texts[`worktrees/host-${digest(branch)}/${name}`] = `${text}\n`;
   }
   const files = new Map<string, Content | { link: string }>();
   for (const [path, bytes] of Object.entries(texts)) if (bytes) files.set(path, { bytes });
@@ -102,7 +100,7 @@ function lentFiles(pair: Pair, agreed: Agreed, elsewhere: Set<string>): Map<stri
     if (real) files.set(name, { link: seenPath(pair, real) });
     else if (stats?.isFile() && stats.size <= MAX_HOOK_BYTES) {
       const bytes = readFileSync(path);
-      files.set(name, { bytes: pair.keeper?.rules().secrets.maskHook(bytes) ?? bytes, mode: stats.mode & 0o755 });
+      files.set(name, { bytes: pair.keeper?.tree.rules.secrets.maskHook(bytes) ?? bytes, mode: stats.mode & 0o755 });
     }
   }
   explainHooks(files);

@@ -1,14 +1,16 @@
 import { existsSync, rmSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { isWithin } from "@postern/system";
+import { toTreePath } from "../../files/tree-path.ts";
 import { Git } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
+import { rowsIn } from "../index-entries.ts";
 import { parseConfig, valueIn } from "../repository/config-file.ts";
 import { pointerTarget } from "../repository/locate.ts";
 import { isSubmodule } from "../repository/survey.ts";
 import { digest } from "../trusted-files.ts";
 import { agreeOnNothing, initFor } from "./adoption.ts";
-import { asBytes, IndexFile, readIndex, stagesIn } from "./index-file.ts";
+import { IndexFile, readIndex } from "./index-file.ts";
 import { type Agreed, type Pair, readAgreed } from "./pair.ts";
 import { Staging } from "./staging.ts";
 
@@ -31,7 +33,7 @@ function gitDirsIn(inside: GitFiles, folder: string): string[] {
   });
 }
 
-/** One git folder inside another could stand in for that one's hooks. */
+/** One git folder inside another could be taken for that one's hooks. */
 const liesInAGitDir = (gitDir: string, path: string): boolean =>
   path !== "modules" && (existsSync(join(gitDir, path, "HEAD")) || liesInAGitDir(gitDir, dirname(path)));
 
@@ -71,9 +73,9 @@ export async function adoptSubmodule({ parent, path, top }: NewSubmodule): Promi
   const inside = parent.inside.beneath(path);
   if (liesInAGitDir(repository.gitDir, dirname(path))) return undefined;
   const userFolder = new GitFiles(repository.gitDir, owner);
-  const index = new IndexFile(new Staging(join(parent.store, "staging"), repository), "next");
+  const index = new IndexFile(Staging.of(parent));
   const entries = await index.fill(readIndex(userFolder), userFolder).entries();
-  if (!stagesIn(entries, asBytes(relative(repository.top, top))).startsWith("160000 ")) return undefined;
+  if (!rowsIn(entries, toTreePath(relative(repository.top, top))).startsWith("160000 ")) return undefined;
 
   const gitDir = join(repository.gitDir, path);
   const git = new Git({ gitDir, owner });

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { readStoredIfWhole, writeStored } from "@postern/system";
 import * as z from "zod";
+import type { Notify } from "../../notices.ts";
 import type { Owner } from "../git.ts";
 import type { GitFiles } from "../git-files.ts";
 import { Settings } from "../repository/config-file.ts";
@@ -33,7 +34,7 @@ export interface Pair {
   checkout: boolean;
   /** No sandbox is at work there. */
   idle: boolean;
-  notice(message: string, fails?: boolean): void;
+  notice: Notify;
   keeper?: Keeper | undefined;
 }
 

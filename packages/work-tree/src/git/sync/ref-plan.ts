@@ -1,6 +1,13 @@
 /** Refs by their full names, HEAD among them. A value is an object's id, or `ref: NAME`. */
 export type Refs = Map<string, string>;
 
+/** A change of one of the user's refs. A side is absent where the ref was. */
+export interface RefChange {
+  ref: string;
+  before?: string | undefined;
+  after?: string | undefined;
+}
+
 /** One ref on which the two sides differ. */
 export interface Move {
   name: string;
@@ -57,6 +64,9 @@ export const targetOf = (value: string | undefined): string | undefined => /^ref
 export const isId = (value: string | undefined): value is string => value !== undefined && !targetOf(value);
 export const isBranchOrTag = (name: string): boolean => /^refs\/(heads|tags)\//.test(name);
 export const shortName = (name: string): string => name.replace(/^refs\/(heads\/)?/, "");
+
+/** What a value of HEAD names: a branch's ref, or a commit. */
+export const namedBy = (head = ""): string => targetOf(head) ?? head;
 
 /** The commit that HEAD names, unless its branch has none yet. */
 export const headOf = (refs: Refs): string | undefined => [refs.get(targetOf(refs.get("HEAD")) ?? "HEAD")].find(isId);

@@ -1,18 +1,16 @@
-import { join } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
 import { historyOf } from "../../history/git-history.ts";
+import { GitFiles } from "../git-files.ts";
 import { isOn } from "../repository/config-file.ts";
 import { receive } from "./arrivals.ts";
 import { Held } from "./held.ts";
-import { type Keep, readHostRefs, writeHostRefs } from "./host-refs.ts";
-import { clearOwnIndexLock, withIndexLock } from "./index-file.ts";
+import { type Keep, keepCommits, moveRefs, orphanedBy, readHostRefs } from "./host-refs.ts";
 import { IndexSync } from "./index-sync.ts";
 import { InsideRefs } from "./inside-refs.ts";
 import { ALTERNATES, lendFiles } from "./lent-files.ts";
 import { Operation } from "./operation.ts";
 import { type Agreed, nothingAgreed, type Pair, readAgreed, saveAgreed } from "./pair.ts";
-import { isId, type Move, type Refs, type Sides, targetOf } from "./ref-plan.ts";
-import { orphanedBy } from "./send-objects.ts";
+import { isId, type Move, type RefChange, type Refs, type Sides, targetOf } from "./ref-plan.ts";
 import { Staging } from "./staging.ts";
 
 const MOST_REMEMBERED = 1000;
@@ -20,8 +18,8 @@ const MOST_REMEMBERED = 1000;
 /** `locked`: git was at work on one side, so some is left for the next round. `stashed`: only a last round keeps those. */
 export type RoundEnd = "agreed" | "locked" | "stashed";
 
-/** Whether a move changes the commit that `refs` has checked out, and so must happen together with the index. */
-const movesHead = ({ name }: Move, refs: Refs): boolean => name === "HEAD" || name === targetOf(refs.get("HEAD"));
+/** Whether a ref's move changes the commit that `refs` has checked out, and so must happen together with the index. */
+const movesHead = (name: string, refs: Refs): boolean => name === "HEAD" || name === targetOf(refs.get("HEAD"));
 
 /** One round of making a private git folder and the user's repository agree. The caller holds the folder's lock. */
 class Round {
@@ -42,7 +40,7 @@ class Round {
     this.#held = held;
     this.#user = refs;
     this.#agreed = agreedOrAfresh(pair);
-    this.#staging = new Staging(join(pair.store, "staging"), repository);
+    this.#staging = Staging.of(pair);
     this.#operation = new Operation(pair, this.#agreed);
     this.#insideRefs = new InsideRefs(pair.inside);
     const base = new Map(Object.entries(this.#agreed.refs));
@@ -102,38 +100,47 @@ class Round {
 
   async #bringHome(planned: Move[], aside: Keep[]): Promise<boolean> {
     const [pair, user] = [this.#pair, this.#user];
-    const moves = planned.flatMap((move) =>
-      move.way === "home" && move.inside !== user.get(move.name) ? { ...move, host: user.get(move.name) } : [],
+    const { git, gitDir } = pair.repository;
+    const moves = planned.flatMap(({ name, way, inside }) =>
+      way === "home" && inside !== user.get(name) ? { ref: name, before: user.get(name), after: inside } : [],
     );
-    const orphans = await orphanedBy(moves, user, this.#staging);
+    const orphans = await orphanedBy(this.#staging.git, moves, user);
     const keeps = [...aside, ...this.#held.overtaken, ...this.#operation.keeps, ...orphans];
     const merged = await this.#index.merged();
     const write = async () => {
       if (!this.#held.isAsRead) return false;
       const takeBack = this.#note(moves);
-      await writeHostRefs(pair.repository, keeps, moves).catch((error) => {
+      try {
+        await keepCommits(git, keeps);
+        await moveRefs(git, moves, "postern: from a sandbox");
+      } catch (error) {
         takeBack?.();
         throw error;
-      });
-      pair.keeper?.cameHome(pair.repository.gitDir, user, moves);
+      }
+      pair.keeper?.cameHome(gitDir, user, moves);
       for (const text of await this.#held.save(planned, this.#index.held)) this.#tell(text);
       this.#index.bringHome(merged);
       for (const { name, inside, way } of planned) if (way === "home" || way === "hold") this.#agreeOn(name, inside);
       return true;
     };
-    clearOwnIndexLock(pair);
-    if (!merged && !moves.some((move) => movesHead(move, user))) return write();
-    return withIndexLock(pair, async () => this.#index.hostIsAsRead && write());
+    const folder = new GitFiles(gitDir, pair.owner);
+    folder.clearLock("index", pair.store);
+    if (!merged && !moves.some(({ ref }) => movesHead(ref, user))) return write();
+    // The user's git must not commit between the move of a branch and that of the index.
+    using lock = folder.lock("index", pair.store);
+    return lock !== undefined && this.#index.hostIsAsRead && (await write());
   }
 
   /** Puts what is about to come home on the run's record. */
-  #note(moves: Move[]): (() => void) | undefined {
+  #note(moves: RefChange[]): (() => void) | undefined {
     const { repository, keeper, checkout } = this.#pair;
     const { changes: index } = this.#index;
     if (moves.length + index.length === 0) return undefined;
-    const changes = moves.map(({ name, host, inside }) => ({ ref: name, before: host, after: inside }));
-    const history = historyOf(repository.gitDir, checkout ? undefined : this.#user.get("HEAD"), changes, index);
-    return keeper?.note(history, repository.id === "." ? moves.find(({ name }) => name === "HEAD")?.inside : undefined);
+    const history = historyOf(repository.gitDir, checkout ? undefined : this.#user.get("HEAD"), moves, index);
+    return keeper?.tree.note(
+      history,
+      repository.id === "." ? moves.find(({ ref }) => ref === "HEAD")?.after : undefined,
+    );
   }
 
   async #lend(planned: Move[]): Promise<boolean> {
@@ -145,8 +152,8 @@ class Round {
     const swap = ({ name, inside: from, host }: Move) =>
       this.#insideRefs.swap(name, from, host) && this.#agreeOn(name, host);
     // A checkout's files follow its branch only while no sandbox works there.
-    const withIndex = moves.filter((move) => movesHead(move, this.#sides.inside) && !(checkout && move.inside));
-    const others = moves.filter((move) => !movesHead(move, this.#sides.inside)).map(swap);
+    const withIndex = moves.filter((move) => movesHead(move.name, this.#sides.inside) && !(checkout && move.inside));
+    const others = moves.filter((move) => !movesHead(move.name, this.#sides.inside)).map(swap);
     const lendIndex = await this.#index.toLend(this.#pair.idle || withIndex.length > 0);
     const together = () => {
       if (!this.#index.insideIsAsRead || !withIndex.every(swap)) return false;

@@ -1,8 +1,12 @@
-import type { Keep } from "./host-refs.ts";
+import { createHash } from "node:crypto";
+import { createReadStream, existsSync, lchownSync, mkdirSync, renameSync, rmSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { GitFiles } from "../git-files.ts";
 import type { Pair } from "./pair.ts";
-import { isId, type Move, type Refs } from "./ref-plan.ts";
-import { range, type Staging } from "./staging.ts";
+import { copyOut, type Staging } from "./staging.ts";
 
+const LFS_OBJECT = /^lfs\/objects\/(([0-9a-f]{2})\/([0-9a-f]{2})\/(\2\3[0-9a-f]{60}))$/;
 /** Past this many, the rest of a batch that failed is refused without a try of its own. */
 const MAX_SINGLE_TRIES = 50;
 
@@ -26,26 +30,29 @@ export async function sendObjects(
   return refused;
 }
 
-/** The commits that `tips` lead to and `others` do not. */
-export async function unreached(tips: string[], others: string[], staging: Staging): Promise<Set<string>> {
-  const listed = await staging.git.text(["rev-list", "--stdin"], { input: range(tips, others) });
-  return new Set(listed.split("\n").filter(Boolean));
+async function sha256(file: string): Promise<string> {
+  const hash = createHash("sha256");
+  await pipeline(createReadStream(file), hash);
+  return hash.digest("hex");
 }
 
-/** The tips that the moves would leave with no branch or tag that leads to them. */
-export async function orphanedBy(moves: Move[], host: Refs, staging: Staging): Promise<Keep[]> {
-  const after = new Map(host);
-  for (const { name, inside } of moves) after.set(name, inside ?? "ref: refs/none");
-  const leading = [...after].flatMap(([name, id]) =>
-    /^(HEAD|refs\/(heads|tags|postern)\/)/.test(name) && isId(id) ? id : [],
-  );
-  const old = moves.flatMap(({ name, host: id }): Keep[] => (isId(id) ? [{ kind: "replaced", name, id }] : []));
-  if (old.length === 0) return [];
-  const orphans = await unreached(
-    old.map(({ id }) => id),
-    leading,
-    staging,
-  );
-  // A tag may be an object of its own, with a message and a signature.
-  return old.filter(({ name, id }) => orphans.has(id) || name.startsWith("refs/tags/"));
+/** Brings home the LFS objects that the user lacks, each only if its content has the hash that names it. */
+export async function sendLfsObjects({ inside, repository: { lfsObjects }, owner }: Pair): Promise<void> {
+  for (const path of inside.files("lfs/objects")) {
+    const [, name, , , id] = LFS_OBJECT.exec(path) ?? [];
+    if (!name || existsSync(join(lfsObjects, name))) continue;
+    const above = dirname(dirname(lfsObjects));
+    mkdirSync(above, { recursive: true });
+    const store = new GitFiles(above, owner, lfsObjects.slice(above.length));
+    store.makeFolder(".");
+    const draft = join(lfsObjects, `postern-${process.pid}.tmp`);
+    try {
+      if (!(await copyOut(inside, path, draft)) || (await sha256(draft)) !== id) continue;
+      if (process.getuid?.() === 0) lchownSync(draft, owner.uid, owner.gid);
+      store.makeFolder(dirname(name));
+      renameSync(draft, join(lfsObjects, name));
+    } finally {
+      rmSync(draft, { force: true });
+    }
+  }
 }

@@ -1,8 +1,7 @@
 import { createReadStream, createWriteStream, existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { messageOf } from "@postern/protocol";
-import { Git, type GitCall, GitRefusal } from "../git.ts";
+import { asText, Git, objectionOf, range } from "../git.ts";
 import { GitFiles } from "../git-files.ts";
 import { formatConfig, isOn, valueIn } from "../repository/config-file.ts";
 import { isPartial, type Repository } from "../repository/survey.ts";
@@ -25,10 +24,6 @@ export async function copyOut(folder: GitFiles, path: string, to: string): Promi
   return true;
 }
 
-export const lines = (items: string[]): string => items.map((item) => `${item}\n`).join("");
-
-export const range = (tips: string[], without: string[]): string => lines([...tips, ...without.map((id) => `^${id}`)]);
-
 /**
  * A git folder of Postern's own, between a sandbox's and the user's. It borrows the user's objects, and has copies of
  * the sandbox's, so git can examine those under a config that no sandbox wrote.
@@ -37,13 +32,19 @@ export class Staging {
   readonly path: string;
   readonly git: Git;
   readonly #repository: Repository;
-  readonly #partial: boolean;
+  /** Whether the user's repository may lack a file's content, and fetch it when needed. */
+  readonly mayLackBlobs: boolean;
+
+  /** The one in Postern's folder for a repository. */
+  static of({ store, repository }: { store: string; repository: Repository }): Staging {
+    return new Staging(join(store, "staging"), repository);
+  }
 
   constructor(path: string, repository: Repository) {
     const { config, objects, commonDir } = repository;
     this.path = path;
     this.#repository = repository;
-    this.#partial = isPartial(repository);
+    this.mayLackBlobs = isPartial(repository);
     this.git = new Git({ gitDir: path, workTree: join(path, "empty"), ownConfig: true });
     for (const folder of ["objects/info", "objects/pack", "refs", "info", "empty"]) {
       mkdirSync(join(path, folder), { recursive: true });
@@ -54,7 +55,7 @@ export class Staging {
       ["extensions.objectformat", valueIn(config, "extensions.objectformat") ?? "sha1"],
       ...config.filter(([name]) => /^core\.(autocrlf|eol|symlinks|filemode)$/.test(name)),
     ]);
-    const files = { HEAD: "ref: refs/heads/none\n", config: settings, "objects/info/alternates": lines(objects) };
+    const files = { HEAD: "ref: refs/heads/none\n", config: settings, "objects/info/alternates": asText(objects) };
     for (const [name, text] of Object.entries(files)) writeFileSync(join(path, name), text);
     const shallow = readSmall(join(commonDir, "shallow"));
     if (shallow) writeFileSync(join(path, "shallow"), shallow);
@@ -82,60 +83,55 @@ export class Staging {
   /** The type of each object; "missing" for one that neither side has. */
   async typesOf(ids: string[]): Promise<Map<string, string>> {
     if (ids.length === 0) return new Map();
-    const listed = await this.git.text(["cat-file", "--batch-check"], { input: lines(ids) });
-    return new Map(listed.split("\n").map((line) => line.split(" ", 2) as [string, string]));
-  }
-
-  /** Whether the user's repository may lack this file's content, and fetch it when needed. */
-  get mayLackBlobs(): boolean {
-    return this.#partial;
+    const listed = await this.git.lines(["cat-file", "--batch-check"], { lines: ids });
+    return new Map(listed.map((line) => line.split(" ", 2) as [string, string]));
   }
 
   /**
-   * Packs what a `range` reaches, and with `index` what that does, in a file whose path starts with `prefix`. With `own`,
+   * Packs what a `range` reaches, and with the git of an `index` what that does, in a file whose path starts with `prefix`. With `own`,
    * borrowed objects are left out. There is no `path` when there are none, and `lacks` is for a partial clone's gaps.
    */
-  async pack(input: string, prefix: string, { index, own }: { index?: GitCall["env"]; own?: boolean } = {}) {
+  async pack(lines: string[], prefix: string, { index, own }: { index?: Git | undefined; own?: boolean } = {}) {
     mkdirSync(dirname(prefix), { recursive: true });
-    const [roots, env] = [index ? ["--indexed-objects"] : [], index ?? {}];
+    const [roots, git] = [index ? ["--indexed-objects"] : [], index ?? this.git];
     // Deltas that exist are reused, and no time goes into finding others.
     const effort = own ? ["--local"] : ["--window=0", "--compression=1"];
     const packing = ["pack-objects", "--quiet", "--non-empty", "--delta-base-offset", ...effort];
     // Only `rev-list` can pass over a missing tree.
     const listing = ["rev-list", "--objects", "--missing=print", ...roots, "--stdin"];
-    const listed = this.#partial ? await this.git.text(listing, { input, env }) : undefined;
+    const listed = this.mayLackBlobs ? await git.text(listing, { lines }) : undefined;
     const name = await (listed === undefined
-      ? this.git.text([...packing, "--revs", ...roots, prefix], { input, env })
-      : this.git.text([...packing, prefix], { input: lines(listed.match(/^[0-9a-f]+/gm) ?? []) }));
+      ? git.text([...packing, "--revs", ...roots, prefix], { lines })
+      : git.text([...packing, prefix], { lines: listed.match(/^[0-9a-f]+/gm) ?? [] }));
     return { path: name && `${prefix}-${name}.pack`, lacks: /^\?/m.test(listed ?? "") };
   }
 
   /** Gives the user's repository all that `tips` need beyond `known`. Returns git's objection, if it has one. */
   async send(tips: string[], known: string[]): Promise<string | undefined> {
     const { git } = this.#repository;
-    const input = range(tips, known);
-    const promised = this.#partial ? ["--missing=allow-promisor"] : [];
-    const promisor = this.#partial ? ["-c", "remote.origin.promisor=true"] : [];
+    const lines = range(tips, known);
+    const promised = this.mayLackBlobs ? ["--missing=allow-promisor"] : [];
+    const promisor = this.mayLackBlobs ? ["-c", "remote.origin.promisor=true"] : [];
     // `--strict` also wants every object that a tree names, which a partial clone does not have.
-    const strict = this.#partial ? "--fsck-objects" : "--strict";
+    const strict = this.mayLackBlobs ? "--fsck-objects" : "--strict";
     const outgoing = join(this.path, "outgoing");
     rmSync(outgoing, { recursive: true, force: true });
     try {
-      const { path: inputFile, lacks } = await this.pack(input, join(outgoing, "pack"), { own: true });
+      const { path: inputFile, lacks } = await this.pack(lines, join(outgoing, "pack"), { own: true });
       if (inputFile) {
         // Checked here first, since a check that fails leaves files behind.
         await this.git.text([...promisor, "index-pack", strict, "-o", join(outgoing, "checked.idx"), inputFile]);
-        const few = !this.#partial && (await objectCount(inputFile)) < UNPACK_LIMIT;
+        const few = !this.mayLackBlobs && (await objectCount(inputFile)) < UNPACK_LIMIT;
         // What the sandbox fetched with a filter has the gaps that the user's own fetch would have.
         const keeping = ["index-pack", strict, "--stdin", ...(lacks ? ["--promisor"] : [])];
         await git.text(few ? ["unpack-objects", "-q", strict] : keeping, { inputFile });
       }
       // The copies' names were the sandbox's word. Only the user's repository can say that nothing is missing.
-      await git.text(["rev-list", "--objects", "--quiet", ...promised, "--stdin"], { input });
+      await git.text(["rev-list", "--objects", "--quiet", ...promised, "--stdin"], { lines });
       return undefined;
     } catch (error) {
-      if (!(error instanceof GitRefusal) || PASSING.test(error.message)) throw error;
-      return messageOf(error);
+      if (PASSING.test(objectionOf(error))) throw error;
+      return objectionOf(error);
     } finally {
       rmSync(outgoing, { recursive: true, force: true });
     }
