@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { closeSync, openSync } from "node:fs";
 import { clip, PosternError, printable } from "@postern/protocol";
 import { runProgram, VARIABLES } from "@postern/system";
+import { unblockFifos } from "./fifos.ts";
 
 const TIMEOUT_MS = 10 * 60 * 1000;
 /** For reading a tree in which a sandbox is at work, and can keep git waiting. */
@@ -111,6 +112,7 @@ export class Git {
     const command = args.find((word) => /^[a-z][a-z-]*$/.test(word)) ?? "";
     const startsNothing = STARTS_NOTHING.test(command) && !args.includes("--modified");
     const switches = ownConfig || startsNothing ? {} : await this.#switchOffPrograms();
+    using _fifos = workTree && workTree !== gitDir ? unblockFifos(workTree) : undefined;
     const fd = inputFile === undefined ? undefined : openSync(inputFile, "r");
     const result = await runProgram("git", ["-C", workTree ?? "/", ...settings, ...args], {
       inherit: [asConfigured || asUser ? VARIABLES.gitConfig : NAMES_USER_CONFIG, ...(asUser ? FOR_COMMITS : [])],
