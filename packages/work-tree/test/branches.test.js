@@ -196,9 +196,10 @@ describe("apply --run on a branch", () => {
 
   test("names what it brought that the user's machine may run", async () => {
     const { run, apply } = newProject(LINES);
-    await run("touch Makefile; git add .; git commit -qm Make; mkdir .husky; touch .husky/pre-commit", { branch });
+    const uncommitted = "mkdir .husky .opencode; touch .husky/pre-commit .opencode/plugin.js";
+    await run(`touch Makefile; git add .; git commit -qm Make; ${uncommitted}`, { branch });
     expect((await apply({ run: branch })).lines).toContain(
-      "your machine may run these, so read them first: .husky/pre-commit, Makefile",
+      "your machine may run these, so read them first: .husky/pre-commit, .opencode/plugin.js, Makefile",
     );
   });
 
