@@ -15,7 +15,7 @@ import type { GitContext, Places } from "./git/folders/places.ts";
 import { listPrivateFolders } from "./git/folders/stored-folders.ts";
 import { GitFiles } from "./git/git-files.ts";
 import { Keeper } from "./git/sync/held-keeper.ts";
-import { type GitPlan, WorkTreeGit } from "./git/work-tree-git.ts";
+import { type GitPlan, type GitSession, WorkTreeGit } from "./git/work-tree-git.ts";
 import { Records } from "./history/records.ts";
 import { Notices } from "./notices.ts";
 
@@ -158,13 +158,17 @@ export class WorkTree {
     const recorder = (copy ?? checkout)?.recorder;
     const hidden = folder && (await checkout?.admit(folder, policy, rejoined));
     const unmark = durable ? owned?.marks.arrive(orphanMs) : undefined;
-    const leaveCopy = await copy?.enter(this.#git?.partnerOf(view, folder), rejoined, this.#context.subject);
-    const git = await this.#git
-      ?.enter(view, folder, { hidden: hidden ?? copy?.hidden() ?? [], rejoined, orphanMs })
-      .catch(async (error) => {
-        await leaveCopy?.(false);
-        throw error;
-      });
+    let leaveCopy: ((stays: boolean) => Promise<void>) | undefined;
+    let git: GitSession | undefined;
+    try {
+      leaveCopy = await copy?.enter(this.#git?.partnerOf(view, folder), rejoined, this.#context.subject);
+      git = await this.#git?.enter(view, folder, { hidden: hidden ?? copy?.hidden() ?? [], rejoined, orphanMs });
+    } catch (error) {
+      await leaveCopy?.(false);
+      // One that has worked all along may still be running.
+      unmark?.(rejoined);
+      throw error;
+    }
     const listener = this.#notices.listen();
     const endRecord = () => (copy ?? checkout)?.endRecord();
     const { subject: whole } = this.#context;
