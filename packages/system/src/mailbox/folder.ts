@@ -3,10 +3,10 @@ import { codeOf, debugFailure, HOST_FILE, type HostInfo, PosternError, tolerate 
 import { twice, uniqueTag } from "../folder-handle.ts";
 import { GONE, UntrustedFolder } from "../untrusted-folder.ts";
 
-export { isShareFault } from "../folder-handle.ts";
-
 const FILE_MODE = 0o644;
 const COPY_BYTES = 1024 * 1024;
+/** A name that the other side keeps changing is given up on after this many tries. */
+const MOST_TRIES = 4;
 
 /** A name in the mailbox holds something other than a plain file with one name. */
 export class IrregularFile extends PosternError {
@@ -28,6 +28,8 @@ export function writeAll(fd: number, bytes: Uint8Array, position?: number): void
   }
 }
 
+const draftName = (): string => `.tmp-${uniqueTag()}`;
+
 function fill(fd: number, text: string): void {
   try {
     writeAll(fd, Buffer.from(text));
@@ -38,9 +40,6 @@ function fill(fd: number, text: string): void {
 
 /** A mailbox. Its files appear whole, and none is read or written that has a name elsewhere. */
 export class Folder extends UntrustedFolder {
-  readonly #tag = uniqueTag();
-  #temporaries = 0;
-
   get freeBytes(): number {
     const { bavail, bsize } = this.at("", (place) => fs.statfsSync(place));
     return bavail * bsize;
@@ -62,28 +61,26 @@ export class Folder extends UntrustedFolder {
     }
   }
 
-  /** Up to `most` bytes from `offset`, and the file's size; undefined when there is no such file, or it was just replaced. */
+  /** Up to `most` bytes from `offset`, and the file's size; undefined when there is no such file. */
   read(name: string, most: number, offset = 0, into?: Buffer): { bytes: Buffer; size: number } | undefined {
-    const seen = this.stat(name);
-    if (!seen) return undefined;
-    if (!isPlain(seen)) throw new IrregularFile(name, seen);
-    const length = Math.max(0, Math.min(most, seen.size - offset));
-    const bytes = into ?? Buffer.allocUnsafe(length);
-    if (length === 0) return { bytes: bytes.subarray(0, 0), size: seen.size };
-    const fd = this.#open(name);
-    if (fd === undefined) return undefined;
-    try {
-      if (!this.#isStill(name, seen, fd)) return undefined;
-      return {
-        bytes: bytes.subarray(
-          0,
-          twice(() => fs.readSync(fd, bytes, 0, length, offset)),
-        ),
-        size: seen.size,
-      };
-    } finally {
-      fs.closeSync(fd);
+    // A file that is replaced between the look and the open is not missing, so its successor is read.
+    for (let tries = 0; tries < MOST_TRIES; tries++) {
+      const seen = this.#plainStats(name);
+      if (!seen) break;
+      const length = Math.max(0, Math.min(most, seen.size - offset));
+      const bytes = into ?? Buffer.allocUnsafe(length);
+      if (length === 0) return { bytes: bytes.subarray(0, 0), size: seen.size };
+      const fd = this.#open(name);
+      if (fd === undefined) continue;
+      try {
+        if (!this.#isStill(name, seen, fd)) continue;
+        const got = twice(() => fs.readSync(fd, bytes, 0, length, offset));
+        return { bytes: bytes.subarray(0, got), size: seen.size };
+      } finally {
+        fs.closeSync(fd);
+      }
     }
+    return undefined;
   }
 
   /** A small file's text, or undefined when it is missing or no plain file. */
@@ -110,9 +107,8 @@ export class Folder extends UntrustedFolder {
 
   /** Opens a plain file for writing, without changing it. Undefined when there is none. */
   reopen(name: string): number | undefined {
-    const seen = this.stat(name);
+    const seen = this.#plainStats(name);
     if (!seen) return undefined;
-    if (!isPlain(seen)) throw new IrregularFile(name, seen);
     const fd = this.open(name, fs.constants.O_WRONLY);
     try {
       if (this.#isStill(name, seen, fd)) return fd;
@@ -167,13 +163,11 @@ export class Folder extends UntrustedFolder {
 
   /** Leaves a name that is there and cannot be read: a link to nowhere, or nothing on a share that has no links. */
   hollow(name: string): void {
-    const temporary = `.tmp-${this.#tag}-${this.#temporaries++}`;
     try {
-      this.symlink(".nowhere", temporary);
-      this.rename(temporary, name);
+      this.replace(name, (draft) => this.symlink(".nowhere", draft), draftName());
     } catch (error) {
       debugFailure("making a link in the mailbox")(error);
-      for (const leftover of [temporary, name]) this.remove(leftover);
+      this.remove(name);
     }
   }
 
@@ -191,7 +185,7 @@ export class Folder extends UntrustedFolder {
   }
 
   #replace(name: string, write: (fd: number) => void): void {
-    const temporary = `.tmp-${this.#tag}-${this.#temporaries++}`;
+    const temporary = draftName();
     try {
       write(this.recreate(temporary));
       this.#evicting(name, () => this.rename(temporary, name));
@@ -199,6 +193,12 @@ export class Folder extends UntrustedFolder {
       this.remove(temporary);
       throw error;
     }
+  }
+
+  #plainStats(name: string): fs.Stats | undefined {
+    const stats = this.stat(name);
+    if (stats && !isPlain(stats)) throw new IrregularFile(name, stats);
+    return stats;
   }
 
   #open(name: string): number | undefined {
@@ -224,7 +224,7 @@ export class Folder extends UntrustedFolder {
       try {
         return attempt();
       } catch (error) {
-        if (tries === 4 || !["EEXIST", "EISDIR", "ENOTEMPTY"].includes(codeOf(error) ?? "")) throw error;
+        if (tries === MOST_TRIES || !["EEXIST", "EISDIR", "ENOTEMPTY"].includes(codeOf(error) ?? "")) throw error;
         this.remove(name);
       }
     }

@@ -1,5 +1,6 @@
 import { PosternError } from "@postern/protocol";
-import { type Folder, isShareFault } from "./folder.ts";
+import { isShareFault } from "../folder-handle.ts";
+import type { Folder } from "./folder.ts";
 
 /** Reads a growing file once through. It holds no descriptor, so thousands can wait and a share sees fresh opens. */
 export class Tail {
