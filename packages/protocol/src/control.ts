@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { PosternError } from "./errors.ts";
 import { terminalSide } from "./fields.ts";
-import { SIGNALS } from "./job-control.ts";
+import { SIGNALS } from "./names.ts";
 import { validate } from "./validate.ts";
 
 export const controlSchema = z.discriminatedUnion(

@@ -1,3 +1,5 @@
+import { homedir } from "node:os";
+import { resolve } from "node:path";
 import { getNodeValue, type JSONVisitor, type Node, type ParseOptions, parseTree, visit } from "jsonc-parser";
 import { quote } from "./printable.ts";
 
@@ -104,3 +106,6 @@ export function parseConfig(bytes: Uint8Array): unknown {
   // The tree's objects have no prototype, so a name such as __proto__ is kept. Their copies are ordinary ones.
   return structuredClone(getNodeValue(parseTree(text, [], dialect) as Node));
 }
+
+/** A path as a user writes one where no shell expands it: from `base`, or with `~` for their home. */
+export const userPath = (path: string, base = "."): string => resolve(base, path.replace(/^~(?=\/|$)/, homedir));

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { MAX_DELAY_MS } from "./awake-timeout.ts";
 import { HOME_PREFIX, MAX_NUMBER } from "./names.ts";
 import { quote } from "./printable.ts";
+import { MAX_DELAY_MS } from "./timers.ts";
 
 const NO_NUL = /^[^\0]*$/;
 const HAS_NUL = "must not contain a NUL byte";

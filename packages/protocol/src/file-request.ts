@@ -49,6 +49,7 @@ export const fileRequest = z.discriminatedUnion(
       stdin: content,
       mode,
       base64: z.base64().optional().describe("A small content, in place of req-N.in"),
+      origin: path.optional().describe("The host's file that the content is from; denied if the profile hides that"),
     }),
     z.strictObject({
       action: z.literal("writeMany"),

@@ -11,7 +11,7 @@ export const CIPHER = "aes-256-ctr";
 export const KEY_BYTES = 32;
 export const IV = Buffer.alloc(16);
 
-export const BEAT_MS = 5000;
+const BEAT_MS = 5000;
 
 /** A frame that the other side ignores, since it is for a channel that this side never opens. */
 export const beatFrame = (from: "watcher" | "guest"): [Buffer, Buffer] => [

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { awakeTimeout } from "../src/awake-timeout.ts";
+import { awakeTimeout } from "../src/timers.ts";
 
 test("a timeout counts the time awake, and hardly any of an hour's sleep", () => {
   let sleptSeconds = 0;

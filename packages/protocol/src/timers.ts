@@ -1,3 +1,5 @@
+import { PosternError } from "./errors.ts";
+
 /** Steady milliseconds. The `performance` global loads a dozen modules, which a short-lived process would notice. */
 export const steadyMs = (): number => process.uptime() * 1000;
 
@@ -18,4 +20,12 @@ export function awakeTimeout(ms: number, expire: () => void): () => void {
   }
   wait(ms);
   return () => clearTimeout(timer);
+}
+
+/** The outcome of `work`, or a `timeout` error if that takes longer. It does not stop the work, or keep the process alive. */
+export function within<T>(ms: number, work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(new PosternError("timeout", `no answer in ${ms} ms`)), ms).unref();
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
 }
