@@ -3,8 +3,8 @@ import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { JournalFile } from "../../packages/host/src/journal/journal-file.ts";
 import { partsOf } from "../../packages/host/src/journal/layout.ts";
+import { TranscriptReader } from "../../packages/host/src/journal/readers.ts";
 import { removeExpired } from "../../packages/host/src/journal/retention.ts";
-import { TranscriptReader } from "../../packages/host/src/log/transcript-reader.ts";
 import { postern } from "../rig/programs.js";
 import { scratch, until } from "../rig/scratch.js";
 import { newSite, testCleanup } from "../rig/suites.js";
@@ -51,7 +51,7 @@ test("a service stays near keepBytes, and keeps its newest entries", async () =>
 test("a reader gives each line once, however many splits and removals fall between its reads", () => {
   const { path, append, appendParts } = splitting();
   const reader = new TranscriptReader(path);
-  testCleanup().add(() => reader.close());
+  testCleanup().add(() => reader[Symbol.dispose]());
   const read = () => Array.from(reader.lines(false), (line) => JSON.parse(line).n);
   appendParts(0, 1);
   append(2);

@@ -1,3 +1,4 @@
+export { jsonLine } from "@postern/protocol";
 export { forgetMailbox, hasWatcher } from "./claims/claims-file.ts";
 export type { OwnTerminal } from "./console/own-terminal.ts";
 export { SharedConsole } from "./console/shared-console.ts";
@@ -8,7 +9,6 @@ export { hasOwnKernel } from "./engine/traits.ts";
 export { type AgentName, agentNamed, imageOfAgent, isBuiltInAgent } from "./images/agent-packages.ts";
 export { type ImageChoice, provideOwnImage } from "./images/own-images.ts";
 export { surveyEngine, unusedRoots } from "./images/survey.ts";
-export { jsonLine } from "./journal/entry.ts";
 export { sessionFolder } from "./journal/layout.ts";
 export type { Observer } from "./journal/observer.ts";
 export type { GuestLink } from "./link/guest-link.ts";

@@ -1,37 +1,21 @@
-import { readdirSync } from "node:fs";
 import fc from "fast-check";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { linesByLauncher } from "../../../test/journal/rig.js";
-import { scratch } from "../../../test/rig/scratch.js";
-import { testCleanup } from "../../../test/rig/suites.js";
 import { ConsoleWriter } from "../src/console/console-writer.ts";
 import { SharedView } from "../src/console/shared-view.ts";
-import { SpoolFiles } from "../src/console/spool.ts";
 import { Wording } from "../src/console/wording.ts";
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());
 
 /** A console whose reader takes `room` bytes a write. */
-function newScreen(folder = scratch(testCleanup())) {
-  const screen = { text: "", room: Number.POSITIVE_INFINITY, openFiles: 0, folder };
+function newScreen() {
+  const screen = { text: "", room: Number.POSITIVE_INFINITY };
   const writer = new ConsoleWriter((bytes) => {
     screen.text += bytes.subarray(0, screen.room).toString("latin1");
     return Math.min(screen.room, bytes.length);
   });
-  const real = new SpoolFiles(folder);
-  const files = {
-    open() {
-      const fd = real.open();
-      if (fd !== undefined) screen.openFiles++;
-      return fd;
-    },
-    close(fd) {
-      screen.openFiles--;
-      real.close(fd);
-    },
-  };
-  const view = new SharedView({ writer, wording: new Wording(false), files, colours: true });
+  const view = new SharedView({ writer, wording: new Wording(false), colours: true });
   writer.onDrain = () => view.resume();
   screen.writer = writer;
   screen.run = (n) => {
@@ -73,26 +57,26 @@ test("many silent runs hold up another no longer than one does", () => {
   expect(screen.text).toContain("#16 exit");
 });
 
-test("only output that must wait, and is not small, gets a file, and that has no name", () => {
+test("the output that waits is bounded: past that a run keeps its end, unless it is small or has the screen", () => {
   const screen = newScreen();
-  const [first, small, large] = [0, 1, 2].map(screen.run);
-  first.print("a\n".repeat(30_000));
-  small.print("b\n");
-  expect(screen.openFiles).toBe(0);
-  large.print("c\n".repeat(30_000));
-  expect([screen.openFiles, readdirSync(screen.folder)]).toEqual([1, []]);
-  for (const run of [first, small, large]) run.end();
+  const lines = (word, count) => `${word.padEnd(1023)}\n`.repeat(count);
+  const [first, ...others] = Array.from({ length: 35 }, (_, n) => screen.run(n));
+  const [late, small] = others.splice(32);
+  for (const run of others) run.print("\x07".repeat(2 ** 20));
+  late.print(`${lines("late", 100)}last\n`);
+  small.print(lines("small", 3));
+  first.print(lines("first", 100));
+  for (const run of [first, ...others, late, small]) run.end();
   vi.runAllTimers();
-  expect([screen.openFiles, linesByLauncher(screen.text).w2.length]).toEqual([0, 30_000]);
-});
+  expect(screen.text.match(/bytes left out/g)).toHaveLength(1);
+  expect(screen.text).toMatch(/bytes left out.*\nlast\n--- #33 exit 0/s);
+  expect([/^first/gm, /^small/gm].map((line) => screen.text.match(line).length)).toEqual([100, 3]);
 
-test("without a place to wait, the end of the output is still shown", () => {
-  const screen = newScreen(`${scratch(testCleanup())}/missing`);
-  const [first, second] = [0, 1].map(screen.run);
-  second.print(`${"c\n".repeat(30_000)}last\n`);
-  for (const run of [first, second]) run.end();
+  const [holder, waiting] = [35, 36].map(screen.run);
+  waiting.print(lines("again", 100));
+  for (const run of [holder, waiting]) run.end();
   vi.runAllTimers();
-  expect(screen.text).toMatch(/bytes left out.*\nc\nlast\n--- #1 exit 0/s);
+  expect(screen.text.match(/^again/gm)).toHaveLength(100);
 });
 
 test("a stalled console keeps a bounded backlog, and says what it left out", () => {
@@ -103,7 +87,6 @@ test("a stalled console keeps a bounded backlog, and says what it left out", () 
     run.print(`${"x".repeat(5000)}\n`);
     run.end();
   }
-  expect(screen.openFiles).toBe(256);
   screen.room = Number.POSITIVE_INFINITY;
   vi.runAllTimers();
   expect(screen.text.match(/ exit 0 /g)).toHaveLength(2000);
@@ -126,9 +109,8 @@ test("however runs and the reader take turns, each line is shown once, under its
     waitMs: fc.constantFrom(0, 0, 5, 1500, 2500),
     room: fc.constantFrom(0, 7, 1e9, 1e9),
   });
-  const folder = scratch(testCleanup());
   const property = fc.property(fc.array(step, { maxLength: 40, size: "max" }), (steps) => {
-    const screen = newScreen(folder);
+    const screen = newScreen();
     const [runs, expected] = [new Map(), {}];
     for (const { n, lines, waitMs, room } of steps) {
       if (!runs.has(n)) runs.set(n, screen.run(n));
@@ -143,7 +125,7 @@ test("however runs and the reader take turns, each line is shown once, under its
     screen.room = 1e9;
     vi.runAllTimers();
     expect(linesByLauncher(screen.text)).toEqual(expected);
-    expect([screen.text.split(" exit 0 ").length - 1, screen.openFiles]).toEqual([runs.size, 0]);
+    expect(screen.text.split(" exit 0 ").length - 1).toBe(runs.size);
   });
   fc.assert(property, { seed: 20260521, numRuns: 60 });
 });

@@ -15,7 +15,7 @@ import { NumberSet } from "../src/journal/number-set.ts";
 import { GuestLink } from "../src/link/guest-link.ts";
 import { Pipeline } from "../src/requests/pipeline.ts";
 import { verdict } from "../src/requests/verdict.ts";
-import { answerOpenClaims } from "../src/session/recovery.ts";
+import { answerOpenClaim } from "../src/session/recovery.ts";
 
 const CONCURRENCY = 2;
 
@@ -47,7 +47,8 @@ class World {
       keepBeating() {},
       notice() {},
     });
-    answerOpenClaims({ folder, claimsFile, observer }, this.claims, "session");
+    const mailbox = { folder, claimsFile, observer, limits: DEFAULT_LIMITS, secrets: [] };
+    for (const claim of [...claimsFile.open.values()]) answerOpenClaim(mailbox, this.claims, claim);
     const running = new Map();
     this.running = running;
     this.pipeline = new Pipeline({

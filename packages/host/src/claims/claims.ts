@@ -13,6 +13,7 @@ import {
   requestFile,
   roleOf,
 } from "@postern/protocol";
+import type { Limits, Settings } from "@postern/settings";
 import { type Folder, isPlain, isShareFault } from "@postern/system";
 import { type Observation, type Observer, replay } from "../journal/observer.ts";
 import { type Summary, withSecrets } from "../journal/summary.ts";
@@ -24,7 +25,7 @@ import { Outbox } from "./outbox.ts";
 export interface Claim {
   summary: Summary;
   /** Absent when it was refused. */
-  request?: Request;
+  request?: Request | undefined;
   outbox: Outbox;
   observation: Observation;
   claimedAt: number;
@@ -53,17 +54,23 @@ const unrecorded = (error: unknown): PosternError =>
     `the watcher cannot record the request in its state folder (${codeOf(error)}): free some space`,
   );
 
-export interface ClaimsParts {
+/** A mailbox, with what every part of the watcher that holds it works from. */
+export interface HeldMailbox {
   folder: Folder;
   claimsFile: ClaimsFile;
-  reserve: DiskReserve;
   observer: Observer;
-  session: string;
+  settings: Settings;
+  limits: Limits;
   /** Those of the host's own settings, which a request may repeat. */
   secrets: readonly string[];
+  notice(message: string): void;
+}
+
+export interface ClaimsParts extends HeldMailbox {
+  reserve: DiskReserve;
+  session: string;
   /** Called for each claim, since refusing thousands of requests at once takes longer than a beat. */
   keepBeating(): void;
-  notice(message: string): void;
 }
 
 /**

@@ -19,7 +19,6 @@ export class ConsoleWriter {
   #leftMidLine = false;
   #styled = false;
   #held = false;
-  #closed = false;
   #timer: NodeJS.Timeout | undefined;
   #takenAt = performance.now();
 
@@ -82,9 +81,10 @@ export class ConsoleWriter {
     this.#flush();
   }
 
+  /** Gives up what still waits. */
   close(): void {
     clearTimeout(this.#timer);
-    this.#closed = true;
+    this.#held = true;
   }
 
   #lineBreak(): string {
@@ -94,7 +94,7 @@ export class ConsoleWriter {
   }
 
   #send(text: string): void {
-    if (text === "" || this.#closed) return;
+    if (text === "") return;
     const bytes = Buffer.from(text);
     const wasBusy = this.busy;
     this.#waiting.push(bytes);

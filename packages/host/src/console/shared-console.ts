@@ -1,13 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isatty } from "node:tty";
-import { printable } from "@postern/protocol";
+import { jsonLine, printable } from "@postern/protocol";
+import { endOfEntry, isRun, startOfEntry } from "../journal/entry.ts";
 import type { Observer } from "../journal/observer.ts";
 import { ConsoleWriter } from "./console-writer.ts";
 import type { OwnTerminal } from "./own-terminal.ts";
 import { SharedView } from "./shared-view.ts";
 import { sharePlace, standardSink } from "./sinks.ts";
-import { SpoolFiles } from "./spool.ts";
-import { jsonView, quietView, type View } from "./views.ts";
 import { Wording } from "./wording.ts";
 
 /** At exit, a reader that has taken nothing for this long is left behind, and a slow one after the longer time. */
@@ -20,34 +19,58 @@ export interface ConsoleOptions {
   colours: { own: boolean; runs: boolean };
 }
 
+/** A line at each run's start and end, and one for any other request that Postern had to fail. */
+const quietView = (writer: ConsoleWriter, wording: Wording): Observer => ({
+  begin(summary) {
+    const entry = startOfEntry(summary);
+    if (isRun(entry)) writer.line(wording.banner(entry));
+    return {
+      end(result) {
+        const ending = endOfEntry(summary, result);
+        if (isRun(entry)) writer.line(wording.ending(entry, ending, wording.reminder(entry)));
+        else if (result.error) writer.line(wording.operation(entry, ending));
+      },
+    };
+  },
+});
+
+/** A `start` and an `end` event for every request, with the journal's field names and without output. */
+const jsonView = (writer: ConsoleWriter): Observer => ({
+  begin(summary, { session }) {
+    const { envs: _, ...entry } = startOfEntry(summary);
+    writer.line(jsonLine({ event: "start", session, ...entry }));
+    return {
+      end: (result) => writer.line(jsonLine({ event: "end", session, ...entry, ...endOfEntry(summary, result) })),
+    };
+  },
+});
+
 /** A watcher's stdout and stderr. Whatever their readers do, nothing here makes the watcher wait. */
 export class SharedConsole {
-  readonly #options: ConsoleOptions;
+  /** What shows the requests. */
+  readonly view: Observer;
   readonly #out = new ConsoleWriter(standardSink(1));
   readonly #err = sharePlace() ? this.#out : new ConsoleWriter(standardSink(2));
-  #view: View | undefined;
+  /** The one view that keeps anything back. The lines of the others wait in the writer. */
+  readonly #shared: SharedView | undefined;
 
-  constructor(options: ConsoleOptions) {
-    this.#options = options;
+  constructor({ mode, colours }: ConsoleOptions) {
+    const wording = new Wording(colours.own);
+    if (mode === "shared") this.#shared = new SharedView({ writer: this.#out, wording, colours: colours.runs });
+    this.view = this.#shared ?? (mode === "json" ? jsonView(this.#out) : quietView(this.#out, wording));
     for (const writer of [this.#out, this.#err]) {
       writer.onDrain = () => {
         const dropped = writer.takeDropped();
         if (dropped > 0) this.notice(`the console fell behind and left out ${dropped} lines: see postern log`);
-        this.#view?.resume();
+        this.#shared?.resume();
       };
     }
   }
 
   readonly notice = (message: string): void => this.#err.line(`postern: ${printable(message)}\n`);
 
-  /** What shows the requests. Output that has to wait goes to the `state` folder. */
-  observer(state: string): Observer {
-    const { mode, colours } = this.#options;
-    const [writer, wording] = [this.#out, new Wording(colours.own)];
-    if (mode === "json") this.#view = jsonView(writer);
-    else if (mode === "quiet") this.#view = quietView(writer, wording);
-    else this.#view = new SharedView({ writer, wording, files: new SpoolFiles(state), colours: colours.runs });
-    return this.#view;
+  observer(_state: string): Observer {
+    return this.view;
   }
 
   /** The same terminal, with the console holding back while a run has it. */
@@ -59,7 +82,7 @@ export class SharedConsole {
     return {
       ...terminal,
       borrow: (listener) => {
-        this.#view?.interrupt();
+        this.#shared?.interrupt();
         for (const writer of writers) writer.hold();
         try {
           const loan = terminal.borrow(listener);
@@ -80,13 +103,11 @@ export class SharedConsole {
 
   /** Prints what is left, for as long as the readers keep up. */
   async close(): Promise<void> {
-    const view = this.#view;
-    const [out, err] = [this.#out, this.#err];
+    const [view, out, err] = [this.#shared, this.#out, this.#err];
     const keepsUp = (writer: ConsoleWriter) => writer.stalledMs < STALLED_MS;
     const hasMore = () => ((out.busy || view?.idle === false) && keepsUp(out)) || (err.busy && keepsUp(err));
     view?.hurry();
     for (const end = performance.now() + FAREWELL_MS; hasMore() && performance.now() < end; ) await sleep(1);
-    view?.discard();
     out.close();
     err.close();
   }

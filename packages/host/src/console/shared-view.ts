@@ -1,38 +1,22 @@
 import { endOfEntry, isRun, startOfEntry } from "../journal/entry.ts";
-import type { Observation } from "../journal/observer.ts";
+import type { Observation, Observer } from "../journal/observer.ts";
 import { type Summary, secretsOf } from "../journal/summary.ts";
 import { Block, type BlockParts } from "./block.ts";
-import type { View } from "./views.ts";
 
 const MOST_WAITING = 2000;
 /** After this much printing, requests get their turn on the event loop. */
 const SLICE_MS = 1;
-
-interface Patience {
-  /** A run that has printed nothing for this long gives way to one that waits. */
-  silenceMs: number;
-  /** One that keeps printing gives way when the next has waited this long. */
-  waitMs: number;
-}
-
-const PATIENCE: Patience = { silenceMs: 2000, waitMs: 10_000 };
-
+/** A run that has printed nothing for this long gives way to one that waits. */
+const SILENCE_MS = 2000;
+/** One that keeps printing gives way when the next has waited this long. */
+const WAIT_MS = 10_000;
 /** With this many waiting, nobody keeps the screen while it has nothing to show. */
 const CROWD = 200;
 
-/** When the run on the screen, having shown all it has, must give way. */
-function turnEndsAt(
-  current: { activeAt: number },
-  queue: { first: { queuedAt: number }; size: number },
-  { silenceMs, waitMs }: Patience,
-): number {
-  return queue.size >= CROWD ? 0 : Math.min(current.activeAt + silenceMs, queue.first.queuedAt + waitMs);
-}
-
 /** Shows concurrent runs one at a time, in order of arrival. */
-export class SharedView implements View {
+export class SharedView implements Observer {
   readonly #parts: BlockParts;
-  #patience: Patience;
+  #hurried = false;
   #current: Block | undefined;
   /** The runs that have something to show, and the finished lines of other requests. */
   readonly #queue = new Set<Block | { line: string; queuedAt: number }>();
@@ -40,11 +24,11 @@ export class SharedView implements View {
   #soon: NodeJS.Immediate | undefined;
   #later: NodeJS.Timeout | undefined;
 
-  constructor(parts: BlockParts, patience = PATIENCE) {
-    this.#parts = parts;
-    this.#patience = patience;
+  constructor(parts: Omit<BlockParts, "waitingBytes">) {
+    this.#parts = { ...parts, waitingBytes: 0 };
   }
 
+  /** Whether all has gone to the writer. */
   get idle(): boolean {
     return this.#queue.size === 0 && !this.#current?.ready && this.#missed === 0;
   }
@@ -70,9 +54,9 @@ export class SharedView implements View {
         block.output(chunk, block === (this.#current ?? this.#first));
         this.#enqueue(block);
       },
-      skip: (bytes) => entry.terminal || block.skip(bytes),
+      skip: (bytes) => entry.terminal || block.excerpt.skip(bytes),
       end: (result) => {
-        block.end(endOfEntry(summary, result));
+        block.ending = endOfEntry(summary, result);
         this.#enqueue(block);
       },
     };
@@ -82,26 +66,20 @@ export class SharedView implements View {
   resume(): void {
     this.#soon ??= setImmediate(() => {
       this.#soon = undefined;
-      this.#print(this.#patience);
+      this.#print(this.#hurried);
     });
   }
 
+  /** The screen is about to be used by someone else. */
   interrupt(): void {
-    this.#print({ silenceMs: 0, waitMs: 0 }, 20 * SLICE_MS);
+    this.#print(true, 20 * SLICE_MS);
     this.#current?.part();
   }
 
+  /** No more requests will come: nothing waits for its turn any longer. */
   hurry(): void {
-    this.#patience = { silenceMs: 0, waitMs: 0 };
+    this.#hurried = true;
     this.resume();
-  }
-
-  discard(): void {
-    clearImmediate(this.#soon);
-    clearTimeout(this.#later);
-    for (const item of [this.#current, ...this.#queue]) if (item instanceof Block) item.close();
-    this.#queue.clear();
-    this.#current = undefined;
   }
 
   get #first() {
@@ -122,10 +100,10 @@ export class SharedView implements View {
     this.resume();
   }
 
-  #print(patience: Patience, sliceMs = SLICE_MS): void {
+  #print(hurried: boolean, sliceMs = SLICE_MS): void {
     clearTimeout(this.#later);
     const end = performance.now() + sliceMs;
-    while (!this.#parts.writer.busy && this.#step(patience)) {
+    while (!this.#parts.writer.busy && this.#step(hurried)) {
       if (performance.now() < end) continue;
       this.resume();
       return;
@@ -133,7 +111,7 @@ export class SharedView implements View {
   }
 
   /** Returns whether there may be more to do now. */
-  #step(patience: Patience): boolean {
+  #step(hurried: boolean): boolean {
     const { writer, wording } = this.#parts;
     const [current, first] = [this.#current, this.#first];
     if (current?.ready) {
@@ -147,7 +125,8 @@ export class SharedView implements View {
       this.#missed = 0;
       return false;
     }
-    const leftMs = current ? turnEndsAt(current, { first, size: this.#queue.size }, patience) - performance.now() : 0;
+    const mayKeep = current && !hurried && this.#queue.size < CROWD;
+    const leftMs = mayKeep ? Math.min(current.activeAt + SILENCE_MS, first.queuedAt + WAIT_MS) - performance.now() : 0;
     if (leftMs > 0) {
       this.#later = setTimeout(() => this.resume(), leftMs);
       return false;

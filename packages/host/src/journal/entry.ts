@@ -1,11 +1,11 @@
-import { type Result, roleOf, type TerminalSize } from "@postern/protocol";
+import { debugFailure, PosternError, type Result, roleOf } from "@postern/protocol";
 import { mask } from "@postern/system";
 import { type Summary, secretsOf } from "./summary.ts";
 
-export const JOURNAL_VERSION = 1;
+const JOURNAL_VERSION = 1;
 
 /** What is known of a request at its start. A transcript from elsewhere has only the fields that are not optional. */
-export interface EntryStart {
+export interface EntryStart extends Pick<Summary, "image" | "home" | "profile" | "branch" | "sandbox" | "terminal"> {
   version?: number;
   n?: number;
   time: string;
@@ -15,12 +15,6 @@ export interface EntryStart {
   dir: string;
   envs: Record<string, string>;
   exec: string[];
-  image?: string | undefined;
-  home?: string | undefined;
-  profile?: string | undefined;
-  branch?: string | undefined;
-  sandbox?: number | undefined;
-  terminal?: TerminalSize | undefined;
 }
 
 export interface EntryEnd {
@@ -60,10 +54,36 @@ export function endOfEntry(
 export const isRun = ({ op = "run" }: Pick<EntryStart, "op">): boolean => roleOf({ op }) === "command";
 export const hasFailed = ({ exit, error }: EntryEnd): boolean => exit !== 0 || error !== null;
 
-// What JSON leaves as it is, although a terminal would act on it.
-const UNSAFE = /[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
+export function parseJson(line: Buffer): unknown {
+  try {
+    return JSON.parse(line.toString());
+  } catch (error) {
+    return debugFailure("parsing a line of the journal")(error);
+  }
+}
 
-const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+const text = (value: unknown): string => (typeof value === "string" ? value : "");
+const KINDS = {
+  n: "number",
+  durationMs: "number",
+  inBytes: "number",
+  outBytes: "number",
+  op: "string",
+  message: "string",
+};
+const OPTIONAL = Object.entries(KINDS);
 
-/** A line of JSON that is safe to print. */
-export const jsonLine = (value: unknown): string => `${JSON.stringify(value).replace(UNSAFE, escaped)}\n`;
+/** Undefined for a line that is no entry. Only `exec` and `exit` must be there, and unknown fields are kept. */
+export function parseEntry(line: Buffer): Entry | undefined {
+  const entry = Object(parseJson(line));
+  if (typeof entry.version === "number" && entry.version > JOURNAL_VERSION) {
+    throw new PosternError("unsupported", `this journal has version ${entry.version}: use a newer Postern`);
+  }
+  if (!Array.isArray(entry.exec) || typeof entry.exit !== "number") return undefined;
+  for (const name of ["time", "whoami", "dir", "output"]) entry[name] = text(entry[name]);
+  for (const [name, kind] of OPTIONAL) if (name in entry && typeof entry[name] !== kind) delete entry[name];
+  entry.exec = entry.exec.map((word: unknown) => (typeof word === "string" ? word : JSON.stringify(word)));
+  entry.envs ??= {};
+  entry.error = text(entry.error) || null;
+  return entry;
+}

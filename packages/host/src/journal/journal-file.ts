@@ -1,11 +1,12 @@
 import * as fs from "node:fs";
 import { dirname } from "node:path";
-import { debugFailure, tolerate } from "@postern/protocol";
+import { debugFailure, jsonLine } from "@postern/protocol";
 import { writeAll } from "@postern/system";
 import { makeOwnFolder, shareOwner } from "@postern/work-tree";
-import { type Entry, jsonLine } from "./entry.ts";
-import { nextPartFile, partsOf } from "./layout.ts";
+import type { Entry } from "./entry.ts";
+import { nextPartFile } from "./layout.ts";
 import { NumberSet } from "./number-set.ts";
+import { TranscriptReader } from "./readers.ts";
 
 const LF = 0x0a;
 const BLOCK_BYTES = 1024 * 1024;
@@ -36,33 +37,12 @@ function dropTornLine(fd: number): void {
   if (whole < size) fs.ftruncateSync(fd, whole);
 }
 
-type OnEntry = (n: number, time: string | undefined) => void;
-
-function scanEntries(fd: number, onEntry: OnEntry): void {
-  const buffer = Buffer.allocUnsafe(BLOCK_BYTES + LINE_START_BYTES);
-  let atLineStart = true;
-  for (let offset = 0; ; offset += BLOCK_BYTES) {
-    const block = buffer.subarray(0, fs.readSync(fd, buffer, 0, buffer.length, offset));
-    if (block.length === 0) return;
-    const next = (from: number) => block.indexOf(LF, from) + 1 || BLOCK_BYTES;
-    for (let at = atLineStart ? 0 : next(0); at < BLOCK_BYTES; at = next(at)) {
-      const [, n, time] = LINE_START.exec(block.toString("latin1", at, at + LINE_START_BYTES)) ?? [];
-      if (n) onEntry(Number(n), time);
-    }
-    atLineStart = block[BLOCK_BYTES - 1] === LF;
-  }
-}
-
-function scanPart(path: string, onEntry: OnEntry): void {
-  let fd: number | undefined;
-  try {
-    fd = fs.openSync(path, "r");
-    scanEntries(fd, onEntry);
-  } catch (error) {
-    // Another watcher's retention may have taken it.
-    tolerate("ENOENT")(error);
-  } finally {
-    if (fd !== undefined) fs.closeSync(fd);
+/** Each entry's number and time, which are read without parsing the rest. */
+function* entriesIn(transcript: string): Generator<{ n: number; time: string | undefined }> {
+  using reader = new TranscriptReader(transcript);
+  for (const line of reader.lines(false)) {
+    const [, n, time] = LINE_START.exec(line.toString("latin1", 0, LINE_START_BYTES)) ?? [];
+    if (n) yield { n: Number(n), time };
   }
 }
 
@@ -91,24 +71,16 @@ export class JournalFile {
   }
 
   /** Whether an earlier watcher wrote this request's entry. The first call reads the whole transcript. */
-  had(n: number, time?: string): boolean {
+  had(n: number, time: string): boolean {
     if (!this.#earlier) {
       const numbers = new NumberSet();
-      this.#scan((number) => numbers.add(number));
+      for (const entry of entriesIn(this.path)) numbers.add(entry.n);
       this.#earlier = numbers;
     }
-    if (!this.#earlier.has(n) || time === undefined) return this.#earlier.has(n);
+    if (!this.#earlier.has(n)) return false;
     // The number may have been an earlier request's.
-    let found = false;
-    this.#scan((number, at) => {
-      found ||= number === n && at === time;
-    });
-    return found;
-  }
-
-  #scan(onEntry: OnEntry): void {
-    for (const { path } of partsOf(this.path)) scanPart(path, onEntry);
-    scanEntries(this.open(), onEntry);
+    for (const entry of entriesIn(this.path)) if (entry.n === n && entry.time === time) return true;
+    return false;
   }
 
   /** Once the file has this many bytes it becomes a part, and an empty one takes its place. */

@@ -1,7 +1,7 @@
 import { debugFailure, type Result, requestFile, type Stream, type TerminalSize } from "@postern/protocol";
 import { MAX_OUTPUT_BYTES } from "@postern/settings";
 import type { Folder } from "@postern/system";
-import { type Summary, withSecrets } from "./summary.ts";
+import type { Summary } from "./summary.ts";
 
 /** Follows one request from its claim to its answer. */
 export interface Observation {
@@ -58,12 +58,6 @@ export function combine(observers: Observer[], report: (error: unknown) => void)
     close: async () => void (await Promise.all(each(observers, (observer) => observer.close?.().catch(report)))),
   };
 }
-
-/** Has an observer mask these secrets in every request's output, besides the request's own. */
-export const knowingSecrets = (observer: Observer, secrets: readonly string[]): Observer => ({
-  begin: (summary, circumstances) => observer.begin(withSecrets(summary, secrets), circumstances),
-  sync: () => observer.sync?.(),
-});
 
 const END_BYTES = MAX_OUTPUT_BYTES / 2;
 const STREAMS = [

@@ -1,10 +1,10 @@
 import { closeSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { StringDecoder } from "node:string_decoder";
-import { shellLine, type TerminalSize } from "@postern/protocol";
+import { jsonLine, shellLine, type TerminalSize } from "@postern/protocol";
 import { Masker, writeAll } from "@postern/system";
 import { makeOwnFolder, shareOwner } from "@postern/work-tree";
-import { type EntryStart, jsonLine } from "./entry.ts";
+import type { EntryStart } from "./entry.ts";
 
 /** Events wait this long in memory, so that no keystroke's echo waits for the disk. */
 const FLUSH_AFTER_MS = 200;

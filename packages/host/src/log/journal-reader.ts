@@ -1,17 +1,16 @@
-import { basename, dirname } from "node:path";
 import { clip, messageOf } from "@postern/protocol";
-import { hasFailed, isRun } from "../journal/entry.ts";
+import { hasFailed, isRun, parseEntry } from "../journal/entry.ts";
 import { journalFolder } from "../journal/layout.ts";
-import { findTranscript, noSessions, type Session, sessionsIn } from "./sessions.ts";
+import { TranscriptReader } from "../journal/readers.ts";
+import { findSession, noSessions, type Session, sessionsIn } from "./sessions.ts";
 import { exportCast, type ShowFlags, show, type TextOutput } from "./show.ts";
-import { parseEntry, TranscriptReader } from "./transcript-reader.ts";
 
 const MOST_NAMES = 8;
 
 export type SessionDescription = ReturnType<typeof describeSession>;
 
 function describeSession({ session, file, bytes, modifiedMs }: Session, notice: (message: string) => void) {
-  const reader = new TranscriptReader(file);
+  using reader = new TranscriptReader(file);
   const who = new Set<string>();
   let [entries, failed, commands, failedCommands] = [0, 0, 0, 0];
   let first: { n?: number | undefined; time: string; exec: string[]; exit: number; error: string | null } | undefined;
@@ -35,8 +34,6 @@ function describeSession({ session, file, bytes, modifiedMs }: Session, notice: 
   } catch (error) {
     // One journal that is unreadable, or from a newer Postern, must not hide the others.
     notice(`${session}: ${messageOf(error)}`);
-  } finally {
-    reader.close();
   }
   const updated = new Date(modifiedMs).toISOString();
   const durationMs = endMs >= startMs ? endMs - startMs : undefined;
@@ -61,16 +58,14 @@ export class JournalReader {
   }
 
   describe(session: string | undefined) {
-    const file = findTranscript(this.#folder, session);
-    const found = sessionsIn(dirname(file)).find((other) => other.file === file);
-    return describeSession(found ?? { session: basename(file), file, bytes: 0, modifiedMs: 0 }, this.#notice);
+    return describeSession(findSession(this.#folder, session), this.#notice);
   }
 
   show(session: string | undefined, flags: ShowFlags, output: TextOutput): Promise<void> {
-    return show(findTranscript(this.#folder, session), flags, output, this.#notice);
+    return show(findSession(this.#folder, session).file, flags, output, this.#notice);
   }
 
   exportCast(session: string | undefined, n: number, output: TextOutput): Promise<void> {
-    return exportCast(findTranscript(this.#folder, session), n, output);
+    return exportCast(findSession(this.#folder, session), n, output);
   }
 }

@@ -1,7 +1,8 @@
 import { readdirSync, type Stats, statSync } from "node:fs";
-import { resolve } from "node:path";
+import { basename, resolve } from "node:path";
 import { codeOf, PosternError, quote } from "@postern/protocol";
 import { partsOf, sessionOf, TRANSCRIPT, transcriptFile } from "../journal/layout.ts";
+import { unreadable } from "../journal/readers.ts";
 
 export interface Session {
   session: string;
@@ -9,9 +10,6 @@ export interface Session {
   bytes: number;
   modifiedMs: number;
 }
-
-export const unreadable = (path: string, error: unknown): PosternError =>
-  new PosternError("invalid_config", `${quote(path)} cannot be read (${codeOf(error)}): check its path and its owner`);
 
 export const noSessions = (folder: string): string =>
   `there is no session in ${quote(folder)}: pass the watcher's --workspace or --state`;
@@ -36,10 +34,11 @@ function fileStats(path: string): Stats | undefined {
   }
 }
 
-/** Those of a transcript and its parts that exist. */
-function statsOf(file: string): Stats[] {
-  const paths = [...partsOf(file).map(({ path }) => path), file];
-  return paths.flatMap((path) => fileStats(path) ?? []);
+/** A transcript with its parts. Undefined when none of them exists. */
+function sessionAt(file: string): Session | undefined {
+  const files = [...partsOf(file).map(({ path }) => path), file].flatMap((path) => fileStats(path) ?? []);
+  const [newest, bytes] = [files.at(-1), files.reduce((sum, { size }) => sum + size, 0)];
+  return newest && { session: basename(file, TRANSCRIPT), file, bytes, modifiedMs: newest.mtimeMs };
 }
 
 /** The one that was written to last comes last. */
@@ -47,27 +46,22 @@ export function sessionsIn(folder: string): Session[] {
   const names = namesIn(folder).flatMap((name) =>
     name.endsWith(TRANSCRIPT) ? name.slice(0, -TRANSCRIPT.length) : (sessionOf(name) ?? []),
   );
-  const sessions = [...new Set(names)].flatMap((session) => {
-    const file = transcriptFile(folder, session);
-    const files = statsOf(file);
-    const newest = files.at(-1);
-    if (!newest) return [];
-    return { session, file, bytes: files.reduce((sum, { size }) => sum + size, 0), modifiedMs: newest.mtimeMs };
-  });
+  const sessions = [...new Set(names)].flatMap((session) => sessionAt(transcriptFile(folder, session)) ?? []);
   return sessions.sort((one, other) => one.modifiedMs - other.modifiedMs || (one.session < other.session ? -1 : 1));
 }
 
-/** The file that the user means. */
-export function findTranscript(folder: string, name = "last"): string {
+/** The one that the user means. */
+export function findSession(folder: string, name = "last"): Session {
   if (name.includes("/") || name.endsWith(TRANSCRIPT)) {
-    if (fileStats(name)) return resolve(name);
+    const given = fileStats(name) && sessionAt(resolve(name));
+    if (given) return given;
     throw new PosternError("not_found", `${quote(name)} is no file: give a transcript's path, or a session's name`);
   }
   const sessions = sessionsIn(folder);
   if (sessions.length === 0) throw new PosternError("not_found", noSessions(folder));
   const exact = name === "last" ? sessions.at(-1) : sessions.find(({ session }) => session === name);
   const [found, ...others] = exact ? [exact] : sessions.filter(({ session }) => session.startsWith(name));
-  if (found && others.length === 0) return found.file;
+  if (found && others.length === 0) return found;
   const fault = found ? `${others.length + 1} sessions start with` : "no session starts with";
   throw new PosternError("not_found", `${fault} ${quote(name)}: \`postern log\` lists them`);
 }

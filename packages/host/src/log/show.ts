@@ -1,12 +1,12 @@
-import { basename, dirname } from "node:path";
+import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { PosternError, plainText, quote } from "@postern/protocol";
+import { jsonLine, PosternError, plainText, quote } from "@postern/protocol";
 import { Wording } from "../console/wording.ts";
-import { type Entry, hasFailed, isRun, jsonLine } from "../journal/entry.ts";
-import { recordingFile, TRANSCRIPT } from "../journal/layout.ts";
+import { type Entry, hasFailed, isRun, parseEntry, parseJson } from "../journal/entry.ts";
+import { recordingFile } from "../journal/layout.ts";
+import { LineReader, TranscriptReader } from "../journal/readers.ts";
 import { ArrivalOrder } from "./arrival-order.ts";
-import { LineReader } from "./line-reader.ts";
-import { parseEntry, parseJson, TranscriptReader } from "./transcript-reader.ts";
+import type { Session } from "./sessions.ts";
 
 const FOLLOW_EVERY_MS = 100;
 
@@ -39,72 +39,56 @@ function render(entry: Entry, wording: Wording): string {
   return wording.banner(entry) + recorded + output + lineEnd + wording.ending(entry, entry);
 }
 
-/** The texts of the wanted entries that the reader has not yet given out. */
-function* newTexts(
-  reader: TranscriptReader,
-  flags: ShowFlags,
-  order: ArrivalOrder,
-  wording: Wording,
-  onDamage: () => void,
-) {
-  for (const line of reader.lines(!flags.follow)) {
-    const entry = parseEntry(line);
-    if (!entry && line.length > 0) onDamage();
-    if (!entry || (flags.failed && !hasFailed(entry)) || (flags.who && !flags.who.includes(entry.whoami))) continue;
-    if (flags.json) yield jsonLine(entry);
-    else yield* order.add(entry, render(entry, wording));
+/** Prints no faster than the reader takes it, and no longer than it stays. */
+async function print(texts: Iterable<string>, printer: TextOutput): Promise<void> {
+  for (const text of texts) {
+    printer.add(text);
+    if (printer.full) await printer.flush();
+    if (printer.gone) return;
   }
-  yield* order.rest();
+  await printer.flush();
 }
 
 /** Prints a transcript's entries. */
-export async function show(
-  file: string,
-  flags: ShowFlags,
-  printer: TextOutput,
-  notice: (message: string) => void,
-): Promise<void> {
-  const reader = new TranscriptReader(file);
+export async function show(file: string, flags: ShowFlags, printer: TextOutput, notice: (message: string) => void) {
+  using reader = new TranscriptReader(file);
   const wording = new Wording(printer.colours);
-  const order = new ArrivalOrder();
 
-  async function printNew(): Promise<void> {
-    let damaged = 0;
-    for (const text of newTexts(reader, flags, order, wording, () => damaged++)) {
-      printer.add(text);
-      if (printer.full) await printer.flush();
-      if (printer.gone) return;
+  function* newTexts(tally: { damaged: number }): Generator<string> {
+    const order = new ArrivalOrder();
+    for (const line of reader.lines(!flags.follow)) {
+      const entry = parseEntry(line);
+      if (!entry && line.length > 0) tally.damaged++;
+      if (!entry || (flags.failed && !hasFailed(entry)) || (flags.who && !flags.who.includes(entry.whoami))) continue;
+      if (flags.json) yield jsonLine(entry);
+      else yield* order.add(entry, render(entry, wording));
     }
-    await printer.flush();
-    const lines = damaged === 1 ? "1 line that is" : `${damaged} lines that are`;
-    if (damaged > 0) notice(`left out ${lines} torn or no entry, in ${quote(file)}`);
+    yield* order.rest();
   }
 
-  try {
-    await printNew();
-    while (flags.follow && !printer.gone) await sleep(FOLLOW_EVERY_MS).then(printNew);
-  } finally {
-    reader.close();
+  for (; ; await sleep(FOLLOW_EVERY_MS)) {
+    const tally = { damaged: 0 };
+    await print(newTexts(tally), printer);
+    if (printer.gone) return;
+    const lines = tally.damaged === 1 ? "1 line that is" : `${tally.damaged} lines that are`;
+    if (tally.damaged > 0) notice(`left out ${lines} torn or no entry, in ${quote(file)}`);
+    if (!flags.follow) return;
+  }
+}
+
+function* eventsOf(recording: LineReader): Generator<string> {
+  for (const line of recording.lines(false)) {
+    const event = parseJson(line);
+    if (event) yield jsonLine(event);
   }
 }
 
 /** Prints a run's recording, without any line that a crash tore. One that is still running gives what there is. */
-export async function exportCast(transcript: string, n: number, printer: TextOutput): Promise<void> {
-  const session = basename(transcript, TRANSCRIPT);
-  const file = recordingFile(dirname(transcript), session, n);
-  const reader = LineReader.open(file);
-  if (!reader) {
+export async function exportCast({ session, file }: Session, n: number, printer: TextOutput): Promise<void> {
+  using recording = LineReader.open(recordingFile(dirname(file), session, n));
+  if (!recording) {
     const why = "only interactive runs that showed something have one, until retention removes it";
     throw new PosternError("not_found", `request ${n} of session ${quote(session)} has no recording: ${why}`);
   }
-  try {
-    for (const line of reader.lines(false)) {
-      const event = parseJson(line);
-      if (event) printer.add(jsonLine(event));
-      if (printer.full) await printer.flush();
-      if (printer.gone) return;
-    }
-  } finally {
-    reader.close();
-  }
+  await print(eventsOf(recording), printer);
 }

@@ -1,9 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { DISPOSABLE_PARTS, PosternError, parseRequestFile, type RequestPart, requestFile } from "@postern/protocol";
-import type { Limits, Settings } from "@postern/settings";
-import { type Folder, isPlain } from "@postern/system";
-import type { Claims } from "../claims/claims.ts";
-import type { ClaimsFile } from "../claims/claims-file.ts";
+import { isPlain } from "@postern/system";
+import type { Claims, HeldMailbox } from "../claims/claims.ts";
 import { summarise } from "../journal/summary.ts";
 import type { Pipeline } from "./pipeline.ts";
 import { validRequest } from "./request-reader.ts";
@@ -16,13 +14,9 @@ const REMOVALS_A_ROUND = 100;
 /** With `.exit` gone first, the request would look unanswered. */
 const ALL_PARTS: RequestPart[] = ["json", "summary", "exit", ...DISPOSABLE_PARTS];
 
-export interface HistoryParts {
-  folder: Folder;
-  claimsFile: ClaimsFile;
+export interface HistoryParts extends HeldMailbox {
   claims: Claims;
-  pipeline: Pick<Pipeline, "jobs">;
-  limits: Limits;
-  settings: Pick<Settings, "historyMs">;
+  pipeline: Pipeline;
   /** Looks at a number again. */
   take(n: number): void;
 }
@@ -66,7 +60,7 @@ export class History {
     else if (this.#stat(n, "exit")) {
       // It was answered without a seal.
       const request = validRequest(folder, n, limits);
-      claims.seal({ summary: summarise(n, request), ...(request && { request }) });
+      claims.seal({ summary: summarise(n, request), request });
       if (!isPlain(this.#stat(n, "exit"))) this.#unseal(n);
     }
   }

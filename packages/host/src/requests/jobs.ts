@@ -1,8 +1,5 @@
 import { failure, type Outcome, type Request } from "@postern/protocol";
-import type { Limits, Settings } from "@postern/settings";
-import type { Folder } from "@postern/system";
-import type { Claim, Claims } from "../claims/claims.ts";
-import type { ClaimsFile } from "../claims/claims-file.ts";
+import type { Claim, Claims, HeldMailbox } from "../claims/claims.ts";
 import type { Allowance } from "../claims/outbox.ts";
 import type { OwnTerminal } from "../console/own-terminal.ts";
 import { type Summary, summarise } from "../journal/summary.ts";
@@ -12,13 +9,9 @@ import { outputAllowance, serviceAllowance } from "./output-budget.ts";
 import type { Ticket } from "./queue.ts";
 import { watchForReplacement } from "./request-reader.ts";
 
-export interface JobsParts {
-  folder: Folder;
-  claimsFile: ClaimsFile;
+export interface JobsParts extends HeldMailbox {
   claims: Claims;
   terminal: OwnTerminal | undefined;
-  settings: Pick<Settings, "concurrency" | "runner" | "keep">;
-  limits: Limits;
 }
 
 /** A job's two ends, which are both put on record: its claim, with its room for output, and its answer. */

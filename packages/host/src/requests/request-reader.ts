@@ -90,27 +90,18 @@ export function watchForReplacement(folder: Folder, n: number, request: Request,
   };
 }
 
-/**
- * Gives a file that is written in place time to be finished: it has settled once it has stayed the same for a while,
- * or has kept changing for too long.
- */
-class Settling {
-  readonly #since: number;
-  #changedAt: number;
-  #size = -1;
+/** A file that may still be being written in place: its size, and when that and the file were first seen. */
+interface Unfinished {
+  size: number;
+  changedAt: number;
+  since: number;
+}
 
-  constructor(now: number) {
-    this.#since = now;
-    this.#changedAt = now;
-  }
-
-  settled(size: number, now: number): boolean {
-    if (size !== this.#size) this.#changedAt = now;
-    this.#size = size;
-    // A shell's redirection leaves the file empty while the program that fills it starts.
-    const patienceMs = size === 0 ? 5000 : 1500;
-    return now - this.#changedAt >= patienceMs || now - this.#since >= 10_000;
-  }
+/** It has had its time once it has stayed the same for a while, or has kept changing for too long. */
+function hasSettled({ size, changedAt, since }: Unfinished, now: number): boolean {
+  // A shell's redirection leaves the file empty while the program that fills it starts.
+  const patienceMs = size === 0 ? 5000 : 1500;
+  return now - changedAt >= patienceMs || now - since >= 10_000;
 }
 
 /** Reads requests, and holds back a verdict on those that may still be being written. */
@@ -119,7 +110,7 @@ export class RequestReader {
   faulted = false;
   readonly #folder: Folder;
   readonly #limits: Limits;
-  readonly #unfinished = new Map<number, { settling: Settling; size: number }>();
+  readonly #unfinished = new Map<number, Unfinished>();
 
   constructor(folder: Folder, limits: Limits) {
     this.#folder = folder;
@@ -156,14 +147,15 @@ export class RequestReader {
       this.#folder.refresh(name);
       const stats = this.#folder.stat(name);
       const same = isPlain(stats) && stats?.size === known.size;
-      if (same && !now && !known.settling.settled(known.size, time)) return undefined;
+      if (same && !now && !hasSettled(known, time)) return undefined;
     }
     const read = readRequest(this.#folder, n, this.#limits);
     this.#unfinished.delete(n);
     if (!read || !("reason" in read) || read.unfinishedAt === undefined || now) return read;
-    const settling = known?.settling ?? new Settling(time);
-    if (settling.settled(read.unfinishedAt, time) || this.#unfinished.size > this.#limits.waitingRequests) return read;
-    this.#unfinished.set(n, { settling, size: read.unfinishedAt });
+    const size = read.unfinishedAt;
+    const seen = { size, changedAt: known?.size === size ? known.changedAt : time, since: known?.since ?? time };
+    if (hasSettled(seen, time) || this.#unfinished.size > this.#limits.waitingRequests) return read;
+    this.#unfinished.set(n, seen);
     return undefined;
   }
 }

@@ -1,12 +1,8 @@
 import { DONE_FILE, HOST_FILE, messageOf, PosternError, parseRequestFile, requestFile } from "@postern/protocol";
-import type { Limits, Settings } from "@postern/settings";
-import { Backlog, type Folder, Notifier, type Subscribe } from "@postern/system";
+import { Backlog, Notifier, type Subscribe } from "@postern/system";
 import { watch } from "chokidar";
-import type { Claims } from "../claims/claims.ts";
-import type { ClaimsFile } from "../claims/claims-file.ts";
 import { summarise } from "../journal/summary.ts";
-import { History } from "./history.ts";
-import type { Pipeline } from "./pipeline.ts";
+import { History, type HistoryParts } from "./history.ts";
 import type { Ticket } from "./queue.ts";
 
 const ROUND_MS = 80;
@@ -32,17 +28,10 @@ const mailboxEvents: Subscribe = ({ name: path }, changed, failed) => {
   return () => void watcher.close();
 };
 
-export interface RequestScannerParts {
-  folder: Folder;
-  claimsFile: ClaimsFile;
-  pipeline: Pipeline;
-  claims: Claims;
-  limits: Limits;
-  settings: Pick<Settings, "poll" | "keep" | "historyMs">;
+export interface RequestScannerParts extends Omit<HistoryParts, "take"> {
   /** Whether the mailbox is still this watcher's. */
   holds(): boolean;
   onDone(): void;
-  notice(message: string): void;
 }
 
 /**

@@ -41,10 +41,6 @@ type PoolSettings = Pick<Settings, "warm" | "warmTotal" | "warmIdleMs">;
 
 const keyOf = ({ profile, ...rest }: SandboxKind): string => JSON.stringify([profile.name, rest]);
 
-/** How many spares each group should hold, given the groups from the most recently used on. */
-export const shares = (groups: number, { warm, warmTotal }: PoolSettings): number[] =>
-  Array.from({ length: groups }, (_, rank) => Math.max(0, Math.min(warm, Math.max(warm, warmTotal) - rank * warm)));
-
 /** Waits for a start, which `signal` cuts short. */
 function waitFor({ started, stopper }: Spare, signal: AbortSignal): Promise<Sandbox> {
   const stop = () => stopper.abort(signal.reason);
@@ -129,9 +125,10 @@ export class Pool {
     const latestFirst = [...this.#groups].reverse();
     const inspecting = performance.now() - this.#inspectedAt >= INSPECT_EVERY_MS;
     if (inspecting) this.#inspectedAt = performance.now();
-    const wanted = shares(latestFirst.length, this.#settings);
+    const { warm, warmTotal, warmIdleMs } = this.#settings;
     for (const [rank, [key, group]] of latestFirst.entries()) {
-      const share = performance.now() - group.usedAt > this.#settings.warmIdleMs ? 0 : (wanted[rank] ?? 0);
+      const left = Math.max(0, Math.max(warm, warmTotal) - rank * warm);
+      const share = performance.now() - group.usedAt > warmIdleMs ? 0 : Math.min(warm, left);
       const kept = group.spares.filter(({ ready }) => !ready?.link.lost.aborted).slice(0, share);
       for (const spare of group.spares.splice(0, Number.POSITIVE_INFINITY, ...kept)) {
         if (!kept.includes(spare)) this.#retire(spare);

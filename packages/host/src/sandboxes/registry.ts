@@ -1,7 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { asPosternError, messageOf, type Outcome, PosternError } from "@postern/protocol";
-import type { Settings } from "@postern/settings";
-import { limitsOf } from "@postern/settings";
+import { limitsOf, type Settings } from "@postern/settings";
 import type { Subject } from "@postern/work-tree";
 import { GuestLink } from "../link/guest-link.ts";
 import type { SandboxKind } from "../policy/specification.ts";
@@ -9,15 +8,13 @@ import type { TemporaryFolders } from "../record/temporary-folders.ts";
 import type { Runner } from "../runners/runner.ts";
 import type { WorkTrees } from "../work-tree/work-trees.ts";
 import { DiskLimit } from "./disk-limit.ts";
-import type { Passes } from "./passes.ts";
-import { offerMailboxProxy } from "./passes.ts";
+import { offerMailboxProxy, type Passes } from "./passes.ts";
 import { Pool } from "./pool.ts";
 import { PortSockets } from "./port-sockets.ts";
 import { ProxyOffer } from "./proxy-offer.ts";
-import type { Sandbox } from "./sandbox.ts";
-import { askToEndure, greet } from "./sandbox.ts";
+import { askToEndure, greet, type Sandbox } from "./sandbox.ts";
 import type { SandboxRecord } from "./sandbox-record.ts";
-import type { Services } from "./services.ts";
+import { Services } from "./services.ts";
 import type { Specifier } from "./specifier.ts";
 import { WorkSessions } from "./work-sessions.ts";
 
@@ -39,7 +36,7 @@ export interface RegistryParts {
 export class SandboxRegistry {
   readonly #parts: RegistryParts;
   readonly #pool: Pool;
-  readonly #live = new Map<string, Sandbox>();
+  readonly #live = new Set<Sandbox>();
   readonly #disks = new DiskLimit((sandbox, reason) => void this.release(sandbox, reason));
   readonly #work: WorkSessions;
   readonly #enduring = new Set<Sandbox>();
@@ -67,10 +64,6 @@ export class SandboxRegistry {
         parts.specifier.isCurrent(sandbox.kind, sandbox),
       release: (sandbox) => void this.release(sandbox),
     });
-  }
-
-  get(id: string): Sandbox | undefined {
-    return this.#live.get(id);
   }
 
   /** Adds a step to the start of each sandbox, before it runs anything. If the step fails, so does the start. */
@@ -136,7 +129,7 @@ export class SandboxRegistry {
     if (this.#enduring.delete(sandbox)) sandbox.link.open({ kind: "endure", orphanMs: 0 });
     const removal = this.#removals.get(sandbox) ?? this.#leave(sandbox, sandbox.link.guest.kill(reason === undefined));
     this.#removals.set(sandbox, removal);
-    this.#live.delete(sandbox.id);
+    this.#live.delete(sandbox);
     this.#disks.delete(sandbox);
     sandbox.link.cut(reason ?? new PosternError("sandbox_lost", "the sandbox was closed"));
     return removal;
@@ -149,7 +142,7 @@ export class SandboxRegistry {
     this.#ports?.close();
     for (const stopper of this.#starts) stopper.abort(this.#closed);
     for (const sandbox of this.#enduring) this.letGo(sandbox);
-    for (const sandbox of this.#live.values()) void this.release(sandbox);
+    for (const sandbox of this.#live) void this.release(sandbox);
     while (this.#pending.size > 0) await Promise.allSettled(this.#pending);
   }
 
@@ -183,14 +176,14 @@ export class SandboxRegistry {
     if (!sandbox.spec.services?.length) return;
     if (!runner.startServices)
       throw new PosternError("unsupported", "this runner has no services: use --runner docker");
-    const services = new (await import("./services.ts")).Services(sandbox, notice);
+    const services = new Services(sandbox, notice);
     this.#services.set(sandbox, services);
     await services.start(runner.startServices, signal);
   }
 
   #add(sandbox: Sandbox): Sandbox {
     const { lost } = sandbox.link;
-    this.#live.set(sandbox.id, sandbox);
+    this.#live.add(sandbox);
     this.#parts.passes?.equip(sandbox);
     if (this.#parts.proxyMailbox) offerMailboxProxy(sandbox, this.#parts.proxyMailbox);
     lost.addEventListener("abort", () => void this.release(sandbox, lost.reason));
@@ -222,7 +215,7 @@ export class SandboxRegistry {
   }
 
   async #putToWork(sandbox: Sandbox, since?: number): Promise<Sandbox> {
-    if (!this.#live.has(sandbox.id)) return sandbox;
+    if (!this.#live.has(sandbox)) return sandbox;
     try {
       const workspace = sandbox.kind.profile.workspace ?? this.#parts.settings.workspace ?? ".";
       this.#disks.add(sandbox, workspace, this.#services.get(sandbox), since);

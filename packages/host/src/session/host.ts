@@ -1,8 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { debugFailure, messageOf, type OpenRequest, PosternError, quote } from "@postern/protocol";
-import type { Limits, Settings } from "@postern/settings";
 import {
+  type Limits,
   limitsOf,
   type Owner,
   ownerOf,
@@ -12,6 +12,7 @@ import {
   preparePlaces,
   proxyIsInMailbox,
   resolveProfiles,
+  type Settings,
 } from "@postern/settings";
 import { isWithin, markWritable, realPath, userFolder } from "@postern/system";
 import type { SandboxKind } from "../policy/specification.ts";
@@ -35,35 +36,8 @@ const LOADERS: Record<Settings["runner"], () => Promise<{ createRunner: CreateRu
   local: () => import("../runners/local-runner.ts"),
 };
 
-const loadRunner = async (name: Settings["runner"]): Promise<CreateRunner> => (await LOADERS[name]()).createRunner;
-
-/** A runner that can tell sooner calls `check` itself. */
+/** How often the engine is asked whether it answers. A runner that can tell sooner calls `engineChanged`. */
 const CHECK_EVERY_MS = 15_000;
-
-/** Knows whether a runner's engine answers, so that `host.json` can say so. */
-class EngineHealth {
-  /** Why no sandbox can start now, if so. */
-  fault: string | undefined;
-  #runner: Runner | undefined;
-  #timer: NodeJS.Timeout | undefined;
-  #checks = 0;
-
-  watch(runner: Runner): void {
-    this.#runner = runner;
-    if (runner.ping) this.#timer = setInterval(this.check, CHECK_EVERY_MS).unref();
-  }
-
-  readonly check = async (): Promise<void> => {
-    const check = ++this.#checks;
-    const fault = await this.#runner?.ping?.().then(() => undefined, messageOf);
-    if (check === this.#checks) this.fault = fault;
-  };
-
-  close(): void {
-    clearInterval(this.#timer);
-    this.#runner = undefined;
-  }
-}
 
 export interface HostOptions extends WorkTreeOptions {
   /** Gets progress and warnings, a line at a time. */
@@ -90,7 +64,8 @@ export class Host {
   readonly owner: Owner;
   readonly notice: (message: string) => void;
   readonly passes = new Passes();
-  readonly engine = new EngineHealth();
+  /** Why no sandbox can start now, if so, for `host.json`. */
+  fault: string | undefined;
   readonly #closing = new AbortController();
   readonly #signal: AbortSignal | undefined;
   readonly #workTreeOptions: WorkTreeOptions;
@@ -98,6 +73,8 @@ export class Host {
   #runner: Runner | undefined;
   #workTrees: WorkTrees | undefined;
   #temporary: TemporaryFolders | undefined;
+  #checking: NodeJS.Timeout | undefined;
+  #checks = 0;
   #closed: Promise<void> | undefined;
 
   constructor(settings: Settings, { notice, signal, ...workTree }: HostOptions) {
@@ -159,14 +136,21 @@ export class Host {
     this.#closing.abort(new PosternError("interrupted", "the watcher is stopping"));
   }
 
+  readonly #checkEngine = async (): Promise<void> => {
+    if (this.#closing.signal.aborted) return;
+    const check = ++this.#checks;
+    const fault = await this.#runner?.ping?.().then(() => undefined, messageOf);
+    if (check === this.#checks) this.fault = fault;
+  };
+
   async #start(label: string, spared: SandboxRecord[]): Promise<SandboxRegistry> {
-    const { settings, places, owner, notice, engine } = this;
+    const { settings, places, owner, notice } = this;
     const closing = this.#closing.signal;
     if (this.#signal?.aborted) this.#abort();
     closing.throwIfAborted();
     const profiles = [...this.profiles.values()];
-    const createRunner = await loadRunner(settings.runner);
-    const context = { settings, places, owner, profiles, label, closing, notice, engineChanged: engine.check };
+    const { createRunner } = await LOADERS[settings.runner]();
+    const context = { settings, places, owner, profiles, label, closing, notice, engineChanged: this.#checkEngine };
     const reached = createRunner({ ...context, spared: spared.map(({ handle }) => handle) }).then((runner) => {
       this.#runner = runner;
       return runner;
@@ -178,7 +162,7 @@ export class Host {
       throw error;
     });
     const runner = await reached;
-    engine.watch(runner);
+    if (runner.ping) this.#checking = setInterval(this.#checkEngine, CHECK_EVERY_MS).unref();
     for (const [profile, image] of runner.images ?? []) profile.image = image;
 
     const { user, files } = runner;
@@ -229,7 +213,7 @@ export class Host {
   async #close(): Promise<void> {
     this.#abort();
     const sandboxes = await this.#started?.catch(debugFailure("starting the host"));
-    this.engine.close();
+    clearInterval(this.#checking);
     await sandboxes?.close();
     await Promise.all([this.#workTrees?.close(), this.#runner?.close()]);
     this.#temporary?.removeIfEmpty();

@@ -8,92 +8,78 @@ import {
   requestFile,
   roleOf,
 } from "@postern/protocol";
-import { DEFAULT_LIMITS, type Limits, type Settings } from "@postern/settings";
+import { limitsOf, type Settings } from "@postern/settings";
 import { Folder, isPlain, MASK, readHostFile } from "@postern/system";
-import type { Claims } from "../claims/claims.ts";
+import type { Claims, HeldMailbox } from "../claims/claims.ts";
 import { ClaimsFile, type OpenClaim } from "../claims/claims-file.ts";
 import { Outbox } from "../claims/outbox.ts";
 import { Journal } from "../journal/journal.ts";
-import { knowingSecrets, type Observer, replay } from "../journal/observer.ts";
+import { replay } from "../journal/observer.ts";
 import { hostSecrets, type Summary, secretsOf, summarise, withSecrets } from "../journal/summary.ts";
 import { validRequest } from "../requests/request-reader.ts";
-import type { Resumption } from "./resumption.ts";
 
-export interface RecoveryParts {
-  folder: Folder;
-  claimsFile: ClaimsFile;
-  observer: Observer;
-}
+/** All that the journal will say of what a request does. */
+const gist = ({ op, argv, env, cwd, home, profile, branch, sandbox, plain }: Summary): string =>
+  JSON.stringify([op, argv, env, cwd, home, profile, branch, sandbox, plain]);
 
-const interruption = (cause = "the watcher died during the run") => ({
-  code: "interrupted",
-  message: `${cause}: check its effects, and run it again`,
-});
-
-/**
- * A stored summary with its secrets found again, from the request's file. Undefined when its output must not be
- * kept: it is no run, or it had secrets and the file no longer tells them.
- */
-function withItsSecrets(folder: Folder, summary: Summary): Summary | undefined {
-  if (roleOf(summary) !== "command") return undefined;
-  const again = summarise(summary.n, validRequest(folder, summary.n, DEFAULT_LIMITS));
-  const command = ({ argv, env }: Summary) => JSON.stringify([argv, env]);
-  if (command(again) === command(summary)) return withSecrets(summary, secretsOf(again));
-  return command(summary).includes(MASK) ? undefined : summary;
+/** A claim's request, and its summary with its secrets found again. Undefined when the file no longer holds it. */
+export function reread({ folder, limits, secrets }: HeldMailbox, stored: Summary) {
+  const request = validRequest(folder, stored.n, limits);
+  const again = withSecrets(summarise(stored.n, request), secrets);
+  if (!request || gist(again) !== gist(stored)) return undefined;
+  return { request, summary: withSecrets(stored, secretsOf(again)) };
 }
 
 /** Settles a claim that an earlier watcher left open, and tells the observers. */
-function settle(
-  parts: RecoveryParts,
-  { summary, result }: OpenClaim,
-  session: string,
-  ownFiles: boolean,
-  cause?: string,
-): Result {
-  const { folder, observer } = parts;
+function settle(mailbox: HeldMailbox, claim: OpenClaim, session: string, ownFiles: boolean, lostBy?: string): Result {
+  const { folder, observer, secrets } = mailbox;
+  const { summary } = claim;
   const outbox = new Outbox(folder, summary.n);
   if (ownFiles) outbox.adopt();
-  const settled = result ?? {
-    ...failure(interruption(cause)),
+  const cause = lostBy
+    ? `the next watcher could not take the run over, because ${lostBy}`
+    : "the watcher died during the run";
+  const result = claim.result ?? {
+    ...failure({ code: "interrupted", message: `${cause}: check its effects, and run it again` }),
     outBytes: outbox.bytes.stdout,
     errBytes: outbox.bytes.stderr,
     durationMs: Math.max(0, Date.now() - Date.parse(summary.time)),
   };
-  const known = ownFiles ? withItsSecrets(folder, summary) : undefined;
-  const observation = observer.begin(known ?? summary, { session, recovered: true });
-  if (known) replay(folder, summary.n, observation);
-  else if (roleOf(summary) === "command") observation.skip?.(settled.outBytes + settled.errBytes);
-  observation.end(settled);
-  return settled;
+  const again = ownFiles ? reread(mailbox, summary) : undefined;
+  const observation = observer.begin(again?.summary ?? withSecrets(summary, secrets), { session, recovered: true });
+  if (roleOf(summary) === "command") {
+    // Output must not be kept when the request had secrets, and its file no longer tells them.
+    const canMask = again || !JSON.stringify([summary.argv, summary.env]).includes(MASK);
+    if (ownFiles && canMask) replay(folder, summary.n, observation);
+    else observation.skip?.(result.outBytes + result.errBytes);
+  }
+  observation.end(result);
+  return result;
 }
 
-/** Answers what an earlier watcher of this session had claimed, unless it is resumed. Its sandboxes must be gone. */
-export function answerOpenClaims(parts: RecoveryParts, claims: Claims, session: string, resumption?: Resumption): void {
-  for (const [n, claim] of [...parts.claimsFile.open]) {
-    if (resumption?.resumed.has(n)) continue;
-    const why = resumption?.lost.get(n);
-    const cause = why && `the next watcher could not take the run over, because ${why}`;
-    const result = settle(parts, claim, session, true, cause);
-    // Launchers read `.out` after `.exit`, so there must be one.
-    if (!claim.result) parts.folder.publishFirst(requestFile(n, "out"), "");
-    parts.claimsFile.answer(n, result);
-    const request = validRequest(parts.folder, n, DEFAULT_LIMITS);
-    claims.publish({ summary: claim.summary, ...(request && { request }) }, result, true);
-  }
+/** Answers what an earlier watcher of this session had claimed. Its sandbox must be gone. */
+export function answerOpenClaim(mailbox: HeldMailbox, claims: Claims, claim: OpenClaim, lostBy?: string): void {
+  const { folder, claimsFile, limits } = mailbox;
+  const { summary } = claim;
+  const result = settle(mailbox, claim, claimsFile.holder.session as string, true, lostBy);
+  // Launchers read `.out` after `.exit`, so there must be one.
+  if (!claim.result) folder.publishFirst(requestFile(summary.n, "out"), "");
+  claimsFile.answer(summary.n, result);
+  claims.publish({ summary, request: validRequest(folder, summary.n, limits) }, result, true);
 }
 
 /** Records the end of claims from a session that is over. Nobody is there to read an answer. */
-export function abandonOpenClaims(parts: RecoveryParts): void {
-  const { session } = parts.claimsFile.holder;
+export function abandonOpenClaims(mailbox: HeldMailbox): void {
+  const { session } = mailbox.claimsFile.holder;
   if (session === undefined) return;
   // A new mailbox at the same path may have other requests under these numbers.
-  const ownFiles = readHostFile(parts.folder)?.session === session;
-  for (const claim of parts.claimsFile.open.values()) settle(parts, claim, session, ownFiles);
-  parts.observer.sync?.();
+  const ownFiles = readHostFile(mailbox.folder)?.session === session;
+  for (const claim of mailbox.claimsFile.open.values()) settle(mailbox, claim, session, ownFiles);
+  mailbox.observer.sync?.();
 }
 
 /** Removes a finished session's files. `done` goes last, so that a crash half way leaves it finished still. */
-export function clearSession({ folder, claimsFile, observer }: RecoveryParts, limits: Limits, session: string): void {
+export function clearSession({ folder, claimsFile, observer, limits, secrets }: HeldMailbox, session: string): void {
   folder.remove(HOST_FILE);
   const names = folder.list();
   const reason = new PosternError("session_ended", "the session was cleared before the request ran");
@@ -102,7 +88,7 @@ export function clearSession({ folder, claimsFile, observer }: RecoveryParts, li
     (["exit", "result"] as const).some((part) => isPlain(folder.stat(requestFile(n, part))));
   for (const { n, part } of files) {
     if (part !== "json" || claimsFile.open.has(n) || isAnswered(n)) continue;
-    const summary = summarise(n, validRequest(folder, n, limits));
+    const summary = withSecrets(summarise(n, validRequest(folder, n, limits)), secrets);
     observer
       .begin(summary, { session, recovered: false })
       .end({ ...failure(reason), outBytes: 0, errBytes: 0, durationMs: 0 });
@@ -122,12 +108,12 @@ export async function journalAbandoned(
 ): Promise<void> {
   const claimsFile = ClaimsFile.of(state, mailbox);
   if (claimsFile.open.size === 0) return;
-  const folder = new Folder(mailbox);
-  const journal = new Journal(state, settings.journal, notice);
+  using folder = new Folder(mailbox);
+  const observer = new Journal(state, settings.journal, notice);
+  const [limits, secrets] = [limitsOf(settings), hostSecrets(settings)];
   try {
-    abandonOpenClaims({ folder, claimsFile, observer: knowingSecrets(journal, hostSecrets(settings)) });
+    abandonOpenClaims({ folder, claimsFile, observer, settings, limits, secrets, notice });
   } finally {
-    folder.close();
-    await journal.close();
+    await observer.close();
   }
 }

@@ -1,46 +1,39 @@
 import { LINK_VERSION, messageOf, type OpenRequest, requestFile, targetOf } from "@postern/protocol";
-import { type Folder, isPlain } from "@postern/system";
-import type { ClaimsFile, OpenClaim } from "../claims/claims-file.ts";
-import { hostSecrets, type Summary, summarise, withSecrets } from "../journal/summary.ts";
+import { isPlain } from "@postern/system";
+import type { HeldMailbox } from "../claims/claims.ts";
+import type { OpenClaim } from "../claims/claims-file.ts";
 import type { SandboxKind } from "../policy/specification.ts";
 import type { Resumed } from "../requests/handover.ts";
-import { validRequest } from "../requests/request-reader.ts";
 import type { Host } from "./host.ts";
+import { reread } from "./recovery.ts";
 
-/** What becomes of the durable requests that an earlier watcher left unanswered. */
-export interface Resumption {
-  /** Those that go on, in the order of their claims, so each after the one that it depends on. */
-  resumed: Map<number, Resumed>;
-  /** Why each other one does not. */
-  lost: Map<number, string>;
-}
-
-/** All that the journal will say of what a request does. */
-const gist = ({ op, argv, env, cwd, home, profile, branch, sandbox, plain, durable }: Summary): string =>
-  JSON.stringify([op, argv, env, cwd, home, profile, branch, sandbox, plain, durable]);
-
-/** A claim's request, read again. Throws the reason when this watcher cannot go on with it. */
-function reread(host: Host, folder: Folder, { summary: stored, record }: OpenClaim): Resumed {
-  const { n, time, image } = stored;
+/** Throws the reason when this watcher cannot go on with the claim. */
+function resume(host: Host, mailbox: HeldMailbox, { summary, record }: OpenClaim): Resumed {
   if (record && record.version !== LINK_VERSION) {
     throw new Error(`its guest speaks link version ${record.version} and this watcher version ${LINK_VERSION}`);
   }
   // Reading nothing checks that each is still a plain file.
-  for (const part of ["out", "err"] as const) folder.read(requestFile(n, part), 0);
-  const request = validRequest(folder, n, host.limits);
-  const summary = withSecrets(summarise(n, request, { time, image }), hostSecrets(host.settings));
-  if (!request || gist(summary) !== gist(stored)) throw new Error(`${requestFile(n, "json")} was changed or removed`);
-  return { summary, request, kind: targetOf(request) === undefined ? host.kindOf(request as OpenRequest) : undefined };
+  for (const part of ["out", "err"] as const) mailbox.folder.read(requestFile(summary.n, part), 0);
+  const again = reread(mailbox, summary);
+  if (!again?.request.durable) throw new Error(`${requestFile(summary.n, "json")} was changed or removed`);
+  return {
+    ...again,
+    kind: targetOf(again.request) === undefined ? host.kindOf(again.request as OpenRequest) : undefined,
+  };
 }
 
-/** Starts the host, and takes over the durable sandboxes that an earlier watcher left. The others are removed. */
-export async function startAndRejoin(host: Host, folder: Folder, claimsFile: ClaimsFile) {
-  const { resumed, lost }: Resumption = { resumed: new Map(), lost: new Map() };
+/**
+ * Starts the host, and takes over the durable sandboxes that an earlier watcher left. The others are removed. Gives the
+ * durable requests that go on, each after the one that it depends on, and for each other one why it is `lost`.
+ */
+export async function startAndRejoin(host: Host, mailbox: HeldMailbox) {
+  const { folder, claimsFile } = mailbox;
+  const [resumed, lost] = [new Map<number, Resumed>(), new Map<number, string>()];
   const lose = (n: number, cause: string) => lost.set(n, cause) && resumed.delete(n);
   for (const [n, claim] of claimsFile.open) {
     if (!claim.summary.durable || claim.result || isPlain(folder.stat(requestFile(n, "exit")))) continue;
     try {
-      resumed.set(n, reread(host, folder, claim));
+      resumed.set(n, resume(host, mailbox, claim));
     } catch (error) {
       lose(n, messageOf(error));
     }

@@ -6,12 +6,12 @@ import { Claims } from "../claims/claims.ts";
 import { DiskReserve } from "../claims/disk-reserve.ts";
 import type { OwnTerminal } from "../console/own-terminal.ts";
 import { Journal } from "../journal/journal.ts";
-import { combine, knowingSecrets, type Observer } from "../journal/observer.ts";
+import { combine, type Observer } from "../journal/observer.ts";
 import { hostSecrets } from "../journal/summary.ts";
 import { describeWaits, Pipeline } from "../requests/pipeline.ts";
 import { Heartbeat } from "./heartbeat.ts";
 import type { Host } from "./host.ts";
-import { answerOpenClaims } from "./recovery.ts";
+import { answerOpenClaim } from "./recovery.ts";
 import { startAndRejoin } from "./resumption.ts";
 import { Session } from "./session.ts";
 import { takeOver } from "./takeover.ts";
@@ -96,22 +96,14 @@ function describeHost({ settings, places, limits, passes, profiles: byName }: Ho
 
 async function assemble(host: Host, options: ServeOptions, undo: Undo): Promise<ServedMailbox> {
   const { settings, places, limits, notice } = host;
-  const { keep, fresh } = settings;
   const folder = new Folder(places.mailbox);
   undo(() => folder.close());
   const journal = new Journal(places.state, settings.journal, notice);
-  const observers = combine([journal, ...(options.observers ?? [])], (error) => notice(messageOf(error)));
-  const secrets = hostSecrets(settings);
-  const observer = knowingSecrets(observers, secrets);
-  undo(() => observers.close());
-  const { claimsFile, session, replacing } = await takeOver({
-    folder,
-    state: places.state,
-    observer,
-    limits,
-    fresh,
-    notice,
-  });
+  const observer = combine([journal, ...(options.observers ?? [])], (error) => notice(messageOf(error)));
+  undo(() => observer.close());
+  const parts = { folder, observer, settings, limits, secrets: hostSecrets(settings), notice };
+  const { mailbox, session, replacing } = await takeOver(places.state, parts);
+  const { claimsFile } = mailbox;
 
   const instance = randomUUID();
   const reserve = new DiskReserve(folder);
@@ -119,10 +111,10 @@ async function assemble(host: Host, options: ServeOptions, undo: Undo): Promise<
   const fixed = { ...describeHost(host, options), session, instance };
   const current = () => ({
     next: pipeline?.next ?? 0,
-    fault: host.engine.fault,
+    fault: host.fault,
     waits: pipeline && describeWaits(pipeline),
   });
-  const heartbeat = new Heartbeat({ folder, reserve, fixed, current, keep, notice });
+  const heartbeat = new Heartbeat({ folder, reserve, fixed, current, keep: settings.keep, notice });
   await heartbeat.claim(replacing);
   undo(() => {
     heartbeat.announce("stopped");
@@ -133,27 +125,22 @@ async function assemble(host: Host, options: ServeOptions, undo: Undo): Promise<
   journal.serve(session);
 
   undo(() => host.close());
-  const { sandboxes, ...resumption } = await startAndRejoin(host, folder, claimsFile);
+  const { sandboxes, resumed, lost } = await startAndRejoin(host, mailbox);
   sandboxes.keepWarm(host.kindOf({}));
 
   heartbeat.lost.throwIfAborted();
-  const keepBeating = () => heartbeat.holds();
-  const claims = new Claims({
-    folder,
-    claimsFile,
-    reserve,
-    observer: observers,
-    session,
-    secrets,
-    keepBeating,
-    notice,
+  const claims = new Claims({ ...mailbox, reserve, session, keepBeating: () => heartbeat.holds() });
+  for (const [n, claim] of [...claimsFile.open])
+    if (!resumed.has(n)) answerOpenClaim(mailbox, claims, claim, lost.get(n));
+  pipeline = new Pipeline({
+    ...mailbox,
+    claims,
+    sandboxes,
+    terminal: options.terminal,
+    kindOf: host.kindOf.bind(host),
   });
-  answerOpenClaims({ folder, claimsFile, observer }, claims, session, resumption);
-  const { terminal } = options;
-  const policy = { settings, limits, kindOf: host.kindOf.bind(host) };
-  pipeline = new Pipeline({ folder, claimsFile, claims, sandboxes, terminal, ...policy });
-  for (const one of resumption.resumed.values()) pipeline.resume(one);
-  const serving = new Session({ folder, claimsFile, claims, pipeline, heartbeat, settings, limits, notice });
+  for (const one of resumed.values()) pipeline.resume(one);
+  const serving = new Session({ ...mailbox, claims, pipeline, heartbeat });
   journal.applyRetention(options.isBrief);
   return {
     session,

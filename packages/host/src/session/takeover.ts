@@ -10,10 +10,9 @@ import {
   quote,
   requestFile,
 } from "@postern/protocol";
-import type { Limits } from "@postern/settings";
 import { type Folder, fateOf, readHostFile, setAside, sharedWith } from "@postern/system";
+import type { HeldMailbox } from "../claims/claims.ts";
 import { ClaimsFile } from "../claims/claims-file.ts";
-import type { Observer } from "../journal/observer.ts";
 import { summarise } from "../journal/summary.ts";
 import { validRequest } from "../requests/request-reader.ts";
 import { busy } from "./heartbeat.ts";
@@ -23,15 +22,7 @@ const STICKY = 0o1000;
 /** Setgid, and writable by the group. */
 const GROUP_FOLDER = 0o2020;
 
-export interface TakeoverParts {
-  folder: Folder;
-  /** The state folder. */
-  state: string;
-  observer: Observer;
-  limits: Limits;
-  fresh: boolean;
-  notice(message: string): void;
-}
+type TakeoverParts = Omit<HeldMailbox, "claimsFile">;
 
 /** Sorts by its start, and is safe as a file name. */
 const newSession = (): string => `${new Date().toISOString().replace(/[-:]|\.\d+/g, "")}-${randomUUID().slice(0, 8)}`;
@@ -110,8 +101,8 @@ function replaceDamaged(claimsFile: ClaimsFile, { folder, limits, notice }: Take
 }
 
 /** Decides which session a starting watcher serves: the one it finds, or after clearing that, a new one. */
-export async function takeOver(parts: TakeoverParts) {
-  const { folder, state, observer, limits, fresh } = parts;
+export async function takeOver(state: string, parts: TakeoverParts) {
+  const { folder, settings } = parts;
   checkClearable(folder);
   closeToOthers(parts);
   const abandoned = await checkVacant(folder, ClaimsFile.of(state, folder.name));
@@ -121,9 +112,10 @@ export async function takeOver(parts: TakeoverParts) {
   const recorded = claimsFile.holder.session;
   // Without its host.json this may be a new mailbox at an old path, whose launchers count from 0 again.
   const same = recorded !== undefined && readHostFile(folder)?.session === recorded;
-  const clear = fresh || folder.stat(DONE_FILE) !== undefined;
+  const clear = settings.fresh || folder.stat(DONE_FILE) !== undefined;
   const session = same && !clear ? recorded : newSession();
-  if (session !== recorded) abandonOpenClaims({ folder, claimsFile, observer });
-  if (clear) clearSession({ folder, claimsFile, observer }, limits, same ? recorded : session);
-  return { claimsFile, session, replacing: abandoned && !clear };
+  const mailbox = { ...parts, claimsFile };
+  if (session !== recorded) abandonOpenClaims(mailbox);
+  if (clear) clearSession(mailbox, same ? recorded : session);
+  return { mailbox, session, replacing: abandoned && !clear };
 }

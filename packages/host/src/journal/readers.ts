@@ -1,7 +1,7 @@
 import { closeSync, fstatSync, openSync, readSync, statSync } from "node:fs";
-import { codeOf } from "@postern/protocol";
-import { gapLine } from "../journal/excerpt.ts";
-import { unreadable } from "./sessions.ts";
+import { codeOf, PosternError, quote } from "@postern/protocol";
+import { gapLine } from "./excerpt.ts";
+import { partsOf } from "./layout.ts";
 
 const LF = 0x0a;
 const BACKSLASH = 0x5c;
@@ -10,8 +10,11 @@ const LINE_BYTES = 1024 * 1024;
 const READ_BYTES = 256 * 1024;
 const END_BYTES = 256 * 1024;
 
+export const unreadable = (path: string, error: unknown): PosternError =>
+  new PosternError("invalid_config", `${quote(path)} cannot be read (${codeOf(error)}): check its path and its owner`);
+
 /** Reads a file's lines through one buffer, however long they are. It can be asked again when the file has grown. */
-export class LineReader {
+export class LineReader implements Disposable {
   readonly #fd: number;
   readonly #buffer = Buffer.allocUnsafeSlow(LINE_BYTES);
   /** Where the first line that has not been given out starts. */
@@ -63,7 +66,7 @@ export class LineReader {
     }
   }
 
-  close(): void {
+  [Symbol.dispose](): void {
     closeSync(this.#fd);
   }
 
@@ -91,5 +94,54 @@ export class LineReader {
     this.#offset = whole ? end + 1 : end;
     const gap = Buffer.from(JSON.stringify(`\n${gapLine(omitted)}`).slice(1, -1));
     return Buffer.concat([this.#buffer.subarray(0, headEnd), gap, tail.subarray(tailStart)]);
+  }
+}
+
+/** Reads a transcript's parts and then the transcript, each line once, while a watcher splits it and removes parts. */
+export class TranscriptReader implements Disposable {
+  readonly #file: string;
+  #reader: LineReader | undefined;
+  /** The stamp of the last part that has been read. */
+  #readUpTo = -1;
+
+  constructor(file: string) {
+    this.#file = file;
+  }
+
+  /** As `LineReader.lines`. */
+  *lines(toTheEnd: boolean): Generator<Buffer> {
+    for (;;) {
+      this.#reader ??= this.#openNext();
+      const reader = this.#reader;
+      if (!reader) return;
+      // Asked first, since a file that has been set aside grows no more.
+      const complete = !reader.isAt(this.#file);
+      yield* reader.lines(toTheEnd || complete);
+      if (!complete) return;
+      this.#readUpTo = this.#unread().find(({ path }) => reader.isAt(path))?.stamp ?? this.#readUpTo;
+      this[Symbol.dispose]();
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.#reader?.[Symbol.dispose]();
+    this.#reader = undefined;
+  }
+
+  #unread() {
+    return partsOf(this.#file).filter(({ stamp }) => stamp > this.#readUpTo);
+  }
+
+  #openNext(): LineReader | undefined {
+    for (;;) {
+      // Opened before the parts are listed, so that a split in between hides nothing.
+      const newest = LineReader.open(this.#file);
+      const [part] = this.#unread();
+      if (!part) return newest;
+      newest?.[Symbol.dispose]();
+      this.#readUpTo = part.stamp;
+      const reader = LineReader.open(part.path);
+      if (reader) return reader;
+    }
   }
 }
