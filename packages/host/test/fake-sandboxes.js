@@ -45,7 +45,7 @@ function fakeGuest(spec, handle) {
 }
 
 /** A real registry and pool, over a runner that needs no engine. `beforeStart` may delay or fail each start. */
-export function fakeRegistry(options = {}) {
+export function fakeRegistry({ proxyFolder, ...options } = {}) {
   const settings = planFromOptions({ warm: 0, ...options });
   const profile = resolveProfiles(settings, {}).get("");
   const world = { guests: [], removedFolders: [], starts: 0, beforeStart() {} };
@@ -61,6 +61,7 @@ export function fakeRegistry(options = {}) {
   world.registry = new SandboxRegistry({
     runner,
     settings,
+    proxyFolder,
     specifier: { blueprint: async ({ home }) => ({ spec: { home, mounts: [] } }), isCurrent: () => true },
     workTrees: { of: () => undefined, needOf: () => undefined },
     temporary: { remove: async (id) => world.removedFolders.push(id) },

@@ -1,5 +1,9 @@
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test, vi } from "vitest";
+import { scratch, until } from "../../../test/rig/scratch.js";
+import { testCleanup } from "../../../test/rig/suites.js";
 import { PosternError } from "../../protocol/src/errors.ts";
 import { recordOf } from "../src/sandboxes/sandbox-record.ts";
 import { fakeRegistry } from "./fake-sandboxes.js";
@@ -9,17 +13,17 @@ test("a sandbox is greeted and equipped before it is given out, and killed once 
   registry.equip(({ link }) => link.lend({}));
   const sandbox = await acquire();
   expect(guests[0].asked.map(({ kind }) => kind)).toEqual(["hello", "lend"]);
-  expect(registry.get(sandbox.id)).toBe(sandbox);
+  expect(sandbox.link.lost.aborted).toBe(false);
   await Promise.all([registry.release(sandbox), registry.release(sandbox, new PosternError("timeout", "late"))]);
-  expect([guests[0].kills, removedFolders, registry.get(sandbox.id)]).toEqual([["gently"], [sandbox.id], undefined]);
+  expect([guests[0].kills, removedFolders, sandbox.link.lost.aborted]).toEqual([["gently"], [sandbox.id], true]);
 });
 
 test("a guest that dies is released, with its own reason", async () => {
-  const { registry, acquire, guests } = fakeRegistry();
-  const { id, link } = await acquire();
+  const { acquire, guests } = fakeRegistry();
+  const { link } = await acquire();
   guests[0].die();
   await once(link.lost, "abort");
-  expect([link.lost.reason.message, guests[0].kills, registry.get(id)]).toEqual(["it died", ["at once"], undefined]);
+  expect([link.lost.reason.message, guests[0].kills]).toEqual(["it died", ["at once"]]);
 });
 
 test("a sandbox that may still run keeps its temporary folders", async () => {
@@ -67,4 +71,17 @@ test("a durable sandbox outlasts its registry, and the next one rejoins and ends
     ["gently"],
     [sandbox.id],
   ]);
+});
+
+test("a sandbox that is rejoined gets the proxy's certificates as they are now, and each later change", async () => {
+  const proxyFolder = scratch(testCleanup());
+  const offer = (name) =>
+    writeFileSync(join(proxyFolder, "egress.offer"), JSON.stringify({ certificates: [name], variables: {} }));
+  const sandbox = await fakeRegistry().acquire("one", { durable: true });
+  offer("made while no watcher ran");
+  const { link } = await fakeRegistry({ proxyFolder }).registry.rejoin(recordOf(sandbox), sandbox.kind);
+  const trusted = () => link.guest.asked.findLast(({ kind }) => kind === "lend")?.certificates;
+  expect(trusted()).toEqual(["made while no watcher ran"]);
+  offer("made later");
+  await until(() => trusted()[0] === "made later");
 });

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { asPosternError, messageOf, type Outcome, PosternError } from "@postern/protocol";
+import { asPosternError, debugFailure, messageOf, type Outcome, PosternError } from "@postern/protocol";
 import { limitsOf, type Settings } from "@postern/settings";
 import type { Subject } from "@postern/work-tree";
 import { GuestLink } from "../link/guest-link.ts";
@@ -112,6 +112,8 @@ export class SandboxRegistry {
     if (!guest) throw new PosternError("unsupported", "this watcher has another runner");
     const sandbox = this.#add({ ...record.sandbox, kind, link: new GuestLink(guest) });
     await this.endure(sandbox);
+    // The proxy may have started again meanwhile, with another authority.
+    await this.#offer?.equip(sandbox.link).catch(debugFailure("passing on the proxy's offer"));
     return this.#putToWork(sandbox, sandbox.startedAt);
   }
 
