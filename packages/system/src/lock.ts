@@ -1,8 +1,9 @@
 import * as fs from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { debugFailure, tolerate } from "@postern/protocol";
 import { uniqueTag } from "./folder-handle.ts";
+import { makeOwnFolder, shareOwner } from "./paths.ts";
 import { fateOf, ownIdentity, type ProcessIdentity } from "./processes.ts";
 
 // Each taker puts a claim in the lock's folder, and then looks for another's. So a killed holder is passed over at once,
@@ -15,12 +16,15 @@ const RENEW_MS = 2000;
 const SILENCE_MS = 15_000;
 const TELL_AFTER_MS = 2000;
 
-export interface LockOptions {
-  signal?: AbortSignal | undefined;
+interface Rules {
+  /** For work that is safe even if two do it: a living holder that has gone silent, as after Ctrl-Z, is passed over. */
+  lapses?: boolean | undefined;
+  heir?: string | undefined;
+}
+
+interface LockOptions extends Pick<Rules, "lapses"> {
   /** Gets one line if the wait grows long. */
   notice?: ((message: string) => void) | undefined;
-  /** For work that is safe even if two do it: a living holder that has gone silent, as after Ctrl-Z, is passed over. */
-  lapses?: boolean;
 }
 
 function holderOf(claim: string): ProcessIdentity | undefined {
@@ -29,11 +33,6 @@ function holderOf(claim: string): ProcessIdentity | undefined {
   } catch (error) {
     return debugFailure("reading a lock's holder")(error);
   }
-}
-
-interface Rules {
-  lapses?: boolean | undefined;
-  heir?: string | undefined;
 }
 
 function textOf(path: string): string | undefined {
@@ -54,27 +53,16 @@ function counts(folder: string, claim: string, { lapses, heir }: Rules): boolean
   return renewed !== undefined && Math.abs(Date.now() - renewed) < SILENCE_MS;
 }
 
-/** What root makes in another user's folder must not lock that user out. */
-function giveToOwner(path: string): void {
-  if (process.getuid?.() !== 0) return;
-  const { uid, gid } = fs.statSync(dirname(path));
-  try {
-    fs.lchownSync(path, uid, gid);
-  } catch (error) {
-    tolerate("EPERM", "EINVAL")(error);
-  }
-}
-
 /** The lock, or the claim that stands in the way. */
 function attempt(folder: string, rules: Rules): Disposable | string {
   const own = `${uniqueTag()}.${Buffer.from(JSON.stringify(ownIdentity() ?? null)).toString("base64url")}`;
   const path = join(folder, own);
   const drop = (claim: string) => fs.rmSync(join(folder, claim), { force: true });
-  if (fs.mkdirSync(folder, { recursive: true, mode: 0o700 })) giveToOwner(folder);
+  makeOwnFolder(folder);
   let renewal: NodeJS.Timeout | undefined;
   try {
     fs.writeFileSync(path, rules.heir ? JSON.stringify(rules.heir) : "");
-    giveToOwner(path);
+    shareOwner(path);
     const others = fs.readdirSync(folder).filter((claim) => claim !== own);
     const holder = others.find((claim) => counts(folder, claim, rules));
     if (holder) return holder;
@@ -104,9 +92,8 @@ function markAsWon(claim: string): void {
 
 /** Does `work` while nobody else does any under the same `folder`, which holds only the lock. */
 export async function withLock<T>(folder: string, work: () => T | Promise<T>, options: LockOptions = {}): Promise<T> {
-  const { signal, notice, lapses } = options;
+  const { notice, lapses } = options;
   for (let tellAt = performance.now() + TELL_AFTER_MS; ; await sleep(RETRY_MS * (1 + Math.random()))) {
-    signal?.throwIfAborted();
     const outcome = attempt(folder, { lapses });
     if (typeof outcome !== "string") {
       using _held = outcome;

@@ -1,6 +1,7 @@
-import { existsSync, lstatSync, realpathSync, statSync } from "node:fs";
+import { existsSync, lchownSync, lstatSync, mkdirSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join } from "node:path";
+import { tolerate } from "@postern/protocol";
 
 const XDG_DEFAULTS = { CONFIG: ".config", STATE: ".local/state", CACHE: ".cache" };
 
@@ -30,4 +31,26 @@ export function findTop(workspace: string): string | undefined {
     if (folder === "/") break;
   }
   return undefined;
+}
+
+/**
+ * Gives what root has just made to the owner of its folder, whom it must not lock out. A Compose stack's watcher writes
+ * the user's records.
+ */
+export function shareOwner(path: string): void {
+  if (process.getuid?.() !== 0) return;
+  const { uid, gid } = statSync(dirname(path));
+  try {
+    if (uid !== 0) lchownSync(path, uid, gid);
+  } catch (error) {
+    tolerate("EPERM", "EINVAL")(error);
+  }
+}
+
+/** Makes a folder, and those above it, that only the owner of the nearest existing one can enter. */
+export function makeOwnFolder(path: string): void {
+  if (existsSync(path)) return;
+  makeOwnFolder(dirname(path));
+  mkdirSync(path, { recursive: true, mode: 0o700 });
+  shareOwner(path);
 }

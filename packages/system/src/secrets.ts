@@ -46,13 +46,15 @@ function* valuesAfter(text: string, labels: RegExp, patternOf: (label: RegExpExe
   }
 }
 
-/** `api_key=`, `"token": "`, `Authorization: Bearer ` or `Bearer ` alone. */
-const NAME_LABEL =
-  /(?<![\w-])(?:(?=[\w-]{0,47}?(?:key|token|secret|pass|auth|cred|cookie|_pwd|_pat|_dsn|jwt|session|webhook|bearer))([\w-]{3,48})["']?( ?[:=] ?)["']?(?=((?:Bearer|Basic|token) )?)|Bearer )/gi;
-const TOKEN_CHARACTERS = /[\w+/.~=@%:-]*/y;
-const SCHEME_AND_TOKEN = /\w+ [\w+/.~=@%:-]*/y;
 /** Spares most texts the full look. */
 const NAME_HINT = /key|token|secret|pass|auth|cred|cookie|_pwd|_pat|_dsn|jwt|session|webhook|bearer/i;
+/** `api_key=`, `"token": "`, `Authorization: Bearer ` or `Bearer ` alone. */
+const NAME_LABEL = new RegExp(
+  `(?<![\\w-])(?:(?=[\\w-]{0,47}?(?:${NAME_HINT.source}))([\\w-]{3,48})["']?( ?[:=] ?)["']?(?=((?:Bearer|Basic|token) )?)|Bearer )`,
+  "gi",
+);
+const TOKEN_CHARACTERS = /[\w+/.~=@%:-]*/y;
+const SCHEME_AND_TOKEN = /\w+ [\w+/.~=@%:-]*/y;
 /** Alone these are ordinary words, as in `key=lambda` and `PASS: test_1`. */
 const PLAIN_WORD = /^-*(keys?|pass|auth|session|private)$/i;
 
@@ -156,8 +158,6 @@ export const labelledValues = (text: string): LabelledValue[] =>
 
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY|^PuTTY-User-Key-File/;
 
-const holdsPrivateKey = (text: string): boolean => PRIVATE_KEY.test(text);
-
 const SURELY_CREDENTIALS = [
   PRIVATE_KEY,
   // A password in a URL, unless it is a variable, or a word such as a manual would put there.
@@ -186,7 +186,7 @@ const ASSIGNMENT = /(?<![\w-])([\w-]+)(?:=|: )["']?[^\s$"']/g;
 
 /** Whether one setting or command line may hold a secret, however short or plain, or a secret of `env`. */
 export const looksSecret = (text: string, env: NodeJS.ProcessEnv): boolean =>
-  holdsPrivateKey(text) ||
+  PRIVATE_KEY.test(text) ||
   LOGIN_IN_ADDRESS.test(text) ||
   labelledValues(text).some(({ secret }) => secret) ||
   [...text.matchAll(ASSIGNMENT)].some(([, name = ""]) => isSecretName(name)) ||

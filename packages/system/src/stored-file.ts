@@ -20,22 +20,13 @@ export interface StoredFormat<T> {
   migrations?: Record<number, (old: Record<string, unknown>) => object>;
 }
 
-/** A stored file is empty, cut short or garbage. Its code is `damaged_file`. */
-class DamagedFile extends PosternError {
-  readonly path: string;
-  readonly reason: string;
-
-  constructor(what: string, path: string, reason: string) {
-    super("damaged_file", `${what} ${quote(path)} is damaged (${reason}): delete it, or move it away`);
-    this.path = path;
-    this.reason = reason;
-  }
-}
-
 /** Migrates and checks a file's text, or one line of it. Throws `damaged_file`, or `newer_format`. */
 export function parseStored<T>(format: StoredFormat<T>, text: string, path: string): T {
   const { what, version, schema, migrations = {} } = format;
-  const damaged = (reason: string) => new DamagedFile(what, path, printable(clip(reason, 200)));
+  const damaged = (reason: string) => {
+    const fault = `${what} ${quote(path)} is damaged (${printable(clip(reason, 200))})`;
+    return new PosternError("damaged_file", `${fault}: delete it, or move it away`);
+  };
   let value: Record<string, unknown>;
   try {
     value = JSON.parse(text);
@@ -87,8 +78,6 @@ export interface WriteOptions {
   mode?: number;
   /** Whether it must outlast a power cut. Default true. */
   fsync?: boolean;
-  /** Spaces, for a file that people read. */
-  indent?: number;
 }
 
 /** Replaces a file whole or not at all. It follows links, so never in a folder that a sandbox can write. */
@@ -101,7 +90,7 @@ export function writeWhole(path: string, content: string | Buffer, options: Writ
 /** Writes a value with the format's version. */
 export function writeStored<T>(format: StoredFormat<T>, path: string, value: NoInfer<T>, options: WriteOptions = {}) {
   const stored = Object.assign({ version: format.version }, value, { version: format.version });
-  writeWhole(path, `${JSON.stringify(stored, null, options.indent)}\n`, options);
+  writeWhole(path, `${JSON.stringify(stored)}\n`, options);
 }
 
 /** Moves a damaged file out of the way, and returns where it is now. */

@@ -44,7 +44,9 @@ test("an earlier version is migrated, and a later one is refused without being c
 test.for(["", "\0\0", '{"ver', "null", "[]", '{"version":"2"}', '{"version":0}', '{"version":2,"names":1}'])(
   "%j is reported as damaged",
   (text) => {
-    expect(() => parseStored(FORMAT, text, "f")).toThrow(expect.objectContaining({ code: "damaged_file", path: "f" }));
+    expect(() => parseStored(FORMAT, text, "f")).toThrow(
+      expect.objectContaining({ code: "damaged_file", message: expect.stringContaining('"f" is damaged') }),
+    );
   },
 );
 
