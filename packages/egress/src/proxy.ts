@@ -1,18 +1,21 @@
 import { EventEmitter } from "node:events";
-import { createServer, type Server, type Socket } from "node:net";
+import type { Socket } from "node:net";
 import { clip, codeOf, debugFailure } from "@postern/protocol";
+import { RouteUpstream } from "./calls/routes.ts";
+import { serveRequest } from "./calls/serve-request.ts";
+import { GitRouter } from "./git/git-router.ts";
 import type { LogEntry, ProxyEvent, Question, RulesChanged, Subject } from "./log/events.ts";
 import { Traffic, type TrafficReport } from "./log/traffic.ts";
-import { isEmpty, writeOffer } from "./offer.ts";
 import { Denial } from "./policy/denial.ts";
 import { Policy } from "./policy/policy.ts";
 import { isNarrow } from "./policy/rules.ts";
-import { redactText } from "./routes/redactor.ts";
 import { Authorities } from "./secrets/authorities.ts";
-import { keysOf } from "./secrets/credential.ts";
-import { createHttpServer, type HttpServer } from "./server.ts";
+import { type Credential, keysOf } from "./secrets/credential.ts";
+import { Redactor } from "./secrets/redactor.ts";
+import { createHttpServer } from "./server.ts";
 import { expandRules } from "./settings/rule-sets.ts";
 import type { Settings } from "./settings/settings.ts";
+import { isEmpty, writeOffer } from "./socket.ts";
 import { Dialer } from "./upstream/dialer.ts";
 import { Lookups, type Resolver, systemResolver } from "./upstream/lookups.ts";
 import { Budget } from "./usage/budget.ts";
@@ -32,10 +35,6 @@ export interface RulesChange {
   remove?: boolean | undefined;
 }
 
-/** A server whose connections are as `EgressProxy.accept` wants them. */
-export const socketServer = (accept: (socket: Socket) => void): Server =>
-  createServer({ allowHalfOpen: true, pauseOnConnect: true }, accept);
-
 /** What has happened so far, and the rules of every sandbox. */
 export type NetReport = TrafficReport & { allow: string[] };
 
@@ -45,7 +44,8 @@ export type NetReport = TrafficReport & { allow: string[] };
  */
 export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
   readonly #settings: Settings;
-  readonly #keys: string[];
+  /** Those of routes and of git. */
+  readonly #credentials: Credential[];
   readonly #authorities = new Authorities();
   readonly #traffic = new Traffic();
   readonly #policy: Policy;
@@ -53,7 +53,7 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
   readonly #lookups: Lookups;
   readonly #dialer: Dialer;
   readonly #budget: Budget;
-  readonly #server: HttpServer;
+  readonly #server: ReturnType<typeof createHttpServer>;
   #offering: { folder: string; later: boolean } | undefined;
   #closed = false;
 
@@ -63,13 +63,15 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
     this.setMaxListeners(0);
     const report = (event: ProxyEvent) => this.#report(event);
     this.#settings = settings;
-    this.#keys = [...settings.routes, ...(settings.git?.remotes ?? [])].flatMap(({ key }) => key ?? []);
     this.#policy = new Policy(settings, report);
     this.#cover();
     this.#notice = notice;
     this.#lookups = new Lookups(resolver, settings.limits.connections);
     this.#dialer = new Dialer(settings, this.#policy, this.#lookups);
     this.#budget = new Budget(settings.budget, notice);
+    const routes = new Map(settings.routes.map((route) => [route.name, new RouteUpstream(this.#dialer, route)]));
+    const git = new GitRouter(this.#dialer, settings.git);
+    this.#credentials = [...routes.values(), ...git.upstreams].flatMap(({ credentials }) => credentials);
     const context = {
       asker: {},
       policy: this.#policy,
@@ -81,7 +83,11 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
       report,
       record: (subject: Subject, denial?: Denial) => this.#record(subject, denial),
     };
-    this.#server = createHttpServer(context, settings, () => passHash?.());
+    this.#server = createHttpServer(
+      context,
+      (exchange) => serveRequest(exchange, routes, git),
+      () => passHash?.(),
+    );
   }
 
   get report(): NetReport {
@@ -173,11 +179,9 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
   #record(subject: Subject, denial?: Denial): void {
     // What closing cuts short has not failed.
     if (this.#closed) return;
-    const keys = [
-      ...this.#keys,
-      ...keysOf([...new Set(this.#policy.all.flatMap(({ credential }) => credential ?? []))]),
-    ];
-    const clean = (text: string | undefined, most: number) => text && clip(redactText(text, keys), most);
+    const ofRules = new Set(this.#policy.all.flatMap(({ credential }) => credential ?? []));
+    const redactor = new Redactor(keysOf([...this.#credentials, ...ofRules]));
+    const clean = (text: string | undefined, most: number) => text && clip(redactor.text(text), most);
     this.#emit({
       event: denial?.event ?? "allowed",
       time: new Date().toISOString(),
@@ -185,7 +189,7 @@ export class EgressProxy extends EventEmitter<{ entry: [LogEntry] }> {
       path: clean(subject.path, 200),
       reason: denial?.code,
       message: clean(denial?.message, 600),
-      allow: denial?.allow?.replace(/\/.*/, (path) => redactText(path, keys)),
+      allow: denial?.allow?.replace(/\/.*/, (path) => redactor.text(path)),
       addHost: denial?.addHost,
       background: denial?.background || undefined,
     });

@@ -3,14 +3,11 @@ import { createServer, type IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import { codeOf, debugFailure, PASS_TARGET } from "@postern/protocol";
 import { Connections } from "./connections.ts";
-import { GitRouter } from "./git/git-router.ts";
-import type { Asker } from "./log/events.ts";
+import type { Context, Exchange } from "./context.ts";
+import type { Asker, Subject } from "./log/events.ts";
 import { Denial, denyConnection } from "./policy/denial.ts";
-import { Router } from "./routes/router.ts";
-import type { Limits, Settings } from "./settings/settings.ts";
-import { serveRequest } from "./tunnels/forward.ts";
+import type { Limits } from "./settings/settings.ts";
 import { serveConnect } from "./tunnels/tunnel.ts";
-import type { Context, HttpTunnel } from "./upstream/context.ts";
 import { closeLingering } from "./upstream/early-reply.ts";
 import { hasBody, headersOf, messageHead, without } from "./upstream/headers.ts";
 import { limitHalfClose } from "./upstream/splice.ts";
@@ -19,12 +16,6 @@ const KEEP_ALIVE_MS = 60_000;
 const MAX_PIPELINED = 64;
 const MOST_IN_A_ROW = 100;
 const PAUSE_MS = 1000;
-
-export interface HttpServer {
-  accept(socket: Socket): void;
-  /** Ends every connection. */
-  close(): Promise<void>;
-}
 
 /**
  * Who a connection is for, if the watcher has said so. It does that with a secret that no sandbox ever holds, and whose
@@ -67,13 +58,19 @@ function watchRefusals(): (request: IncomingMessage) => boolean {
 }
 
 /** Reads what the sandboxes send, and gives each request or tunnel to its handler. */
-export function createHttpServer(context: Context, settings: Settings, passHash: () => string | undefined): HttpServer {
-  const { limits, dialer } = context;
-  const routers = { keys: new Router(dialer, settings.routes), git: new GitRouter(dialer, settings.git) };
+export function createHttpServer(
+  context: Context,
+  serveRequest: (exchange: Exchange) => Promise<void>,
+  passHash: () => string | undefined,
+) {
+  const { limits } = context;
   const isLooping = watchRefusals();
-  const tunnels = new WeakMap<Socket, HttpTunnel>();
-  const identified = new WeakMap<Socket, Context>();
-  const contextOf = (socket: Socket) => identified.get(socket) ?? context;
+  const contexts = new WeakMap<Socket, Context>();
+  const contextOf = (socket: Socket) => contexts.get(socket) ?? context;
+  const subjectOf = (socket: Socket, kind: Subject["kind"]): Subject => {
+    const { asker, tunnel } = contextOf(socket);
+    return { kind, ...asker, ...tunnel?.target };
+  };
   const connections = new Connections(limits.connections, (socket) => {
     const message = `${limits.connections} connections are open: close some, or raise proxy.limits.connections`;
     refuse(socket, new Denial("too_many_connections", message));
@@ -101,7 +98,7 @@ export function createHttpServer(context: Context, settings: Settings, passHash:
   function refuse(socket: Socket, denial: Denial): void {
     const answering = Boolean(connections.workOn(socket));
     connections.dismiss(socket);
-    context.record({ kind: "connection", ...contextOf(socket).asker, ...tunnels.get(socket)?.target }, denial);
+    context.record(subjectOf(socket, "connection"), denial);
     if (answering) socket.destroy();
     else denyConnection(socket, denial);
   }
@@ -135,10 +132,11 @@ export function createHttpServer(context: Context, settings: Settings, passHash:
       connections.finish(socket);
       over.abort();
     });
-    const exchange = { request, response, websocket, signal: over.signal };
-    const serve = () => void serveRequest(contextOf(socket), routers, exchange, tunnels.get(socket));
+    const subject = { ...subjectOf(socket, "http"), method: request.method };
+    const serve = () =>
+      serveRequest({ ...contextOf(socket), request, response, websocket, signal: over.signal, subject });
     // Pipelined requests take turns, so a connection from the sandbox never has two to the outside.
-    if (response.socket) serve();
+    if (response.socket) void serve();
     else response.once("socket", () => process.nextTick(serve));
   }
 
@@ -156,13 +154,14 @@ export function createHttpServer(context: Context, settings: Settings, passHash:
       refuse(socket, new Denial("bad_request", message));
       return;
     }
-    identified.set(socket, { ...context, asker });
+    contexts.set(socket, { ...context, asker });
     setImmediate(() => socket.destroyed || speakHttp(socket));
   }
 
   async function onConnect(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {
     if (!mayTakeOver(socket)) return;
-    if (tunnels.has(socket)) return refuse(socket, new Denial("bad_request", "a tunnel cannot hold another CONNECT"));
+    if (contextOf(socket).tunnel)
+      return refuse(socket, new Denial("bad_request", "a tunnel cannot hold another CONNECT"));
     if (head.length > 0) socket.unshift(head);
     if (request.url === PASS_TARGET) return onPass(request, socket);
     connections.begin(socket);
@@ -170,8 +169,7 @@ export function createHttpServer(context: Context, settings: Settings, passHash:
     if (!tunnel || socket.destroyed) return;
     const { opened: inner = socket } = tunnel;
     if (inner !== socket) connections.replace(socket, inner);
-    identified.set(inner, contextOf(socket));
-    tunnels.set(inner, tunnel);
+    contexts.set(inner, { ...contextOf(socket), tunnel });
     connections.finish(inner);
     speakHttp(inner);
   }
@@ -206,6 +204,7 @@ export function createHttpServer(context: Context, settings: Settings, passHash:
 
   return {
     accept,
+    /** Ends every connection. */
     async close() {
       server.close();
       await connections.destroy();

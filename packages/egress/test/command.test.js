@@ -243,3 +243,12 @@ test("curl, git and npm work through it with only the usual variables", async ()
     }
   }
 });
+
+test("--ca adds to the authorities that its Node trusts, also where those are the system's", async () => {
+  const identities = [certificate(), certificate(), certificate()];
+  const servers = await Promise.all(identities.map((identity) => site(undefined, identity)));
+  const env = { NODE_OPTIONS: "--use-openssl-ca", SSL_CERT_FILE: identities[0].caFile };
+  const egress = await serving({ allow: servers.map(({ at }) => at), ca: identities[1].caFile }, env);
+  const replies = await Promise.all(servers.map(({ url }) => egress.fetch(url)));
+  expect(replies.map(({ status }) => status)).toEqual([200, 200, 502]);
+});

@@ -156,3 +156,13 @@ test("a remote that has moved is named with its new address, where the credentia
   expect(body).toContain(`${forge.url}/old redirects to ${forge.url}/new.git: if the repository is there now`);
   expect(forge.requests).toHaveLength(1);
 });
+
+test("a password that a server echoes in a redirect reaches neither the sandbox nor the log", async () => {
+  const password = CREDENTIAL.split(":")[1];
+  const forge = await site((_, reply) => reply.writeHead(302, { Location: `/login/${password}` }).end());
+  const remotes = [{ url: `${forge.url}/repo`, key: btoa(CREDENTIAL) }];
+  const egress = await proxy({ more: { git: { force: false, remotes } } });
+  const { body } = await egress.fetch(`/.postern/git/${forge.at}/repo/info/refs?service=git-upload-pack`);
+  expect(body).toContain(`redirects to ${forge.url}/login/[redacted]:`);
+  expect(JSON.stringify(egress.decisions)).not.toContain(password);
+});

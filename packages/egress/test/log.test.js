@@ -35,9 +35,9 @@ test("each refused host is named once, with the flags that would allow it", () =
 });
 
 test("hosts past the limit are only counted", () => {
-  const collector = new RefusalCollector(2);
+  const collector = new RefusalCollector();
   for (let n = 0; n < 1000; n++) collector.add(refused(`${n}.test`));
-  expect(collector.summary()).toEqual([expect.any(String), expect.any(String), expect.stringContaining("998 more")]);
+  expect(collector.summary()).toEqual([...Array(50).fill(expect.any(String)), expect.stringContaining("950 more")]);
 });
 
 test("a stalled reader costs bounded memory, and is told how many lines it missed", async () => {

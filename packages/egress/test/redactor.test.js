@@ -1,12 +1,12 @@
 import { Readable } from "node:stream";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Redactor } from "../src/routes/redactor.ts";
-import { WebSocketRedactor } from "../src/routes/websocket-redactor.ts";
+import { Redactor } from "../src/secrets/redactor.ts";
+import { WebSocketRedactor } from "../src/secrets/websocket-redactor.ts";
 import { KEY } from "./rig.js";
 
 const redacted = (key, chunks) => {
-  const redactor = new Redactor(key);
+  const redactor = new Redactor([key]);
   return chunks.map((chunk) => redactor.push(Buffer.from(chunk))).join("") + redactor.end();
 };
 
@@ -24,7 +24,7 @@ test("the key is found in a URL and in JSON too", () => {
 });
 
 test("only a tail that begins the key is held back", () => {
-  const redactor = new Redactor(KEY);
+  const redactor = new Redactor([KEY]);
   expect(String(redactor.push(Buffer.from("data: sk-d\n\n")))).toBe("data: sk-d\n\n");
   expect(String(redactor.push(Buffer.from("a task-")))).toBe("a ta");
   expect(String(redactor.push(Buffer.from("list")))).toBe("sk-list");
@@ -68,7 +68,9 @@ test.each([1, 3, 50, 1000])("WebSocket messages in chunks of %i keep their shape
   const chunks = Array.from({ length: Math.ceil(bytes.length / size) }, (_, n) =>
     bytes.subarray(n * size, (n + 1) * size),
   );
-  const passed = await Readable.from(chunks).pipe(new WebSocketRedactor(KEY)).toArray();
+  const passed = await Readable.from(chunks)
+    .pipe(new WebSocketRedactor(new Redactor([KEY])))
+    .toArray();
   expect(messagesIn(Buffer.concat(passed))).toEqual([
     [9, "ping [redacted]"],
     [1, "[redacted] sk-"],
@@ -78,5 +80,7 @@ test.each([1, 3, 50, 1000])("WebSocket messages in chunks of %i keep their shape
 });
 
 test("a compressed WebSocket frame is not passed on", async () => {
-  await expect(new WebSocketRedactor(KEY).end(frame(0xc1, "x")).toArray()).rejects.toThrow("cannot be checked");
+  await expect(new WebSocketRedactor(new Redactor([KEY])).end(frame(0xc1, "x")).toArray()).rejects.toThrow(
+    "cannot be checked",
+  );
 });

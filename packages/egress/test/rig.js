@@ -11,8 +11,9 @@ import { listenOn } from "@postern/system";
 import { expect, onTestFinished } from "vitest";
 import { resolvePlan } from "../../settings/src/plan.ts";
 import { isDecision } from "../src/log/events.ts";
-import { EgressProxy, socketServer } from "../src/proxy.ts";
+import { EgressProxy } from "../src/proxy.ts";
 import { prepareProxy } from "../src/settings/settings.ts";
+import { socketServer } from "../src/socket.ts";
 
 export const KEY = "sk-dummy-0123456789/abcdef+ghij";
 

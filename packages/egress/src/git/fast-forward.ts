@@ -5,7 +5,8 @@ import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { clip } from "@postern/protocol";
 import { runProgram } from "@postern/system";
-import type { RouteUpstream } from "../routes/route-upstream.ts";
+import type { RouteUpstream } from "../calls/routes.ts";
+import type { Exchange } from "../context.ts";
 import { isAncestor, limited, uncheckable } from "./ask-server.ts";
 
 // Only git's client knows of --force: to the server, every push moves a ref from one commit to another. So the proxy
@@ -16,59 +17,53 @@ const MAX_PACK_BYTES = 2 * 1024 ** 3;
 const GIT_MS = 600_000;
 const PACK = "objects/pack/pushed.pack";
 
-/** A pushed pack, in an empty repository of its own. */
-export class PushedPack {
-  readonly #folder: string;
-  readonly #signal: AbortSignal;
-  readonly #parents = new Map<string, string[]>();
+type Move = { ref: string; from: string; to: string };
 
-  private constructor(folder: string, signal: AbortSignal) {
-    this.#folder = folder;
-    this.#signal = signal;
-  }
-
-  /** Keeps the pack on disk while `use` runs. `id` is any of the repository's, and shows its kind of hash. */
-  static async with(pack: AsyncIterable<Buffer>, id: string, signal: AbortSignal, use: (pack: PushedPack) => unknown) {
-    const folder = await mkdtemp(join(tmpdir(), "postern-push-"));
-    try {
-      const stored = new PushedPack(folder, signal);
-      await stored.#store(pack, id.length === 40 ? "sha1" : "sha256");
-      await use(stored);
-    } finally {
-      await rm(folder, { recursive: true, force: true });
-    }
-  }
-
-  async *read(): AsyncIterable<Buffer> {
-    yield* createReadStream(join(this.#folder, PACK));
-  }
-
-  async isFastForward(from: string, to: string, upstream: RouteUpstream): Promise<boolean> {
-    const history = new Set([to]);
-    for (const id of history) for (const parent of this.#parents.get(id) ?? []) history.add(parent);
-    const edge = [...history].filter((id) => !this.#parents.has(id));
-    return history.has(from) || isAncestor(upstream, from, edge, this.#signal);
-  }
-
-  async #store(pack: AsyncIterable<Buffer>, format: string): Promise<void> {
-    await this.#git(["init", "--quiet", "--bare", "--template=", `--object-format=${format}`]);
-    const bounded = limited(pack, MAX_PACK_BYTES, "it is over 2 GiB; push fewer commits at a time");
-    await pipeline(bounded, createWriteStream(join(this.#folder, PACK)));
-    await this.#git(["index-pack", PACK]);
-    const objects = await this.#git(["cat-file", "--batch-all-objects", "--batch-check=%(objectname) %(objecttype)"]);
-    const commits = objects.match(/^\w+(?= commit$)/gm);
-    if (!commits) return;
-    const listed = await this.#git(["rev-list", "--no-walk=unsorted", "--parents", "--stdin"], commits.join("\n"));
-    for (const [id = "", ...parents] of listed.split("\n").map((line) => line.split(" "))) {
-      this.#parents.set(id, parents);
-    }
-  }
-
-  async #git(args: string[], input?: string): Promise<string> {
-    const env = { GIT_DIR: this.#folder, GIT_CONFIG_GLOBAL: "/dev/null", GIT_CONFIG_NOSYSTEM: "1" };
-    const how = { cwd: this.#folder, env, input, signal: this.#signal, timeout: GIT_MS };
+/** Stores a pack in an empty repository at `folder`, and gives the parents of each commit in it. */
+async function storePack(folder: string, pack: AsyncIterable<Buffer>, format: string, signal: AbortSignal) {
+  async function git(args: string[], input?: string): Promise<string> {
+    const env = { GIT_DIR: folder, GIT_CONFIG_GLOBAL: "/dev/null", GIT_CONFIG_NOSYSTEM: "1" };
+    const how = { cwd: folder, env, input, signal, timeout: GIT_MS };
     const { failure, stdout, stderr } = await runProgram("git", args, how);
     if (failure) throw uncheckable(clip(stderr || failure, 200));
     return stdout;
+  }
+  await git(["init", "--quiet", "--bare", "--template=", `--object-format=${format}`]);
+  const bounded = limited(pack, MAX_PACK_BYTES, "it is over 2 GiB; push fewer commits at a time");
+  await pipeline(bounded, createWriteStream(join(folder, PACK)));
+  await git(["index-pack", PACK]);
+  const objects = await git(["cat-file", "--batch-all-objects", "--batch-check=%(objectname) %(objecttype)"]);
+  const commits = objects.match(/^\w+(?= commit$)/gm)?.join("\n");
+  const listed = commits
+    ? (await git(["rev-list", "--no-walk=unsorted", "--parents", "--stdin"], commits)).split("\n")
+    : [];
+  return new Map(listed.map((line) => line.split(" ")).map(([id = "", ...parents]) => [id, parents]));
+}
+
+async function* contentOf(file: string): AsyncIterable<Buffer> {
+  yield* createReadStream(file);
+}
+
+/** Gives `use` the refs whose moves are no fast-forward, and the pack again, which is kept on disk while it runs. */
+export async function findForced(
+  exchange: Exchange,
+  upstream: RouteUpstream,
+  moves: Move[],
+  pack: AsyncIterable<Buffer>,
+  use: (forced: string[], pack: AsyncIterable<Buffer>) => Promise<void>,
+): Promise<void> {
+  const folder = await mkdtemp(join(tmpdir(), "postern-push-"));
+  try {
+    const parents = await storePack(folder, pack, moves[0]?.to.length === 40 ? "sha1" : "sha256", exchange.signal);
+    const forced: string[] = [];
+    for (const { ref, from, to } of moves) {
+      const history = new Set([to]);
+      for (const id of history) for (const parent of parents.get(id) ?? []) history.add(parent);
+      const edge = [...history].filter((id) => !parents.has(id));
+      if (!history.has(from) && !(await isAncestor(exchange, upstream, from, edge))) forced.push(ref);
+    }
+    await use(forced, contentOf(join(folder, PACK)));
+  } finally {
+    await rm(folder, { recursive: true, force: true });
   }
 }

@@ -2,15 +2,18 @@ import type { IncomingMessage } from "node:http";
 import { Duplex, Readable, type Transform } from "node:stream";
 import { finished } from "node:stream/promises";
 import { clip, debugFailure } from "@postern/protocol";
+import { carry } from "../calls/carry.ts";
+import type { Passage } from "../calls/relay.ts";
+import { RouteUpstream } from "../calls/routes.ts";
+import type { Exchange } from "../context.ts";
 import { Denial } from "../policy/denial.ts";
-import { redactText } from "../routes/redactor.ts";
-import { RouteUpstream } from "../routes/route-upstream.ts";
-import type { GitAccess, Route } from "../settings/settings.ts";
-import type { Hook, Served } from "../upstream/call.ts";
+import { keysOf } from "../secrets/credential.ts";
+import { Redactor } from "../secrets/redactor.ts";
+import type { GitAccess } from "../settings/settings.ts";
 import type { Dialer } from "../upstream/dialer.ts";
-import type { Exchange } from "../upstream/relay.ts";
+import { endToEnd } from "../upstream/headers.ts";
 import { PUSH_REFS, readAdvertisement, refsOn } from "./ask-server.ts";
-import { PushedPack } from "./fast-forward.ts";
+import { findForced } from "./fast-forward.ts";
 import { parsePush, rejection, withNoThin } from "./push.ts";
 import { FORCED, type PushRules, refAsText, refusalOf } from "./push-rules.ts";
 
@@ -64,13 +67,13 @@ interface Remote {
 /** Git would answer a 401 by asking for a password, inside, where none belongs, and follow a redirect without one. */
 function checkAccepted(
   { statusCode = 0, headers: { location } }: IncomingMessage,
-  { upstream, key = "" }: Route,
+  { route: { upstream }, credentials }: RouteUpstream,
   method: string,
 ): undefined {
   const refusal = (fault: string) => new Denial("git_refused", `${upstream} ${fault} on the host, and start again`);
   if (statusCode === 401) throw refusal("does not accept the user's credential: renew it");
   if (Math.floor(statusCode / 100) !== 3 || !location || !URL.canParse(location, upstream)) return;
-  const { origin, pathname } = new URL(redactText(location, key), upstream);
+  const { origin, pathname } = new URL(new Redactor(keysOf(credentials)).text(location), upstream);
   const moved = origin + pathname.replace(/\/info\/refs$/, "");
   const mayFollow = method === "GET" && !upstream.endsWith(".git");
   if (mayFollow && moved === new URL(`${upstream}.git`).href) throw new MovedToSuffix();
@@ -80,12 +83,10 @@ function checkAccepted(
 /** Serves git's four requests for the repository's own remotes, with the user's credential, and nothing else. */
 export class GitRouter {
   readonly #remotes = new Map<string, Remote>();
-  readonly #dialer: Dialer;
   readonly #rules: PushRules;
   #pushes = 0;
 
   constructor(dialer: Dialer, { remotes, ...rules }: GitAccess = { remotes: [], force: false }) {
-    this.#dialer = dialer;
     this.#rules = rules;
     for (const { url, key } of remotes) {
       const route = { name: "git", upstream: url, header: "authorization", prefix: "Basic ", key };
@@ -94,32 +95,33 @@ export class GitRouter {
     }
   }
 
-  async serve(served: Served, path: string): Promise<void> {
-    const { exchange, subject } = served;
-    const { request } = exchange;
-    Object.assign(subject, { kind: "git", route: "git", path: subject.path?.slice(GIT_PATH.length) });
+  get upstreams(): RouteUpstream[] {
+    return [...this.#remotes.values()].map(({ upstream }) => upstream);
+  }
+
+  async serve(exchange: Exchange, path: string): Promise<void> {
+    const { request, subject, dialer } = exchange;
+    Object.assign(subject, { kind: "git", route: "git", path: path.slice(GIT_PATH.length).split(/[?#]/, 1)[0] });
     const [, method, repository = "", rest = ""] = SMART_HTTP.exec(`${request.method} ${path}`) ?? [];
     if (method !== (rest.includes("?") ? "GET" : "POST") || exchange.websocket) {
       throw new Denial("git_refused", "--git-auth carries git's fetch and push, and no other request, such as LFS's");
     }
     const remote = this.#remotes.get(withoutSuffix(repository));
     if (!remote) return this.#sendAway(exchange, path);
-    const hook: Hook = (_, send) => {
-      const { route } = remote.upstream;
-      const tap = (reply: IncomingMessage) => {
-        checkAccepted(reply, route, method);
-        return rest === PUSH_REFS && !this.#rules.force ? askingForWholePacks() : undefined;
-      };
-      if (rest !== "/git-receive-pack") return send({ tap });
-      const streamOf = (body: AsyncIterable<Buffer>) => Readable.from(body).on("error", debugFailure("read a push"));
-      return this.#inTurn(() => this.#push(served, remote, (body) => send({ tap, body: streamOf(body) })));
+    const { upstream } = remote;
+    Object.assign(subject, upstream.subject);
+    const tap = (reply: IncomingMessage) => {
+      checkAccepted(reply, upstream, method);
+      return rest === PUSH_REFS && !this.#rules.force ? askingForWholePacks() : undefined;
     };
+    const passage = { ...upstream.passage(rest, endToEnd(request)), tap };
+    if (rest === "/git-receive-pack") return this.#inTurn(() => this.#push(exchange, remote, passage));
     try {
-      await remote.upstream.serve(served, rest, hook);
+      await carry(exchange, passage);
     } catch (error) {
       if (!(error instanceof MovedToSuffix)) throw error;
-      remote.upstream = new RouteUpstream(this.#dialer, { ...remote.upstream.route, upstream: `${remote.url}.git` });
-      await remote.upstream.serve(served, rest, hook);
+      remote.upstream = new RouteUpstream(dialer, { ...upstream.route, upstream: `${remote.url}.git` });
+      await this.serve(exchange, path);
     }
   }
 
@@ -131,17 +133,14 @@ export class GitRouter {
   }
 
   /** Sends a push on only if every ref in it may go where it is to. */
-  async #push(
-    { context, exchange: { request, response, signal }, subject }: Served,
-    { upstream, made }: Remote,
-    send: (body: AsyncIterable<Buffer>) => Promise<void>,
-  ): Promise<void> {
+  async #push(exchange: Exchange, { upstream, made }: Remote, passage: Passage): Promise<void> {
+    const { request, response, subject } = exchange;
     if (request.headers["content-encoding"]) throw new Denial("bad_request", "a compressed push cannot be checked");
     if (request.headers.expect) response.writeContinue();
     const body = await peek(request);
     const push = parsePush(body.head);
     // That a ref is new is only the client's word.
-    const present = push.updates.some(({ from }) => !from) ? await refsOn(upstream, signal) : undefined;
+    const present = push.updates.some(({ from }) => !from) ? await refsOn(exchange, upstream) : undefined;
     const fresh = new Set(push.updates.flatMap(({ ref, from }) => (from || present?.has(ref) ? [] : ref)));
     const refused = new Map<string, string>();
     for (const update of push.updates) {
@@ -152,20 +151,18 @@ export class GitRouter {
     const finish = async (whole: AsyncIterable<Buffer>) => {
       if (refused.size === 0) {
         for (const ref of fresh) made.add(ref);
-        return send(whole);
+        return carry(exchange, { ...passage, body: Readable.from(whole).on("error", debugFailure("read a push")) });
       }
       await finished(Readable.from(whole).resume());
       const message = [...refused].map(([ref, reason]) => `${clip(refAsText(ref), 100)}: ${refAsText(reason)}`);
-      context.record(subject, new Denial("git_refused", message.join("; ")));
+      exchange.record(subject, new Denial("git_refused", message.join("; ")));
       response.setHeader("Content-Type", "application/x-git-receive-pack-result").end(rejection(push, refused));
     };
     const moves = push.updates.flatMap(({ ref, from, to }) => (from && to ? { ref, from, to } : []));
-    if (!moves[0] || refused.size > 0 || this.#rules.force) return finish(body.from(0));
-    await PushedPack.with(body.from(push.packAt), moves[0].to, signal, async (pack) => {
-      for (const { ref, from, to } of moves) {
-        if (!(await pack.isFastForward(from, to, upstream))) refused.set(ref, FORCED);
-      }
-      await finish(joined(body.head.subarray(0, push.packAt), pack.read()));
+    if (moves.length === 0 || refused.size > 0 || this.#rules.force) return finish(body.from(0));
+    await findForced(exchange, upstream, moves, body.from(push.packAt), (forced, pack) => {
+      for (const ref of forced) refused.set(ref, FORCED);
+      return finish(joined(body.head.subarray(0, push.packAt), pack));
     });
   }
 

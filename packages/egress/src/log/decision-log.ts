@@ -3,6 +3,7 @@ import type { Writable } from "node:stream";
 import { codeOf, messageOf, printable, userPath } from "@postern/protocol";
 import { openOutputFile } from "@postern/system";
 import { formatRule } from "../policy/rules.ts";
+import { keyWanted } from "../settings/route-definitions.ts";
 import type { Settings } from "../settings/settings.ts";
 import { isDecision, LOG_VERSION } from "./events.ts";
 
@@ -20,7 +21,7 @@ export const listeningLine = (socket: string, { rules, routes }: Settings) => ({
   version: LOG_VERSION,
   socket,
   allow: [...new Set(rules.map(formatRule))],
-  routes: routes.filter((route) => route.key || !(route.keyVariable || route.keyFile)).map((route) => route.name),
+  routes: routes.filter((route) => !keyWanted(route)).map((route) => route.name),
 });
 
 export const logLine = (entry: object): string =>

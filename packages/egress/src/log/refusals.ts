@@ -2,6 +2,8 @@ import { clip, printable, shellLine } from "@postern/protocol";
 import { addHostAdvice } from "../policy/denial.ts";
 import { type Decision, isDecision, type LogEntry } from "./events.ts";
 
+/** Refusals of further hosts are only counted. */
+const MAX_HOSTS = 50;
 const MAX_RULES_A_HOST = 4;
 const MAX_REMEMBERED = 1000;
 
@@ -20,17 +22,11 @@ export class RefusalCollector {
   readonly #refused = new Map<string, Refused>();
   /** NAME@HOST, for each placeholder that was sent where it is not bound. */
   readonly #unbound = new Set<string>();
-  readonly #most: number;
   #beyond = 0;
-
-  /** @param most How many hosts to name. Refusals of others are only counted. Default 50. */
-  constructor(most = 50) {
-    this.#most = most;
-  }
 
   /** Takes any entry of the log, and keeps the refusals that a user would care about. */
   add(entry: LogEntry): void {
-    if (isDecision(entry) && entry.unbound && this.#unbound.size < this.#most) this.#unbound.add(text(entry.unbound));
+    if (isDecision(entry) && entry.unbound && this.#unbound.size < MAX_HOSTS) this.#unbound.add(text(entry.unbound));
     if (entry.event === "rules") this.#forget(entry.added);
     else if (entry.event === "refused" && !entry.background) this.#keep(entry);
   }
@@ -41,7 +37,7 @@ export class RefusalCollector {
     );
     let refused = this.#refused.get(name);
     if (!refused) {
-      if (this.#refused.size >= this.#most) {
+      if (this.#refused.size >= MAX_HOSTS) {
         this.#beyond++;
         return;
       }

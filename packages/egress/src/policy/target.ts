@@ -1,3 +1,4 @@
+import { PROXY_PORT } from "@postern/protocol";
 import ipaddr from "ipaddr.js";
 
 /** Where a request is going. `host` is canonical, so equal hosts are equal strings. */
@@ -27,6 +28,10 @@ export const isAddress = (host: string): boolean => host.includes(":") || /^\d+(
 /** Whether no public server can have this name, so that it may well mean a server in the sandbox itself. */
 export const isLocalName = (host: string): boolean =>
   !isAddress(host) && /^[^.]+$|\.(test|localhost|local|internal|example|invalid)$/.test(host);
+
+/** Whether this is the address at which a sandbox sees the proxy. */
+export const isProxyItself = ({ host, port }: Target): boolean =>
+  port === PROXY_PORT && ["127.0.0.1", "localhost", "::1"].includes(host);
 
 /** Reads `HOST[:PORT]`, with an IPv6 address in brackets. */
 export function parseAuthority(text: string): { host: string; port?: number } | undefined {

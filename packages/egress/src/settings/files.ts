@@ -1,15 +1,6 @@
 import { X509Certificate } from "node:crypto";
-import { createReadStream, existsSync, readFileSync } from "node:fs";
-import {
-  codeOf,
-  debugFailure,
-  decodeText,
-  messageOf,
-  PosternError,
-  quote,
-  SYSTEM_CA_FILES,
-  userPath,
-} from "@postern/protocol";
+import { createReadStream } from "node:fs";
+import { codeOf, debugFailure, decodeText, messageOf, PosternError, quote, userPath } from "@postern/protocol";
 import { openInputFile } from "@postern/system";
 
 // The files that the proxy's settings name. Each is read once, when the proxy is made.
@@ -46,6 +37,10 @@ export function checkedKey(text: string, source: string): string | undefined {
   throw new PosternError("invalid_config", `${source} does not hold a key: give one line of printable ASCII`);
 }
 
+/** The key in a file, or in the part of its text that `pick` gives. */
+export const loadKeyFile = async (subject: string, path: string, pick = (text: string): string | undefined => text) =>
+  checkedKey(pick(await load(subject, path, decodeText)) ?? "", subject);
+
 function certificatesIn(bytes: Buffer): string[] {
   const blocks = decodeText(bytes).match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g);
   if (!blocks) throw new Error("holds no certificate: give a PEM file");
@@ -62,18 +57,4 @@ export async function loadCertificates(files: readonly string[], env: NodeJS.Pro
   const path = env.NODE_EXTRA_CA_CERTS;
   const extra = path ? load("NODE_EXTRA_CA_CERTS", path, certificatesIn).catch(debugFailure("read authorities")) : [];
   return (await Promise.all([...named, extra])).flatMap((certificates) => certificates ?? []);
-}
-
-/** A distribution's Node is built that way, and any other can be told to. */
-function takesRootsFromSystem(env: NodeJS.ProcessEnv): boolean {
-  const built = process.config.target_defaults?.defines?.includes("NODE_OPENSSL_CERT_STORE");
-  const told = /--use-(openssl|system)-ca\b/.test([...process.execArgv, env.NODE_OPTIONS].join(" "));
-  return built || told || env.NODE_USE_SYSTEM_CA === "1";
-}
-
-/** The system's authorities, when this Node trusts them. Node's own list leaves them out. */
-export function systemRoots(env: NodeJS.ProcessEnv): string[] {
-  const file =
-    takesRootsFromSystem(env) && [env.SSL_CERT_FILE, ...SYSTEM_CA_FILES].find((path) => path && existsSync(path));
-  return file ? [readFileSync(file, "latin1")] : [];
 }

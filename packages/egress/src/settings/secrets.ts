@@ -1,10 +1,10 @@
 import { setTimeout } from "node:timers/promises";
-import { clip, decodeText, messageOf, PosternError, printable, quote, userPath } from "@postern/protocol";
+import { clip, messageOf, PosternError, printable, quote, userPath } from "@postern/protocol";
 import type { ProxyPlan } from "@postern/settings";
 import { dotenvValues, placeholderFor, runProgram, slotsIn } from "@postern/system";
 import { allows, isNarrow, parseRule, type Rule } from "../policy/rules.ts";
 import type { Credential } from "../secrets/credential.ts";
-import { checkedKey, load } from "./files.ts";
+import { checkedKey, loadKeyFile } from "./files.ts";
 
 /** A keychain may ask the user to unlock it. */
 const COMMAND_MS = 120_000;
@@ -93,24 +93,18 @@ async function loadSecret(
     const ask = () => askCommand(name, command, env);
     return renewing({ name, placeholder, value: await ask() }, ask);
   }
-  const found = (text: string | undefined, subject: string, wayOut: string): Credential => {
-    const value = checkedKey(text ?? "", subject);
-    if (value) return { name, placeholder, value };
-    throw refusal(`the secret ${name} has no value: ${wayOut}`);
-  };
-  const inFile = async (path: string, read: (text: string) => string | undefined) => {
-    const subject = `the file ${quote(path)} of the secret ${name}`;
-    return found(read(await load(subject, path, decodeText)), subject, `put it in ${quote(path)}`);
-  };
-  if (file) return { ...(await inFile(file, (text) => text)), file };
-  const dotenv = source.dotenv ?? (env[name]?.trim() ? undefined : dotenvFileOf(name, plan.workspace));
-  if (!dotenv) {
-    const places = `set ${name} in the environment${plan.workspace ? " or in the work tree's .env" : ""}`;
-    return found(env[name], name, `${places}, or give proxy.secrets.${name} a file or a command in the config`);
-  }
-  const path = userPath(dotenv, plan.workspace);
-  const secret = await inFile(path, (text) => slotsIn(text).find((slot) => slot.placeholder === placeholder)?.text);
-  return { ...secret, file: path };
+  const dotenv = file
+    ? undefined
+    : (source.dotenv ?? (env[name]?.trim() ? undefined : dotenvFileOf(name, plan.workspace)));
+  const path = dotenv ? userPath(dotenv, plan.workspace) : file;
+  const inDotenv = (text: string) => slotsIn(text).find((slot) => slot.placeholder === placeholder)?.text;
+  const value = path
+    ? await loadKeyFile(`the file ${quote(path)} of the secret ${name}`, path, dotenv ? inDotenv : undefined)
+    : checkedKey(env[name] ?? "", name);
+  if (value) return { name, placeholder, value, file: path };
+  const places = `set ${name} in the environment${plan.workspace ? " or in the work tree's .env" : ""}`;
+  const elsewhere = `${places}, or give proxy.secrets.${name} a file or a command in the config`;
+  throw refusal(`the secret ${name} has no value: ${path ? `put it in ${quote(path)}` : elsewhere}`);
 }
 
 /** A rule for each host of each secret, with its value read. */

@@ -1,10 +1,10 @@
-import { decodeText, PosternError, quote } from "@postern/protocol";
+import { PosternError, quote } from "@postern/protocol";
 import type { ProxyPlan } from "@postern/settings";
 import type { PushRules } from "../git/push-rules.ts";
 import type { Rule } from "../policy/rules.ts";
 import type { BudgetSettings } from "../usage/budget.ts";
 import { COUNT_FORM, parseCount } from "../usage/tokens.ts";
-import { checkedKey, load, loadCertificates, systemRoots } from "./files.ts";
+import { checkedKey, loadCertificates, loadKeyFile } from "./files.ts";
 import { keyFileVariable, planRoutes, type RouteDefinition, upstreamOf } from "./route-definitions.ts";
 import { expandRules, type RuleSets } from "./rule-sets.ts";
 import { allowedBy, loadSecrets } from "./secrets.ts";
@@ -44,19 +44,16 @@ export interface Settings {
   chain: Chain;
   /** PEM certificates to trust in addition to Node's own. */
   ca: string[];
-  /** The same, from the system. A sandbox is not given these. */
-  systemRoots: string[];
   limits: Limits;
 }
 
 async function loadKey({ keyFile, keyVariable }: RouteDefinition, env: NodeJS.ProcessEnv): Promise<string | undefined> {
-  const fromFile = async (subject: string, path: string) => checkedKey(await load(subject, path, decodeText), subject);
-  if (keyFile) return fromFile(`the key file ${quote(keyFile)}`, keyFile);
+  if (keyFile) return loadKeyFile(`the key file ${quote(keyFile)}`, keyFile);
   if (!keyVariable) return undefined;
   const key = checkedKey(env[keyVariable] ?? "", keyVariable);
   const path = env[keyFileVariable(keyVariable)];
   // The path is not shown, since it is an easy slip to put the key itself in this variable.
-  return key ?? (path ? fromFile(`the file named by ${keyFileVariable(keyVariable)}`, path) : undefined);
+  return key ?? (path ? loadKeyFile(`the file named by ${keyFileVariable(keyVariable)}`, path) : undefined);
 }
 
 async function withKey(route: RouteDefinition, env: NodeJS.ProcessEnv): Promise<Route> {
@@ -97,16 +94,5 @@ export async function prepareProxy(plan: ProxyPlan, env: NodeJS.ProcessEnv, only
   const chain = chainFrom(env, named, plan.noProxy);
   const ca = await loadCertificates(plan.ca, env);
   const routes = await Promise.all(planRoutes(plan.routes, plan.route, only).map((route) => withKey(route, env)));
-  return {
-    rules,
-    secrets,
-    profiles,
-    sets,
-    budget,
-    routes,
-    chain,
-    ca,
-    systemRoots: systemRoots(env),
-    limits: plan.proxyLimits,
-  };
+  return { rules, secrets, profiles, sets, budget, routes, chain, ca, limits: plan.proxyLimits };
 }

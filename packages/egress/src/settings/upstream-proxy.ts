@@ -1,6 +1,5 @@
 import { PosternError } from "@postern/protocol";
 import ipaddr from "ipaddr.js";
-import { isLoopback } from "../policy/addresses.ts";
 import { decodedOnce } from "../policy/calls.ts";
 import { isAddress, type Origin, parseAuthority, parseUrl, type Target } from "../policy/target.ts";
 
@@ -57,6 +56,9 @@ function bypasses(entry: string, { host, port }: Target): boolean {
   if (!named || (named.port !== undefined && named.port !== port)) return false;
   return host === named.host || (!isAddress(host) && host.endsWith(`.${named.host}`));
 }
+
+const isLoopback = (host: string): boolean =>
+  host === "localhost" || (isAddress(host) && ipaddr.parse(host).range() === "loopback");
 
 /** The proxy to go through, if any. Loopback is always direct: to another machine it would mean that machine. */
 export function proxyFor(chain: Chain, origin: Origin): UpstreamProxy | undefined {

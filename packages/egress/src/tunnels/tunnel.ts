@@ -1,11 +1,11 @@
 import type { Socket } from "node:net";
 import { debugFailure, quote } from "@postern/protocol";
+import type { Context, HttpTunnel } from "../context.ts";
 import type { Subject } from "../log/events.ts";
 import { asDenial, Denial, denyConnection, hangUp } from "../policy/denial.ts";
 import { isWebPort } from "../policy/rules.ts";
-import { canonicalHost, isAddress, parseAuthority, type Target } from "../policy/target.ts";
-import type { Context, HttpTunnel } from "../upstream/context.ts";
-import { isProxyItself, wayOf } from "../upstream/destination.ts";
+import { canonicalHost, isAddress, isProxyItself, parseAuthority, type Target } from "../policy/target.ts";
+import { wayOf } from "../upstream/dialer.ts";
 import { splice } from "../upstream/splice.ts";
 import { type FirstBytes, readFirstMessage } from "./first-message.ts";
 import { denyInHttp2, onlyHttp1, openTls } from "./open-tls.ts";

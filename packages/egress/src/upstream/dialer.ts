@@ -5,7 +5,7 @@ import type { Duplex } from "node:stream";
 import tls from "node:tls";
 import { codeOf, debugFailure } from "@postern/protocol";
 import { connectForBulk } from "@postern/system";
-import type { Asker } from "../log/events.ts";
+import type { Asker, Subject } from "../log/events.ts";
 import { causeOf, Denial } from "../policy/denial.ts";
 import type { Policy } from "../policy/policy.ts";
 import type { Reach } from "../policy/rules.ts";
@@ -14,6 +14,7 @@ import { type Destination, usableAddresses } from "../policy/verdict.ts";
 import type { Settings } from "../settings/settings.ts";
 import { proxyFor, type UpstreamProxy } from "../settings/upstream-proxy.ts";
 import { readBeforeFailing } from "./early-reply.ts";
+import { grouped, type Header } from "./headers.ts";
 import { type Lookups, within } from "./lookups.ts";
 
 /** How to reach an origin: through `proxy` if there is one, and otherwise at one of `addresses`. */
@@ -47,13 +48,24 @@ function noneIfUnresolved(error: unknown): string[] {
 const destinationsOf = ({ origin, call, addresses = [] }: Course): Destination[] =>
   [[], ...addresses.map((address) => [address])].map((addresses) => ({ ...origin, call, addresses }));
 
-export const proxyCredentials = (proxy: UpstreamProxy): Record<string, string> =>
-  proxy.authorization ? { "Proxy-Authorization": proxy.authorization } : {};
+/** How a decision records the way that a connection took. */
+export const wayOf = ({ proxy }: Course, socket?: Socket): Pick<Subject, "via" | "address"> =>
+  proxy ? { via: authorityOf(proxy) } : { address: socket?.remoteAddress };
+
+export const proxyCredentials = (proxy: UpstreamProxy | undefined): Header[] =>
+  proxy?.authorization ? [["Proxy-Authorization", proxy.authorization]] : [];
 
 export function upstreamProxyDenial(proxy: UpstreamProxy, target: Target, status: number | undefined): Denial {
   const advice = status === 407 ? ": check the USER:PASSWORD in its URL" : "";
   const message = `the upstream proxy ${authorityOf(proxy)} answered ${status} for ${authorityOf(target)}${advice}`;
   return new Denial("upstream_proxy", message);
+}
+
+/** The `ca` option would replace Node's own authorities, which may be the system's, and which Node 20 cannot list. */
+function alsoTrusting(certificates: string[]): tls.SecureContext {
+  const trust = tls.createSecureContext();
+  for (const certificate of certificates) trust.context.addCACert(certificate);
+  return trust;
 }
 
 /** Makes every outgoing connection. A name is resolved once, and only the addresses that passed are dialled. */
@@ -63,10 +75,9 @@ export class Dialer {
   readonly #lookups: Lookups;
   /** Kept until a dial fails, so that they never queue behind look-ups of outside names that get no answer. */
   readonly #proxyAddresses = new Map<UpstreamProxy, string[]>();
-  /** Each with the course that it serves, once it does. */
-  readonly #sockets = new Map<Socket, Course | undefined>();
-  /** The calls under way, each with the sandbox's connection. */
-  readonly #calls = new Set<[Socket, Course]>();
+  readonly #sockets = new Set<Socket>();
+  /** The connections, to servers and from sandboxes, that last only while the rules allow their course. */
+  readonly #guarded = new Set<[Socket, Course]>();
   readonly #pool = Object.assign(new Agent({ keepAlive: true, timeout: IDLE_MS, maxFreeSockets: 64 }), {
     getName: ({ course: { origin, addresses, asker } }: PoolOptions) =>
       JSON.stringify([authorityOf(origin), origin.secure, addresses, asker?.profile]),
@@ -130,26 +141,24 @@ export class Dialer {
     return { agent: this.#pool, course };
   }
 
-  /** Has a sandbox's connection ended if the rules stop allowing its call before that is `over`. */
-  guard(client: Socket, course: Course, over?: AbortSignal): void {
-    if (over?.aborted || client.destroyed) return;
-    const call: [Socket, Course] = [client, course];
-    const forget = () => this.#calls.delete(call);
-    this.#calls.add(call);
+  /** Has a connection ended if the rules stop allowing its course before that is `over`. */
+  guard(socket: Socket, course: Course, over?: AbortSignal): void {
+    if (over?.aborted || socket.destroyed) return;
+    const entry: [Socket, Course] = [socket, course];
+    const forget = () => this.#guarded.delete(entry);
+    this.#guarded.add(entry);
     if (over) over.addEventListener("abort", forget);
-    else client.once("close", forget);
+    else socket.once("close", forget);
   }
 
   /** Ends the connections that the rules no longer allow. */
   closeRefused(): void {
-    for (const [socket, course] of [...this.#sockets, ...this.#calls]) {
-      if (course && this.objection(course)) socket.destroy();
-    }
+    for (const [socket, course] of this.#guarded) if (this.objection(course)) socket.destroy();
   }
 
   close(): void {
     this.#closed = true;
-    for (const socket of this.#sockets.keys()) socket.destroy();
+    for (const socket of this.#sockets) socket.destroy();
   }
 
   /** Why the rules, as they are now, refuse a course. */
@@ -171,7 +180,7 @@ export class Dialer {
       socket?.destroy();
       throw objection;
     }
-    if (this.#sockets.has(socket)) this.#sockets.set(socket, course);
+    this.guard(socket, course);
     return socket;
   }
 
@@ -179,7 +188,7 @@ export class Dialer {
     if (!proxy) return this.#dial(origin, addresses, signal);
     const socket = await this.#dialProxy(proxy, signal);
     const path = authorityOf(origin);
-    const headers = { Host: path, Connection: "keep-alive", ...proxyCredentials(proxy) };
+    const headers = { Host: path, Connection: "keep-alive", ...grouped(proxyCredentials(proxy)) };
     const asking = request({ method: "CONNECT", path, headers, createConnection: () => socket });
     const answered = once(asking.on("error", debugFailure("CONNECT to the upstream proxy")).end(), "connect", {
       signal,
@@ -230,9 +239,8 @@ export class Dialer {
   }
 
   async #secure(plain: Socket, { host }: Target, signal?: AbortSignal): Promise<Socket> {
-    const added = [...this.#settings.systemRoots, ...this.#settings.ca];
     // Made at first use, since loading the roots would be most of the proxy's start-up.
-    this.#trust ??= tls.createSecureContext(added.length > 0 ? { ca: [...tls.rootCertificates, ...added] } : {});
+    this.#trust ??= alsoTrusting(this.#settings.ca);
     const socket = tls.connect({
       socket: plain,
       host,
@@ -248,7 +256,7 @@ export class Dialer {
 
   #own(socket: Socket): void {
     readBeforeFailing(socket);
-    this.#sockets.set(socket, undefined);
+    this.#sockets.add(socket);
     socket.on("error", debugFailure("a connection to a server")).once("close", () => this.#sockets.delete(socket));
   }
 

@@ -1,5 +1,5 @@
 import { Transform, type TransformCallback } from "node:stream";
-import { type Keys, Redactor, redactText } from "./redactor.ts";
+import type { Redactor } from "./redactor.ts";
 
 const FINAL = 0x80;
 const RESERVED = 0x70;
@@ -21,17 +21,15 @@ function frame(first: number, payload: Buffer): Buffer {
  * arrives leaves as a fragment of its own, so no message is ever held whole.
  */
 export class WebSocketRedactor extends Transform {
-  readonly #keys: Keys;
   readonly #redactor: Redactor;
   #unread: Buffer = Buffer.alloc(0);
   /** The opcode of the next fragment to leave: the message's own at first, then 0 for "continued". */
   #opcode = 0;
   #data?: { left: number; final: boolean };
 
-  constructor(keys: Keys) {
+  constructor(redactor: Redactor) {
     super();
-    this.#keys = keys;
-    this.#redactor = new Redactor(keys);
+    this.#redactor = redactor;
   }
 
   override _transform(chunk: Buffer, _encoding: string, done: TransformCallback): void {
@@ -59,7 +57,7 @@ export class WebSocketRedactor extends Transform {
     }
     if (first & CONTROL) {
       if (this.#unread.length < 2 + second) return false;
-      const redacted = redactText(this.#take(2 + second).toString("latin1", 2), this.#keys);
+      const redacted = this.#redactor.text(this.#take(2 + second).toString("latin1", 2));
       this.push(frame(first, Buffer.from(redacted.slice(0, MAX_CONTROL_BYTES), "latin1")));
       return true;
     }

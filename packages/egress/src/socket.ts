@@ -1,6 +1,13 @@
 import { closeSync, fchmodSync, writeFileSync } from "node:fs";
+import { createServer, type Server, type Socket } from "node:net";
 import { EGRESS_OFFER } from "@postern/protocol";
 import { UntrustedFolder } from "@postern/system";
+
+// The proxy's socket, and the offer beside it. A run has both from its start, and may never load the rest of the proxy.
+
+/** A server whose connections are as `EgressProxy.accept` wants them. */
+export const socketServer = (accept: (socket: Socket) => void): Server =>
+  createServer({ allowHalfOpen: true, pauseOnConnect: true }, accept);
 
 /** What a proxy's sandboxes need. The watcher finds it beside the socket, and passes it on. None of it is secret. */
 export interface Offer {

@@ -1,18 +1,13 @@
-import {
-  type ClientRequest,
-  request as httpRequest,
-  type IncomingMessage,
-  type RequestOptions,
-  type ServerResponse,
-} from "node:http";
+import { type ClientRequest, request as httpRequest, type IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { Readable, Transform } from "node:stream";
 import { pipeline } from "node:stream/promises";
+import type { Exchange } from "../context.ts";
 import { Denial } from "../policy/denial.ts";
-import { hostHeaderOf, type Origin } from "../policy/target.ts";
-import type { KeyFilter } from "../routes/key-filter.ts";
-import type { UpstreamProxy } from "../settings/upstream-proxy.ts";
-import { proxyCredentials, upstreamProxyDenial } from "./dialer.ts";
+import { hostHeaderOf } from "../policy/target.ts";
+import { type Credential, keysOf, loginsMade, withCredentials } from "../secrets/credential.ts";
+import { keyFilter, readableReply } from "../secrets/key-filter.ts";
+import { type Course, type Dialer, proxyCredentials, upstreamProxyDenial } from "../upstream/dialer.ts";
 import {
   endToEnd,
   grouped,
@@ -22,8 +17,8 @@ import {
   lengthLast,
   messageHead,
   without,
-} from "./headers.ts";
-import { splice } from "./splice.ts";
+} from "../upstream/headers.ts";
+import { splice } from "../upstream/splice.ts";
 
 const MAX_REPLY_HEADER_BYTES = 128 * 1024;
 const UPGRADE: Header[] = [
@@ -31,30 +26,31 @@ const UPGRADE: Header[] = [
   ["Upgrade", "websocket"],
 ];
 
-/** One request from the sandbox, and the means to answer it. */
-export interface Exchange {
-  request: IncomingMessage;
-  response: ServerResponse;
-  websocket: boolean;
-  /** Aborts when the response is over, whole or not. */
-  signal: AbortSignal;
-}
-
-export interface Onward {
-  origin: Origin;
+/** The verdict on a call that may pass: where it goes, and with what. */
+export interface Passage {
+  course: Course;
   path: string;
+  /** They hold no secret yet. */
   headers: Header[];
-  connection: Pick<RequestOptions, "agent" | "createConnection">;
-  /** The upstream proxy, when the connection ends at it rather than at the origin. */
-  proxy?: UpstreamProxy;
-  filter?: KeyFilter;
+  /** Those that this call gets. */
+  credentials: Credential[];
+  /** Those that the server could echo, whichever call brought them. */
+  known: Credential[];
+  /** It has a connection to itself, which ends with it. */
+  alone?: boolean;
   /** Sees a reply before any of it is passed on, and may throw a Denial, or give a stage that leaves the body as it is. */
   tap?(reply: IncomingMessage): Transform | undefined;
-  /** Sees a reply's status first. With true the reply is dropped, and the exchange is still to be answered. */
-  replaces?(status: number | undefined): Promise<boolean>;
   /** The request's body, when some of it has been read already. */
   body?: Readable;
 }
+
+export interface OwnConnection {
+  socket: Socket;
+  /** It reaches the origin itself, even through an upstream proxy. */
+  tunnelled: boolean;
+}
+
+type Onward = ReturnType<typeof sendHead>;
 
 function framingOf({ request, websocket }: Exchange): Header[] {
   const length = request.headers["content-length"];
@@ -64,27 +60,32 @@ function framingOf({ request, websocket }: Exchange): Header[] {
   return framing;
 }
 
-/** The host and the body's framing are always written anew, so that the server reads one request, and this one. */
-export function requestOptions(method: string | undefined, onward: Onward, framing: Header[] = []): RequestOptions {
-  const { origin, path, headers, proxy, connection } = onward;
-  const host = hostHeaderOf(origin);
-  const kept = without(headers, (name) => name === "host" || name === "content-length");
-  const credentials = proxy ? Object.entries(proxyCredentials(proxy)) : [];
-  return {
+/**
+ * Starts the request, with its credentials. The host and the body's framing are always written anew, so that the server
+ * reads one request, and this one.
+ */
+export function sendHead(dialer: Dialer, method: string, passage: Passage, framing: Header[], own?: OwnConnection) {
+  const { course, path, headers, credentials, known } = passage;
+  const host = hostHeaderOf(course.origin);
+  const proxy = course.origin.secure || own?.tunnelled ? undefined : course.proxy;
+  const sent = known.length > 0 ? withCredentials(readableReply(headers), credentials) : headers;
+  const filter = known.length > 0 ? keyFilter([...keysOf(known), ...loginsMade(headers, sent)]) : undefined;
+  const kept = without(sent, (name) => name === "host" || name === "content-length");
+  const outgoing = httpRequest({
     method,
     path: proxy ? `http://${host}${path}` : path,
-    headers: grouped([["Host", host], ...kept, ...framing, ...credentials]),
+    headers: grouped([["Host", host], ...kept, ...framing, ...proxyCredentials(proxy)]),
     setHost: false,
     maxHeaderSize: MAX_REPLY_HEADER_BYTES,
-    ...connection,
-  };
+    ...(own ? { createConnection: () => own.socket } : dialer.pooled(course)),
+  });
+  return { ...passage, outgoing, proxy, filter };
 }
 
 async function passReply({ request, response }: Exchange, onward: Onward, reply: IncomingMessage): Promise<void> {
-  const { filter, proxy, origin, replaces } = onward;
-  if (replaces && (await replaces(reply.statusCode))) return void reply.destroy();
+  const { filter, proxy, course } = onward;
   const status = reply.statusCode ?? 0;
-  if (proxy && status === 407) throw upstreamProxyDenial(proxy, origin, status);
+  if (proxy && status === 407) throw upstreamProxyDenial(proxy, course.origin, status);
   if (status < 200) throw new Denial("bad_reply", `the server answered with the status ${status}`);
   if (hasForeignCoding(reply)) throw new Denial("bad_reply", "the reply has a transfer coding other than chunked");
   const empty =
@@ -105,7 +106,7 @@ async function passReply({ request, response }: Exchange, onward: Onward, reply:
   });
 }
 
-function passUpgrade(exchange: Exchange, { filter }: Onward, reply: IncomingMessage, timeoutMs: number): void {
+function passUpgrade(exchange: Exchange, { filter }: Onward, reply: IncomingMessage): void {
   if (!exchange.websocket || reply.headers.upgrade?.toLowerCase() !== "websocket") {
     throw new Denial("bad_reply", "the server switched to a protocol that was not asked for");
   }
@@ -114,7 +115,7 @@ function passUpgrade(exchange: Exchange, { filter }: Onward, reply: IncomingMess
   exchange.response.detachSocket(client);
   const headers = filter?.headers(endToEnd(reply)) ?? endToEnd(reply);
   client.write(messageHead("HTTP/1.1 101 Switching Protocols", [...UPGRADE, ...headers]));
-  splice(client, reply.socket, timeoutMs, frames);
+  splice(client, reply.socket, exchange.limits.halfCloseTimeoutMs, frames);
 }
 
 function sendBody(request: IncomingMessage, onward: ClientRequest, body: Readable = request): void {
@@ -128,12 +129,21 @@ function sendBody(request: IncomingMessage, onward: ClientRequest, body: Readabl
   onward.once("close", () => body.unpipe(onward).resume());
 }
 
-/** Sends a request on and streams the reply back, with no time limit. It follows no redirect. */
-export function relay(exchange: Exchange, onward: Onward, halfCloseTimeoutMs: number): Promise<void> {
-  const { request, response, signal } = exchange;
+/**
+ * Sends a request on and streams the reply back, with no time limit. It follows no redirect. `replaces` sees the reply's
+ * status first: with true the reply is dropped, and the exchange is still to be answered.
+ */
+export function relay(
+  exchange: Exchange,
+  passage: Passage,
+  own?: OwnConnection,
+  replaces?: (status: number | undefined) => Promise<boolean>,
+): Promise<void> {
+  const { dialer, request, response, signal } = exchange;
   return new Promise((resolve, reject) => {
     signal.throwIfAborted();
-    const outgoing = httpRequest(requestOptions(request.method, onward, framingOf(exchange)));
+    const onward = sendHead(dialer, request.method ?? "", passage, framingOf(exchange), own);
+    const { outgoing } = onward;
     const fail = (error: unknown) => {
       reject(error);
       outgoing.destroy();
@@ -146,16 +156,18 @@ export function relay(exchange: Exchange, onward: Onward, halfCloseTimeoutMs: nu
     // Headers that leave ahead of their body are written in the socket's default encoding.
     outgoing.once("socket", (socket) => socket.setDefaultEncoding("latin1").resume());
     outgoing.once("continue", () => request.headers.expect && response.writeContinue());
-    outgoing.once("response", (reply) => {
+    const answer = async (reply: IncomingMessage) => {
       answered = true;
       reply.once("error", reject);
-      passReply(exchange, onward, reply).then(resolve, fail);
-    });
+      if (replaces && (await replaces(reply.statusCode))) reply.destroy();
+      else await passReply(exchange, onward, reply);
+    };
+    outgoing.once("response", (reply) => answer(reply).then(resolve, fail));
     outgoing.once("upgrade", (reply, upstream: Socket, head) => {
       signal.removeEventListener("abort", abort);
       try {
         if (head.length > 0) upstream.unshift(head);
-        passUpgrade(exchange, onward, reply, halfCloseTimeoutMs);
+        passUpgrade(exchange, onward, reply);
         resolve();
       } catch (error) {
         upstream.destroy();

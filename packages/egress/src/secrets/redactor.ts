@@ -5,8 +5,6 @@ const REDACTED = "[redacted]";
 /** A shorter run of base64 could be anything's. */
 const SHORTEST_IN_BASE64 = 16;
 
-export type Keys = string | readonly string[];
-
 /** The characters that a key gives within longer base64, for each of the three places where it can start. */
 const inBase64 = (key: string): string[] =>
   [0, 1, 2]
@@ -15,24 +13,34 @@ const inBase64 = (key: string): string[] =>
     .filter(({ length }) => length >= SHORTEST_IN_BASE64);
 
 /** Keys as a server might echo them: as they are, in a URL, in a JSON string and in base64. Longest first. */
-function spellingsOf(keys: Keys): string[] {
-  const spellings = [keys].flat().flatMap((key) => {
+function spellingsOf(keys: string[]): string[] {
+  const spellings = keys.flatMap((key) => {
     const json = JSON.stringify(key).slice(1, -1);
     return [key, encodeURIComponent(key), json, json.replaceAll("/", "\\/"), ...inBase64(key)];
   });
   return [...new Set(spellings)].sort((a, b) => b.length - a.length);
 }
 
-export const redactText = (text: string, keys: Keys): string =>
-  spellingsOf(keys).reduce((redacted, spelling) => redacted.replaceAll(spelling, REDACTED), text);
-
-/** Removes a key from a stream of chunks. It holds back only a tail that the next chunk could turn into the key. */
+/** Removes keys from texts, and from one stream. It holds back only a tail that the next chunk could turn into a key. */
 export class Redactor {
+  readonly #texts: string[];
   readonly #spellings: Buffer[];
   #held: Buffer = Buffer.alloc(0);
 
-  constructor(keys: Keys) {
-    this.#spellings = spellingsOf(keys).map((spelling) => Buffer.from(spelling));
+  constructor(keys: string[]) {
+    this.#texts = spellingsOf(keys);
+    this.#spellings = this.#texts.map((spelling) => Buffer.from(spelling));
+  }
+
+  text(text: string): string {
+    return this.#texts.reduce((redacted, spelling) => redacted.replaceAll(spelling, REDACTED), text);
+  }
+
+  stream(): Transform {
+    return new Transform({
+      transform: (chunk, _encoding, done) => done(null, this.push(chunk)),
+      flush: (done) => done(null, this.end()),
+    });
   }
 
   /** The bytes that are now safe to pass on. */
@@ -75,12 +83,4 @@ export class Redactor {
     }
     return bytes.length;
   }
-}
-
-export function redactingStream(keys: Keys): Transform {
-  const redactor = new Redactor(keys);
-  return new Transform({
-    transform: (chunk, _encoding, done) => done(null, redactor.push(chunk)),
-    flush: (done) => done(null, redactor.end()),
-  });
 }

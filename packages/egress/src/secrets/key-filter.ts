@@ -3,7 +3,7 @@ import type { Transform } from "node:stream";
 import { createBrotliDecompress, createGunzip, createInflate } from "node:zlib";
 import { Denial } from "../policy/denial.ts";
 import { type Header, tokensOf, without } from "../upstream/headers.ts";
-import { redactingStream, redactText } from "./redactor.ts";
+import { Redactor } from "./redactor.ts";
 import { WebSocketRedactor } from "./websocket-redactor.ts";
 
 const DECODERS = new Map<string, () => Transform>([
@@ -25,25 +25,23 @@ export function readableReply(headers: Header[]): Header[] {
   return [...without(headers, (name) => CONCEALING.test(name.replaceAll("_", "-"))), ["Accept-Encoding", codings]];
 }
 
-export type KeyFilter = ReturnType<typeof keyFilter>;
-
 /** Keeps keys out of every part of a reply, and refuses a reply that it cannot see into. */
-export const keyFilter = (keys: string[]) => ({
-  text: (text: string) => redactText(text, keys),
+export const keyFilter = (keys: string[], redactor = new Redactor(keys)) => ({
+  text: (text: string) => redactor.text(text),
   headers: (headers: Header[]) =>
     without(headers, (name) => keys.some((key) => name.includes(key.toLowerCase()))).map(
-      ([name, value]): Header => [name, /^content-length$/i.test(name) ? value : redactText(value, keys)],
+      ([name, value]): Header => [name, /^content-length$/i.test(name) ? value : redactor.text(value)],
     ),
   body(reply: IncomingMessage): Transform[] {
     if (/charset="?(utf-?(16|32)|ucs)/i.test(reply.headers["content-type"] ?? "")) throw unreadable();
     const [coding, ...more] = tokensOf(reply.headers["content-encoding"]).filter((name) => name !== "identity");
-    if (coding === undefined) return [redactingStream(keys)];
+    if (coding === undefined) return [redactor.stream()];
     const decoder = DECODERS.get(coding);
     if (!decoder || more.length > 0) throw unreadable();
-    return [decoder(), redactingStream(keys)];
+    return [decoder(), redactor.stream()];
   },
   frames(reply: IncomingMessage): Transform {
     if (reply.headers["sec-websocket-extensions"]) throw unreadable();
-    return new WebSocketRedactor(keys);
+    return new WebSocketRedactor(redactor);
   },
 });
