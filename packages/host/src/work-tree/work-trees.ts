@@ -1,37 +1,22 @@
 import { existsSync, statSync } from "node:fs";
-import { delimiter, dirname, join, relative, resolve } from "node:path";
+import { join, relative } from "node:path";
 import { HOME_DIR, PosternError, quote, WORK_DIR } from "@postern/protocol";
-import {
-  hiddenPaths,
-  hidePredicate,
-  limitsOf,
-  type Mount,
-  type Owner,
-  type Places,
-  type Plan,
-  type Profile,
-  pathInTree,
-  plainHidden,
-  resolveWorkPath,
-  type Settings,
-  waypoints,
-} from "@postern/settings";
+import { limitsOf, type Mount, type Owner, type Places, type Profile, resolveWorkPath } from "@postern/settings";
 import { isWithin, realPath } from "@postern/system";
 import {
   type CopyPolicy,
+  conversationFolders,
   conversationsIn,
   expireRecords,
   GitFiles,
-  isInDependencies,
+  gitVariables,
   type Need,
   WorkTree,
   type WorkTreeContext,
   type WorkTreeView,
 } from "@postern/work-tree";
 import type { SandboxKind } from "../policy/specification.ts";
-import { conversationFolders } from "./conversations.ts";
-import { gitVariables } from "./git-variables.ts";
-import { keySources } from "./key-sources.ts";
+import { copyPolicyOf, type PolicyParts } from "./copy-policy.ts";
 
 /** What the program around a host says about its work tree, and wants to hear. */
 export interface WorkTreeOptions extends Pick<WorkTreeContext, "subject" | "from" | "progress" | "recorded"> {
@@ -39,23 +24,12 @@ export interface WorkTreeOptions extends Pick<WorkTreeContext, "subject" | "from
   setupDir?: string | undefined;
 }
 
-export interface WorkTreesParts extends WorkTreeOptions {
-  settings: Settings & Partial<Pick<Plan, "egressLog" | "routes" | "secret" | "secrets">>;
+export interface WorkTreesParts extends WorkTreeOptions, Omit<PolicyParts, "subject"> {
   places: Places;
   owner: Owner;
   profiles: Profile[];
-  /** The folder of Postern's own code. */
-  bundle: string;
   notice(message: string): void;
 }
-
-const invalid = (message: string) => new PosternError("invalid_config", message);
-
-/** The places on these paths' ways that lie in a work tree, from its top. */
-const placesIn = (workspace: string, paths: string[]): string[] =>
-  paths
-    .flatMap(waypoints)
-    .flatMap((path) => (path !== workspace && isWithin(workspace, path) ? relative(workspace, path) : []));
 
 /** The host's work tree, and those that profiles have of their own. A runner that can mount nothing has the folders as they are. */
 export class WorkTrees {
@@ -71,12 +45,13 @@ export class WorkTrees {
     const shared = settings.workTree === "shared";
     this.#parts = parts;
     if (review && (shared || runner === "local")) {
-      throw invalid(`--review needs a private copy: ${shared ? 'remove "workTree": "shared"' : "use --runner docker"}`);
+      const wayOut = shared ? 'remove "workTree": "shared"' : "use --runner docker";
+      throw new PosternError("invalid_config", `--review needs a private copy: ${wayOut}`);
     }
     for (const profile of runner === "local" ? [] : profiles) {
       const workspace = this.#pathOf(profile);
       if (workspace === undefined) continue;
-      this.#policies.set(profile, this.#policyOf(profile, workspace));
+      this.#policies.set(profile, copyPolicyOf(profile, workspace, parts));
       if (this.#trees.has(workspace)) continue;
       const tree = new WorkTree({
         ...parts,
@@ -168,61 +143,5 @@ export class WorkTrees {
 
   #pathOf({ workspace }: Profile): string | undefined {
     return workspace === null ? undefined : (workspace ?? this.#parts.places.workspace);
-  }
-
-  #policyOf(profile: Profile, workspace: string): CopyPolicy {
-    const { settings, subject, bundle } = this.#parts;
-    const { hide, share, mounts } = profile;
-    const config = placesIn(workspace, settings.configFile ? [settings.configFile] : []);
-    // The host loads its own code as it goes.
-    const own = placesIn(workspace, [bundle.includes("/node_modules/") ? dirname(bundle) : bundle]);
-    if (settings.workTree === "shared" && hide.length > 0) {
-      throw invalid(
-        'hide needs a private copy, since a shared work tree is mounted whole: remove one of hide and "workTree": "shared"',
-      );
-    }
-    const live =
-      settings.workTree === "shared" && !profile.readOnlyWorkspace
-        ? config
-        : config.filter((path) => share.some((folder) => isWithin(folder, path)));
-    if (live.length > 0)
-      throw invalid(
-        `a sandbox could change the config file ${quote(settings.configFile ?? "")}: move it out of what is shared`,
-      );
-    const exposed =
-      share.length > 0 &&
-      hiddenPaths(workspace, hide).find((path) =>
-        share.some((folder) => isWithin(folder, path) || isWithin(path, folder)),
-      );
-    if (exposed) throw invalid(`${quote(exposed)} is both hidden and shared: remove one of the two`);
-    const isHidden = hidePredicate(hide);
-    for (const path of mounts.flatMap(({ target }) => pathInTree(target) ?? [])) {
-      const steps = path.split("/").map((_, at, names) => names.slice(0, at + 1).join("/"));
-      const hidden = steps.find(isHidden) ?? plainHidden(hide).find((one) => isWithin(path, one));
-      if (hidden === undefined) continue;
-      const fault = `the mount at ${quote(path)} in the work tree overlaps ${quote(hidden)}, which is hidden`;
-      throw new PosternError("denied", `${fault}: choose another target`);
-    }
-    // An entry such as `./bin` means the work tree's whenever the user is there.
-    const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => resolve(workspace, folder));
-    // Only the last place of each way is the file or folder itself. A link on the way is a place of its own.
-    const ends = (paths: string[]) =>
-      paths.filter((path) => !paths.some((other) => other !== path && isWithin(path, other)));
-    return {
-      hide,
-      show: profile.show,
-      keys: keySources(settings, workspace),
-      apart: [...share, ...mounts.flatMap(({ target }) => pathInTree(target) ?? [])],
-      guarded: [
-        ends(config),
-        ends(own),
-        // The proxy has it open.
-        ends(placesIn(workspace, settings.egressLog ? [settings.egressLog] : [])),
-        onPath.some((folder) => realPath(folder) === workspace) ? ["."] : [],
-        ...onPath.map((folder) => ends(placesIn(workspace, [folder])).filter((path) => !isInDependencies(path))),
-      ].flat(),
-      holdsDependencies: subject?.kind !== "run",
-      review: settings.review ?? false,
-    };
   }
 }

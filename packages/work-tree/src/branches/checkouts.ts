@@ -4,7 +4,7 @@ import { HOME_PREFIX } from "@postern/protocol";
 import { type BUILT_IN_AGENTS, type OwnAgents, projectRoot } from "@postern/settings";
 import { readStoredIfWhole, realPath, writeStored } from "@postern/system";
 import * as z from "zod/mini";
-import type { CopyPolicy } from "../copies/about.ts";
+import { policySchema } from "../copies/about.ts";
 import { listPrivateFolders, type StoredFolder } from "../git/folders/stored-folders.ts";
 import { digest } from "../git/trusted-files.ts";
 import { Records } from "../history/records.ts";
@@ -14,7 +14,7 @@ const LastUse = z.object({
   workspace: z.string(),
   workPath: z.string(),
   owner: z.object({ uid: z.number(), gid: z.number() }),
-  policy: z.custom<CopyPolicy>(),
+  policy: policySchema,
   /** The run's record that is open. */
   record: z.optional(z.string()),
   /** The run's name. */

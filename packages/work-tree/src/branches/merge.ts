@@ -4,8 +4,8 @@ import { PosternError, printable, quote, shellLine, tolerate } from "@postern/pr
 import { contentOf } from "../files/content.ts";
 import { type Entry, plainEntry } from "../files/entry.ts";
 import { isRace, Side } from "../files/side.ts";
-import { childOf, isUnder, type TreePath, textOf } from "../files/tree-path.ts";
-import { foldersOf, type Given, gitModeOf, isBlob, rawDiff } from "../git/blobs.ts";
+import { childOf, foldersOf, isUnder, type TreePath, textOf } from "../files/tree-path.ts";
+import { type Given, gitModeOf, isBlob, rawDiff } from "../git/blobs.ts";
 import { Git, objectionOf } from "../git/git.ts";
 import { GitFiles } from "../git/git-files.ts";
 import {

@@ -9,7 +9,7 @@ import type { Subject } from "./recorder.ts";
 const MOST_TRIPWIRE_TRIES = 200;
 const paths = z.array(z.string());
 
-const policySchema = z.object({
+export const policySchema = z.object({
   /** The entries of the `hide` setting. */
   hide: paths,
   /** The entries of the `show` setting: paths, globs and variables' names. */

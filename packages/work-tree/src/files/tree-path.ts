@@ -23,6 +23,14 @@ export const parentOf = (path: TreePath): TreePath => path.slice(0, Math.max(0, 
 
 export const nameOf = (path: TreePath): string => path.slice(path.lastIndexOf("/") + 1);
 
+/** The folders above these paths. */
+export function foldersOf(paths: Iterable<TreePath>): Set<TreePath> {
+  const folders = new Set<TreePath>();
+  for (const path of paths)
+    for (let above = parentOf(path); above && !folders.has(above); above = parentOf(above)) folders.add(above);
+  return folders;
+}
+
 /** A name in Unicode's composed form. One that is not UTF-8 stays as it is. */
 export function composed(name: string): string {
   if (isAscii(name)) return name;

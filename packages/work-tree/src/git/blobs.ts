@@ -1,6 +1,6 @@
 import { type Content, contentOf } from "../files/content.ts";
 import type { Entry } from "../files/entry.ts";
-import { parentOf, type TreePath, toTreePath } from "../files/tree-path.ts";
+import { type TreePath, toTreePath } from "../files/tree-path.ts";
 import type { Git, GitCall } from "./git.ts";
 
 /** So much is read at once. */
@@ -29,14 +29,6 @@ export const treeOf = async (git: Git, commit: string, call?: GitCall): Promise<
 export function inWorkTree(prefix: string, path: TreePath): TreePath[] {
   const start = prefix && `${toTreePath(prefix)}/`;
   return path.startsWith(start) ? [path.slice(start.length)] : [];
-}
-
-/** The folders above these paths. */
-export function foldersOf(paths: Iterable<TreePath>): Set<TreePath> {
-  const folders = new Set<TreePath>();
-  for (const path of paths)
-    for (let above = parentOf(path); above && !folders.has(above); above = parentOf(above)) folders.add(above);
-  return folders;
 }
 
 /** Runs `ls-files` on the repository's folder `prefix`. The paths are from the repository's top. */

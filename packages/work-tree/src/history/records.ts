@@ -191,17 +191,10 @@ export function expireRecords(): void {
   }
 }
 
-/** The records of one work tree, for `postern prune`. */
-export interface StoredRecords {
-  path: string;
-  workspace: string | undefined;
-  runs: number;
-  bytes: number;
-  lastUsed: Date;
-  inUse: boolean;
-}
+const isGoing = (run: RecordedRun): boolean => !run.endedAt && fateOf(run.process) !== "dead";
 
-export const listRecords = (): StoredRecords[] =>
+/** The records of each work tree, for `postern prune`. */
+export const listRecords = () =>
   Records.all().map((records) => {
     const { path } = records;
     const runs = records.runs();
@@ -215,7 +208,7 @@ export const listRecords = (): StoredRecords[] =>
       runs: runs.length,
       bytes: names.reduce((sum, name) => sum + sizeOf(name), 0),
       lastUsed: runs[0] ? new Date(lastActive(runs[0])) : statSync(path).mtime,
-      inUse: runs.some((run) => !run.endedAt && fateOf(run.process) !== "dead"),
+      inUse: runs.some(isGoing),
     };
   });
 
@@ -223,7 +216,7 @@ export const listRecords = (): StoredRecords[] =>
 export function removeRecords(path: string): boolean {
   const records = new Records(path);
   const runs = records.runs();
-  if (runs.some((run) => !run.endedAt && fateOf(run.process) !== "dead")) return false;
+  if (runs.some(isGoing)) return false;
   records.forget(runs);
   return true;
 }
