@@ -19,7 +19,7 @@ export {
   waypoints,
 } from "./places.ts";
 export { frozen, type Plan, planFromOptions, resolvePlan, sourceOf } from "./plan.ts";
-export { DEFAULT_IMAGE, limitsOf, type Profile, pickProfile, resolveProfiles } from "./profiles.ts";
+export { checkNotHidden, DEFAULT_IMAGE, limitsOf, type Profile, pickProfile, resolveProfiles } from "./profiles.ts";
 export { pathInTree, resolveWorkPath } from "./sandbox-paths.ts";
 export { asArguments, layOver } from "./saved/choices.ts";
 export { forgetSaved, notSaved, prepareSave, storable, unsetSaved } from "./saved/edit.ts";

@@ -103,19 +103,10 @@ export function configLayer(file: string, forProxy = false): Layer {
 /** Text from a flag or a variable, as a number if it is one. Anything else is left for the schema to name. */
 const numberIfNumeric = (text: string): number | string => (/^\s*-?\d+(\.\d+)?\s*$/.test(text) ? Number(text) : text);
 
-/** What parts the entries of a list in a variable, where that is not any comma or space. */
-const SEPARATORS: Record<string, RegExp> = {
-  // A path may hold spaces, and a glob commas, as in *.{key,pem}.
-  hide: /,(?![^{}]*\})/,
-  // A rule's methods stay with its host. Parted from them, it would allow every call.
-  allow: /(?<!(?:^|[\s,])(?:[A-Z]+|get|head|post|put|patch|delete|options)[\s,]*)[\s,]+/,
-  secret: /[\s,]+(?=\w+@)/,
-};
-
-function valueOfVariable(variable: string, text: string, setting: string, { kind }: Setting): unknown {
+function valueOfVariable(variable: string, text: string, { kind, separator = /[\s,]+/ }: Setting): unknown {
   if (kind === "text") return text;
   if (kind === "list") {
-    const entries = text.split(SEPARATORS[setting] ?? /[\s,]+/);
+    const entries = text.split(separator);
     return entries.map((entry) => entry.trim()).filter(Boolean);
   }
   if (kind !== "switch") return numberIfNumeric(text);
@@ -135,7 +126,7 @@ export function variableLayers(env: NodeJS.ProcessEnv, forProxy = false): Layer[
   const limits = forProxy ? [] : Object.keys(LIMITS);
   return [
     ...rows.flatMap(([name, row]) =>
-      layerOf(name, (text, variable) => ({ [name]: valueOfVariable(variable, text, name, row) })),
+      layerOf(name, (text, variable) => ({ [name]: valueOfVariable(variable, text, row) })),
     ),
     ...limits.flatMap((name) =>
       layerOf(`limit_${name}`, (text) => ({ limits: { [name]: numberIfNumeric(text.trim()) } })),

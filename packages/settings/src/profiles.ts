@@ -1,13 +1,13 @@
 import { existsSync, statSync } from "node:fs";
-import { isAbsolute, normalize } from "node:path";
+import { isAbsolute, normalize, relative } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { PosternError, quote } from "@postern/protocol";
 import { isWithin, realPath } from "@postern/system";
-import { checkHidden, checkShown } from "./hide.ts";
+import { checkHidden, checkShown, hidePredicate } from "./hide.ts";
 import { DEFAULT_LIMITS, type Limits, type SandboxLimits } from "./limits.ts";
 import { checkApart, ownerOf, type Places } from "./places.ts";
 import { checkTarget, resolveWorkPath } from "./sandbox-paths.ts";
-import type { Settings } from "./schema.ts";
+import { profileSchema, type Settings } from "./schema.ts";
 import { resolveServices, type Service } from "./services.ts";
 import type { Mount } from "./types.ts";
 
@@ -31,6 +31,8 @@ export interface Profile {
   env: Record<string, string>;
   /** Its own work tree; null for an empty one, and absent for the host's. */
   workspace: string | null | undefined;
+  /** The real path of the work tree that it has, its own or the host's. */
+  tree: string | undefined;
   /** Where its sandboxes have the work tree, beside `/work`. */
   workPath: string;
   readOnlyWorkspace: boolean;
@@ -100,21 +102,11 @@ const lastOfEach = <Entry>(entries: Entry[]): Entry[] =>
 
 /** The profiles by name, each laid over the top level, which is under "". */
 export function resolveProfiles(settings: Settings, places: Partial<Places>): Map<string, Profile> {
-  const nothing: Settings["profiles"][string] = {
-    mounts: [],
-    hide: [],
-    show: [],
-    share: [],
-    hosts: [],
-    env: {},
-    services: {},
-    limits: {},
-  };
-  const entries = [["", nothing] as const, ...Object.entries(settings.profiles)];
+  const entries = [["", profileSchema.parse({})] as const, ...Object.entries(settings.profiles)];
   return new Map(
     entries.map(([name, own]) => {
       const workspace = own.workspace && checkWorkspace(name, own.workspace, settings, places);
-      const tree = workspace === undefined ? places.workspace : workspace;
+      const tree = workspace === undefined ? places.workspace : (workspace ?? undefined);
       const workPath = resolveWorkPath(settings.workPath, tree);
       const services = resolveServices({ ...settings.services, ...own.services }, settings.runner);
       const hosts = [...settings.hosts, ...own.hosts, ...services.map((service) => service.name)];
@@ -130,6 +122,7 @@ export function resolveProfiles(settings: Settings, places: Partial<Places>): Ma
         services,
         env: { ...settings.env, ...own.env },
         workspace,
+        tree,
         workPath,
         temporaryHome: own.temporaryHome ?? settings.temporaryHome ?? false,
         readOnlyWorkspace: own.readOnlyWorkspace ?? settings.readOnlyWorkspace ?? false,
@@ -139,6 +132,15 @@ export function resolveProfiles(settings: Settings, places: Partial<Places>): Ma
       return [name, profile];
     }),
   );
+}
+
+/** Throws `denied` for a real path of the host's that the profile hides, in any spelling. It reads no disk. */
+export function checkNotHidden({ tree, hide }: Profile, given: string): void {
+  const path = normalize(given);
+  if (tree === undefined || !isWithin(tree, path)) return;
+  const spellings = [String, (text: string) => text.normalize().toLowerCase()];
+  if (!spellings.some((spelt) => hidePredicate(hide.map(spelt))(spelt(relative(tree, path))))) return;
+  throw new PosternError("denied", `hide covers ${quote(path)}: to let it in, copy it to a place that is not hidden`);
 }
 
 export function pickProfile(profiles: Map<string, Profile>, name = ""): Profile {

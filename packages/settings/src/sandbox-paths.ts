@@ -18,7 +18,7 @@ const RESERVED = [WORK_DIR, HOME_DIR, EGRESS_DIR, RUNTIME_DIR, BORROWED_DIR, REP
 /** A work tree may lie in these, but would break the image if it lay over them. */
 const SYSTEM = "/bin /sbin /lib /lib64 /etc/ssh /usr/bin /usr/lib /usr/local/bin /usr/share/zoneinfo /var/tmp";
 
-/** Where a sandbox has its work tree, beside `/work`. `workspace` is null for one that has no lasting place on the host. */
+/** Where a sandbox has its work tree, beside `/work`. There is no `workspace` for one that has no lasting place on the host. */
 export function resolveWorkPath(setting: string | undefined, workspace: string | null | undefined): string {
   const path = resolve((setting === "host" ? workspace : setting) ?? WORK_DIR);
   if (path === WORK_DIR) return path;

@@ -1,4 +1,4 @@
-import { text } from "@postern/protocol";
+import { MAX_DELAY_MS, text } from "@postern/protocol";
 import * as z from "zod";
 import { sandboxLimits } from "./limits.ts";
 import type { Kinds, Setting } from "./table/setting.ts";
@@ -21,7 +21,7 @@ export function typeOfKind(kind: keyof Kinds, word = text): z.ZodType {
   if (kind === "text") return word;
   if (kind === "switch") return z.boolean();
   if (kind === "integer") return z.int();
-  return kind === "seconds" ? z.number().positive() : z.array(word);
+  return kind === "seconds" ? z.number().positive().max(MAX_DELAY_MS / 1000) : z.array(word);
 }
 
 function fieldOf({ kind, schema, config, help, default: usual = kind === "list" ? [] : undefined }: Setting) {
@@ -38,7 +38,7 @@ function fieldsAt<Place extends Setting["config"]>(place: Place) {
   return Object.fromEntries(fields) as Fields<NamesWith<{ config: Place }>>;
 }
 
-const profile = z.strictObject({
+export const profileSchema = z.strictObject({
   ...fieldsAt("profile"),
   workspace: filled.nullable().optional().describe("A work tree of its own; null for an empty one that is thrown away"),
   allow: z.array(text).optional().describe("What its sandboxes may reach, beside proxy.allow"),
@@ -47,7 +47,7 @@ const profile = z.strictObject({
 });
 
 const profiles = z
-  .record(z.string().regex(/^[\w.-]{1,64}$/, "is not a plain name"), profile)
+  .record(z.string().regex(/^[\w.-]{1,64}$/, "is not a plain name"), profileSchema)
   .default({})
   .describe(TABLE.profiles.help);
 

@@ -1,3 +1,4 @@
+import { MAX_DELAY_MS } from "@postern/protocol";
 import { type CommandName, SECTIONS, type Setting } from "@postern/settings";
 import { type Command, InvalidArgumentError, Option } from "commander";
 
@@ -30,8 +31,9 @@ function integer(text: string): number {
 }
 
 function seconds(text: string): number {
-  if (/^\d*\.?\d+$/.test(text) && Number(text) > 0) return Number(text);
-  throw new InvalidArgumentError("Use a number of seconds above 0, such as 30 or 0.5.");
+  const most = Math.floor(MAX_DELAY_MS / 1000);
+  if (/^\d*\.?\d+$/.test(text) && Number(text) > 0 && Number(text) <= most) return Number(text);
+  throw new InvalidArgumentError(`Use a number of seconds above 0 and up to ${most}, such as 30 or 0.5.`);
 }
 
 function optionsOf({ kind, flag = "", help, default: usual, conflicts = [], opposite }: Setting): Option[] {

@@ -5,7 +5,7 @@ import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { filesAt, Launcher, LEASE_MS } from "@postern/client";
 import { debugFailure, messageOf } from "@postern/protocol";
-import { openInputFile } from "@postern/system";
+import { openInputFile, realPath } from "@postern/system";
 import { say } from "../say.ts";
 
 // Only a bracketed paste counts. No reply that a command can draw from the terminal holds these marks, since the
@@ -80,7 +80,7 @@ export async function* withImagesCopied(keys: AsyncIterable<Buffer>, copy: Copy)
 }
 
 /** Undefined for what is no image on this machine. No link that a sandbox could have made is followed. */
-export function readImage(written: string): { name: string; bytes: Buffer } | undefined {
+export function readImage(written: string): { name: string; origin: string; bytes: Buffer } | undefined {
   try {
     const [, encoded] = /^file:\/\/(?:localhost)?(\/.*)/s.exec(written) ?? [];
     const path = encoded ? decodeURIComponent(encoded) : written.replace(/^~/, homedir);
@@ -91,7 +91,8 @@ export function readImage(written: string): { name: string; bytes: Buffer } | un
     const fd = openInputFile(path);
     using _ = { [Symbol.dispose]: () => closeSync(fd) };
     const bytes = fstatSync(fd).size <= MAX_IMAGE_BYTES && readFileSync(fd);
-    return bytes && IMAGE_START.test(bytes.toString("latin1", 0, 12)) ? { name: basename(path), bytes } : undefined;
+    if (!bytes || !IMAGE_START.test(bytes.toString("latin1", 0, 12))) return undefined;
+    return { name: basename(path), origin: realPath(path), bytes };
   } catch (error) {
     return debugFailure("reading a pasted path")(error);
   }
@@ -106,7 +107,8 @@ export const copyingTo =
     let launcher: Launcher | undefined;
     try {
       launcher = await Launcher.open(mailbox);
-      const files = filesAt(launcher, { sandbox, whoami: "paste", leaseMs: LEASE_MS }, ["/tmp"]);
+      // Only the watcher knows what the sandbox is to have hidden from it.
+      const files = filesAt(launcher, { sandbox, origin: image.origin, whoami: "paste", leaseMs: LEASE_MS }, ["/tmp"]);
       await files.write(inside, image.bytes, { signal: AbortSignal.timeout(COPY_MS) });
       return inside;
     } catch (error) {

@@ -12,6 +12,8 @@ export const NETWORK = {
     ...OF_PROXY,
     daily: true,
     variable: true,
+    // A rule's methods stay with its host. Parted from them, it would allow every call.
+    separator: /(?<!(?:^|[\s,])(?:[A-Z]+|get|head|post|put|patch|delete|options)[\s,]*)[\s,]+/,
     config: "proxy",
   },
   secret: {
@@ -20,6 +22,7 @@ export const NETWORK = {
     flag: "--secret <name@host[,host]>",
     ...OF_PROXY,
     variable: true,
+    separator: /[\s,]+(?=\w+@)/,
     identity: /^[^@]*/,
   },
   publish: {

@@ -30,6 +30,8 @@ export const SANDBOX = {
     commands: SERVING,
     daily: true,
     variable: true,
+    // A path may hold spaces, and a glob commas, as in *.{key,pem}.
+    separator: /,(?![^{}]*\})/,
     config: "profile",
     saved: "sandbox",
   },
@@ -40,6 +42,7 @@ export const SANDBOX = {
     commands: SERVING,
     daily: true,
     variable: true,
+    separator: /[\s,]+(?![^{}]*\})/,
     config: "profile",
     saved: "sandbox",
   },

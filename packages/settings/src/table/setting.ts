@@ -39,6 +39,8 @@ export interface Setting {
   daily?: true;
   /** `POSTERN_` and its name in capitals gives it too. */
   variable?: true;
+  /** What parts a list's entries in that variable, if not any comma or space. */
+  separator?: RegExp;
   /** Where the config file has it: at the top level, there and in each profile, or under `proxy`. */
   config?: "top" | "profile" | "proxy";
   /** Its name in the config file, where that differs. */
