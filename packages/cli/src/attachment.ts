@@ -1,6 +1,15 @@
 import { constants } from "node:os";
 import { isatty } from "node:tty";
-import { type Extent, Follower, Launcher, LEASE_MS, type OutputSink, openMailbox } from "@postern/client";
+import {
+  describeRequest,
+  type Extent,
+  Follower,
+  Launcher,
+  LEASE_MS,
+  mailboxPath,
+  type OutputSink,
+  openMailbox,
+} from "@postern/client";
 import {
   codeOf,
   debugFailure,
@@ -133,4 +142,26 @@ export async function attachTo(mailbox: string, how: Attachment): Promise<number
     if (left !== undefined && codeOf(error) === "aborted") return { left };
     throw error;
   }
+}
+
+/** `postern attach N`: joins a request of a watcher's mailbox. */
+export async function attachNumbered(
+  n: number,
+  flags: { mailbox?: string; stdin: boolean; clipboard?: boolean },
+): Promise<number> {
+  const mailbox = mailboxPath(flags.mailbox);
+  const folder = await openMailbox(mailbox);
+  const target = describeRequest(folder, n);
+  if (!target) throw new PosternError("invalid_request", `there is no request ${n}: see \`postern ps --all\``);
+  if (target.state === "ended" && !folder.stat(requestFile(n, "out"))) {
+    say(`request ${n} has ended, and its launcher has collected the output`);
+    return target.exit ?? 0;
+  }
+  const { terminal, keepBytes, durable } = target;
+  const stdin = flags.stdin && target.stdin;
+  const { clipboard } = flags;
+  const code = await attachTo(mailbox, { n, role: "other", stdin, terminal, keepBytes, durable, clipboard });
+  if (typeof code !== "object") return code ?? EXIT_POSTERN;
+  say(`left request ${n} running`);
+  return code.left;
 }

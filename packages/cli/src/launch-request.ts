@@ -2,32 +2,14 @@ import { fstatSync } from "node:fs";
 import { LEASE_MS } from "@postern/client";
 import { homePath, PosternError, quote, type RunInput } from "@postern/protocol";
 import { agentRequest } from "@postern/run";
+import type { Plan } from "@postern/settings";
 import { terminalSize } from "./terminal/output.ts";
 
-/** The flags that `launch` and `run` share. */
-export interface LaunchFlags {
-  interactive?: boolean;
-  tty?: boolean;
-  /** False with `--no-stdin`. */
-  stdin: boolean;
-  env?: string[];
-  workdir?: string;
-  home?: string;
-  profile?: string;
-  branch?: string;
-  temporaryHome?: boolean;
-  timeout?: number;
-  whoami?: string;
-  plain?: boolean;
-  clipboard?: boolean;
-  agent?: string;
-  prompt?: string;
-  config?: string;
-  importSettings?: boolean;
-  detach?: boolean;
-  done?: boolean;
-  durable?: boolean;
-}
+/** What describes a request, under the table's names: a run's plan, or the flags of `launch` or `exec`. */
+export type Launch = Partial<Omit<Plan, "env">> & { done?: boolean; durable?: boolean };
+
+/** As commander gives them, with `variables` under the name of its flag. */
+export type LaunchFlags = Launch & { env?: string[] };
 
 const NOTIFYING_TERMINALS = ["iTerm.app", "ghostty", "kitty", "WezTerm", "WarpTerminal"];
 
@@ -47,7 +29,7 @@ function variables(assignments: string[]): Record<string, string> {
 /** A pipe or a file, as opposed to a terminal or /dev/null. */
 export const stdinHasData = (): boolean => !fstatSync(0).isCharacterDevice();
 
-function plainRequest(argv: string[], flags: LaunchFlags): RunInput {
+function plainRequest(argv: string[], flags: Launch): RunInput {
   const terminal = flags.tty ? terminalSize() : undefined;
   const stdin = flags.stdin && Boolean(flags.interactive || flags.tty || (!flags.detach && stdinHasData()));
   const ofTerminal = flags.tty ? ["TERM", "COLORTERM"].filter((name) => process.env[name]) : [];
@@ -55,7 +37,7 @@ function plainRequest(argv: string[], flags: LaunchFlags): RunInput {
   if (flags.tty && NOTIFYING_TERMINALS.includes(process.env.TERM_PROGRAM ?? "")) ofTerminal.push("TERM_PROGRAM");
   return {
     argv,
-    env: variables([...ofTerminal, ...(flags.env ?? [])]),
+    env: variables([...ofTerminal, ...(flags.variables ?? [])]),
     inherit: true,
     cwd: flags.workdir,
     home: flags.home === undefined ? undefined : homePath(flags.home),
@@ -75,9 +57,9 @@ function plainRequest(argv: string[], flags: LaunchFlags): RunInput {
 }
 
 /** The request that the flags describe. With `--agent`, `argv` holds that agent's arguments. */
-export function launchRequest(argv: string[], flags: LaunchFlags): RunInput {
+export function launchRequest(argv: string[], flags: Launch): RunInput {
   const request = plainRequest(argv, flags);
-  if (flags.agent !== undefined) return agentRequest(flags.agent, request, flags.prompt, flags.config);
+  if (flags.agent !== undefined) return agentRequest(flags.agent, request, flags.prompt, flags.agents);
   const forAgent = flags.prompt !== undefined ? "--prompt" : flags.importSettings && "--import-settings";
   if (forAgent) throw new PosternError("invalid_request", `${forAgent} is for an agent: add --agent NAME`);
   if (argv.length > 0) return request;

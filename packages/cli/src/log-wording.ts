@@ -1,6 +1,7 @@
+import type { NetReport } from "@postern/egress";
 import { duration, type SessionDescription } from "@postern/host";
 import { clip, printable, shellLine } from "@postern/protocol";
-import { hostsLine, shownCommand, type summariseSession, tokensLine } from "@postern/run";
+import { hostsLine, shownCommand, tokensLine } from "@postern/run";
 import { shortSize, table } from "./table.ts";
 
 function localTime(time: string): string {
@@ -37,7 +38,10 @@ export function sessionTable(sessions: SessionDescription[]): string {
   return table([heading, ...rows.map((row) => row.map(printable))]);
 }
 
-export function summaryText(summary: Awaited<ReturnType<typeof summariseSession>>): string {
+/** A session, with its tokens, hosts and changes where it has them. */
+type Summary = SessionDescription & { network: NetReport | undefined; changes: string[] | undefined };
+
+export function summaryText(summary: Summary): string {
   const { network, changes, first, updated } = summary;
   const rows: [string, string | undefined | false][] = [
     ["command", commandOf(summary, 400)],

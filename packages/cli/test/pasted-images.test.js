@@ -62,8 +62,8 @@ test("only an image is read, and never through a link that a sandbox could have 
   symlinkSync(at("a b.png"), at("work/link.png"));
   symlinkSync(folder, at("work/up"));
   execFileSync("mkfifo", [at("pipe.png")]);
-  expect(readImage(pathToFileURL(at("a b.png")).href)).toEqual({ name: "a b.png", bytes });
-  expect(readImage(at("work/own.png"))).toEqual({ name: "own.png", bytes });
+  expect(readImage(pathToFileURL(at("a b.png")).href)).toEqual({ name: "a b.png", origin: at("a b.png"), bytes });
+  expect(readImage(at("work/own.png"))).toEqual({ name: "own.png", origin: at("work/own.png"), bytes });
   // Each looks like the path of the sandbox's own image.
   const url = pathToFileURL(folder).href;
   for (const path of [

@@ -53,17 +53,6 @@ async function copyOut(files: Files, path: string, local: string, options: CopyO
   options.notice(`a git folder's config and hooks never come out, so these were left: ${listed}`);
 }
 
-async function reach(
-  name: string,
-  { mailbox, notice, signal }: CopyOptions,
-): Promise<{ launcher: Launcher; address?: object }> {
-  if (mailbox === undefined) {
-    const run = await findRun(name, notice, signal);
-    return { launcher: await Launcher.open(run.mailbox), address: run.address };
-  }
-  return { launcher: await Launcher.open(mailbox) };
-}
-
 /** Copies a file or a folder into a live sandbox or out of one, by the rules of `docker cp`. */
 export async function copy(source: string, destination: string, options: CopyOptions): Promise<void> {
   const [from, to] = [parseSide(source), parseSide(destination)];
@@ -73,15 +62,14 @@ export async function copy(source: string, destination: string, options: CopyOpt
     const wayOut = 'write one of them as NAME:PATH, and start a local path that has a colon with "./"';
     throw new PosternError("invalid_request", `exactly one of the two paths must be in a sandbox: ${wayOut}`);
   }
-  const { launcher, address } = await reach(name, options);
+  const { mailbox, notice, signal } = options;
+  const run = mailbox === undefined ? await findRun(name, notice, signal) : undefined;
+  const launcher = await Launcher.open(run?.mailbox ?? mailbox);
   try {
     // The local runner has none, since they would be this machine's own folders.
     const roots = launcher.host.features.includes("file-roots") ? ["/"] : [];
-    const files = filesAt(
-      launcher,
-      { ...(address ?? { sandbox: holderOf(name, launcher.host.session) }), whoami: "cp", leaseMs: LEASE_MS },
-      roots,
-    );
+    const sandbox = run?.request ?? holderOf(name, launcher.host.session);
+    const files = filesAt(launcher, { sandbox, whoami: "cp", leaseMs: LEASE_MS }, roots);
     await (from.name ? copyOut : copyIn)(files, from.path, to.path, options);
   } finally {
     launcher.close();

@@ -1,14 +1,3 @@
-export {
-  applyWaiting,
-  type DiffLine,
-  diffRun,
-  heldBy,
-  listRuns,
-  type Report,
-  type ReviewOptions,
-  type RunListing,
-  undoRun,
-} from "@postern/work-tree";
 export { agentRequest, checkWatcher, shownCommand } from "./agents/agent-request.ts";
 export { agentHint } from "./agents/presets.ts";
 export { withServicesFrom } from "./compose/services-from.ts";
@@ -24,7 +13,7 @@ export { startNamed } from "./named/start.ts";
 export { folderToStop, stopRun } from "./named/stop.ts";
 export { supervise } from "./named/supervisor.ts";
 export { changePorts } from "./ports/ports-part.ts";
-export { type LiveProxy, liveProxies, type ProxyChoice } from "./proxy/live-proxies.ts";
+export { type LiveProxy, liveProxies, type ProxyChoice, saveRules } from "./proxy/live-proxies.ts";
 export { checkKeyOfAgent } from "./proxy/proxy-plan.ts";
 export { type NetEvent, openControlSocket } from "./proxy/proxy-requests.ts";
 export { findCheckouts } from "./prune/checkouts.ts";
@@ -42,6 +31,4 @@ export {
 export { forOneRun, planRun, type RunSettings } from "./runs/run-plan.ts";
 export { statusOf, untilWaiting } from "./runs/run-status.ts";
 export { tellOfLongCopy, untilOver } from "./runs/waiting.ts";
-export { saveRules } from "./saved/rules.ts";
-export { summariseSession } from "./spending/session-summary.ts";
-export { hostsLine, tokensLine } from "./spending/spending.ts";
+export { hostsLine, loadSpending, tokensLine } from "./spending/spending.ts";

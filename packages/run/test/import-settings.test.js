@@ -23,12 +23,13 @@ async function imported(agent, files, env = {}, given = {}) {
   }
   const staged = join(home, "staged");
   const plan = { workspace: join(home, "work"), mounts: [], allow: [], secret: [], ...given };
-  const said = (await stageSettings(PRESETS[agent], staged, plan, env)).join("\n");
+  const mcp = userMcpServers(PRESETS[agent], plan, env);
+  const said = (await stageSettings(PRESETS[agent], mcp, staged, plan, env)).join("\n");
   const paths = readdirSync(staged, { recursive: true }).filter((path) => statSync(join(staged, path)).isFile());
   return {
     said,
     home,
-    mcp: userMcpServers(PRESETS[agent], plan, env),
+    mcp,
     files: Object.fromEntries(paths.map((path) => [path, readFileSync(join(staged, path), "utf8")])),
   };
 }

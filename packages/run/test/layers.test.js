@@ -4,11 +4,11 @@ import { layerFaults } from "../../../test/rig/layers.js";
 
 const LAYERS = [
   // The commands.
-  ["prune", "named", "compose", "doctor", "saved"],
+  ["prune", "named", "compose", "doctor"],
   // One run, from its plan to its end.
   ["lifecycle"],
   // Its parts.
-  ["proxy", "agents", "spending", "review", "git-auth", "ports"],
+  ["proxy", "agents", "spending", "git-auth", "ports"],
   // Its folder, its record and its socket.
   ["runs", "control"],
 ];

@@ -21,7 +21,12 @@ export function typeOfKind(kind: keyof Kinds, word = text): z.ZodType {
   if (kind === "text") return word;
   if (kind === "switch") return z.boolean();
   if (kind === "integer") return z.int();
-  return kind === "seconds" ? z.number().positive().max(MAX_DELAY_MS / 1000) : z.array(word);
+  return kind === "seconds"
+    ? z
+        .number()
+        .positive()
+        .max(MAX_DELAY_MS / 1000)
+    : z.array(word);
 }
 
 function fieldOf({ kind, schema, config, help, default: usual = kind === "list" ? [] : undefined }: Setting) {

@@ -4,7 +4,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { Cleanup, scratch } from "../../../test/rig/scratch.js";
 import { describePlan } from "../src/describe.ts";
 import { planFromOptions, resolvePlan, sourceOf } from "../src/plan.ts";
-import { resolveProfiles } from "../src/profiles.ts";
+import { checkNotHidden, resolveProfiles } from "../src/profiles.ts";
 import { prepareSave, unsetSaved } from "../src/saved/edit.ts";
 import { readSaved, savedPlace, writeSaved } from "../src/saved/file.ts";
 import { flagKey, ROWS } from "../src/table.ts";
@@ -88,6 +88,26 @@ test("the config may have comments and trailing commas, and its paths start at i
 test("POSTERN_HIDE splits at commas, but not within braces or at spaces", () => {
   const { hide } = newProject().plan("watch", {}, { POSTERN_HIDE: "*.{key,pem}, my notes," });
   expect(hide).toEqual(["*.{key,pem}", "my notes"]);
+});
+
+test("POSTERN_SHOW splits at commas and spaces, but not within braces", () => {
+  const { show } = newProject().plan("watch", {}, { POSTERN_SHOW: "*.{key,pem}, .env STRIPE_KEY" });
+  expect(show).toEqual(["*.{key,pem}", ".env", "STRIPE_KEY"]);
+});
+
+test("a host's file is refused as an origin where the profile's own work tree hides it", () => {
+  const { write, workspace, dir, plan } = newProject();
+  const profiles = { other: { workspace: join(dir, "other"), hide: ["b.png"] } };
+  const config = write("other.json", JSON.stringify({ hide: ["Private", "*.gif", "!ok.gif"], profiles }));
+  write("other/b.png");
+  const resolved = resolveProfiles(plan("watch", { config }), { workspace });
+  const check = (profile, path) => () => checkNotHidden(resolved.get(profile), `${dir}/${path}`);
+  for (const path of ["work/Private/a.png", "work/private/a.png", "work/x/../a.gif"]) {
+    expect(check("", path), path).toThrow("hide covers");
+  }
+  for (const path of ["work/ok.gif", "work/b.png", "work2/a.gif", "a.gif"]) expect(check("", path), path).not.toThrow();
+  expect(check("other", "other/b.png")).toThrow("hide covers");
+  expect(check("other", "work/b.png")).not.toThrow();
 });
 
 test.for([

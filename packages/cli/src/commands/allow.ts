@@ -1,7 +1,7 @@
-import { createInterface } from "node:readline";
 import { isatty } from "node:tty";
 import { EXIT_POSTERN, messageOf, PosternError, printable } from "@postern/protocol";
 import { findRun, type LiveProxy, liveProxies, type ProxyChoice, saveRules } from "@postern/run";
+import { answerTo } from "../questions.ts";
 import { print, say } from "../say.ts";
 
 const OWN_PORT = /^(?:localhost|127\.0\.0\.1|\[::1\]):(\d+)$/i;
@@ -12,13 +12,8 @@ async function chooseAmong(proxies: LiveProxy[]): Promise<LiveProxy[]> {
   const going = printable(`${proxies.length} runs are going on this work tree`);
   const names = proxies.map(({ name }) => printable(name));
   if (isatty(0) && isatty(2)) {
-    const lines = createInterface({ input: process.stdin, output: process.stderr });
-    lines.on("SIGINT", () => lines.close());
-    process.stderr.write(`${going}:\n${names.map((name, at) => `  ${at + 1}  ${name}\n`).join("")}`);
-    lines.setPrompt("Which one? [a number, a name or all] ");
-    lines.prompt();
-    const answer = String((await lines[Symbol.asyncIterator]().next()).value ?? "").trim();
-    lines.close();
+    const choices = names.map((name, at) => `  ${at + 1}  ${name}\n`).join("");
+    const answer = await answerTo(`${going}:\n${choices}Which one? [a number, a name or all] `);
     const chosen = proxies.find(({ name }) => name === answer) ?? proxies.find((_, at) => String(at + 1) === answer);
     if (chosen) return [chosen];
     if (answer === "all") return proxies;

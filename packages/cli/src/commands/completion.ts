@@ -1,6 +1,6 @@
 import { printable } from "@postern/protocol";
 import type { Command } from "commander";
-import { candidates } from "../completion/candidates.ts";
+import { candidates } from "../candidates.ts";
 import { print } from "../say.ts";
 
 /** Each asks `postern __complete` for lines of a word, a tab and a description, and offers files when there are none. */
@@ -36,13 +36,9 @@ end
 complete -c postern -f -a '(__postern_complete)'`,
 };
 
-export async function completion(shell: keyof typeof SCRIPTS): Promise<number> {
-  await print(SCRIPTS[shell]);
-  return 0;
-}
+export const completion = (shell: keyof typeof SCRIPTS): Promise<void> => print(SCRIPTS[shell]);
 
-export async function complete(program: Command, words: string[]): Promise<number> {
+export async function complete(program: Command, words: string[]): Promise<void> {
   const found = candidates(program, words);
   if (found.length > 0) await print(found.map((pair) => pair.map(printable).join("\t")).join("\n"));
-  return 0;
 }

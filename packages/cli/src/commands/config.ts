@@ -24,7 +24,7 @@ function shown({ name, value }: SettingInForce): string {
   return typeof value === "number" && name.endsWith("Bytes") ? shortSize(value) : printable(JSON.stringify(value));
 }
 
-export async function showConfig({ workspace, all = false, json }: ConfigFlags): Promise<number> {
+export async function showConfig({ workspace, all = false, json }: ConfigFlags): Promise<void> {
   const plan = forOneRun(resolvePlan("config", { workspace }, { notice: say }));
   const { project, file: savedFile } = savedPlace(workspace);
   const { configFile } = plan;
@@ -38,15 +38,13 @@ export async function showConfig({ workspace, all = false, json }: ConfigFlags):
     table([["SETTING", "FROM", "VALUE"], ...rows]),
   ];
   await print(json ? JSON.stringify({ project, savedFile, configFile, settings }) : lines.join("\n"));
-  return 0;
 }
 
-export async function unset(name: string | undefined, values: string[], flags: ConfigFlags): Promise<number> {
+export async function unset(name: string | undefined, values: string[], flags: ConfigFlags): Promise<void> {
   if ((name === undefined) !== Boolean(flags.all)) {
     throw new PosternError("invalid_request", "name one setting, as in `postern config unset publish`, or pass --all");
   }
   if (name === undefined) forgetSaved(flags.workspace);
   const left = name === undefined ? {} : unsetSaved(name, values, flags.workspace);
   await print(`saved for this project: ${shellLine(asArguments(left)) || "nothing"}`);
-  return 0;
 }

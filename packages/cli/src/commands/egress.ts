@@ -28,7 +28,7 @@ import { checkKeyOfAgent, openControlSocket } from "@postern/run";
 import { resolvePlan } from "@postern/settings";
 import { Folder, listenOn, readHostFile, startUserCommand } from "@postern/system";
 import { say } from "../say.ts";
-import { limitTimeAfter } from "../stop-signal.ts";
+import { untilStopped } from "../stop-signal.ts";
 import { ownsTerminal } from "../terminal/job-control.ts";
 
 /** The command's own flags. The others are settings, which its plan has. */
@@ -49,26 +49,20 @@ const TERM_MS = 10_000;
 const STOPPING = ["SIGTERM", "SIGINT", "SIGHUP"] as const;
 const FORWARDED = [...STOPPING, "SIGQUIT", "SIGUSR1", "SIGUSR2"] as const;
 
-function onSignals(names: readonly NodeJS.Signals[], handle: (name: NodeJS.Signals) => void, until: AbortSignal): void {
-  for (const name of names) {
-    process.on(name, handle);
-    until.addEventListener("abort", () => process.off(name, handle));
-  }
-}
+/** Resolves at a signal to stop, or with `watchStdin` at the end of that. */
+const untilDismissed = (watchStdin: boolean | undefined): Promise<number> =>
+  untilStopped(
+    (signal) =>
+      new Promise((resolve) => {
+        const stop = () => resolve(0);
+        signal.addEventListener("abort", stop);
+        if (!watchStdin) return;
+        if (process.stdin.readableEnded) stop();
+        process.stdin.on("end", stop).on("error", stop).resume();
+      }),
+  );
 
-function untilStopped(watchStdin: boolean, over: AbortSignal): Promise<number> {
-  return new Promise((resolve) => {
-    const stop = () => resolve(0);
-    onSignals(STOPPING, stop, over);
-    onSignals(STOPPING, limitTimeAfter, over);
-    if (!watchStdin) return;
-    if (process.stdin.readableEnded) stop();
-    process.stdin.on("end", stop).on("error", stop).resume();
-    over.addEventListener("abort", () => process.stdin.destroy());
-  });
-}
-
-async function runCommand([file = "", ...args]: string[], over: AbortSignal): Promise<number> {
+async function runCommand([file = "", ...args]: string[]): Promise<number> {
   try {
     const child = startUserCommand(file, args, { stdio: "inherit" });
     const forward = (name: NodeJS.Signals) => {
@@ -79,8 +73,8 @@ async function runCommand([file = "", ...args]: string[], over: AbortSignal): Pr
       if (child.kill("SIGKILL"))
         say(`the command ${quote(file)} was still there ${TERM_MS / 1000} s after SIGTERM, and is killed`);
     };
-    onSignals(FORWARDED, forward, over);
-    onSignals(["SIGTERM"], () => setTimeout(kill, TERM_MS).unref(), over);
+    for (const name of FORWARDED) process.on(name, forward);
+    process.on("SIGTERM", () => setTimeout(kill, TERM_MS).unref());
     await once(child, "spawn");
     child.on("error", (error) => say(`cannot signal ${quote(file)}: ${codeOf(error)}`));
     return await new Promise((resolve) => {
@@ -137,18 +131,16 @@ async function serve(command: string[], flags: EgressFlags): Promise<number> {
   // A watcher looks only for a socket of this name.
   if (basename(flags.socket) === EGRESS_SOCKET) await proxy.offerIn(dirname(userPath(flags.socket)), Boolean(control));
 
-  const over = new AbortController();
   // Signals are handled before the line goes out, since its reader may answer it with one.
-  const stopped = hasCommand ? undefined : untilStopped(Boolean(flags.untilStdinCloses), over.signal);
+  const stopped = hasCommand ? undefined : untilDismissed(flags.untilStdinCloses);
   log?.write(listeningLine(flags.socket, settings));
-  const code = await (stopped ?? runCommand(command, over.signal));
+  const code = await (stopped ?? runCommand(command));
 
   server.close();
   await proxy.close();
   control?.close();
   await log?.flush();
   for (const line of refusals.summary()) say(line);
-  over.abort();
   return code;
 }
 

@@ -11,7 +11,7 @@ export async function exec(name: string, words: string[], flags: LaunchFlags): P
   if (argv.length === 0 || (words[0]?.match(/^-./) && argv === words)) {
     throw new PosternError("invalid_request", "give the flags, the name and then a command: postern exec fix -- bash");
   }
-  const own = launchRequest(argv, { ...flags, tty: wantsTerminal(flags) });
+  const own = launchRequest(argv, { ...flags, variables: flags.env ?? [], tty: wantsTerminal(flags) });
   const run = await findRun(name, say);
   const request = inSandboxOf(run, own);
   const launcher = await Launcher.open(run.mailbox);

@@ -81,8 +81,8 @@ export async function followInForeground(
   return exit;
 }
 
-export async function launch(argv: string[], flags: LaunchFlags & { mailbox?: string; in?: string }): Promise<number> {
-  const request = launchRequest(argv, flags);
+export async function launch(argv: string[], flags: LaunchFlags & { in?: string }): Promise<number> {
+  const request = launchRequest(argv, { ...flags, variables: flags.env ?? [] });
   const launcher = await Launcher.open(flags.mailbox);
   if (flags.agent !== undefined) checkWatcher(launcher.host);
   if (flags.in !== undefined) Object.assign(request, fieldsToEnter(launcher, flags.in));

@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
 import { JournalReader, jsonLine, type SessionDescription, type ShowFlags } from "@postern/host";
-import { summariseSession } from "@postern/run";
+import { loadSpending } from "@postern/run";
 import { defaultPlaces, resolvePlan } from "@postern/settings";
+import { changesOfSession } from "@postern/work-tree";
 import { sessionTable, summaryText } from "../log-wording.ts";
 import { Printer, say } from "../say.ts";
 
@@ -16,18 +17,18 @@ interface LogFlags extends ShowFlags {
 const listing = (sessions: SessionDescription[], json: boolean | undefined): string =>
   json || sessions.length === 0 ? sessions.map(jsonLine).join("") : `${sessionTable(sessions)}\n`;
 
-export async function log(session: string | undefined, flags: LogFlags): Promise<number> {
-  const { state, workspace = "." } = resolvePlan("log", flags);
-  const place = { workspace, state: state ?? defaultPlaces(resolve(workspace)).state };
-  const journal = new JournalReader(place.state, say);
+export async function log(session: string | undefined, flags: LogFlags): Promise<void> {
+  const { workspace = ".", state = defaultPlaces(resolve(workspace)).state } = resolvePlan("log", flags);
+  const journal = new JournalReader(state, say);
   const printer = new Printer(process.stdout);
   if (flags.summary) {
-    const summary = await summariseSession(place, session, say);
+    const described = journal.describe(session);
+    const network = loadSpending(state, described.session, say);
+    const summary = { ...described, network, changes: changesOfSession(workspace, described.session) };
     printer.add(flags.json ? jsonLine(summary) : `${summaryText(summary)}\n`);
   } else if (flags.cast !== undefined) await journal.exportCast(session, flags.cast, printer);
   else if (session !== undefined || flags.follow || flags.who || flags.failed)
     await journal.show(session, flags, printer);
   else printer.add(listing(journal.sessions(), flags.json));
   await printer.flush();
-  return 0;
 }

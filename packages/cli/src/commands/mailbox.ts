@@ -3,12 +3,9 @@ import { clip, PosternError, printable, shellLine } from "@postern/protocol";
 import { print, say } from "../say.ts";
 import { table } from "../table.ts";
 
-export async function ps(flags: { mailbox?: string; all?: boolean; json?: boolean }): Promise<number> {
+export async function ps(flags: { mailbox?: string; all?: boolean; json?: boolean }): Promise<void> {
   const requests = listRequests(await openMailbox(mailboxPath(flags.mailbox)), flags.all === true);
-  if (flags.json) {
-    await print(JSON.stringify(requests));
-    return 0;
-  }
+  if (flags.json) return print(JSON.stringify(requests));
   const rows = [
     ["N", "STATE", "WHO", "COMMAND"],
     ...requests.map(({ n, state, exit, whoami, op, argv, id }) => [
@@ -23,7 +20,6 @@ export async function ps(flags: { mailbox?: string; all?: boolean; json?: boolea
     const [first, ...others] = requests.filter(({ waitsFor }) => waitsFor === what);
     await print(`${first?.n} ${others.length > 0 ? `and ${others.length} more wait` : "waits"} for ${what}`);
   }
-  return 0;
 }
 
 export async function cancel(target: number, flags: { mailbox?: string }): Promise<number> {
@@ -33,15 +29,13 @@ export async function cancel(target: number, flags: { mailbox?: string }): Promi
   return exit;
 }
 
-export async function ping(flags: { mailbox?: string; json?: boolean }): Promise<number> {
+export async function ping(flags: { mailbox?: string; json?: boolean }): Promise<void> {
   const host = await awaitWatcher(await openMailbox(mailboxPath(flags.mailbox)), true);
   if (host.fault) throw new PosternError("engine_unavailable", `the watcher is alive, but ${host.fault}`);
   await print(flags.json ? JSON.stringify(host) : printable(`ready: ${host.runner} runner, session ${host.session}`));
-  return 0;
 }
 
-export async function done(code: number, flags: { mailbox?: string }): Promise<number> {
+export async function done(code: number, flags: { mailbox?: string }): Promise<void> {
   const wrote = await endSession(await openMailbox(mailboxPath(flags.mailbox)), code);
   if (!wrote) say("the session had already ended, and keeps its first code");
-  return 0;
 }

@@ -1,8 +1,8 @@
 import { logLine } from "@postern/egress";
 import { codeOf, EXIT_POSTERN, messageOf } from "@postern/protocol";
 import { type LiveProxy, liveProxies, type NetEvent, type ProxyChoice } from "@postern/run";
-import { Prompter } from "../net/prompter.ts";
-import { eventText } from "../net/wording.ts";
+import { eventText } from "../net-wording.ts";
+import { Prompter } from "../questions.ts";
 import { say } from "../say.ts";
 import { untilStopped } from "../stop-signal.ts";
 

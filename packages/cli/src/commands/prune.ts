@@ -1,7 +1,7 @@
-import { createInterface } from "node:readline/promises";
 import { isatty } from "node:tty";
 import { EXIT_POSTERN } from "@postern/protocol";
 import { findCheckouts, findLeftovers, type Leftover, removeLeftovers } from "@postern/run";
+import { answerTo, isYes } from "../questions.ts";
 import { print, say } from "../say.ts";
 import { shortAge, shortPath, shortSize, table } from "../table.ts";
 
@@ -14,15 +14,14 @@ async function chooseWork(work: Leftover[]): Promise<Leftover[]> {
     say(`kept ${work.length} that may hold your work (${totalOf(work)}): run this at a terminal, or add --yes`);
     return [];
   }
-  const questions = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
-  const answers = questions[Symbol.asyncIterator]();
   const chosen: Leftover[] = [];
   for (const [index, leftover] of work.entries()) {
-    process.stderr.write(`Delete ${leftover.kind} ${shortPath(leftover.name)}, with ${leftover.holds}? [y/N/all] `);
-    const { value = "", done } = await answers.next();
-    if (/^\s*all\s*$/i.test(value)) return [...chosen, ...work.slice(index)];
-    if (/^\s*y(es)?\s*$/i.test(value)) chosen.push(leftover);
-    if (done) break;
+    const answer = await answerTo(
+      `Delete ${leftover.kind} ${shortPath(leftover.name)}, with ${leftover.holds}? [y/N/all] `,
+    );
+    if (answer === undefined) break;
+    if (/^all$/i.test(answer)) return [...chosen, ...work.slice(index)];
+    if (isYes(answer)) chosen.push(leftover);
   }
   return chosen;
 }

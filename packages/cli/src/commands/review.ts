@@ -1,4 +1,3 @@
-import { createInterface } from "node:readline";
 import { clip, printable } from "@postern/protocol";
 import {
   applyWaiting,
@@ -10,7 +9,8 @@ import {
   type ReviewOptions,
   type RunListing,
   undoRun,
-} from "@postern/run";
+} from "@postern/work-tree";
+import { answerTo, isYes } from "../questions.ts";
 import { Printer, paint, print, say } from "../say.ts";
 import { table } from "../table.ts";
 
@@ -29,18 +29,17 @@ function listing(runs: RunListing[]): string {
   return table([["RUN", "NAME", "BRANCH", "STARTED", "STATE", "COMMAND"], ...rows]);
 }
 
-export async function diff(flags: ReviewOptions & { list?: boolean; stat?: boolean }): Promise<number> {
-  if (flags.list) return print(listing(await listRuns(flags, say))).then(() => 0);
+export async function diff(flags: ReviewOptions & { list?: boolean; stat?: boolean }): Promise<void> {
+  if (flags.list) return print(listing(await listRuns(flags, say)));
   const { lines, notes } = await diffRun(flags, say);
   const printer = new Printer(process.stdout);
   for (const { kind, text } of lines) {
     printer.add(`${STYLES[kind] ? paint(process.stdout, STYLES[kind], text) : text}\n`);
     if (printer.full) await printer.flush();
-    if (printer.gone) return 0;
+    if (printer.gone) return;
   }
   await printer.flush();
   notes.forEach(say);
-  return 0;
 }
 
 async function show({ lines, refusals }: Report): Promise<number> {
@@ -59,12 +58,9 @@ export const apply = async (flags: ReviewOptions & { drop?: boolean }): Promise<
 export async function offerToApply(workspace: string, run: string): Promise<void> {
   if (!heldBy(workspace, run)) return;
   for (;;) {
-    const terminal = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
-    process.stderr.write("postern: bring the held changes home? [y]es, [d]iff first, or [N]o ");
-    const { value = "" } = await terminal[Symbol.asyncIterator]().next();
-    terminal.close();
-    if (/^y(es)?$/i.test(value.trim())) await apply({ workspace, run });
-    if (!/^d(iff)?$/i.test(value.trim())) return;
+    const answer = await answerTo("postern: bring the held changes home? [y]es, [d]iff first, or [N]o ");
+    if (isYes(answer)) await apply({ workspace, run });
+    if (!/^d(iff)?$/i.test(answer ?? "")) return;
     await diff({ workspace, run });
   }
 }

@@ -31,15 +31,8 @@ async function runHere(request: RunInput, plan: RunSettings, onStart: () => void
     }).finally(() => bar?.wipe()),
   );
   // Whoever stopped the run with a signal does not want a question.
-  if (
-    records.length > 0 &&
-    request.terminal &&
-    exit < FIRST_SIGNAL_EXIT &&
-    process.stdin.isTTY &&
-    process.stderr.isTTY
-  ) {
-    for (const id of records) await offerToApply(plan.workspace, id);
-  }
+  if (!request.terminal || exit >= FIRST_SIGNAL_EXIT || !process.stdin.isTTY || !process.stderr.isTTY) return exit;
+  for (const id of records) await offerToApply(plan.workspace, id);
   return exit;
 }
 
@@ -47,7 +40,7 @@ export async function run(typed: string[], given: LaunchFlags): Promise<number> 
   // A notice that cannot be written is no reason to lose the run, its clean-up and its exit code.
   process.stderr.on("error", debugFailure("writing a notice"));
   const chosen = "servicesFrom" in given ? await withServicesFrom("run", given, say) : given;
-  const { plan, lasting, flags, save } = planRun(typed, chosen, say);
+  const { plan, lasting, temporaryHome, save } = planRun(typed, chosen, say);
   if (save && plan.command.length === 0 && plan.agent === undefined) {
     await checkRun(plan, say);
     save();
@@ -63,8 +56,9 @@ export async function run(typed: string[], given: LaunchFlags): Promise<number> 
   };
   // A detached agent with no task can only be meant for `attach`.
   const hasTask = plan.agent === undefined || plan.prompt !== undefined || plan.command.length > 0;
-  const isForAttach = Boolean(plan.detach) && !hasTask && flags.stdin && !flags.plain && !flags.interactive;
-  const request = launchRequest(plan.command, { ...flags, tty: flags.tty ?? (isForAttach || wantsTerminal(flags)) });
+  const isForAttach = Boolean(plan.detach) && !hasTask && plan.stdin && !plan.plain && !plan.interactive;
+  const tty = plan.tty ?? (isForAttach || wantsTerminal(plan));
+  const request = launchRequest(plan.command, { ...plan, temporaryHome, tty });
   const exit = await (lasting ? runNamed(request, plan, onStart) : runHere(request, plan, onStart));
   const hint = exit === NOT_FOUND && plan.agent === undefined && agentHint(plan.command);
   if (hint) say(hint);

@@ -4,18 +4,16 @@ import { untilStopped } from "../stop-signal.ts";
 
 // The commands that find a run from any folder, and do not attach to it.
 
-export async function stop(names: string[], flags: { time: number }): Promise<number> {
+export async function stop(names: string[], flags: { time: number }): Promise<void> {
   const folders = [...new Set(names)].map(folderToStop);
   await Promise.all(folders.map((folder) => stopRun(folder, flags.time * 1000, say)));
-  return 0;
 }
 
 export async function port(name: string, mapping: string | undefined, flags: { remove?: boolean; forward?: string }) {
   const { ports, forwards } = await changePorts(name, { ...flags, publish: mapping }, say);
-  if (flags.remove) return 0;
+  if (flags.remove) return;
   for (const { hostPort, port } of ports) await print(`localhost:${hostPort} -> ${port}`);
   for (const { host, hostPort, port } of forwards) await print(`${host}:${hostPort} <- ${port}`);
-  return 0;
 }
 
 export const cp = (source: string, destination: string, flags: Omit<CopyOptions, "signal" | "notice">) =>

@@ -9,8 +9,8 @@ export interface Declaration {
   examples?: string[];
   /** Adds its arguments and its own flags. */
   declare?(command: Command): unknown;
-  /** Takes commander's arguments, flags and command, and gives the exit code. It loads the command's code. */
-  work: (...given: Parameters<Parameters<Command["action"]>[0]>) => Promise<number>;
+  /** Takes commander's arguments, flags and command, and gives the exit code, or none for 0. It loads its code. */
+  work: (...given: Parameters<Parameters<Command["action"]>[0]>) => Promise<number> | Promise<void>;
   subcommands?: Record<string, Declaration>;
 }
 
@@ -69,6 +69,6 @@ export function addCommand(parent: Command, name: string, declaration: Declarati
   if (examples) command.addHelpText("after", examplesText(examples));
   for (const [word, subcommand] of Object.entries(subcommands)) addCommand(command, word, subcommand);
   return command.action(async (...given) => {
-    process.exitCode = await work(...given);
+    process.exitCode = (await work(...given)) ?? 0;
   });
 }

@@ -37,7 +37,7 @@ export const SANDBOX_COMMANDS: Declarations = {
     examples: ["postern attach fix", 'n=$(postern launch --detach -- make all) && postern attach "$n"'],
     work: async (run, flags) =>
       typeof run === "number"
-        ? (await import("../commands/attach.ts")).attach(run, flags)
+        ? (await import("../attachment.ts")).attachNumbered(run, flags)
         : (await import("../commands/attach-named.ts")).attachNamed(run, flags),
   },
 

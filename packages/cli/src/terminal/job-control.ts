@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isatty } from "node:tty";
 import { controlKey, debugFailure, SUSPENDED_MARK } from "@postern/protocol";
+import type { Plan } from "@postern/settings";
 import { processFacts } from "@postern/system";
 
 const CTRL_Z = controlKey("z");
@@ -23,8 +24,8 @@ export const ownsTerminal = (): boolean => standing() === "foreground";
 export const inBackground = (): boolean => standing() === "background";
 
 /** Whether a command gets a terminal: as the flags say, or else if a person is at this one. */
-export const wantsTerminal = (flags: { tty?: boolean; plain?: boolean; stdin: boolean }): boolean =>
-  flags.tty ?? (!flags.plain && flags.stdin && [0, 1, 2].every(isatty) && ownsTerminal());
+export const wantsTerminal = ({ tty, plain, stdin = false }: Partial<Pick<Plan, "tty" | "plain" | "stdin">>): boolean =>
+  tty ?? (!plain && stdin && [0, 1, 2].every(isatty) && ownsTerminal());
 
 /** Notices that a Ctrl-Z typed here has stopped the command. A mark that is replayed, or is for another, does not count. */
 export class SuspensionWatch {

@@ -37,9 +37,9 @@ function firstRunScript(agent: string, own?: OwnAgents): string {
 }
 
 /** Turns a request whose `argv` holds only an agent's arguments into one that runs the agent. */
-export function agentRequest(agent: string, request: RunInput, prompt?: string, config?: string): RunInput {
+export function agentRequest(agent: string, request: RunInput, prompt?: string, known?: OwnAgents): RunInput {
   // A built-in agent needs no config, so none is read for it.
-  const own = isBuiltInAgent(agent) ? undefined : resolvePlan("launch", { config }).agents;
+  const own = isBuiltInAgent(agent) ? undefined : (known ?? resolvePlan("launch", {}).agents);
   const preset = presetOf(agent, own);
   const given = request.argv.map((word) => word.replace(/=.*/s, ""));
   const defaults = preset.args.flatMap(({ add, unless }) => (unless.some((flag) => given.includes(flag)) ? [] : add));

@@ -1,31 +1,20 @@
 import { isDeepStrictEqual } from "node:util";
-import { expandRules, prepareProxy, UserSettings } from "@postern/egress";
+import { boundSecrets, dotenvFileOf, expandRules, parseBinding, prepareProxy, UserSettings } from "@postern/egress";
+import { shellLine, userPath } from "@postern/protocol";
 import { type Plan, planFromOptions, SECTIONS } from "@postern/settings";
 import { routeOfAgent } from "../agents/presets.ts";
-import type { StackSecrets } from "../proxy/stack-secrets.ts";
+import { checkSecretFile } from "../proxy/key-exposure.ts";
 import type { StackPlan } from "./stack-file.ts";
 
-/** The stack decides these itself, or they name things of this machine that its containers do not have. */
-const OF_THE_STACK = [
-  "mailbox",
-  "workspace",
-  "root",
-  "state",
-  "egress",
-  "runner",
-  "keep",
-  "fresh",
-  "guestNode",
-  "kubernetes",
-  "portSockets",
-];
+/** The stack decides these itself. */
+const OF_THE_STACK = ["runner", "keep", "fresh", "kubernetes", "portSockets"];
 
-/** The settings in one place of a config file that differ from the defaults. */
+/** The settings in one place of a config file that differ from the defaults. Its containers lack this machine's paths. */
 function configOf(plan: Plan, places: string[]): Record<string, unknown> {
   const [values, defaults]: Record<string, unknown>[] = [plan, planFromOptions()];
   const carried = Object.values(SECTIONS)
     .flatMap((section) => Object.entries(section))
-    .filter(([name, { config = "" }]) => places.includes(config) && !OF_THE_STACK.includes(name))
+    .filter(([name, { config = "", isPath }]) => places.includes(config) && !isPath && !OF_THE_STACK.includes(name))
     .filter(([name]) => !isDeepStrictEqual(values?.[name], defaults?.[name]));
   return Object.fromEntries(carried.map(([name, { key = name }]) => [key, values?.[name]]));
 }
@@ -70,4 +59,33 @@ export async function proxyPlan(
     proxyVariables: user.places,
     caFiles: ca,
   };
+}
+
+/** How a stack's proxy gets its secrets. No value is written down. */
+interface StackSecrets {
+  /** For `proxy.secrets` in its config. */
+  config: Record<string, object>;
+  /** To take from the shell that starts the stack. */
+  variables: string[];
+  /** To mount. A dotenv file may be in the work tree, since no sandbox gets it. */
+  files: string[];
+  dotenvFiles: string[];
+  /** Shell words that set some of the variables. The proxy's container has none of the user's programs. */
+  assignments: string;
+}
+
+export function stackSecrets(plan: Plan, env: NodeJS.ProcessEnv): StackSecrets {
+  const stack: StackSecrets = { config: {}, variables: [], files: [], dotenvFiles: [], assignments: "" };
+  for (const [name, { hosts, file, command, dotenv: named }] of boundSecrets(plan)) {
+    for (const host of hosts) parseBinding(host);
+    const found = named ?? (file || command || env[name]?.trim() ? undefined : dotenvFileOf(name, plan.workspace));
+    const dotenv = found && userPath(found, plan.workspace);
+    if (dotenv) checkSecretFile(name, dotenv, plan);
+    stack.config[name] = { hosts, file, dotenv };
+    if (file) stack.files.push(file);
+    else if (dotenv) stack.dotenvFiles = [...new Set([...stack.dotenvFiles, dotenv])];
+    else stack.variables.push(name);
+    if (command) stack.assignments += `${name}="$(${shellLine(["sh", "-c", command])})" `;
+  }
+  return stack;
 }

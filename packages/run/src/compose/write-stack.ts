@@ -5,13 +5,12 @@ import { PosternError, quote, shellLine } from "@postern/protocol";
 import { type Plan, resolvePlan, resolveProfiles } from "@postern/settings";
 import { isWithin, markWritable, realPath, userFolder } from "@postern/system";
 import { parseForwards, parsePublication } from "../ports/mappings.ts";
-import { stackSecrets } from "../proxy/stack-secrets.ts";
 import { withAgentImage } from "../runs/run-plan.ts";
 import { composeProgram, engineIsVirtual, engineSocket, gitAuthor, repositoryFolders } from "./machine-facts.ts";
 import { withServicesFrom } from "./services-from.ts";
 import { type StackPlan, stackFile } from "./stack-file.ts";
 import { projectName, provideKeptFolders, stackFolder, writeStackFolder } from "./stack-folder.ts";
-import { proxyPlan, watcherConfig } from "./stack-settings.ts";
+import { proxyPlan, stackSecrets, watcherConfig } from "./stack-settings.ts";
 
 /** The flags of `postern compose`, apart from those of the table. */
 export interface StackOptions {

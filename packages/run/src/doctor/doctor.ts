@@ -1,7 +1,7 @@
 import { mkdirSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Launcher } from "@postern/client";
-import { forgetMailbox, type HostOptions, openHost, RUNTIME_NODE } from "@postern/host";
+import { forgetMailbox, type Host, type HostOptions, openHost, RUNTIME_NODE } from "@postern/host";
 import { messageOf, PosternError, quote, RUNTIME_DIR } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
 import { isWithin, realPath, userFolder } from "@postern/system";
@@ -26,7 +26,7 @@ async function runProbe(launcher: Launcher, profile: string | undefined): Promis
 }
 
 /** The names at the top of what the probe was to have. A copy lacks those that are withheld. */
-function namesGiven({ settings, places }: ReturnType<typeof openHost>, workspace: string): string[] {
+function namesGiven({ settings, places }: Host, workspace: string): string[] {
   const copies = settings.workTree === "shared" ? [] : listCopies(places.root);
   const [used] = copies
     .filter((copy) => copy.workspace === workspace)
@@ -43,7 +43,7 @@ async function examine(settings: Settings, profile: string | undefined, options:
   try {
     const findings = await withOwnWatcher(host, {}, (launcher) => runProbe(launcher, profile));
     const chosen = host.kindOf({ profile }).profile;
-    const names = chosen.workspace === null ? [] : namesGiven(host, chosen.workspace ?? host.places.workspace);
+    const names = chosen.tree === undefined ? [] : namesGiven(host, chosen.tree);
     return [...found(), { name: STARTS, ok: true }, ...judge(findings, chosen, names)];
   } catch (error) {
     options.signal?.throwIfAborted();
@@ -58,7 +58,7 @@ function placesToTry(given: Settings, scratch: string, { notice }: HostOptions):
   const here = process.cwd();
   const isWide = isWithin(here, realPath(scratch));
   if (given.workspace !== undefined || !isWide) return { workspace: given.workspace ?? here };
-  notice?.(`${quote(here)} is too wide for a work tree, so an empty folder stands in for a project`);
+  notice?.(`${quote(here)} is too wide for a work tree, so an empty folder is tried in place of a project`);
   const { root = join(scratch, "root"), state = join(scratch, "state") } = given;
   return { workspace: mkdtempSync(join(scratch, "work-")), root, state };
 }

@@ -1,4 +1,3 @@
-import type { Launcher } from "@postern/client";
 import type { HostOptions } from "@postern/host";
 import { PosternError, printable, quote, shellLine } from "@postern/protocol";
 import { maskCommand, realPath } from "@postern/system";
@@ -12,7 +11,7 @@ import {
   type Subject,
 } from "@postern/work-tree";
 import { RunFolder } from "../runs/run-folder.ts";
-import type { RunContext, RunPart } from "../runs/run-part.ts";
+import type { PartStatus, RunContext, RunPart } from "../runs/run-part.ts";
 import { SETUP_DIR } from "./prelude.ts";
 
 /** Counting a branch's changes starts git, so a count is reused for this many times as long as it took. */
@@ -34,7 +33,7 @@ function sourceOf({ from, branch, workspace, root }: RunContext["plan"]): Source
 export class ChangesPart implements RunPart {
   readonly records: RecordedRun[] = [];
   readonly #plan: RunContext["plan"];
-  readonly #subject: Subject;
+  readonly subject: Subject;
   readonly #from: Source | undefined;
   #count: { value: ReturnType<typeof changesSoFar>; until: number } | undefined;
 
@@ -50,7 +49,7 @@ export class ChangesPart implements RunPart {
     const command = agent ?? maskCommand(request.argv.slice(0, 1)).join("");
     this.#plan = plan;
     this.#from = sourceOf(plan);
-    this.#subject = {
+    this.subject = {
       kind: agent === undefined ? "run" : "agent",
       command,
       name,
@@ -60,21 +59,18 @@ export class ChangesPart implements RunPart {
 
   get hostOptions(): Partial<HostOptions> {
     const setupDir = this.#plan.setup ? SETUP_DIR : undefined;
-    return { subject: this.#subject, from: this.#from, setupDir, recorded: (run) => void this.records.push(run) };
+    return { subject: this.subject, from: this.#from, setupDir, recorded: (run) => void this.records.push(run) };
   }
 
-  status(): Promise<{ changed: number; held: number }> {
+  async status(counts: boolean): Promise<PartStatus> {
+    if (!counts) return {};
     const [{ workspace, branch, root }, began] = [this.#plan, performance.now()];
     if (this.#count && began < this.#count.until) return this.#count.value;
-    const value = changesSoFar(workspace, { branch, root, session: this.#subject.session }).finally(() => {
+    const value = changesSoFar(workspace, { branch, root, session: this.subject.session }).finally(() => {
       this.#count = { value, until: began + REUSE_FACTOR * (performance.now() - began) };
     });
     this.#count = { value, until: Infinity };
     return value;
-  }
-
-  join(launcher: Launcher): void {
-    this.#subject.session = launcher.host.session;
   }
 
   /** A plain command keeps its stderr to itself, unless `--snapshot` asks. */

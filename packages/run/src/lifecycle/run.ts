@@ -1,12 +1,12 @@
 import { setImmediate, setTimeout } from "node:timers/promises";
 import type { Exchange, Launcher } from "@postern/client";
-import { findEndpoint, type Host, type HostOptions, type Observer, openHost } from "@postern/host";
-import { debugFailure, EXIT_POSTERN, home, type RunInput } from "@postern/protocol";
+import { findEndpoint, type GuestLink, type Host, type HostOptions, type Observer, openHost } from "@postern/host";
+import { EXIT_POSTERN, home, type RunInput } from "@postern/protocol";
 import type { Settings } from "@postern/settings";
 import { maskCommand, realPath } from "@postern/system";
 import { ControlServer } from "../control/control-server.ts";
 import { RunFolder } from "../runs/run-folder.ts";
-import type { RunContext, RunPart } from "../runs/run-part.ts";
+import type { Ran, RunContext, RunPart } from "../runs/run-part.ts";
 import type { RunSettings } from "../runs/run-plan.ts";
 import type { RunRecord } from "../runs/run-record.ts";
 import { tellOfLongCopy } from "../runs/waiting.ts";
@@ -51,6 +51,8 @@ export class Run {
   #parts: RunPart[] = [];
   #changes: ChangesPart | undefined;
   #host: Host | undefined;
+  #link: GuestLink | undefined;
+  #ran: Ran | undefined;
   #partsStopped: Promise<void> | undefined;
 
   constructor({ folder, ...placed }: PlacedRun, caller: RunCaller) {
@@ -61,6 +63,7 @@ export class Run {
       ...placed,
       notice: caller.notice,
       signal: AbortSignal.any([caller.signal, this.#steering.stopped]),
+      link: () => this.#link,
     };
   }
 
@@ -100,14 +103,16 @@ export class Run {
     return this.#host;
   }
 
-  /** The engine starts the sandbox and the parts while this process loads the watcher. */
+  /** The engine starts the sandbox while this process loads the watcher. */
   async #serve(host: Host): Promise<number> {
     const { request, signal } = this.#context;
     const { label } = this.#folder.record as RunRecord;
     const sandboxes = await host.start(label);
-    // Only now, since a starting host removes all that carries the label.
-    const partsStarted = Promise.all(this.#parts.map(async (part) => part.start?.(host, label)));
-    partsStarted.catch(debugFailure("starting a run's parts"));
+    sandboxes.equip(({ link, kind }) => {
+      // A sandbox that was started ahead is replaced when it is out of date.
+      if (!this.#link || this.#link.lost.aborted) this.#link = link;
+      return Promise.all(this.#parts.map(async (part) => part.equip?.(link, kind.profile)));
+    });
     // Any other request is the watcher's to refuse.
     if (host.profiles.has(request.profile ?? "") && home.optional().safeParse(request.home).success) {
       sandboxes.startAhead(host.kindOf(request));
@@ -119,7 +124,6 @@ export class Run {
     await setImmediate();
     const observers = [...(this.#caller.observers ?? []), ...this.#parts.flatMap((part) => part.observer ?? [])];
     return withOwnWatcher(host, { observers }, async (launcher) => {
-      await partsStarted;
       signal.throwIfAborted();
       return this.#follow(await this.#submit(host, launcher), launcher);
     });
@@ -132,26 +136,20 @@ export class Run {
       ...this.#caller.fieldsFor?.(host),
       leaseMs: undefined,
     };
+    if (this.#changes) this.#changes.subject.session = launcher.host.session;
     const exchange = await launcher.submit(request);
     this.#folder.update({ request: exchange.n });
     this.#steering.submitted(exchange);
     return exchange;
   }
 
-  /** A part that cannot join the sandbox ends the command. */
-  async #follow(exchange: Exchange, launcher: Launcher): Promise<number> {
-    const ended = this.#caller.follow(exchange, launcher).finally(() => {
+  #follow(exchange: Exchange, launcher: Launcher): Promise<number> {
+    const began = Date.now();
+    return this.#caller.follow(exchange, launcher).finally(() => {
+      this.#ran = { session: launcher.host.session, tookMs: Date.now() - began };
       this.#steering.answered();
       void this.#stopParts();
     });
-    const joined = Promise.all(this.#parts.map(async (part) => part.join?.(launcher, { sandbox: exchange.n })));
-    try {
-      return await Promise.race([ended, joined.then(() => ended)]);
-    } catch (error) {
-      exchange.control({ action: "abort" });
-      await ended.catch(debugFailure("following an aborted command"));
-      throw error;
-    }
   }
 
   #stopParts(): Promise<void> {
@@ -162,7 +160,7 @@ export class Run {
   async #end(exit: number): Promise<void> {
     const { control, notice } = this.#context;
     await Promise.all([this.#host?.close(), this.#stopParts()]);
-    await endParts(this.#parts, (part) => part.summary?.(), notice);
+    await endParts(this.#parts, (part) => part.summary?.(this.#ran), notice);
     this.#caller.recorded?.(this.#changes?.records.map(({ id }) => id) ?? []);
     // Before the folder is free, when the socket's path could be another run's.
     control.stopListening();

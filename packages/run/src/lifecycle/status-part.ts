@@ -1,12 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Launcher } from "@postern/client";
-import type { GuestLink, Host, Observer } from "@postern/host";
+import type { Observer } from "@postern/host";
 import { debugFailure, steadyMs } from "@postern/protocol";
 import { activityOf, QUIET_MS } from "../agents/activity.ts";
 import type { RunFolder } from "../runs/run-folder.ts";
-import type { PartStatus, RunContext, RunPart } from "../runs/run-part.ts";
+import type { PartStatus, Ran, RunContext, RunPart } from "../runs/run-part.ts";
 import type { RunStatus } from "../runs/run-status.ts";
-import { ChangesPart } from "./changes-part.ts";
 
 const NEVER = Number.NEGATIVE_INFINITY;
 const NO_CALLS = { underWay: 0, beganAt: NEVER, endedAt: NEVER };
@@ -34,8 +32,6 @@ export class StatusPart implements RunPart {
   #inLine = false;
   #replyDue = false;
   #ended = false;
-  #link: GuestLink | undefined;
-  #session: string | undefined;
   #folder: RunFolder | undefined;
 
   constructor(context: RunContext, others: RunPart[]) {
@@ -59,25 +55,15 @@ export class StatusPart implements RunPart {
     this.#folder = folder;
   }
 
-  async start(host: Host, label: string): Promise<void> {
-    (await host.start(label)).equip(({ link }) => {
-      if (!this.#link || this.#link.lost.aborted) this.#link = link;
-    });
-  }
-
-  join(launcher: Launcher): void {
-    this.#session = launcher.host.session;
-  }
-
   stop(): void {
     this.#ended = true;
   }
 
-  async summary(): Promise<string[]> {
+  async summary(ran?: Ran): Promise<string[]> {
     if (!this.#folder?.record?.lasting) return [];
     await this.#refresh();
     const { tokens, changed, held } = this.#known;
-    this.#folder.update({ totals: { tokens, changed, held, session: this.#session } });
+    this.#folder.update({ totals: { tokens, changed, held, session: ran?.session } });
     return [];
   }
 
@@ -97,11 +83,10 @@ export class StatusPart implements RunPart {
     this.#inLine = !ENDS_LINE.test(text);
   }
 
-  /** Has each part bring its share of `#known` up to date. The counts of files may start git. */
+  /** Has each part bring its share of `#known` up to date. */
   #refresh(counts = true): Promise<unknown> {
-    const parts = this.#others.filter((part) => counts || !(part instanceof ChangesPart));
-    const ask = async (part: RunPart) => Object.assign(this.#known, await part.status?.());
-    return Promise.all(parts.map((part) => ask(part).catch(debugFailure("asking for a part's status"))));
+    const ask = async (part: RunPart) => Object.assign(this.#known, await part.status?.(counts));
+    return Promise.all(this.#others.map((part) => ask(part).catch(debugFailure("asking for a part's status"))));
   }
 
   /** A tool that has just ended still counts, since its result is on the way to the model. */
@@ -114,7 +99,7 @@ export class StatusPart implements RunPart {
   async #now(counts?: boolean): Promise<RunStatus> {
     const { plan, request } = this.#context;
     await Promise.race([this.#refresh(counts), sleep(FRESH_WITHIN_MS, undefined, { ref: false })]);
-    const job = request.terminal && (await this.#link?.foregroundJob());
+    const job = request.terminal && (await this.#context.link()?.foregroundJob());
     const { calls: callsNow, ...status } = this.#known;
     // While a run is cleaned up it is quiet, and `wait` must go on to its exit code.
     if (this.#ended) return status;

@@ -86,11 +86,9 @@ export async function sshAgentPart({ SSH_AUTH_SOCK: path }: NodeJS.ProcessEnv): 
   const read = (file: string) => readFile(file, "utf8").catch(debugFailure("reading known hosts"));
   const knownHosts = (await Promise.all(files.map(read))).join("\n");
   return {
-    async start(host, label) {
-      (await host.start(label)).equip(({ link }) => {
-        link.connections.offer(SSH_SERVICE, () => connect({ path, allowHalfOpen: true }));
-        return link.lend({ ssh: { service: SSH_SERVICE, knownHosts } });
-      });
+    equip(link) {
+      link.connections.offer(SSH_SERVICE, () => connect({ path, allowHalfOpen: true }));
+      return link.lend({ ssh: { service: SSH_SERVICE, knownHosts } });
     },
   };
 }

@@ -1,6 +1,6 @@
-import type { GuestLink, Host } from "@postern/host";
+import type { GuestLink } from "@postern/host";
 import { messageOf, PosternError, tolerate } from "@postern/protocol";
-import { resolveServices, sourceOf } from "@postern/settings";
+import { type Profile, sourceOf } from "@postern/settings";
 import { ask } from "../control/ask.ts";
 import { findRun } from "../runs/find-runs.ts";
 import type { RunContext, RunPart } from "../runs/run-part.ts";
@@ -34,11 +34,11 @@ export interface Ports {
 export class PortsPart implements RunPart {
   readonly #context: RunContext;
   readonly #published = new PublishedPorts((socket, port) => {
-    if (this.#link) this.#link.connections.connect(socket, port);
+    const link = this.#context.link();
+    if (link) link.connections.connect(socket, port);
     else socket.destroy();
   });
   readonly #forwards: Forwards;
-  #link: GuestLink | undefined;
   #stopped = false;
 
   constructor(context: RunContext) {
@@ -69,14 +69,10 @@ export class PortsPart implements RunPart {
     }
   }
 
-  async start(host: Host, label: string): Promise<void> {
-    (await host.start(label)).equip(async ({ link }) => {
-      // A sandbox that was started ahead is replaced when it is out of date.
-      if (!this.#link || this.#link.lost.aborted) this.#link = link;
-      await this.#forwards.lendTo(link);
-      if (this.#context.plan.agent !== undefined)
-        await link.lend({ variables: { [PORTS_VARIABLE]: this.#forAgent() } });
-    });
+  async equip(link: GuestLink, profile: Profile): Promise<void> {
+    await this.#forwards.lendTo(link);
+    if (this.#context.plan.agent === undefined) return;
+    await link.lend({ variables: { [PORTS_VARIABLE]: this.#forAgent(profile) } });
   }
 
   status() {
@@ -90,14 +86,13 @@ export class PortsPart implements RunPart {
 
   summary(): string[] {
     // An agent's tools probe the network unasked.
-    const noRoute = this.#link?.connections.hadNoRoute && this.#context.plan.agent === undefined;
+    const noRoute = this.#context.link()?.connections.hadNoRoute && this.#context.plan.agent === undefined;
     return [...(noRoute ? [NO_ROUTE] : []), ...this.#forwards.failures];
   }
 
-  #forAgent(): string {
-    const { services, profiles, profile = "", runner } = this.#context.plan;
+  #forAgent({ services }: Profile): string {
     const lines = [
-      ...resolveServices({ ...services, ...profiles[profile]?.services }, runner).map(
+      ...services.map(
         ({ name, image, ready }) =>
           `The service ${name} (${image}) is at ${name}${ready.port ? `:${ready.port}` : ""}. It began empty.`,
       ),
@@ -166,7 +161,8 @@ export class PortsPart implements RunPart {
     this.#forwards.add(forward);
     try {
       // A sandbox that is still starting gets it with the others.
-      if (this.#link) await this.#forwards.lendTo(this.#link);
+      const link = this.#context.link();
+      if (link) await this.#forwards.lendTo(link);
       return forward;
     } catch (error) {
       this.#forwards.remove(port);
@@ -195,11 +191,5 @@ export async function changePorts(
   const add = publish === undefined ? undefined : parsePublication(publish, "the port");
   const lent = forward === undefined ? undefined : parseForward(forward);
   const request: PortRequest = remove ? { remove: add?.hostPort, removeForward: lent?.port } : { add, forward: lent };
-  const answer = await ask<Ports | Publication[]>((await findRun(name, notice)).folder.socket, {
-    op: "port",
-    ...request,
-  });
-  if (!Array.isArray(answer)) return answer;
-  if (lent) throw new PosternError("unsupported", `an older Postern started ${name}: start it again with --forward`);
-  return { ports: answer, forwards: [] };
+  return ask<Ports>((await findRun(name, notice)).folder.socket, { op: "port", ...request });
 }

@@ -1,8 +1,9 @@
 import { relative, resolve } from "node:path";
-import { keyFileVariable, type Route } from "@postern/egress";
+import { keyFileVariable, type Settings as ProxySettings, type Route } from "@postern/egress";
 import { PosternError, quote, type RunInput, userPath } from "@postern/protocol";
 import { hidePredicate, type Settings } from "@postern/settings";
 import { isWithin, realPath } from "@postern/system";
+import type { RunContext } from "../runs/run-part.ts";
 
 /** A shorter key is a dummy, as for a local model, and would be found in unrelated words. */
 const SHORTEST_REAL_KEY = 16;
@@ -43,55 +44,36 @@ function checkKeyFile(given: string, settings: Settings): void {
   if (shared) throw refusal(`the shared folder ${quote(shared)}`, "do not share that");
 }
 
-/** Refuses the slips that would hand the sandbox a key that the proxy is there to keep from it. */
-export function checkKeysUnexposed(
-  routes: Route[],
-  settings: Settings,
-  request: RunInput,
-  env: NodeJS.ProcessEnv,
-): void {
-  for (const route of routes) {
-    if (!route.key) continue;
-    const carrier = carrierOf(route.key, request, profilesOf(settings));
-    if (carrier) {
-      const message = `${carrier} would put the key of the route ${route.name} in the sandbox: leave it out, since the proxy adds it`;
-      throw new PosternError("invalid_request", message);
-    }
-    const file = fileOfKey(route, env);
-    if (file) checkKeyFile(file, settings);
-  }
-}
+/** `what` is kept from the sandbox by that which `since` names. */
+const exposure = (carrier: string, what: string, since: string) =>
+  new PosternError("invalid_request", `${carrier} would put ${what} in the sandbox: leave it out, since ${since}`);
 
-export function checkPasswordsUnexposed(passwords: string[], settings: Settings, request: RunInput): void {
-  const profiles = profilesOf(settings);
-  const carrier = passwords.map((password) => carrierOf(password, request, profiles)).find(Boolean);
-  if (!carrier) return;
-  const message = `${carrier} would put git's credential in the sandbox: leave it out, since --git-auth adds it`;
-  throw new PosternError("invalid_request", message);
-}
-
-const secretRefusal = (carrier: string, name: string) =>
-  new PosternError(
-    "invalid_request",
-    `${carrier} would put the secret ${name} in the sandbox: leave it out, since --secret gives it a placeholder`,
-  );
+const BY_PLACEHOLDER = "--secret gives it a placeholder";
 
 /** Refuses a secret's file or dotenv file that a sandbox would get as it is. */
 export function checkSecretFile(name: string, given: string, settings: Settings): void {
   checkKeyFile(given, settings);
   const [file, workspace] = [realPath(userPath(given)), realPath(resolve(settings.workspace ?? "."))];
   const shows = ({ show }: Profile) => show.includes(name) || hidePredicate(show)(relative(workspace, file));
-  if (isWithin(workspace, file) && profilesOf(settings).some(shows)) throw secretRefusal("--show", name);
+  if (isWithin(workspace, file) && profilesOf(settings).some(shows))
+    throw exposure("--show", `the secret ${name}`, BY_PLACEHOLDER);
 }
 
-export function checkSecretsUnexposed(
-  secrets: { name: string; value: string; file?: string | undefined }[],
-  settings: Settings,
-  request: RunInput,
-): void {
-  for (const { name, value, file } of secrets) {
-    const carrier = carrierOf(value, request, profilesOf(settings));
-    if (carrier) throw secretRefusal(carrier, name);
-    if (file) checkSecretFile(name, file, settings);
+/** Refuses the slips that would hand the sandbox what the proxy is there to keep from it. `passwords` are git's. */
+export function checkUnexposed({ routes, secrets }: ProxySettings, passwords: string[], { plan, request }: RunContext) {
+  function check(value: string, what: string, since: string): void {
+    const carrier = carrierOf(value, request, profilesOf(plan));
+    if (carrier) throw exposure(carrier, what, since);
   }
+  for (const route of routes) {
+    if (!route.key) continue;
+    check(route.key, `the key of the route ${route.name}`, "the proxy adds it");
+    const file = fileOfKey(route, process.env);
+    if (file) checkKeyFile(file, plan);
+  }
+  for (const { name, value, file } of secrets.flatMap(({ credential }) => credential ?? [])) {
+    check(value, `the secret ${name}`, BY_PLACEHOLDER);
+    if (file) checkSecretFile(name, file, plan);
+  }
+  for (const password of passwords) check(password, "git's credential", "--git-auth adds it");
 }

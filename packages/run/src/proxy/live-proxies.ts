@@ -1,5 +1,6 @@
-import { expandRules, type RulesChange, type RulesChanged } from "@postern/egress";
+import { expandRules, formatRule, type RulesChange, type RulesChanged } from "@postern/egress";
 import { PosternError, quote, userPath } from "@postern/protocol";
+import { layOver, notSaved, readSaved, resolvePlan, savedPlace, storable, writeSaved } from "@postern/settings";
 import { ask, leave } from "../control/ask.ts";
 import { findRun, isSuspended, liveRuns } from "../runs/find-runs.ts";
 import type { NetEvent, NetRequest } from "./proxy-requests.ts";
@@ -62,4 +63,25 @@ export async function liveProxies(
     "not_found",
     `nothing is running on ${quote(userPath(workspace))}: name a run with --name, or see the last one with \`postern log last --summary\``,
   );
+}
+
+/** One spelling of a rule, so that `Example.com` takes back `example.com`. */
+const spelling = async (rule: string): Promise<string> =>
+  rule.startsWith("@") ? rule : (await expandRules([rule], {}, {})).map(formatRule).join();
+
+/** Adds rules to the project's saved ones, or removes them. Gives those that are saved now. */
+export async function saveRules(rules: string[], workspace: string | undefined, remove = false): Promise<string[]> {
+  const place = savedPlace(workspace);
+  const { config } = readSaved(place);
+  const { sets } = resolvePlan("allow", { config });
+  if (!remove) await expandRules(storable({ allow: rules }, place, process.env).allow ?? [], sets, process.env);
+  const given = await Promise.all(rules.map(spelling));
+  const saved = readSaved(place);
+  const known = await Promise.all((saved.allow ?? []).map(spelling));
+  const others = saved.allow?.filter((_, at) => !given.includes(known[at] ?? "")) ?? [];
+  const missing = rules.find((_, at) => !known.includes(given[at] ?? ""));
+  if (remove && missing !== undefined) throw notSaved(missing, saved.allow);
+  const all = layOver({ ...saved, allow: others }, remove ? {} : { allow: rules });
+  writeSaved(place, all);
+  return all.allow ?? [];
 }

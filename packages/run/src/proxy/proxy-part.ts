@@ -2,15 +2,14 @@ import { once } from "node:events";
 import { chmodSync, mkdirSync } from "node:fs";
 import type { Socket } from "node:net";
 import { join } from "node:path";
-import type { Launcher } from "@postern/client";
 import { type EgressProxy, socketServer, writeOffer } from "@postern/egress";
-import type { Host } from "@postern/host";
+import type { GuestLink } from "@postern/host";
 import { codeOf, debugFailure, EGRESS_SOCKET, messageOf, PosternError, PROXY_SERVICE, quote } from "@postern/protocol";
 import { SECTIONS } from "@postern/settings";
 import { BACKLOG, socketAddress } from "@postern/system";
 import { parseForwards } from "../ports/mappings.ts";
 import type { RunFolder } from "../runs/run-folder.ts";
-import type { PartStatus, RunContext, RunPart } from "../runs/run-part.ts";
+import type { PartStatus, Ran, RunContext, RunPart } from "../runs/run-part.ts";
 import { serveProxyRequests } from "./proxy-requests.ts";
 import type { RunProxy } from "./run-proxy.ts";
 
@@ -39,10 +38,7 @@ class ProxyPart implements RunPart {
   readonly #planned: RunProxy | undefined;
   #loading: Promise<RunProxy> | undefined;
   #folder = "";
-  #session: string | undefined;
   #saidFailure = false;
-  #began = Date.now();
-  #tookMs = 0;
 
   constructor(context: RunContext, planned: RunProxy | undefined) {
     this.#context = context;
@@ -54,26 +50,21 @@ class ProxyPart implements RunPart {
   async prepare({ egress }: RunFolder) {
     this.#folder = egress;
     await this.#offer(this.#planned);
+    await this.#listen(join(egress, EGRESS_SOCKET));
     const { env, profiles } = this.#context.plan;
     // The proxy has the profile's rules among the others, so the sandbox needs no pass.
     const withoutRules = Object.entries(profiles).map(([name, profile]) => [name, { ...profile, allow: undefined }]);
     return { egress, env: { ...this.#planned?.variables, ...env }, profiles: Object.fromEntries(withoutRules) };
   }
 
-  start(host: Host, label: string): Promise<unknown> {
+  async equip(link: GuestLink): Promise<void> {
     const { forward, runner } = this.#context.plan;
     // A program would look for a registry on the user's localhost inside, past the proxy. So the way there is put there.
     const taken = parseForwards(forward).map(({ port }) => port);
     const ports = [...(this.#planned?.onLocalhost ?? [])]
       .filter(([port]) => runner !== "local" && !taken.includes(port))
       .map(([port, authority]) => ({ port, service: `${PROXY_SERVICE} ${authority}` }));
-    if (ports.length > 0) void host.start(label).then((all) => all.equip(({ link }) => link.lend({ ports })));
-    return this.#listen(join(host.places.egress ?? "", EGRESS_SOCKET));
-  }
-
-  join(launcher: Launcher): void {
-    this.#session = launcher.host.session;
-    this.#began = Date.now();
+    if (ports.length > 0) await link.lend({ ports });
   }
 
   async status(): Promise<PartStatus> {
@@ -81,14 +72,12 @@ class ProxyPart implements RunPart {
   }
 
   async stop(): Promise<void> {
-    this.#tookMs = Date.now() - this.#began;
     this.#server.close();
     await (await this.#loaded())?.stop();
   }
 
-  async summary(): Promise<string[]> {
-    const proxy = await this.#loaded();
-    return proxy && this.#session ? proxy.summary(this.#session, this.#tookMs) : [];
+  async summary(ran?: Ran): Promise<string[]> {
+    return (ran && (await this.#loaded())?.summary(ran)) ?? [];
   }
 
   /** Any run may be given rules later, and its command learns where its authorities are when it starts. */

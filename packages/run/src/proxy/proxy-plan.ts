@@ -4,7 +4,7 @@ import type { OwnAgents } from "@postern/settings";
 import { PLACEHOLDER, presetOf, routeOfAgent, routeUrl } from "../agents/presets.ts";
 import { planGitAuth } from "../git-auth/git-auth.ts";
 import type { RunContext } from "../runs/run-part.ts";
-import { checkKeysUnexposed, checkPasswordsUnexposed, checkSecretsUnexposed } from "./key-exposure.ts";
+import { checkUnexposed } from "./key-exposure.ts";
 
 export interface PreparedProxy {
   settings: Settings;
@@ -38,17 +38,9 @@ export function checkKeyOfAgent(name: string, routes: readonly Route[], own?: Ow
   if (wayOut) throw new PosternError("invalid_config", `the agent ${name} has no key: ${wayOut}`);
 }
 
-/** What the MCP servers that `--import-settings` brings need of the proxy. */
-async function mcpServersOf({ plan }: RunContext, env: NodeJS.ProcessEnv) {
-  if (!plan.importSettings || plan.agent === undefined) return { allow: [], secret: [], values: {} };
-  const { userMcpServers } = await import("../agents/import/mcp-servers.ts");
-  return userMcpServers(presetOf(plan.agent, plan.agents), plan, env);
-}
-
 /** A key that merely lies in the user's environment opens no route: the agent, a flag or the config must name it. */
-async function settingsOf(context: RunContext, env: NodeJS.ProcessEnv): Promise<Settings> {
-  const { plan } = context;
-  const mcp = await mcpServersOf(context, env);
+async function settingsOf({ plan, mcp = { allow: [], secret: [], values: {} } }: RunContext): Promise<Settings> {
+  const { env } = process;
   const { agent, provider, profile = "" } = plan;
   const role = agent === undefined ? undefined : routeOfAgent(agent, plan.agents);
   // This proxy serves one profile, so that one's rules are those of every sandbox.
@@ -66,8 +58,8 @@ async function settingsOf(context: RunContext, env: NodeJS.ProcessEnv): Promise<
 }
 
 /** A run's proxy, with every key and file read. */
-export async function prepareRunProxy(context: RunContext, env: NodeJS.ProcessEnv): Promise<PreparedProxy> {
-  const { request, plan, notice } = context;
+export async function prepareRunProxy(context: RunContext): Promise<PreparedProxy> {
+  const { plan, notice } = context;
   const { agent, provider } = plan;
   const gitAuth = plan.gitAuth || plan.gitForce || plan.gitPush.length > 0;
   const keeper =
@@ -76,22 +68,13 @@ export async function prepareRunProxy(context: RunContext, env: NodeJS.ProcessEn
     const message = `${keeper} keeps a secret from a sandbox, and the local runner has none: use --runner docker`;
     throw new PosternError("unsupported", message);
   }
-  const settings = await settingsOf(context, env);
+  const settings = await settingsOf(context);
   if (agent !== undefined && plan.prompt === undefined) {
     settings.callsAtStart = presetOf(agent, plan.agents).callsAtStart;
   }
-  checkKeysUnexposed(settings.routes, plan, request, env);
-  checkSecretsUnexposed(
-    settings.secrets.flatMap(({ credential }) => credential ?? []),
-    plan,
-    request,
-  );
-  const variables = provider !== undefined && agent === undefined ? OPENAI_VARIABLES : {};
-  if (!gitAuth) return { settings, variables };
-  const git = await planGitAuth(plan, env, notice);
-  checkPasswordsUnexposed(git.passwords, plan, request);
-  return {
-    settings: { ...settings, git: git.access },
-    variables: { ...variables, ...git.variables },
-  };
+  const git = gitAuth ? await planGitAuth(plan, process.env, notice) : undefined;
+  checkUnexposed(settings, git?.passwords ?? [], context);
+  if (git) settings.git = git.access;
+  const ofProvider = provider !== undefined && agent === undefined && OPENAI_VARIABLES;
+  return { settings, variables: { ...ofProvider, ...git?.variables } };
 }

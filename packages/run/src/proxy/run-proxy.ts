@@ -1,4 +1,3 @@
-import type { Writable } from "node:stream";
 import {
   authorityOf,
   DecisionLog,
@@ -10,68 +9,54 @@ import {
   totalOf,
 } from "@postern/egress";
 import { OWN_NAMES } from "../ports/mappings.ts";
-import type { PartStatus, RunContext } from "../runs/run-part.ts";
+import type { PartStatus, Ran, RunContext } from "../runs/run-part.ts";
 import { closingLines, saveSpending, stillRefused } from "../spending/spending.ts";
-import { type PreparedProxy, prepareRunProxy } from "./proxy-plan.ts";
+import { prepareRunProxy } from "./proxy-plan.ts";
+
+export type RunProxy = Awaited<ReturnType<typeof makeRunProxy>>;
 
 /** The proxy of one run, with its log and the summary of what it did. */
-export class RunProxy {
-  readonly proxy: EgressProxy;
-  /** For the sandbox. */
-  readonly variables: Record<string, string>;
-  /** HOST:PORT by port, for the registries that are on the user's localhost. */
-  readonly onLocalhost: Map<number, string>;
-  readonly opensAnything: boolean;
-  readonly #context: RunContext;
-  readonly #settings: PreparedProxy["settings"];
-  readonly #refusals = new RefusalCollector();
-  readonly #logFile: Writable | undefined;
-  readonly #log: DecisionLog | undefined;
-
-  constructor(context: RunContext, { settings, variables }: PreparedProxy) {
-    const { rules, routes, git } = settings;
-    const { plan, notice } = context;
-    this.#context = context;
-    this.#settings = settings;
-    this.variables = variables;
-    const local = rules.filter(({ anyAddress, host }) => anyAddress && OWN_NAMES.includes(host));
-    this.onLocalhost = new Map(
+export async function makeRunProxy(context: RunContext) {
+  const { plan, notice } = context;
+  const { settings, variables } = await prepareRunProxy(context);
+  const { rules, routes, git } = settings;
+  const local = rules.filter(({ anyAddress, host }) => anyAddress && OWN_NAMES.includes(host));
+  const refusals = new RefusalCollector();
+  const logFile = plan.egressLog === undefined ? undefined : openLog(plan.egressLog);
+  const log = logFile && new DecisionLog(logFile, notice);
+  const proxy = new EgressProxy(settings, { notice }).on("entry", (entry) => {
+    log?.write(entry);
+    refusals.add(entry);
+  });
+  return {
+    proxy,
+    /** For the sandbox. */
+    variables,
+    /** HOST:PORT by port, for the registries that are on the user's localhost. */
+    onLocalhost: new Map(
       local.flatMap(({ host, port }) => (port ? [port] : [80, 443]).map((port) => [port, authorityOf({ host, port })])),
-    );
-    this.opensAnything = rules.length > 0 || Boolean(git) || routes.some((route) => !keyWanted(route));
-    this.#logFile = plan.egressLog === undefined ? undefined : openLog(plan.egressLog);
-    this.#log = this.#logFile && new DecisionLog(this.#logFile, notice);
-    this.proxy = new EgressProxy(settings, { notice }).on("entry", (entry) => {
-      this.#log?.write(entry);
-      this.#refusals.add(entry);
-    });
-  }
+    ),
+    opensAnything: rules.length > 0 || Boolean(git) || routes.some((route) => !keyWanted(route)),
+    logListening: (socket: string) => log?.write(listeningLine(socket, settings)),
 
-  logListening(socket: string): void {
-    this.#log?.write(listeningLine(socket, this.#settings));
-  }
+    status(): PartStatus {
+      const { report } = proxy;
+      return { tokens: totalOf(report.tokens), refused: stillRefused(report), calls: () => proxy.calls };
+    },
 
-  status(): PartStatus {
-    const { report } = this.proxy;
-    return { tokens: totalOf(report.tokens), refused: stillRefused(report), calls: () => this.proxy.calls };
-  }
+    async stop(): Promise<void> {
+      await proxy.close();
+      await log?.flush();
+      logFile?.destroy();
+    },
 
-  async stop(): Promise<void> {
-    await this.proxy.close();
-    await this.#log?.flush();
-    this.#logFile?.destroy();
-  }
-
-  /** Stores the run's figures with its journal, and gives its closing lines. */
-  summary(session: string, tookMs: number): string[] {
-    const { report } = this.proxy;
-    const { plan, notice } = this.#context;
-    if (report.destinations.length > 0) saveSpending(plan.state, session, report, notice);
-    // A plain command's stderr stays its own, for the scripts that read it.
-    const spent = plan.agent !== undefined || report.tokens.calls > 0 ? closingLines(report, tookMs) : [];
-    return [...this.#refusals.summary(), ...spent];
-  }
+    /** Stores the run's figures with its journal, and gives its closing lines. */
+    summary({ session, tookMs }: Ran): string[] {
+      const { report } = proxy;
+      if (report.destinations.length > 0) saveSpending(plan.state, session, report, notice);
+      // A plain command's stderr stays its own, for the scripts that read it.
+      const spent = plan.agent !== undefined || report.tokens.calls > 0 ? closingLines(report, tookMs) : [];
+      return [...refusals.summary(), ...spent];
+    },
+  };
 }
-
-export const makeRunProxy = async (context: RunContext): Promise<RunProxy> =>
-  new RunProxy(context, await prepareRunProxy(context, process.env));

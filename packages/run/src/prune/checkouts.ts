@@ -41,18 +41,14 @@ export function unusedGitFolders(kept: Kept[], mounted: string[]): Unsized[] {
   return kept
     .flatMap(({ root }) => (starting.map(realPath).includes(root) ? [] : listPrivateFolders(root)))
     .filter(({ path, inUse }) => !inUse && !mounted.some((source) => isWithin(path, source)))
-    .map((folder): Unsized => {
-      const { path, branch, lastUsed } = folder;
-      return {
-        path,
-        kind: branch === undefined ? "git folder" : "checkout",
-        name: nameOf(folder),
-        lastUsed: lastUsed.getTime(),
-        holds: workIn(folder),
-        size: () => diskUsage(path),
-        remove: () => removePrivateFolder(path),
-      };
-    });
+    .map((folder) => ({
+      path: folder.path,
+      kind: folder.branch === undefined ? "git folder" : "checkout",
+      name: nameOf(folder),
+      lastUsed: folder.lastUsed.getTime(),
+      holds: workIn(folder),
+      remove: () => removePrivateFolder(folder.path),
+    }));
 }
 
 async function asLeftover(checkout: Checkout): Promise<Leftover> {
@@ -108,7 +104,6 @@ export function unusedCopies(kept: Kept[], mounted: string[]): Unsized[] {
       name: `${workspace} (${basename(path)})`,
       lastUsed: lastUsed.getTime(),
       holds: unfinished ? "work that has not come home yet (the next run there brings it)" : undefined,
-      size: () => diskUsage(path),
       remove: () => removeCopy(path),
     }));
 }

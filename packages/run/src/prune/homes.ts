@@ -4,7 +4,7 @@ import { hasWatcher } from "@postern/host";
 import { HOME_PREFIX } from "@postern/protocol";
 import { isWithin, realPath, userFolder } from "@postern/system";
 import { allRuns } from "../runs/find-runs.ts";
-import { diskUsage, removeFolder, type Unsized } from "./leftover.ts";
+import { removeFolder, type Unsized } from "./leftover.ts";
 
 /** Links are left out, wherever they lead. */
 function foldersIn(path: string): string[] {
@@ -47,6 +47,6 @@ export const unusedHomes = (kept: Kept[], mounted: string[]): Unsized[] =>
       name: home,
       lastUsed: lastUseOf(home),
       holds: readdirSync(home).length > 0 ? "the settings, logins and history in it" : undefined,
-      size: () => diskUsage(home),
+      path: home,
       remove: () => removeFolder(home),
     }));

@@ -5,7 +5,7 @@ import { runProgram, UntrustedFolder } from "@postern/system";
 export interface Leftover {
   kind: "home" | "copy" | "checkout" | "git folder" | "snapshots" | "output" | "image";
   name: string;
-  /** Where two of a kind can have one name, this tells them apart. */
+  /** Where it lies, which tells apart two of a kind that have one name. An engine's image has none. */
   path?: string;
   bytes: number;
   /** Milliseconds since 1970. */
@@ -15,8 +15,8 @@ export interface Leftover {
   remove(): unknown;
 }
 
-/** Its size is only worked out if it is shown. */
-export type Unsized = Omit<Leftover, "bytes"> & { size(): number | Promise<number> };
+/** A size that is not known yet is that of `path`, and is only worked out if it is shown. */
+export type Unsized = Omit<Leftover, "bytes"> & { bytes?: number };
 
 /** Removes a folder that a sandbox has written, with any read-only ones in it, such as Go's module cache. */
 export function removeFolder(path: string): void {

@@ -20,7 +20,7 @@ const endedRuns = (): Unsized[] =>
       name,
       lastUsed: statSync(folder.path).mtimeMs,
       holds: "all that the run printed",
-      size: () => diskUsage(folder.path),
+      path: folder.path,
       remove: () => removeRun(folder),
     }));
 
@@ -32,7 +32,7 @@ const unusedSnapshots = (): Unsized[] =>
       name: workspace,
       lastUsed: lastUsed.getTime(),
       holds: "the files that `postern undo` would bring back",
-      size: () => bytes,
+      bytes,
       remove: () => removeRecords(path),
     }));
 
@@ -47,7 +47,7 @@ async function unused(notice: Notice): Promise<Unsized[]> {
   // An engine does not record when an image last ran, but an agent's homes do.
   const lastRunOf = (agent?: string) => homes.filter((home) => basename(home) === agent).map(lastUseOf);
   const unusedImages = images.map(({ name, agent, bytes, createdAt, remove }): Unsized => {
-    return { kind: "image", name, lastUsed: Math.max(createdAt, ...lastRunOf(agent)), size: () => bytes, remove };
+    return { kind: "image", name, lastUsed: Math.max(createdAt, ...lastRunOf(agent)), bytes, remove };
   });
   return [
     ...unusedHomes(kept, mounted),
@@ -56,16 +56,16 @@ async function unused(notice: Notice): Promise<Unsized[]> {
     ...unusedSnapshots(),
     ...endedRuns(),
     ...unusedImages,
-    ...unusedRoots().map((root): Unsized => ({ ...root, kind: "image", size: () => diskUsage(root.path) })),
+    ...unusedRoots().map((root): Unsized => ({ ...root, kind: "image" })),
   ];
 }
 
 /** What has not been used for that many days. */
 export async function findLeftovers(days: number, notice: Notice): Promise<Leftover[]> {
   const leftovers: Leftover[] = [];
-  for (const { size, ...leftover } of await unused(notice)) {
-    if (days === 0 || Date.now() - leftover.lastUsed >= days * DAY_MS)
-      leftovers.push({ ...leftover, bytes: await size() });
+  for (const leftover of await unused(notice)) {
+    if (days > 0 && Date.now() - leftover.lastUsed < days * DAY_MS) continue;
+    leftovers.push({ ...leftover, bytes: leftover.bytes ?? (await diskUsage(leftover.path as string)) });
   }
   return leftovers;
 }

@@ -6,9 +6,6 @@ import { RunFolder } from "./run-folder.ts";
 import type { RunState } from "./run-record.ts";
 import { type Notice, untilStarted } from "./waiting.ts";
 
-/** Spread into a `run` or `file` request on a run's mailbox, it puts that request in the run's sandbox. */
-export type SandboxAddress = Pick<RunInput, "sandbox">;
-
 /** One `postern run` of this user, as another process sees it. */
 export interface RunInfo {
   /** What `--name` gave, or else a made-up one. */
@@ -26,10 +23,7 @@ export interface RunInfo {
   request: number | undefined;
 }
 
-export interface LiveRun extends RunInfo {
-  request: number;
-  address: SandboxAddress;
-}
+export type LiveRun = RunInfo & { request: number };
 
 function describe(folder: RunFolder): RunInfo | undefined {
   const { record, state, mailbox } = folder;
@@ -40,10 +34,7 @@ function describe(folder: RunFolder): RunInfo | undefined {
   return { name, state, exit, folder, mailbox, workspace, argv, startedAt, request };
 }
 
-function asLive({ request, ...run }: RunInfo): LiveRun | undefined {
-  const running = run.state === "running" && request !== undefined;
-  return running ? { ...run, request, address: { sandbox: request } } : undefined;
-}
+const isLive = (run: RunInfo): run is LiveRun => run.state === "running" && run.request !== undefined;
 
 /** Every run that goes on, and the named ones that are over, oldest first. */
 export const allRuns = (): RunInfo[] =>
@@ -51,11 +42,11 @@ export const allRuns = (): RunInfo[] =>
     .flatMap((folder) => describe(folder) ?? [])
     .sort((one, other) => one.startedAt - other.startedAt);
 
-/** The runs whose command has been sent and has not ended. With `within`, those whose work tree holds that folder. */
-export const liveRuns = (within?: string): LiveRun[] =>
+/** The runs whose command has been sent and has not ended, and whose work tree holds that folder. */
+export const liveRuns = (folder: string): LiveRun[] =>
   allRuns()
-    .filter(({ workspace }) => within === undefined || isWithin(workspace, realPath(within)))
-    .flatMap((run) => asLive(run) ?? []);
+    .filter(isLive)
+    .filter(({ workspace }) => isWithin(workspace, realPath(folder)));
 
 /** The run of that name, in whatever state. Throws `not_found`, or says why its record cannot be read. */
 export function runNamed(name: string): RunInfo {
@@ -77,8 +68,8 @@ export async function startedRun(name: string, notice?: Notice, signal?: AbortSi
 
 /** The live run of that name, once it has started. Rejects with `not_found`. */
 export async function findRun(name: string, notice?: Notice, signal?: AbortSignal): Promise<LiveRun> {
-  const run = asLive(await startedRun(name, notice, signal));
-  if (run) return run;
+  const run = await startedRun(name, notice, signal);
+  if (isLive(run)) return run;
   throw new PosternError("not_found", `${name} has ended: \`postern attach ${name}\` shows how`);
 }
 
@@ -109,5 +100,5 @@ export function inSandboxOf(run: LiveRun, request: RunInput): RunInput {
   // These describe the first command's terminal, and how an agent was set up.
   const { TERM, COLORTERM, TERM_PROGRAM, FIRST_RUN, ...shared } = env;
   const place = posix.resolve(WORK_DIR, cwd, request.cwd ?? ".");
-  return { ...request, ...run.address, env: { ...shared, ...request.env }, cwd: place };
+  return { ...request, sandbox: run.request, env: { ...shared, ...request.env }, cwd: place };
 }

@@ -70,31 +70,25 @@ function nameOfBranch({ branch, workspace }: RunSettings): string | undefined {
   });
 }
 
-export interface PlannedRun<Flags> {
+export interface PlannedRun {
   plan: RunSettings;
   /** It is to outlive its terminal. A name that comes from its branch does not ask for that. */
   lasting: boolean;
-  /** The flags from which to make the run's request: the typed ones, over what is saved. */
-  flags: Flags;
+  /** For the request, if it was chosen. The config's is for the host to weigh against the profile's. */
+  temporaryHome: boolean | undefined;
   /** With `--save`. Call it once the flags have proved good, so that a slip does not spoil every later run. */
   save: (() => void) | undefined;
 }
 
 /** Resolves the words of `postern run`. Throws `invalid_config`, and starts nothing. */
-export function planRun<Flags extends object>(
-  command: string[],
-  flags: Flags,
-  notice: (message: string) => void,
-): PlannedRun<Flags> {
+export function planRun(command: string[], flags: object, notice: (message: string) => void): PlannedRun {
   const typed = { ...flags, command };
   const plan = forOneRun(resolvePlan("run", typed, { notice }));
   checkRunnable(plan);
-  const { agent, profile, home, workdir, timeout, whoami, config, variables: env } = plan;
-  const temporaryHome = isChosen(plan, "temporaryHome") ? plan.temporaryHome : undefined;
   return {
     plan: frozen({ ...plan, name: plan.name ?? nameOfBranch(plan) }),
     lasting: plan.name !== undefined || Boolean(plan.detach),
-    flags: { ...flags, agent, profile, home, workdir, timeout, whoami, config, env, temporaryHome },
+    temporaryHome: isChosen(plan, "temporaryHome") ? plan.temporaryHome : undefined,
     save: plan.save ? prepareSave(typed, notice) : undefined,
   };
 }

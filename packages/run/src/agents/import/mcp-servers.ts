@@ -1,5 +1,6 @@
 import { decodeText, printable } from "@postern/protocol";
 import { realPath } from "@postern/system";
+import type { RunContext } from "../../runs/run-part.ts";
 import type { RunSettings } from "../../runs/run-plan.ts";
 import type { Preset } from "../presets.ts";
 import { fitServer } from "./mcp-server.ts";
@@ -8,13 +9,9 @@ import { fileReader, sourceOf } from "./user-files.ts";
 
 export type ImportPlan = Pick<RunSettings, "workspace" | "mounts" | "allow" | "secret">;
 
-export interface McpServers {
+export interface McpServers extends NonNullable<RunContext["mcp"]> {
   /** By name, with placeholders for their secrets. */
   servers: Table;
-  /** What the proxy needs for them: rules, `NAME@HOST` bindings, and the secrets' values by name. */
-  allow: string[];
-  secret: string[];
-  values: Record<string, string>;
   /** For the user. */
   lines: string[];
 }

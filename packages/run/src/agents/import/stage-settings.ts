@@ -3,9 +3,10 @@ import { dirname, join } from "node:path";
 import { REGISTRIES, UserSettings } from "@postern/egress";
 import { decodeText, messageOf, printable, shellLine } from "@postern/protocol";
 import { holdsCredential } from "@postern/system";
-import type { Preset } from "../presets.ts";
+import type { RunContext, RunPart } from "../../runs/run-part.ts";
+import { IMPORT_DIR, type Preset, presetOf } from "../presets.ts";
 import { importsIn, type Placed } from "./instructions.ts";
-import { type ImportPlan, userMcpServers, writableIn } from "./mcp-servers.ts";
+import { type ImportPlan, type McpServers, userMcpServers, writableIn } from "./mcp-servers.ts";
 import {
   cleanSettings,
   formatOf,
@@ -57,11 +58,16 @@ function withServers({ files, mcp }: Preset, servers: Table): Record<string, str
 }
 
 /** Puts the user's files for an agent in a new folder, laid out as in a home. Gives the lines that say what it did. */
-export async function stageSettings(preset: Preset, folder: string, plan: ImportPlan, env: NodeJS.ProcessEnv) {
+export async function stageSettings(
+  preset: Preset,
+  mcp: McpServers,
+  folder: string,
+  plan: ImportPlan,
+  env = process.env,
+) {
   const leftOut = new Map<string, string[]>();
   const leaveOut: LeaveOut = (what, why) => void leftOut.set(why, [...(leftOut.get(why) ?? []), what]);
   const isUnsafe = (text: string) => holdsCredential(text, env);
-  const mcp = userMcpServers(preset, plan, env);
   const ownFiles = withServers(preset, mcp.servers);
   const read = fileReader(writableIn(plan), leaveOut);
   const seen = new Set<string>();
@@ -121,4 +127,18 @@ export async function stageSettings(preset: Preset, folder: string, plan: Import
     ...[...leftOut].map(([why, names]) => `left out what ${why}: ${listed(names)}`),
     ...(allow ? [`the sandbox reads from those registries, with your logins kept outside, with ${allow}`] : []),
   ];
+}
+
+/** `--import-settings`. The MCP servers are read once, so that the agent gets the very ones that the proxy serves. */
+export function importPart(agent: string, { plan, notice }: RunContext): RunPart & { mcp: McpServers } {
+  const preset = presetOf(agent, plan.agents);
+  const mcp = userMcpServers(preset, plan, process.env);
+  return {
+    mcp,
+    async prepare({ path }) {
+      const source = join(path, "import");
+      for (const line of await stageSettings(preset, mcp, source, plan)) notice(line);
+      return { mounts: [...plan.mounts, { source, target: IMPORT_DIR, readOnly: true }] };
+    },
+  };
 }

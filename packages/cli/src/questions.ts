@@ -2,7 +2,19 @@ import { createInterface } from "node:readline";
 import type { Question } from "@postern/egress";
 import { debugFailure, messageOf, printable } from "@postern/protocol";
 import type { LiveProxy, NetEvent } from "@postern/run";
-import { say } from "../say.ts";
+import { say } from "./say.ts";
+
+/** Asks on stderr, and gives the line that is typed, trimmed. Undefined once stdin has ended. */
+export async function answerTo(question: string): Promise<string | undefined> {
+  if (process.stdin.readableEnded) return undefined;
+  const lines = createInterface({ input: process.stdin, terminal: false });
+  process.stderr.write(question);
+  const { value } = await lines[Symbol.asyncIterator]().next();
+  lines.close();
+  return value?.trim();
+}
+
+export const isYes = (answer = ""): boolean => /^y(es)?$/i.test(answer);
 
 interface Waiting {
   proxy: LiveProxy;
@@ -18,7 +30,7 @@ export class Prompter {
 
   /** `onEnd` is called when nobody is left to answer. */
   constructor(onEnd: () => void) {
-    this.#lines.on("line", (line) => this.#answer(line.trim().toLowerCase()));
+    this.#lines.on("line", (line) => this.#answer(line.trim()));
     this.#lines.on("SIGINT", () => this.close());
     this.#lines.on("close", () => {
       if (!this.#closed && !this.#lines.terminal) say("stdin has ended, so nobody can answer: run this at a terminal");
@@ -79,7 +91,7 @@ export class Prompter {
     this.#queue = this.#queue.filter((waiting) => waiting !== this.#shown);
     this.#shown = undefined;
     const onPort = question.port === undefined && /^\d+$/.test(text) && `${question.rule}:${text}`;
-    const rule = /^y(es)?$/.test(text) ? question.rule : onPort;
+    const rule = isYes(text) ? question.rule : onPort;
     const answered = rule ? proxy.change({ rules: [rule] }) : proxy.decline(question.rule);
     answered.catch((error) => {
       say(`${proxy.name}: ${messageOf(error)}`);

@@ -1,7 +1,7 @@
 import { addHostAdvice, formatCount, isDecision, type NetReport, type Tally, totalOf } from "@postern/egress";
 import { printable, shellLine } from "@postern/protocol";
 import { type NetEvent, tokensLine } from "@postern/run";
-import { table } from "../table.ts";
+import { table } from "./table.ts";
 
 const clock = (time: string): string => new Date(time).toTimeString().slice(0, 8);
 
