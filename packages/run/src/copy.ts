@@ -1,7 +1,7 @@
 import { lstatSync, statSync } from "node:fs";
 import { basename, join, posix } from "node:path";
 import { type Files, filesAt, holderOf, Launcher, LEASE_MS } from "@postern/client";
-import { PosternError, quote } from "@postern/protocol";
+import { firstFew, PosternError, quote } from "@postern/protocol";
 import { findRun } from "./runs/find-runs.ts";
 import type { Notice } from "./runs/waiting.ts";
 
@@ -49,7 +49,7 @@ async function copyOut(files: Files, path: string, local: string, options: CopyO
   }
   const { omitted } = await files.download(path, target, { maxBytes, maxEntries, signal });
   if (omitted.length === 0) return;
-  const listed = `${omitted.slice(0, 4).map(quote).join(", ")}${omitted.length > 4 ? " and more" : ""}`;
+  const listed = firstFew(omitted.map(quote), 4);
   options.notice(`a git folder's config and hooks never come out, so these were left: ${listed}`);
 }
 

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
-import { JournalReader, jsonLine, type SessionDescription, type ShowFlags } from "@postern/host";
+import { JournalReader, type SessionDescription, type ShowFlags } from "@postern/host";
+import { jsonLine } from "@postern/protocol";
 import { loadSpending } from "@postern/run";
 import { defaultPlaces, resolvePlan } from "@postern/settings";
 import { changesOfSession } from "@postern/work-tree";

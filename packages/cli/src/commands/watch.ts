@@ -18,7 +18,7 @@ async function serve(
   const host = openHost(settings, { notice, signal, progress: tellOfLongCopy(notice) });
   const { finished, stop, drain } = await serveMailbox(host, {
     terminal: terminal && screen.yieldingTo(terminal),
-    observers: [screen.observer(host.places.state)],
+    observers: [screen.view],
   });
   function drainFirst(): void {
     notice(`draining: running requests have ${drainSeconds} s to finish, and a second signal stops them now`);

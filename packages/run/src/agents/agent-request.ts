@@ -1,6 +1,6 @@
 import { dirname } from "node:path/posix";
 import { imageOfAgent, isBuiltInAgent } from "@postern/host";
-import { type HostInfo, homePath, PosternError, type RunInput } from "@postern/protocol";
+import { type HostInfo, homePath, PosternError, type RunInput, singleQuoted } from "@postern/protocol";
 import { type OwnAgents, resolvePlan } from "@postern/settings";
 import { IMPORT_DIR, presetOf } from "./presets.ts";
 
@@ -19,19 +19,17 @@ export function withScript(request: RunInput, script: string): RunInput {
   return { ...request, argv, env: { ...request.env, FIRST_RUN: `${earlier}\n${script}` } };
 }
 
-export const literal = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
-
 /** Runs in the sandbox, where a link that an earlier run left in the home leads nowhere new. */
 function firstRunScript(agent: string, own?: OwnAgents): string {
   const { command = agent, files, atStart = "" } = presetOf(agent, own);
   const missing = `postern: ${command} is not in the sandbox's image: use --image ${imageOfAgent(agent, own)}, or add it with \`postern image --agent ${agent} --from IMAGE\``;
   const writes = Object.entries(files).map(([path, text]) => {
-    const file = `"$HOME"/${literal(path)}`;
+    const file = `"$HOME"/${singleQuoted(path)}`;
     // Renamed into place, since another run may be starting in the same home.
-    const write = `draft=$(mktemp ${file}.XXXXXX) && printf %s ${literal(text)} >"$draft" && mv "$draft" ${file}`;
-    return `[ -e ${file} ] || { mkdir -p "$HOME"/${literal(dirname(path))} && ${write}; } || exit 125`;
+    const write = `draft=$(mktemp ${file}.XXXXXX) && printf %s ${singleQuoted(text)} >"$draft" && mv "$draft" ${file}`;
+    return `[ -e ${file} ] || { mkdir -p "$HOME"/${singleQuoted(dirname(path))} && ${write}; } || exit 125`;
   });
-  const check = `command -v ${command} >/dev/null || { echo ${literal(missing)} >&2; exit 127; }`;
+  const check = `command -v ${command} >/dev/null || { echo ${singleQuoted(missing)} >&2; exit 127; }`;
   const imports = `[ ! -d ${IMPORT_DIR} ] || cp -Rf ${IMPORT_DIR}/. "$HOME" || exit 125`;
   return ["unset FIRST_RUN", check, imports, ...writes, atStart].join("\n");
 }

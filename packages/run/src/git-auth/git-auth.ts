@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { type GitAccess, gitPathOf } from "@postern/egress";
-import { PosternError, PROXY_PORT, printable, quote } from "@postern/protocol";
+import { PosternError, PROXY_PORT, printable, quote, singleQuoted } from "@postern/protocol";
 import { runProgram, VARIABLES } from "@postern/system";
 import type { RunSettings } from "../runs/run-plan.ts";
 import { addressOf, githubToken, helperVariables, type RemoteAddress, withoutCredentials } from "./remotes.ts";
@@ -66,8 +66,6 @@ async function credentialFor(address: RemoteAddress, env: NodeJS.ProcessEnv): Pr
   const token = githubToken(address.url, env);
   return token ? { username: "x-access-token", password: token } : fromHelpers(address, env);
 }
-
-const singleQuoted = (text: string): string => `'${text.replaceAll("'", "'\\''")}'`;
 
 /** Reads the work tree's remotes and the user's credential for each, once, on the host. */
 export async function planGitAuth(

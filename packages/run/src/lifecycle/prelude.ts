@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from "node:util";
-import { EXIT_POSTERN, printable, type RunInput } from "@postern/protocol";
+import { EXIT_POSTERN, printable, type RunInput, singleQuoted } from "@postern/protocol";
 import { shortHash } from "@postern/settings";
-import { literal, withScript } from "../agents/agent-request.ts";
+import { withScript } from "../agents/agent-request.ts";
 import { presetOf } from "../agents/presets.ts";
 import type { RunSettings } from "../runs/run-plan.ts";
 
@@ -43,7 +43,7 @@ function setupScript(setup: string, request: RunInput, plan: RunSettings): strin
   const isLasting = Object.keys(services).length === 0 && !(request.temporaryHome ?? plan.temporaryHome);
   const mark = `${SETUP_DIR}/${shortHash(JSON.stringify([setup, plan.image, request.home]))}`;
   const failure = `"postern: --setup failed with exit $?, so the command did not start: mend it, and run this again"`;
-  const run = `sh -c ${literal(setup)} </dev/null >&2 || { echo ${failure} >&2; exit ${EXIT_POSTERN}; }`;
+  const run = `sh -c ${singleQuoted(setup)} </dev/null >&2 || { echo ${failure} >&2; exit ${EXIT_POSTERN}; }`;
   return isLasting ? `[ -e ${mark} ] || { ${run}; [ ! -d ${SETUP_DIR} ] || : >${mark}; }` : run;
 }
 
@@ -51,7 +51,7 @@ function setupScript(setup: string, request: RunInput, plan: RunSettings): strin
 export function withPrelude(request: RunInput, plan: RunSettings): RunInput {
   const { setup, from, agent, agents, command } = plan;
   const resumes = from !== undefined && agent !== undefined && !command.some((word) => CHOOSES.test(word));
-  const tells = setup && plan.detach && `echo ${literal(DONE)} >&2`;
+  const tells = setup && plan.detach && `echo ${singleQuoted(DONE)} >&2`;
   const scripts = [setup && setupScript(setup, request, plan), tells, resumes && presetOf(agent, agents).resume];
   return scripts.some(Boolean) ? withScript(request, scripts.filter(Boolean).join("\n")) : request;
 }

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { formatCount, type NetReport, type Tally, type TrafficReport, totalOf } from "@postern/egress";
 import { duration, sessionFolder } from "@postern/host";
-import { codeOf, messageOf, printable } from "@postern/protocol";
+import { codeOf, firstFew, messageOf, printable } from "@postern/protocol";
 import { readStored, type StoredFormat, writeStored } from "@postern/system";
 import * as z from "zod";
 
@@ -74,9 +74,7 @@ export function stillRefused({ destinations, allow }: NetReport): string[] {
 /** The hosts of which at least one request was allowed, or refused. Empty if there were none. */
 export function hostsLine({ destinations }: TrafficReport, outcome: "allowed" | "refused"): string {
   const chosen = destinations.filter((tally) => tally[outcome] > 0 && !tally.background);
-  const hosts = [...new Set(chosen.map(({ destination }) => shortHost(destination)))];
-  const rest = hosts.length > MOST_NAMED ? ` and ${hosts.length - MOST_NAMED} more` : "";
-  return hosts.slice(0, MOST_NAMED).join(", ") + rest;
+  return firstFew([...new Set(chosen.map(({ destination }) => shortHost(destination)))], MOST_NAMED);
 }
 
 export function closingLines(report: TrafficReport, tookMs: number): string[] {

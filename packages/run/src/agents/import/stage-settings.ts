@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { REGISTRIES, UserSettings } from "@postern/egress";
-import { decodeText, messageOf, printable, shellLine } from "@postern/protocol";
+import { decodeText, firstFew, messageOf, printable, shellLine } from "@postern/protocol";
 import { holdsCredential } from "@postern/system";
 import type { RunContext, RunPart } from "../../runs/run-part.ts";
 import { IMPORT_DIR, type Preset, presetOf } from "../presets.ts";
@@ -19,11 +19,7 @@ import { fileReader, sourceOf, type UserFile } from "./user-files.ts";
 
 const MOST_NAMED = 12;
 
-function listed(names: Iterable<string>): string {
-  const all = [...new Set(names)];
-  const more = all.length > MOST_NAMED ? ` and ${all.length - MOST_NAMED} more` : "";
-  return printable(all.slice(0, MOST_NAMED).join(", ")) + more;
-}
+const listed = (names: string[]): string => printable(firstFew([...new Set(names)], MOST_NAMED));
 
 /** The modes are set outright, since the sandbox's user may be another than this one, whatever the umask. */
 function stage(folder: string, path: string, content: Buffer | string, executable = false): void {
