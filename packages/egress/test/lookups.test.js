@@ -10,7 +10,10 @@ test("look-ups that get no answer are shared by name and limited in number", asy
   const resolver = vi.fn(() => new Promise(() => {}));
   const lookups = new Lookups(resolver, 2);
   for (const name of ["a.test", "a.test", "b.test"]) {
-    await expect(lookups.addressesOf(name, 1)).rejects.toMatchObject({ code: "unresolved" });
+    await expect(lookups.addressesOf(name, 1)).rejects.toMatchObject({
+      code: "unresolved",
+      message: `cannot resolve ${name}: no answer in 1 ms`,
+    });
   }
   await expect(lookups.addressesOf("c.test", 1)).rejects.toMatchObject({ code: "too_many_connections" });
   expect(resolver.mock.calls).toEqual([["a.test"], ["b.test"]]);

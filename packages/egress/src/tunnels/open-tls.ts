@@ -1,9 +1,8 @@
 import { once } from "node:events";
 import type { Socket } from "node:net";
 import { type SecureContext, TLSSocket } from "node:tls";
-import { codeOf, debugFailure } from "@postern/protocol";
+import { codeOf, debugFailure, within } from "@postern/protocol";
 import { Denial } from "../policy/denial.ts";
-import { within } from "../upstream/lookups.ts";
 
 /** The last is spoken only to say that it is not. */
 const PROTOCOLS = ["http/1.1", "http/1.0", "h2"];

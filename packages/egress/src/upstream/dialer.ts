@@ -3,7 +3,7 @@ import { Agent, type IncomingMessage, type RequestOptions, request } from "node:
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import tls from "node:tls";
-import { codeOf, debugFailure } from "@postern/protocol";
+import { codeOf, debugFailure, within } from "@postern/protocol";
 import { connectForBulk } from "@postern/system";
 import type { Asker, Subject } from "../log/events.ts";
 import { causeOf, Denial } from "../policy/denial.ts";
@@ -15,7 +15,7 @@ import type { Settings } from "../settings/settings.ts";
 import { proxyFor, type UpstreamProxy } from "../settings/upstream-proxy.ts";
 import { readBeforeFailing } from "./early-reply.ts";
 import { grouped, type Header } from "./headers.ts";
-import { type Lookups, within } from "./lookups.ts";
+import type { Lookups } from "./lookups.ts";
 
 /** How to reach an origin: through `proxy` if there is one, and otherwise at one of `addresses`. */
 export interface Course {

@@ -1,15 +1,7 @@
 import { lookup } from "node:dns/promises";
-import { codeOf } from "@postern/protocol";
+import { codeOf, PosternError, within } from "@postern/protocol";
 import { causeOf, Denial } from "../policy/denial.ts";
 import { canonicalHost, isAddress, isLocalName } from "../policy/target.ts";
-
-/** Rejects if `work` has not settled in time. The work itself is not stopped. */
-export function within<T>(timeoutMs: number, work: Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(new Error(`no answer in ${timeoutMs} ms`)), timeoutMs).unref();
-    work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
-}
 
 /** Gives a name's addresses, or rejects. */
 export type Resolver = (name: string) => Promise<string[]>;
@@ -45,7 +37,8 @@ export class Lookups {
       return [...new Set(addresses)];
     } catch (error) {
       if (this.#pending.has(host)) this.#overdue.add(host);
-      const message = `cannot resolve ${host}: ${codeOf(error) ?? causeOf(error)}`;
+      const cause = error instanceof PosternError ? error.message : (codeOf(error) ?? causeOf(error));
+      const message = `cannot resolve ${host}: ${cause}`;
       throw new Denial("unresolved", message, undefined, isLocalName(host) ? host : undefined);
     }
   }
