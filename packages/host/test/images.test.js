@@ -7,7 +7,7 @@ import { testCleanup } from "../../../test/rig/suites.js";
 import { planFromOptions } from "../../settings/src/plan.ts";
 import { followProgress } from "../src/images/build.ts";
 import { findDevcontainer, readDevcontainer } from "../src/images/devcontainer-file.ts";
-import { registryOf } from "../src/images/registry-login.ts";
+import { findLogin, registryOf } from "../src/images/registry-login.ts";
 
 test.for([
   ["node:22", "docker.io"],
@@ -16,6 +16,13 @@ test.for([
   ["localhost/app", "localhost"],
   ["registry.test:5000/team/app@sha256:00", "registry.test:5000"],
 ])("the login for %s is that of %s", ([image, registry]) => expect(registryOf(image)).toBe(registry));
+
+test("a Docker config whose logins are null has no login", async () => {
+  const folder = scratch(testCleanup());
+  writeFileSync(join(folder, "config.json"), '{ "auths": null }');
+  const env = { DOCKER_CONFIG: folder, XDG_CONFIG_HOME: folder };
+  expect(await findLogin("docker.io", env)).toEqual({ account: "no login" });
+});
 
 test.for([
   [{ build: { dockerfile: "Dockerfile", context: "../.." } }, "leads out of the project"],

@@ -17,7 +17,7 @@ export const HELPER_VARIABLES = [
 ];
 
 interface LoginFile {
-  auths?: Record<string, { auth?: string; identitytoken?: string }>;
+  auths?: Record<string, { auth?: string; identitytoken?: string }> | null;
   credHelpers?: Record<string, string>;
   credsStore?: string;
 }
@@ -67,8 +67,8 @@ async function askHelper(helper: string, serveraddress: string, signal: AbortSig
 /** The login that `docker pull` or `podman pull` would use for this registry. */
 export async function findLogin(registry: string, env: NodeJS.ProcessEnv, signal: AbortSignal): Promise<Login> {
   const serveraddress = registry === HUB ? HUB_SERVER : registry;
-  const entryIn = <T>(table: Record<string, T> = {}) =>
-    Object.entries(table).find(([server]) => hostOf(server) === registry)?.[1];
+  const entryIn = <T>(table: Record<string, T> | null | undefined) =>
+    Object.entries(table ?? {}).find(([server]) => hostOf(server) === registry)?.[1];
   let none: Login = { account: "no login" };
   for (const file of loginFiles(env)) {
     const { auths, credHelpers, credsStore } = readDockerFile<LoginFile>(file) ?? {};
