@@ -8,13 +8,8 @@ const EDITS = {
   "dockerode/lib/session.js": [[/.*/s, NOT_BUILT]],
   "dockerode/lib/buildkit.js": [[/.*/s, NOT_BUILT]],
   "docker-modem/lib/ssh.js": [[/.*/s, NOT_BUILT]],
-  // Only a build needs these.
-  "dockerode/lib/util.js": [
-    [/^var (DockerIgnore|tar|zlib) = .*/gm, ""],
-    ["DockerIgnore(", "require('@balena/dockerignore')("],
-    ["tar.pack(", "require('tar-fs').pack("],
-    ["zlib.createGzip(", "require('zlib').createGzip("],
-  ],
+  // These pack a build's context, which Postern gives it as a stream.
+  "dockerode/lib/util.js": [[/^(var (DockerIgnore|tar|zlib)) = .*/gm, "$1;"]],
   "docker-modem/lib/http.js": [["require('https')", "{ request: (...given) => require('https').request(...given) }"]],
   "docker-modem/lib/http_duplex.js": [["require('readable-stream')", "require('stream')"]],
   // It formats every call's options for its log, even when that is off.
@@ -66,5 +61,4 @@ export const LIBRARY_CHUNKS = Object.entries({
   "json-schema": /node_modules\/zod\/v4\/core\/(to-json-schema|json-schema)/,
   picomatch: /(node_modules\/|deferred-)picomatch/,
   jsonc: /node_modules\/jsonc-parser\//,
-  "build-context": /node_modules\/(tar-fs|@balena\/dockerignore)\//,
 }).map(([name, test]) => ({ name, test }));

@@ -1,20 +1,13 @@
 import { PosternError, quote } from "@postern/protocol";
-import type { Owner, Profile, Settings } from "@postern/settings";
+import type { Mount, Owner, Profile, Settings } from "@postern/settings";
 import type Docker from "dockerode";
-import type { EngineInfo } from "./engine.ts";
-import type { EngineTraits } from "./traits.ts";
-
-export interface Bind {
-  source: string;
-  target: string;
-  readOnly: boolean;
-}
+import type { EngineInfo, EngineTraits } from "./traits.ts";
 
 /** How this engine must be asked for a locked-down container. */
 export interface Confinement {
   /** Whom a container must run as, to write files as this owner. */
   userFor(owner: Owner): Owner;
-  hostConfig(binds: Bind[]): Docker.HostConfig;
+  hostConfig(binds: Mount[]): Docker.HostConfig;
 }
 
 const refuse = (message: string) => new PosternError("invalid_config", message);
@@ -34,7 +27,7 @@ export function checkEnforceable({ limits, runtime }: Profile, info: EngineInfo,
   }
 }
 
-function asText({ source, target, readOnly }: Bind, relabel: boolean): string {
+function asText({ source, target, readOnly }: Mount, relabel: boolean): string {
   if (`${source}${target}`.includes(":")) {
     const fault = relabel
       ? 'has a colon, which "selinux": "relabel" cannot express: rename it, or use "disable"'
@@ -45,14 +38,11 @@ function asText({ source, target, readOnly }: Bind, relabel: boolean): string {
 }
 
 /** Mounts refuses a missing source, where Binds creates it. But only Binds can relabel, or give Podman a comma. */
-function mounting(binds: Bind[], relabel: boolean, { podman }: EngineTraits): Docker.HostConfig {
-  const needsText = ({ source, target }: Bind) => relabel || (podman && /[,"]/.test(source + target));
-  const [Binds, plain] = [
-    binds.filter(needsText).map((bind) => asText(bind, relabel)),
-    binds.filter((b) => !needsText(b)),
-  ];
+function mounting(binds: Mount[], relabel: boolean, { podman }: EngineTraits): Docker.HostConfig {
+  const needsText = ({ source, target }: Mount) => relabel || (podman && /[,"]/.test(source + target));
+  const plain = binds.filter((bind) => !needsText(bind));
   return {
-    Binds,
+    Binds: binds.filter(needsText).map((bind) => asText(bind, relabel)),
     Mounts: plain.map((b) => ({ Type: "bind", Source: b.source, Target: b.target, ReadOnly: b.readOnly })),
   };
 }

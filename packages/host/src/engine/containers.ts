@@ -1,6 +1,8 @@
 import type { Socket } from "node:net";
-import { debugFailure, PosternError } from "@postern/protocol";
+import { debugFailure } from "@postern/protocol";
 import type Docker from "dockerode";
+import { Output } from "../link/guest.ts";
+import { OWNER_LABEL } from "../policy/specification.ts";
 import { Engine } from "./engine.ts";
 import { demultiplexer } from "./http-agents.ts";
 import { noAnswer } from "./pending-calls.ts";
@@ -9,7 +11,6 @@ const RETRY_MS = 1000;
 const COPY_NOTICE_MS = 10_000;
 const COPY_WITHIN_MS = 15 * 60_000;
 
-export const OWNER_LABEL = "postern.owner";
 /** On a container that belongs to a sandbox, and goes with it: the id of the sandbox's own. */
 export const SANDBOX_LABEL = "postern.sandbox";
 
@@ -29,6 +30,9 @@ export interface Running {
   id: string;
   /** The container's stdin. Closing it is the container's cue to exit. */
   socket: Socket;
+  /** Its stderr, and its stdout until that is `read`. */
+  output: Output;
+  read(listener: (chunk: Buffer) => void): void;
   /** Resolves when the container's streams have ended. */
   closed: Promise<void>;
   /** Gives whether it is sure to run no more. With `leaveMs`, it first gets that long to exit by itself. */
@@ -45,13 +49,10 @@ async function letLeave(socket: Socket, closed: Promise<void>, withinMs: number)
 
 /** Starts attached containers under one label, and sees to it that each is removed, also across an engine's restart. */
 export class Containers {
-  /** Adds to the message of a failed start. */
-  advise = (message: string): string => message;
   /** Is called when the engine is told to start a container. */
   onStart = (): void => {};
   readonly #engine: Engine;
   readonly #label: string;
-  readonly #notice: (message: string) => void;
   readonly #leftovers = new Set<string>();
   /** By a sandbox's id, those that belong to it. Each may rest on the ones before it. */
   readonly #members = new Map<string, string[]>();
@@ -60,8 +61,7 @@ export class Containers {
   readonly #prefix = `postern-${Math.random().toString(36).slice(2, 10)}`;
   #retry: NodeJS.Timeout | undefined;
 
-  constructor(engine: Engine, label: string, notice: (message: string) => void) {
-    this.#notice = notice;
+  constructor(engine: Engine, label: string) {
     this.#engine = engine;
     this.#label = label;
   }
@@ -79,40 +79,32 @@ export class Containers {
   }
 
   /** Attaches before it starts, so that no output and no early exit is missed. */
-  async start(
-    options: Docker.ContainerCreateOptions,
-    stdout: (chunk: Buffer) => void,
-    stderr: (chunk: Buffer) => void,
-  ): Promise<Running> {
+  async start(options: Docker.ContainerCreateOptions): Promise<Running> {
     // A name is known before the engine answers, so a container whose creation was cut short can still be removed.
     const name = `${this.#prefix}-${this.#serial++}`;
     this.#enrol(name, options.Labels);
     let attached: Socket | undefined;
     try {
-      const container = await this.#create(name, options);
+      const container = await this.#create(name, {
+        ...options,
+        Labels: { ...options.Labels, [OWNER_LABEL]: this.#label },
+      });
       attached = await this.#engine.attach(container.id);
-      const running = this.#running(container.id, name, attached.on("data", demultiplexer(stdout, stderr)));
+      const running = this.#running(container.id, name, attached);
       this.onStart();
       await container.start();
       return running;
     } catch (error) {
       attached?.destroy();
       await this.#remove(name);
-      const { code, message } = this.#engine.failure("start a container", error);
-      throw new PosternError(code, this.advise(message), { cause: error });
+      throw this.#engine.failure("start a container", error);
     }
   }
 
   /** Takes over a running container through a command started in it. If that fails, the container is removed. */
-  async join(
-    id: string,
-    command: string[],
-    stdout: (chunk: Buffer) => void,
-    stderr: (chunk: Buffer) => void,
-  ): Promise<Running> {
+  async join(id: string, command: string[]): Promise<Running> {
     try {
-      const socket = await this.#engine.exec(id, command);
-      return this.#running(id, id, socket.on("data", demultiplexer(stdout, stderr)));
+      return this.#running(id, id, await this.#engine.exec(id, command));
     } catch (error) {
       await this.#removeWhole(id, id);
       throw this.#engine.failure("enter its container", error);
@@ -125,7 +117,7 @@ export class Containers {
     if (!this.#engine.calls.silent) await Promise.all([...this.#leftovers].map((name) => this.#remove(name)));
     if (this.#leftovers.size === 0) return;
     const check = `docker ps --all --filter label=${OWNER_LABEL}=${this.#label}`;
-    this.#notice(`the engine has not confirmed that every container is gone: once it answers, see \`${check}\``);
+    this.#engine.notice(`the engine has not confirmed that every container is gone: once it answers, see \`${check}\``);
   }
 
   #create(name: string, options: Docker.ContainerCreateOptions): Promise<Docker.Container> {
@@ -133,7 +125,7 @@ export class Containers {
     const call = { _query: { name }, _body: options } as typeof options;
     if (options.HostConfig?.UsernsMode !== "keep-id") return this.#engine.docker.createContainer(call);
     const slow = setTimeout(
-      this.#notice,
+      this.#engine.notice,
       COPY_NOTICE_MS,
       "Podman is copying the image for this user, which it does once",
     );
@@ -142,14 +134,20 @@ export class Containers {
   }
 
   #running(id: string, name: string, socket: Socket): Running {
-    socket.on("error", debugFailure("a container's stream"));
+    const output = new Output();
+    let listener = output.add;
+    const split = demultiplexer((chunk) => listener(chunk), output.add);
+    socket.on("data", split).on("error", debugFailure("a container's stream"));
     const closed = new Promise<void>((resolve) => socket.on("end", resolve).on("close", resolve));
     const remove = async (leaveMs = 0) => {
       if (leaveMs > 0) await letLeave(socket, closed, leaveMs);
       socket.destroy();
       return this.#removeWhole(id, name);
     };
-    return { id, socket, closed, remove };
+    const read = (given: typeof listener) => {
+      listener = given;
+    };
+    return { id, socket, output, read, closed, remove };
   }
 
   #enrol(name: string, labels: Record<string, string> = {}): void {
@@ -181,6 +179,6 @@ export class Containers {
 /** Removes every container that carries the label. Throws when the engine does not answer. */
 export function removeContainers(label: string): Promise<void> {
   const engine = new Engine();
-  engine.calls.closing = true;
-  return new Containers(engine, label, debugFailure("removing containers")).removeAbandoned([]);
+  engine.calls.endingOnly = true;
+  return new Containers(engine, label).removeAbandoned([]);
 }

@@ -1,45 +1,16 @@
 import { randomUUID } from "node:crypto";
-import { Agent } from "node:http";
-import { Agent as HttpsAgent } from "node:https";
 import type { Socket } from "node:net";
-import { awakeTimeout, codeOf, debugFailure, messageOf, PosternError, printable } from "@postern/protocol";
+import { codeOf, debugFailure, messageOf, PosternError, printable } from "@postern/protocol";
 import Docker from "dockerode";
 import { adviceFor, findEndpoint } from "./endpoint.ts";
-import { AttachAgent, SocketAgent } from "./http-agents.ts";
+import { agentFor, askEngine } from "./http-agents.ts";
 import { noAnswer, PendingCalls } from "./pending-calls.ts";
+import type { EngineInfo } from "./traits.ts";
 
 /** For an answer that begins and then stalls. `PendingCalls` ends the wait for one that never begins. */
 const STALLED_MS = 70_000;
-const PING_WITHIN_MS = 3000;
-
-const plainAgent = ({ protocol }: Docker.DockerOptions) => (protocol === "https" ? new HttpsAgent() : new Agent());
 
 export const statusOf = (error: unknown): number | undefined => (error as { statusCode?: number }).statusCode;
-
-/** What an engine says of itself. */
-export interface EngineInfo {
-  ServerVersion: string;
-  Architecture: string;
-  KernelVersion: string;
-  OperatingSystem?: string;
-  DockerRootDir?: string;
-  CgroupVersion?: string;
-  DefaultRuntime?: string;
-  NCPU: number;
-  MemoryLimit: boolean;
-  PidsLimit: boolean;
-  CpuCfsQuota: boolean;
-  SecurityOptions?: string[];
-  Runtimes?: Record<string, unknown>;
-  /** Podman 4 says so here, and not among its security options. */
-  Rootless?: boolean;
-  /** Only Podman has this. */
-  BuildahVersion?: string;
-}
-
-/** Node's name for an architecture. Docker has the kernel's for itself, and Go's for images. */
-export const architectureOf = (name: string): string =>
-  ({ x86_64: "x64", amd64: "x64", aarch64: "arm64" })[name] ?? name;
 
 /** A Docker or Podman engine, with the calls that dockerode gets wrong or leaves without a deadline. */
 export class Engine {
@@ -51,30 +22,29 @@ export class Engine {
   readonly patient: Docker;
   readonly docker: Docker;
   readonly calls: PendingCalls;
-  readonly #unpooled: Docker;
+  /** Is told when the engine keeps a call waiting, and how pulls and builds go. */
+  readonly notice: (message: string) => void;
+  readonly #options: Docker.DockerOptions;
   readonly #attaching: Docker;
 
-  /** `notice` is told when the engine keeps a call waiting. */
   constructor(
     signal: AbortSignal = new AbortController().signal,
-    notice: (message: string) => void = debugFailure("the engine"),
+    notice: Engine["notice"] = debugFailure("the engine"),
   ) {
     const { url, options } = findEndpoint(process.env);
     this.signal = signal;
+    this.notice = notice;
     this.url = url;
     this.socketPath = options.socketPath;
-    this.calls = new PendingCalls({ url, notice, ping: () => this.ping().catch(debugFailure("pinging the engine")) });
-    this.calls.closing = signal.aborted;
-    signal.addEventListener("abort", () => {
-      this.calls.closing = true;
-    });
-    const client = (agent: Agent, timeout?: number) =>
-      new Docker({ ...options, agent, timeout } as Docker.DockerOptions);
-    const pooled = () => (options.socketPath ? new SocketAgent(true) : plainAgent(options));
-    this.patient = client(this.calls.follow(pooled(), true));
-    this.docker = client(this.calls.follow(pooled()), STALLED_MS);
-    this.#attaching = client(this.calls.follow(options.socketPath ? new AttachAgent() : plainAgent(options)));
-    this.#unpooled = client(options.socketPath ? new SocketAgent(false) : plainAgent(options));
+    this.#options = options;
+    this.calls = new PendingCalls(this);
+    const client = (use: "calls" | "stream", patient: boolean, timeout?: number) => {
+      const agent = this.calls.follow(agentFor(options, use), patient);
+      return new Docker({ ...options, agent, timeout } as Docker.DockerOptions);
+    };
+    this.patient = client("calls", true);
+    this.docker = client("calls", false, STALLED_MS);
+    this.#attaching = client("stream", false);
   }
 
   /** The error for a call that failed, whether the engine refused or never answered. */
@@ -94,23 +64,34 @@ export class Engine {
     return new PosternError("engine_unavailable", message, { cause: error });
   }
 
-  info(): Promise<EngineInfo> {
-    return this.#ask<EngineInfo>(this.docker, "/info", this.signal).catch((error) => {
-      throw this.failure("describe itself", error);
+  /** A handler that throws the `failure`. */
+  failed(doing: string): (error: unknown) => never {
+    return (error) => {
+      throw this.failure(doing, error);
+    };
+  }
+
+  /** For a call that dockerode lacks, or gets wrong. */
+  dial<T>(call: { path: string; [option: string]: unknown }, { modem } = this.docker): Promise<T> {
+    const whole = { method: "GET", statusCodes: { 101: true, 200: true }, ...call };
+    return new Promise((resolve, reject) => {
+      modem.dial(whole, (error, answer) => (error ? reject(error) : resolve(answer as T)));
     });
   }
 
-  /** Asks on a new connection, since an engine that is shutting down still answers on its old ones. */
+  info(): Promise<EngineInfo> {
+    return this.dial<EngineInfo>({ path: "/info", abortSignal: this.signal }).catch(this.failed("describe itself"));
+  }
+
   async ping(): Promise<void> {
-    const late = new AbortController();
-    const callOff = awakeTimeout(PING_WITHIN_MS, () => late.abort());
+    let isSilent = false;
     try {
-      await this.#ask(this.#unpooled, "/_ping", late.signal);
+      await askEngine(this.#options, "/_ping");
     } catch (error) {
-      throw late.signal.aborted ? noAnswer(this.url) : this.failure("answer a ping", error);
+      isSilent = codeOf(error) === "timeout";
+      throw isSilent ? noAnswer(this.url) : this.failure("answer a ping", error);
     } finally {
-      callOff();
-      this.calls.noteSilence(late.signal.aborted);
+      this.calls.noteSilence(isSilent);
     }
   }
 
@@ -136,21 +117,10 @@ export class Engine {
     return this.#hijack(`/exec/${id}/start?`, JSON.stringify({ Detach: false, Tty: false }));
   }
 
-  #hijack(path: string, body: string): Promise<Socket> {
-    const call = {
-      path,
-      method: "POST",
-      file: Buffer.from(body),
-      headers: { "Content-Type": "application/json" },
-      hijack: true,
-      isStream: true,
-      statusCodes: { 101: true, 200: true },
-    };
-    return new Promise((resolve, reject) => {
-      this.#attaching.modem.dial(call, (error, socket) =>
-        error ? reject(error) : resolve((socket as Socket).setTimeout(0)),
-      );
-    });
+  async #hijack(path: string, body: string): Promise<Socket> {
+    const headers = { "Content-Type": "application/json" };
+    const call = { path, method: "POST", file: Buffer.from(body), headers, hijack: true, isStream: true };
+    return (await this.dial<Socket>(call, this.#attaching)).setTimeout(0);
   }
 
   /** Kills and removes a container. Returns whether it is sure to run no more. */
@@ -168,12 +138,5 @@ export class Engine {
         .then(() => 404, statusOf);
       return waited === 404;
     }
-  }
-
-  #ask<T>({ modem }: Docker, path: string, abortSignal: AbortSignal): Promise<T> {
-    const call = { path, method: "GET", abortSignal, statusCodes: { 200: true } };
-    return new Promise((resolve, reject) => {
-      modem.dial(call, (error, answer) => (error ? reject(error) : resolve(answer as T)));
-    });
   }
 }

@@ -1,33 +1,48 @@
-import { Agent, type AgentOptions, type ClientRequestArgs } from "node:http";
+import { once } from "node:events";
+import { Agent, type AgentOptions, get, type RequestOptions } from "node:http";
+import { get as getSecurely, Agent as HttpsAgent } from "node:https";
 import { connect, type Socket } from "node:net";
-import { inspect } from "node:util";
+import { text } from "node:stream/consumers";
+import { awakeTimeout, debugFailure, PosternError } from "@postern/protocol";
 import { readingInPlace } from "@postern/system";
+import type { DockerOptions } from "dockerode";
 
+const ANSWER_WITHIN_MS = 3000;
 const IDLE_CONNECTION_MS = 5000;
 
-/** For a unix socket. With no server name to work out, Node skips compiling its large pattern for IPv6 addresses. */
-export class SocketAgent extends Agent {
-  constructor(keepAlive: boolean) {
-    super({ keepAlive, timeout: IDLE_CONNECTION_MS, servername: "" } as AgentOptions);
-  }
+/** With no server name to work out, Node skips compiling its large pattern for IPv6 addresses. */
+const FOR_A_SOCKET = { timeout: IDLE_CONNECTION_MS, servername: "" } as AgentOptions;
 
-  // dockerode formats every call's options for its debug log, to any depth, even when that log is off.
-  [inspect.custom](): string {
-    return "SocketAgent";
-  }
+/**
+ * On a unix socket, the `data` of a `stream` is valid only until its listener returns. A new buffer for each read would
+ * have the garbage collector take as much time as the copying.
+ */
+export function agentFor({ socketPath, protocol }: DockerOptions, use: "calls" | "one call" | "stream"): Agent {
+  if (!socketPath) return protocol === "https" ? new HttpsAgent() : new Agent();
+  const agent = new Agent({ ...FOR_A_SOCKET, keepAlive: use === "calls" });
+  const createConnection = (): Socket => readingInPlace((onread) => connect({ path: socketPath, onread }));
+  return use === "stream" ? Object.assign(agent, { createConnection }) : agent;
 }
 
 /**
- * For attached streams, whose `data` is valid only until its listener returns. A new buffer for each read would have
- * the garbage collector take as much time as the copying.
+ * The answer to a question that any living engine has at once. Throws `timeout` for one that is silent. It does without
+ * dockerode, which takes longer to load than a native sandbox takes to start, and asks on a new connection, since an
+ * engine that is shutting down still answers on its old ones.
  */
-export class AttachAgent extends SocketAgent {
-  constructor() {
-    super(false);
-  }
-
-  override createConnection({ socketPath }: ClientRequestArgs): Socket {
-    return readingInPlace((onread) => connect({ path: socketPath as string, onread }));
+export async function askEngine(options: DockerOptions, path: string): Promise<string> {
+  const late = new AbortController();
+  const callOff = awakeTimeout(ANSWER_WITHIN_MS, () => late.abort());
+  const call = { ...options, protocol: undefined, path, agent: agentFor(options, "one call"), signal: late.signal };
+  try {
+    const request = (options.protocol === "https" ? getSecurely : get)(call as RequestOptions);
+    const [response] = await once(request.on("error", debugFailure(`asking for ${path}`)), "response");
+    const answer = await text(response);
+    if (response.statusCode !== 200) throw Object.assign(new Error(answer), { statusCode: response.statusCode });
+    return answer;
+  } catch (error) {
+    throw late.signal.aborted ? new PosternError("timeout", "the engine is silent") : error;
+  } finally {
+    callOff();
   }
 }
 

@@ -1,5 +1,5 @@
 import type { Agent, ClientRequest } from "node:http";
-import { PosternError } from "@postern/protocol";
+import { debugFailure, PosternError } from "@postern/protocol";
 
 const TICK_MS = 500;
 /** A call that takes this long gets a line. */
@@ -13,8 +13,10 @@ interface Call {
   waitedMs: number;
 }
 
-export interface PendingCallsParts {
+interface Owner {
   url: string;
+  /** Once it is aborted, every call holds up an ending. */
+  signal: AbortSignal;
   /** Has the engine pinged, and then `noteSilence` called. */
   ping(): Promise<unknown>;
   notice(message: string): void;
@@ -30,20 +32,20 @@ const isRemoval = ({ method, path }: ClientRequest): boolean =>
 export class PendingCalls {
   /** Whether the engine left its last ping unanswered, and has answered nothing since. */
   silent = false;
-  /** Set once the owner is closing, so that every call holds up an ending. */
-  closing = false;
-  readonly #parts: PendingCallsParts;
+  /** For an owner whose only work is an ending. */
+  endingOnly = false;
+  readonly #owner: Owner;
   readonly #calls = new Map<ClientRequest, Call>();
   #timer: NodeJS.Timeout | undefined;
   #ping: Promise<unknown> | undefined;
   #sinceAnswerMs = 0;
 
-  constructor(parts: PendingCallsParts) {
-    this.#parts = parts;
+  constructor(owner: Owner) {
+    this.#owner = owner;
   }
 
   /** Follows each call that is made through this agent. */
-  follow(agent: Agent, patient = false): Agent {
+  follow(agent: Agent, patient: boolean): Agent {
     const hooked = agent as Agent & { addRequest(request: ClientRequest, ...rest: unknown[]): void };
     const addRequest = hooked.addRequest.bind(agent);
     hooked.addRequest = (request, ...rest) => {
@@ -54,11 +56,15 @@ export class PendingCalls {
   }
 
   noteSilence(silent: boolean): void {
-    const { url, notice } = this.#parts;
+    const { url, notice } = this.#owner;
     if (silent && !this.silent)
       notice(`waiting for the engine at ${url}, which accepts connections but does not answer`);
     this.silent = silent;
     this.#giveUpOverdue();
+  }
+
+  get #isEnding(): boolean {
+    return this.endingOnly || this.#owner.signal.aborted;
   }
 
   #add(request: ClientRequest, patient: boolean): void {
@@ -79,7 +85,7 @@ export class PendingCalls {
       this.#timer = undefined;
       return;
     }
-    const { url, notice, ping } = this.#parts;
+    const { url, notice } = this.#owner;
     const calls = [...this.#calls.values()];
     this.#sinceAnswerMs += TICK_MS;
     for (const call of calls) call.waitedMs += TICK_MS;
@@ -89,11 +95,14 @@ export class PendingCalls {
     this.#giveUpOverdue();
     if (
       this.#calls.size > 0 &&
-      calls.some(({ patient, waitedMs }) => !patient || this.closing || waitedMs === TICK_MS)
+      calls.some(({ patient, waitedMs }) => !patient || this.#isEnding || waitedMs === TICK_MS)
     ) {
-      this.#ping ??= ping().finally(() => {
-        this.#ping = undefined;
-      });
+      this.#ping ??= this.#owner
+        .ping()
+        .catch(debugFailure("pinging the engine"))
+        .finally(() => {
+          this.#ping = undefined;
+        });
     }
   }
 
@@ -101,9 +110,9 @@ export class PendingCalls {
     for (const [request, { patient, waitedMs }] of this.#calls) {
       const stuck = waitedMs > 0 && (this.silent || (waitedMs >= SLOW_MS && this.#sinceAnswerMs >= SLOW_MS));
       const overdue = !patient && waitedMs >= ANSWER_WITHIN_MS;
-      if (!overdue && !(stuck && (this.closing || isRemoval(request)))) continue;
+      if (!overdue && !(stuck && (this.#isEnding || isRemoval(request)))) continue;
       this.#calls.delete(request);
-      request.destroy(noAnswer(this.#parts.url));
+      request.destroy(noAnswer(this.#owner.url));
     }
   }
 }

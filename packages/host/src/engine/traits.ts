@@ -1,6 +1,30 @@
 import { release } from "node:os";
 import { HAS_PROC } from "@postern/system";
-import type { EngineInfo } from "./engine.ts";
+
+/** What an engine says of itself. */
+export interface EngineInfo {
+  ServerVersion: string;
+  Architecture: string;
+  KernelVersion: string;
+  OperatingSystem?: string;
+  DockerRootDir?: string;
+  CgroupVersion?: string;
+  DefaultRuntime?: string;
+  NCPU: number;
+  MemoryLimit: boolean;
+  PidsLimit: boolean;
+  CpuCfsQuota: boolean;
+  SecurityOptions?: string[];
+  Runtimes?: Record<string, unknown>;
+  /** Podman 4 says so here, and not among its security options. */
+  Rootless?: boolean;
+  /** Only Podman has this. */
+  BuildahVersion?: string;
+}
+
+/** Node's name for an architecture. Docker has the kernel's for itself, and Go's for images. */
+export const architectureOf = (name: string): string =>
+  ({ x86_64: "x64", amd64: "x64", aarch64: "arm64" })[name] ?? name;
 
 /** What sets an engine apart, as far as Postern must act on it. */
 export interface EngineTraits {

@@ -5,8 +5,8 @@ import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import { clip, DEFAULT_PATH, debugFailure, printable } from "@postern/protocol";
 import { packFolder } from "@postern/system";
+import type { ImageBuildOptions } from "dockerode";
 import type { Engine } from "../engine/engine.ts";
-import type { Notice } from "./find-image.ts";
 
 const EVERY_MS = 2000;
 
@@ -68,44 +68,34 @@ export async function withStaging(work: (folder: string) => Promise<void>): Prom
 /** Everyone may read what its owner can, and enter or run it likewise, whatever the user's umask. */
 const openToAll = (mode: number): number => mode | 0o044 | (mode & 0o100 ? 0o011 : 0);
 
-async function send(folder: string, upload: (archive: Readable) => Promise<void>): Promise<void> {
+type Upload = (archive: Readable) => Promise<NodeJS.ReadableStream>;
+
+async function send(folder: string, upload: Upload, tell: (line: string) => void): Promise<void> {
   const archive = Readable.from(packFolder(folder, openToAll), { objectMode: false });
   try {
-    await Promise.race([upload(archive), new Promise((_, reject) => archive.on("error", reject))]);
+    const followed = upload(archive).then((stream) => followProgress(stream, tell));
+    await Promise.race([followed, new Promise((_, reject) => archive.on("error", reject))]);
   } finally {
     archive.destroy();
   }
 }
 
 /** Makes an image whose root filesystem is the folder. */
-export function importFolder(
-  engine: Engine,
-  folder: string,
-  name: string,
-  notice: Notice,
-  message = "",
-): Promise<void> {
-  const options = {
-    repo: name,
-    tag: "latest",
-    message,
-    changes: `ENV PATH=${DEFAULT_PATH}`,
-    abortSignal: engine.signal,
-  };
-  return send(folder, async (archive) =>
-    followProgress(await engine.patient.importImage(archive, options), notice),
-  ).catch((error) => Promise.reject(engine.failure(`import ${name}`, error)));
+export function importFolder(engine: Engine, folder: string, repo: string, message: string): Promise<void> {
+  const options = { repo, tag: "latest", message, changes: `ENV PATH=${DEFAULT_PATH}`, abortSignal: engine.signal };
+  const upload: Upload = (archive) => engine.patient.importImage(archive, options);
+  return send(folder, upload, engine.notice).catch(engine.failed(`import ${repo}`));
+}
+
+/** Builds the image `options.t` with the folder as its context. */
+export function buildFolder(engine: Engine, folder: string, options: ImageBuildOptions, tell: (line: string) => void) {
+  const upload: Upload = (archive) =>
+    engine.patient.buildImage(archive, { ...options, forcerm: true, abortSignal: engine.signal });
+  return send(folder, upload, tell).catch(engine.failed(`build ${options.t}`));
 }
 
 /** The builder's own lines about layers and temporary containers. */
 const BUILDER_CHATTER = /^(-{2,3}>|Removing intermediate|Successfully |[0-9a-f]{64}$)/;
-
-export interface Target {
-  engine: Engine;
-  /** What the image is to be called. */
-  name: string;
-  notice(message: string): void;
-}
 
 /** An engine keeps the proxy variables out of an image's history, but not the registry, so that must hold no password. */
 function networkVariables(env: NodeJS.ProcessEnv): Record<string, string> {
@@ -118,18 +108,17 @@ function networkVariables(env: NodeJS.ProcessEnv): Record<string, string> {
   };
 }
 
-/** Builds a Dockerfile of these lines in the folder, with the user's proxy, and tells what its steps print. */
-export function buildLayers({ engine, name, notice }: Target, folder: string, lines: string[]): Promise<void> {
-  writeFileSync(join(folder, "Dockerfile"), `${lines.join("\n")}\n`);
-  const buildargs = networkVariables(process.env);
-  const options = { t: name, nocache: true, forcerm: true, buildargs, abortSignal: engine.signal };
+/** Builds a Dockerfile of these lines, with the user's proxy, and tells what its steps print. `fill` adds its files. */
+export function buildLayers(engine: Engine, name: string, lines: string[], fill?: (folder: string) => Promise<void>) {
   function tell(line: string): void {
     const text = line.replace(/\\x1b\[\d*m/g, "").trim();
-    if (text && !BUILDER_CHATTER.test(text) && !text.includes("were not consumed")) notice(clip(text, 110));
+    if (text && !BUILDER_CHATTER.test(text) && !text.includes("were not consumed")) engine.notice(clip(text, 110));
   }
-  return send(folder, async (archive) => followProgress(await engine.patient.buildImage(archive, options), tell)).catch(
-    (error) => Promise.reject(engine.failure(`build ${name}`, error)),
-  );
+  return withStaging(async (folder) => {
+    await fill?.(folder);
+    writeFileSync(join(folder, "Dockerfile"), `${lines.join("\n")}\n`);
+    await buildFolder(engine, folder, { t: name, nocache: true, buildargs: networkVariables(process.env) }, tell);
+  });
 }
 
 /** Whether a shell's script ends well in the image. An image with no shell gives false. */
@@ -137,7 +126,7 @@ export async function succeedsIn(engine: Engine, image: string, script: string):
   const confined = { NetworkMode: "none", CapDrop: ["ALL"], ReadonlyRootfs: true };
   const container = await engine.docker
     .createContainer({ Image: image, Entrypoint: ["/bin/sh", "-c"], Cmd: [script], User: "0", HostConfig: confined })
-    .catch((error) => Promise.reject(engine.failure("look into the image", error)));
+    .catch(engine.failed("look into the image"));
   try {
     await container.start();
     return (await container.wait()).StatusCode === 0;

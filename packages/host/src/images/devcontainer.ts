@@ -2,8 +2,10 @@ import { cpSync, lstatSync, mkdirSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { clip, debugFailure, PosternError, printable, quote } from "@postern/protocol";
 import { runProgram } from "@postern/system";
-import { type Target, withStaging } from "./build.ts";
+import type { Engine } from "../engine/engine.ts";
+import { withStaging } from "./build.ts";
 import { findDevcontainer, ignoredLines, readDevcontainer } from "./devcontainer-file.ts";
+import { findImage } from "./find-image.ts";
 import { HELPER_VARIABLES } from "./registry-login.ts";
 
 const LOCK_FILE = "devcontainer-lock.json";
@@ -18,7 +20,7 @@ function isPlain(path: string): boolean {
   return Boolean(stats?.isFile() || stats?.isDirectory());
 }
 
-async function runBuilder({ engine, name, notice }: Target, folder: string, file: string): Promise<void> {
+async function runBuilder(engine: Engine, name: string, folder: string, file: string): Promise<void> {
   const args = ["build", "--workspace-folder", folder, "--image-name", name];
   // The Docker CLI might choose another engine: it knows no socket that Postern found by itself. TLS is left to it.
   const env = engine.socketPath
@@ -32,7 +34,7 @@ async function runBuilder({ engine, name, notice }: Target, folder: string, file
     killSignal: "SIGTERM",
     onStderrLine(line) {
       const text = line.replace(/^\[[\d:.TZ-]+\] /, "").trim();
-      if (text && !text.startsWith("at ")) notice(printable(clip(text, 160)));
+      if (text && !text.startsWith("at ")) engine.notice(printable(clip(text, 160)));
     },
   });
   engine.signal.throwIfAborted();
@@ -51,28 +53,28 @@ async function runBuilder({ engine, name, notice }: Target, folder: string, file
 }
 
 /** What the image's features, and the image beneath, ask of a container. */
-async function askedByImage({ engine, name }: Target): Promise<string[]> {
-  const { Config } = await engine.docker.getImage(name).inspect();
+async function askedByImage(engine: Engine, name: string): Promise<string[]> {
+  const image = await findImage(engine, name);
   try {
-    return [JSON.parse(Config.Labels["devcontainer.metadata"] ?? "")].flat().flatMap(Object.keys);
+    return [JSON.parse(image?.config.Labels?.["devcontainer.metadata"] ?? "")].flat().flatMap(Object.keys);
   } catch (error) {
     return debugFailure("reading a dev container's metadata")(error) ?? [];
   }
 }
 
 /** The official builder gets a copy of the file that describes the image alone, in a folder of its own. */
-export async function buildDevcontainer(target: Target, project: string, named: string | true): Promise<void> {
+export async function buildDevcontainer(engine: Engine, name: string, project: string, named: string | true) {
   const file = findDevcontainer(project, named);
   const { config, localFeatures, asked } = readDevcontainer(file, project);
-  target.notice(`building the image of ${quote(file)}`);
+  engine.notice(`building the image of ${quote(file)}`);
   await withStaging(async (folder) => {
     const copy = join(folder, ".devcontainer");
     mkdirSync(copy);
-    for (const { name, path } of [...localFeatures, { name: LOCK_FILE, path: lockFileOf(file) }]) {
-      if (isPlain(path)) cpSync(path, join(copy, name), { recursive: true, filter: isPlain });
+    for (const { name: part, path } of [...localFeatures, { name: LOCK_FILE, path: lockFileOf(file) }]) {
+      if (isPlain(path)) cpSync(path, join(copy, part), { recursive: true, filter: isPlain });
     }
     writeFileSync(join(copy, "devcontainer.json"), JSON.stringify(config));
-    await runBuilder(target, folder, file);
+    await runBuilder(engine, name, folder, file);
   });
-  for (const line of ignoredLines([...asked, ...(await askedByImage(target))])) target.notice(printable(line));
+  for (const line of ignoredLines([...asked, ...(await askedByImage(engine, name))])) engine.notice(printable(line));
 }

@@ -1,15 +1,18 @@
 import { PosternError, quote } from "@postern/protocol";
+import type { ContainerCreateOptions } from "dockerode";
 import { type Engine, statusOf } from "../engine/engine.ts";
+import { architectureOf } from "../engine/traits.ts";
 import { HOST_IMAGE } from "./host-root.ts";
-
-export type Notice = (message: string) => void;
 
 /** How the names begin that `postern image` gives to a project's images. */
 export const PROJECT_PREFIX = "postern-project-";
 
 export interface Image {
   id: string;
+  /** As Node names it. */
+  arch: string;
   env: Record<string, string>;
+  config: Pick<ContainerCreateOptions, "Labels" | "ExposedPorts" | "Healthcheck">;
   /** When it was made, if it is the fallback for an image that could not be pulled, or an agent's image on that. */
   fallbackSince?: number;
 }
@@ -29,10 +32,11 @@ function checkImageName(name: string): void {
 export async function findImage(engine: Engine, name: string): Promise<Image | undefined> {
   checkImageName(name);
   try {
-    const { Id, Config, Comment, Created } = await engine.docker.getImage(name).inspect();
+    const { Id, Config, Architecture, Comment, Created } = await engine.docker.getImage(name).inspect();
     const pairs = (Config?.Env ?? []).map((entry) => entry.split(/=(.*)/s, 2));
     const isFallback = Comment === FALLBACK_MARK || Boolean(Config?.Labels?.[FALLBACK_MARK]);
-    return { id: Id, env: Object.fromEntries(pairs), ...(isFallback && { fallbackSince: Date.parse(Created) }) };
+    const image = { id: Id, arch: architectureOf(Architecture), env: Object.fromEntries(pairs), config: Config ?? {} };
+    return isFallback ? { ...image, fallbackSince: Date.parse(Created) } : image;
   } catch (error) {
     if (statusOf(error) === 404) return undefined;
     throw engine.failure(`inspect image ${quote(name)}`, error);

@@ -98,18 +98,13 @@ async function fill(root: Root): Promise<void> {
 }
 
 /** Imports an image of this machine's own Node, npm, bash, git, curl, ssh and busybox, for when none can be pulled. */
-export async function importMachineImage(
-  engine: Engine,
-  name: string,
-  notice: (line: string) => void,
-  comment = "",
-): Promise<void> {
+export async function importMachineImage(engine: Engine, name: string, comment = ""): Promise<void> {
   if (process.platform !== "linux") {
     throw new PosternError("engine_unavailable", `image ${name} can be built offline only on Linux: pass --image`);
   }
-  notice(`building image ${name} from this machine's own programs`);
+  engine.notice(`building image ${name} from this machine's own programs`);
   await withStaging(async (folder) => {
     await fill(new Root(folder, engine.signal));
-    await importFolder(engine, folder, name, notice, comment);
+    await importFolder(engine, folder, name, comment);
   });
 }

@@ -6,7 +6,7 @@ import { userFolder } from "@postern/system";
 import type { Engine } from "../engine/engine.ts";
 import { installAgent } from "./agent-image.ts";
 import { type AgentPackage, agentOfImage, packageOfAgent } from "./agent-packages.ts";
-import { FALLBACK_MARK, findImage, type Image, type Notice, PROJECT_PREFIX } from "./find-image.ts";
+import { FALLBACK_MARK, findImage, type Image, PROJECT_PREFIX } from "./find-image.ts";
 import { importMachineImage } from "./machine-image.ts";
 import { canPull, pull } from "./pull.ts";
 
@@ -17,13 +17,13 @@ const ANSWER_WITHIN_MS = 4000;
 const source = (): string => process.env.POSTERN_BASE_IMAGE || "node:22-bookworm";
 
 /** Makes the default image from its source, or from the engine's copy of that. Says why if there is neither. */
-async function takeRealImage(engine: Engine, notice: Notice): Promise<boolean> {
+async function takeRealImage(engine: Engine): Promise<boolean> {
   const copy = await findImage(engine, source());
   try {
-    await pull(engine, source(), notice);
+    await pull(engine, source());
   } catch (error) {
     engine.signal.throwIfAborted();
-    notice(copy ? `${source()} cannot be pulled, so the engine's own copy is used` : messageOf(error));
+    engine.notice(copy ? `${source()} cannot be pulled, so the engine's own copy is used` : messageOf(error));
     if (!copy) return false;
   }
   await engine.docker.getImage(source()).tag({ repo: DEFAULT_IMAGE, tag: "latest" });
@@ -31,10 +31,10 @@ async function takeRealImage(engine: Engine, notice: Notice): Promise<boolean> {
 }
 
 /** Makes the default image anew. One that the user wanted `fromMachine` is no fallback, and stays. */
-export async function buildDefaultImage(engine: Engine, notice: Notice, fromMachine = false): Promise<void> {
-  if (fromMachine) return importMachineImage(engine, DEFAULT_IMAGE, notice);
-  if (await takeRealImage(engine, notice)) return;
-  await importMachineImage(engine, DEFAULT_IMAGE, notice, FALLBACK_MARK);
+export async function buildDefaultImage(engine: Engine, fromMachine = false): Promise<void> {
+  if (fromMachine) return importMachineImage(engine, DEFAULT_IMAGE);
+  if (await takeRealImage(engine)) return;
+  await importMachineImage(engine, DEFAULT_IMAGE, FALLBACK_MARK);
 }
 
 /** Whether it is time to try again to replace a fallback image. A yes counts as a try, so that few runs wait for one. */
@@ -64,56 +64,49 @@ interface Provision {
 }
 
 /** Makes an agent's image anew, on the default one. With `fromMachine`, this machine's npm does the download. */
-export async function buildAgentImage(engine: Engine, agent: AgentPackage, notice: Notice, fromMachine = false) {
-  const base = await obtainImage(engine, DEFAULT_IMAGE, notice);
-  const name = agent.image;
-  await installAgent({ engine, agent, base, name, notice }, fromMachine);
+export async function buildAgentImage(engine: Engine, agent: AgentPackage, fromMachine = false) {
+  const base = await obtainImage(engine, DEFAULT_IMAGE);
+  await installAgent(engine, { agent, base, name: agent.image }, fromMachine);
 }
 
 /** Postern's own names are built and never pulled. */
-async function pullOrBuild(engine: Engine, name: string, notice: Notice, { agents }: Provision): Promise<void> {
-  if (name === DEFAULT_IMAGE) return buildDefaultImage(engine, notice);
+async function pullOrBuild(engine: Engine, name: string, { agents }: Provision): Promise<void> {
+  if (name === DEFAULT_IMAGE) return buildDefaultImage(engine);
   if (name.startsWith(PROJECT_PREFIX) && !name.includes("/")) {
     const wayOut = "build it again with `postern image` and --from, --apt or --devcontainer";
     throw new PosternError("engine_unavailable", `image ${quote(name)} is missing: ${wayOut}`);
   }
   const agent = agentOfImage(name);
-  if (agent !== undefined) return buildAgentImage(engine, packageOfAgent(agent, agents), notice);
-  return pull(engine, name, notice);
+  if (agent !== undefined) return buildAgentImage(engine, packageOfAgent(agent, agents));
+  return pull(engine, name);
 }
 
 /** Replaces the fallback image, or an agent's image on it, if the real image can be had now. A failure leaves it in use. */
-async function replaceFallback(
-  engine: Engine,
-  name: string,
-  since: number,
-  notice: Notice,
-  how: Provision,
-): Promise<void> {
+async function replaceFallback(engine: Engine, name: string, since: number, how: Provision): Promise<void> {
   if (name !== DEFAULT_IMAGE && agentOfImage(name) === undefined) return;
   if (!how.eager && !isTimeToReplace(name, since)) return;
   try {
     const base = await findImage(engine, DEFAULT_IMAGE);
     if (!base || base.fallbackSince !== undefined) {
-      if (!((how.eager || (await realImageIsOffered(engine))) && (await takeRealImage(engine, notice)))) return;
+      if (!((how.eager || (await realImageIsOffered(engine))) && (await takeRealImage(engine)))) return;
     }
-    if (name !== DEFAULT_IMAGE) await pullOrBuild(engine, name, notice, how);
-    notice(`image ${name} no longer rests on this machine's programs`);
+    if (name !== DEFAULT_IMAGE) await pullOrBuild(engine, name, how);
+    engine.notice(`image ${name} no longer rests on this machine's programs`);
   } catch (error) {
     engine.signal.throwIfAborted();
-    notice(`image ${name} stays as it is: ${messageOf(error)}`);
+    engine.notice(`image ${name} stays as it is: ${messageOf(error)}`);
   }
 }
 
 /** The image, pulled or built if the engine lacks it. */
-export async function obtainImage(engine: Engine, name: string, notice: Notice, how: Provision = {}): Promise<Image> {
+export async function obtainImage(engine: Engine, name: string, how: Provision = {}): Promise<Image> {
   const present = await findImage(engine, name);
   if (present && present.fallbackSince === undefined) return present;
   const plain = name.replace(/:latest$/, "");
-  if (present?.fallbackSince === undefined) await pullOrBuild(engine, plain, notice, how);
-  else await replaceFallback(engine, plain, present.fallbackSince, notice, how);
+  if (present?.fallbackSince === undefined) await pullOrBuild(engine, plain, how);
+  else await replaceFallback(engine, plain, present.fallbackSince, how);
   const image = await findImage(engine, name);
   if (!image) throw new PosternError("engine_unavailable", `image ${quote(name)} is missing: pull or build it first`);
-  if (!present) notice(`image ${name} is ready`);
+  if (!present) engine.notice(`image ${name} is ready`);
   return image;
 }

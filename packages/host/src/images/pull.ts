@@ -1,4 +1,4 @@
-import { PosternError, quote } from "@postern/protocol";
+import { debugFailure, PosternError, quote } from "@postern/protocol";
 import type { Engine } from "../engine/engine.ts";
 import { followProgress } from "./build.ts";
 import { findLogin, registryOf } from "./registry-login.ts";
@@ -16,14 +16,14 @@ function wayOut(said: string, registry: string, account: string): string {
 }
 
 /** Pulls with the user's login for the image's registry. */
-export async function pull(engine: Engine, name: string, notice: (message: string) => void): Promise<void> {
-  notice(`pulling image ${name}`);
+export async function pull(engine: Engine, name: string): Promise<void> {
+  engine.notice(`pulling image ${name}`);
   const registry = registryOf(name);
   const { credential: authconfig, account } = await findLogin(registry, process.env, engine.signal);
   try {
     // Without a tag the engine would pull every tag.
     const tagged = /[:@][^/]*$/.test(name) ? name : `${name}:latest`;
-    await followProgress(await engine.patient.pull(tagged, { authconfig, abortSignal: engine.signal }), notice);
+    await followProgress(await engine.patient.pull(tagged, { authconfig, abortSignal: engine.signal }), engine.notice);
   } catch (error) {
     engine.signal.throwIfAborted();
     const { message } = engine.failure(`pull the missing image ${quote(name)}`, error);
@@ -38,12 +38,6 @@ export async function pull(engine: Engine, name: string, notice: (message: strin
 export async function canPull(engine: Engine, name: string, withinMs: number): Promise<boolean> {
   const abortSignal = AbortSignal.any([engine.signal, AbortSignal.timeout(withinMs)]);
   const { credential: authconfig } = await findLogin(registryOf(name), process.env, abortSignal);
-  const call = {
-    path: `/distribution/${name}/json`,
-    method: "GET",
-    authconfig,
-    abortSignal,
-    statusCodes: { 200: true },
-  };
-  return new Promise((resolve) => engine.docker.modem.dial(call, (error) => resolve(!error)));
+  const asking = engine.dial({ path: `/distribution/${name}/json`, authconfig, abortSignal });
+  return (await asking.catch(debugFailure("asking a registry"))) !== undefined;
 }

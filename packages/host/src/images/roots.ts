@@ -1,11 +1,10 @@
 // The root filesystems of sandboxes that no engine starts, as folders in the user's cache.
-import { realpathSync } from "node:fs";
 import { join } from "node:path";
 import { PosternError } from "@postern/protocol";
-import { isWithin, type Mount, shortHash, userFolder } from "@postern/settings";
-import { readStoredIfWhole, runProgram, type StoredFormat, writeStored } from "@postern/system";
+import { type Mount, shortHash } from "@postern/settings";
+import { isWithin, readStoredIfWhole, runProgram, type StoredFormat, userFolder, writeStored } from "@postern/system";
 import * as z from "zod";
-import { isPlaced, markUsed, placeInCache } from "../runtime/cache.ts";
+import { isPlaced, markUsed, provideCached } from "../runtime/cache.ts";
 
 /** What a sandbox has beneath its own mounts. */
 export interface Root {
@@ -35,11 +34,8 @@ const recordOf = (name: string): string => join(recordsFolder(), `${shortHash(na
 export const folderOf = (key: string, parent = userFolder("CACHE")): string => join(parent, `root-${shortHash(key)}`);
 
 /** A cached folder, which only this user can enter. It holds `rootfs`, which `fill` makes on first need. */
-async function provideFolder(folder: string, fill: Root["fill"]): Promise<string> {
-  if (!isPlaced(folder)) await placeInCache(folder, (staging) => fill(join(staging, "rootfs")).then(() => staging));
-  markUsed(folder);
-  return realpathSync(folder);
-}
+const provideFolder = (folder: string, fill: Root["fill"]): Promise<string> =>
+  provideCached(folder, (staging) => fill(join(staging, "rootfs")).then(() => staging));
 
 function rootOf({ id, env }: UnpackedImage): Root {
   return {

@@ -6,7 +6,6 @@ import type { ImageInfo } from "dockerode";
 import { Engine } from "../engine/engine.ts";
 import { removeFromCache } from "../runtime/cache.ts";
 import { AGENT_PACKAGES, type AgentName, imageOfAgent, lastStepOf } from "./agent-packages.ts";
-import type { Notice } from "./find-image.ts";
 import { folderOf, readRecord, recordsFolder } from "./roots.ts";
 
 /** An agent's image that Postern built, and that no container has. */
@@ -65,7 +64,7 @@ export function unusedRoots() {
 }
 
 /** What `prune` needs of the engine: the images that it may take, and the host's paths that any container mounts. */
-export async function surveyEngine(notice?: Notice): Promise<{ images: UnusedImage[]; mounted: string[] }> {
+export async function surveyEngine(notice?: Engine["notice"]): Promise<{ images: UnusedImage[]; mounted: string[] }> {
   const engine = new Engine(undefined, notice);
   try {
     const [containers, all] = await Promise.all([

@@ -2,8 +2,7 @@ import { chmodSync, existsSync, linkSync, lstatSync, mkdirSync, realpathSync } f
 import { dirname, join } from "node:path";
 import { codeOf, messageOf, PosternError, quote } from "@postern/protocol";
 import { isWithin, unpackInto } from "@postern/system";
-import { architectureOf, Engine } from "../engine/engine.ts";
-import type { Notice } from "./find-image.ts";
+import { Engine } from "../engine/engine.ts";
 import { provideImage } from "./images.ts";
 import { cacheRoot, type Root } from "./roots.ts";
 
@@ -58,7 +57,11 @@ async function exportImage(engine: Engine, id: string, rootfs: string): Promise<
 }
 
 /** Takes an image from the engine into the cache. Undefined when no engine answers. */
-export async function unpackImage(name: string, notice: Notice, signal: AbortSignal): Promise<Root | undefined> {
+export async function unpackImage(
+  name: string,
+  notice: Engine["notice"],
+  signal: AbortSignal,
+): Promise<Root | undefined> {
   const engine = new Engine(signal, notice);
   try {
     await engine.ping();
@@ -66,10 +69,9 @@ export async function unpackImage(name: string, notice: Notice, signal: AbortSig
     if (codeOf(error) === "engine_unavailable") return undefined;
     throw error;
   }
-  const { id, env } = await provideImage(engine, name, notice);
+  const { id, env, arch } = await provideImage(engine, name);
   return cacheRoot({ name, id, env }, async (rootfs) => {
     try {
-      const arch = architectureOf((await engine.docker.getImage(id).inspect()).Architecture);
       if (arch !== process.arch) throw new Error(`it is for ${arch}`);
       notice(`unpacking image ${name}, once`);
       await exportImage(engine, id, rootfs);

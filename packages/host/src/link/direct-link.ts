@@ -1,9 +1,8 @@
 import { chmodSync, lstatSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { createServer, Socket, type SocketConstructorOpts } from "node:net";
 import { join } from "node:path";
-import { debugFailure, frameWriter, LINK_DIR, LINK_SOCKET, LINK_VARIABLE } from "@postern/protocol";
-import { readingInPlace, socketAddress } from "@postern/system";
-import { makeOwnFolder } from "@postern/work-tree";
+import { debugFailure, frameWriter, LINK_DIR, LINK_SOCKET } from "@postern/protocol";
+import { makeOwnFolder, readingInPlace, socketAddress } from "@postern/system";
 
 /** Longer than any start of a sandbox. */
 const ABANDONED_MS = 60 * 60_000;
@@ -42,16 +41,10 @@ export function provideLinksFolder(state: string): string {
  * the guest hears its first word, so no command ever finds it.
  */
 export class DirectLink {
-  /** Tells a guest to use the link in `mount`. */
-  static readonly VARIABLE = `${LINK_VARIABLE}=1`;
   readonly mount: { source: string; target: string; readOnly: true };
   readonly #server = createServer({ pauseOnConnect: true });
   readonly #early: [header: Buffer, payload: Buffer][] = [];
   #socket: Socket | undefined;
-  #send = (header: Buffer, payload: Buffer): number => {
-    this.#early.push([header, payload]);
-    return 0;
-  };
   #listener = (_chunk: Buffer) => {};
 
   /** Undefined when the folder's filesystem cannot hold a socket, or is full. */
@@ -78,7 +71,9 @@ export class DirectLink {
   }
 
   write(header: Buffer, payload: Buffer): number {
-    return this.#send(header, payload);
+    if (this.#socket) return frameWriter(this.#socket)(header, payload);
+    this.#early.push([header, payload]);
+    return 0;
   }
 
   /** Sends what was written, and then the guest's cue to leave. */
@@ -103,8 +98,8 @@ export class DirectLink {
   #accept(accepted: Socket): void {
     this.#stopListening();
     this.#socket = adopt(accepted).on("data", (chunk) => this.#listener(chunk));
-    this.#send = frameWriter(this.#socket.on("error", debugFailure("a guest's link")));
-    for (const frame of this.#early.splice(0)) this.#send(...frame);
+    this.#socket.on("error", debugFailure("a guest's link"));
+    for (const frame of this.#early.splice(0)) this.write(...frame);
   }
 
   #stopListening(): void {

@@ -1,7 +1,5 @@
 import { type Hello, type PosternError, printable } from "@postern/protocol";
 
-export { frameWriter } from "@postern/protocol";
-
 /** A started guest: a byte stream, a way to kill it, and how it ended. */
 export interface Guest {
   hello: Omit<Hello, "kind">;
@@ -26,18 +24,20 @@ export interface Guest {
   track?(group: number, alive: boolean): void;
 }
 
-const KEPT_CHARACTERS = 600;
+const KEPT_CHARACTERS = 4000;
+const LAST_WORDS_CHARACTERS = 600;
 
-/** The end of what a guest wrote to its stderr, which explains a guest that could not start. */
-export class LastWords {
-  #text = "";
+/** The end of what a program prints. */
+export class Output {
+  text = "";
 
-  add(chunk: Buffer): void {
-    this.#text = (this.#text + chunk.subarray(-KEPT_CHARACTERS).toString()).slice(-KEPT_CHARACTERS);
-  }
+  readonly add = (chunk: Buffer): void => {
+    this.text = (this.text + chunk.subarray(-KEPT_CHARACTERS).toString()).slice(-KEPT_CHARACTERS);
+  };
 
-  /** Empty, or a clause to append to a message. */
-  toString(): string {
-    return this.#text.trim() && `; it said: ${printable(this.#text.trim())}`;
+  /** Empty, or a clause to append to a message. It explains a guest that could not start. */
+  get lastWords(): string {
+    const words = this.text.slice(-LAST_WORDS_CHARACTERS).trim();
+    return words && `; it said: ${printable(words)}`;
   }
 }

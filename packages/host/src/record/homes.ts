@@ -2,8 +2,8 @@ import { existsSync, lchownSync, lstatSync, lutimesSync, mkdirSync, readdirSync,
 import { dirname, join } from "node:path";
 import { debugFailure, HOME_PREFIX, PosternError, quote } from "@postern/protocol";
 import type { Owner } from "@postern/settings";
-import { runProgram } from "@postern/system";
-import { listCopies, shareOwner } from "@postern/work-tree";
+import { runProgram, shareOwner } from "@postern/system";
+import { listCopies } from "@postern/work-tree";
 
 export const DEFAULT_HOME = `${HOME_PREFIX}default`;
 

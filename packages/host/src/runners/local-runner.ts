@@ -1,11 +1,19 @@
 import { once } from "node:events";
 import { join } from "node:path";
 import type { Readable, Writable } from "node:stream";
-import { debugFailure, EGRESS_SOCKET, HOME_DIR, messageOf, PosternError, tolerate, WORK_DIR } from "@postern/protocol";
+import {
+  debugFailure,
+  EGRESS_SOCKET,
+  frameWriter,
+  HOME_DIR,
+  messageOf,
+  PosternError,
+  tolerate,
+  WORK_DIR,
+} from "@postern/protocol";
 import type { Profile } from "@postern/settings";
 import { startProgram } from "@postern/system";
-import type { Guest } from "../link/guest.ts";
-import { frameWriter, LastWords } from "../link/guest.ts";
+import { type Guest, Output } from "../link/guest.ts";
 import { type SandboxSpec, sourceOf } from "../policy/specification.ts";
 import { BUNDLE_DIR, nativeAddons } from "../runtime/installation.ts";
 import type { CreateRunner } from "./runner.ts";
@@ -50,15 +58,15 @@ function startGuest(spec: SandboxSpec, fixedRoots: boolean): Guest {
     detached: true,
   });
   const [stdin, stdout, stderr] = child.stdio as unknown as [Writable, Readable, Readable];
-  const lastWords = new LastWords();
-  stderr.on("data", (chunk) => lastWords.add(chunk));
+  const output = new Output();
+  stderr.on("data", output.add);
   stdin.on("error", debugFailure("writing to a guest"));
   const groups = new Set<number>();
   const ended = once(child, "close")
     .then(([exitCode, signal]) => signal ?? `exit ${exitCode}`, messageOf)
     .then((how) => {
       for (const group of groups) killGroup(group);
-      return new PosternError("sandbox_lost", `the guest ended (${how})${lastWords}`);
+      return new PosternError("sandbox_lost", `the guest ended (${how})${output.lastWords}`);
     });
   return {
     hello: {

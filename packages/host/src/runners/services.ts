@@ -24,7 +24,6 @@ export interface StartedService {
 /** Starts a specification's services beside the greeted guest that has this handle. It does not wait for them. */
 export type StartServices = (handle: string, spec: SandboxSpec, link: GuestLink) => Promise<StartedService[]>;
 
-const KEPT_CHARACTERS = 4000;
 const SHOWN_LINES = 12;
 
 /** A clause for a message, which is one line. */
@@ -32,19 +31,6 @@ export function lastLines(subject: string, output: string): string {
   const lines = output.split("\n").flatMap((line) => line.trim() || []);
   const shown = lines.slice(-SHOWN_LINES).map((line) => printable(clip(line, 300)));
   return shown.length > 0 ? `; ${subject}: ${shown.join(" | ")}` : "";
-}
-
-/** The end of what a program prints. */
-export class Output {
-  #text = "";
-
-  readonly add = (chunk: Buffer): void => {
-    this.#text = (this.#text + chunk.subarray(-KEPT_CHARACTERS).toString()).slice(-KEPT_CHARACTERS);
-  };
-
-  toString(): string {
-    return this.#text;
-  }
 }
 
 const takesConnections = (link: GuestLink, port: number): Promise<boolean> =>

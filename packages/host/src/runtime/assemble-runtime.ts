@@ -2,8 +2,7 @@ import * as fs from "node:fs";
 import { basename, join } from "node:path";
 import { clip, PosternError, printable, quote } from "@postern/protocol";
 import { runProgram } from "@postern/system";
-import { placeInCache } from "./cache.ts";
-import { BUNDLE_DIR, nativeAddons } from "./installation.ts";
+import { bundleFiles, nativeAddons } from "./installation.ts";
 
 const TRIAL_MS = 120_000;
 const SHELL = "/bin/sh";
@@ -37,7 +36,6 @@ export async function sharedLibraries(programs: string[]): Promise<string[]> {
 /** One library of each name, the earliest: a process loads a name once, and its addons get the program's copy. */
 export const firstOfEachName = (paths: string[]): string[] =>
   paths.filter((path, at) => paths.findIndex((other) => basename(other) === basename(path)) === at);
-const GUEST_SCRIPTS = ["guest.cjs", "start-guest.cjs", "ssh-proxy.cjs", "probe.cjs"];
 
 function refuse(node: string, fault: string): never {
   const wayOut = "use an official Linux build of Node, on glibc 2.28 or later (2.34 on Arm)";
@@ -58,8 +56,8 @@ async function tryOut(folder: string, node: string): Promise<void> {
   refuse(node, `its copy does not run: ${printable(clip(said, 300))}`);
 }
 
-/** Copies Node, a shell, their libraries, the addons and the guest into `folder`, which must exist. */
-async function fillRuntime(folder: string, node: string): Promise<void> {
+/** Copies Node, a shell, their libraries, the addons and the guest into `folder`, which must exist, and gives that. */
+export async function assembleRuntime(folder: string, node: string): Promise<string> {
   const shareable = (process.config.variables as Record<string, unknown>).node_builtin_shareable_builtins;
   const split = Array.isArray(shareable) && !shareable.some((path) => String(path).includes("undici"));
   if (node === process.execPath && split) refuse(node, "it loads parts of itself from other files");
@@ -73,9 +71,10 @@ async function fillRuntime(folder: string, node: string): Promise<void> {
     [koffi, "native/koffi.node"],
     [pty, "native/pty.node"],
     ...libraries.map((path) => [path, path === loader ? "lib/ld.so" : `lib/${basename(path)}`]),
-    ...GUEST_SCRIPTS.map((name) => [join(BUNDLE_DIR, name), name]),
+    // Only the guest's scripts have this ending.
+    ...bundleFiles().flatMap((path) => (path.endsWith(".cjs") ? [[path, basename(path)]] : [])),
   ] as [string, string][];
-  for (const part of ["lib", "native"]) {
+  for (const part of [".", "lib", "native"]) {
     fs.mkdirSync(join(folder, part), { recursive: true });
     fs.chmodSync(join(folder, part), 0o755);
   }
@@ -86,14 +85,5 @@ async function fillRuntime(folder: string, node: string): Promise<void> {
   fs.writeFileSync(join(folder, "init"), INIT_SCRIPT);
   fs.chmodSync(join(folder, "init"), 0o644);
   await tryOut(folder, node);
+  return folder;
 }
-
-/** Makes a runtime appear whole, from what `fill` puts in the folder that it gets. */
-export const placeRuntime = (folder: string, fill: (staging: string) => Promise<string>): Promise<void> =>
-  placeInCache(folder, (staging) => {
-    fs.chmodSync(staging, 0o755);
-    return fill(staging);
-  });
-
-export const assembleRuntime = (folder: string, node: string): Promise<void> =>
-  placeRuntime(folder, (staging) => fillRuntime(staging, node).then(() => staging));

@@ -26,11 +26,9 @@ function prune(cache: string): void {
   }
 }
 
-/**
- * Makes `folder` appear whole. `fill` gets a private folder to work in, and gives the one that is to be `folder`. Of
- * several watchers, the first wins.
- */
-export async function placeInCache(folder: string, fill: (staging: string) => Promise<string>): Promise<void> {
+type Fill = (staging: string) => Promise<string>;
+
+async function place(folder: string, fill: Fill): Promise<void> {
   fs.mkdirSync(dirname(folder), { recursive: true });
   prune(dirname(folder));
   const staging = fs.mkdtempSync(`${folder}.`);
@@ -41,6 +39,16 @@ export async function placeInCache(folder: string, fill: (staging: string) => Pr
   } finally {
     fs.rmSync(staging, { recursive: true, force: true });
   }
+}
+
+/**
+ * The real path of a cached folder, which appears whole on first need. `fill` gets a private folder to work in, and gives
+ * the one that is to be `folder`. Of several watchers, the first wins.
+ */
+export async function provideCached(folder: string, fill: Fill): Promise<string> {
+  if (!isPlaced(folder)) await place(folder, fill);
+  markUsed(folder);
+  return fs.realpathSync(folder);
 }
 
 /** Keeps a folder from being pruned for another while. */

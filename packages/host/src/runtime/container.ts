@@ -9,9 +9,11 @@ import {
   RUNTIME_DIR,
   WORK_DIR,
 } from "@postern/protocol";
-import { checkApart, isWithin, type Mount, type Owner, type Places, type Profile, realPath } from "@postern/settings";
+import { checkApart, type Mount, type Owner, type Places, type Profile } from "@postern/settings";
+import { isWithin, realPath } from "@postern/system";
 import type { Guest } from "../link/guest.ts";
 import type { SandboxSpec } from "../policy/specification.ts";
+import { LOADER } from "./runtime.ts";
 
 export const HOSTNAME = "sandbox";
 
@@ -28,17 +30,21 @@ export const containerMounts = ({ mounts, egress }: SandboxSpec, runtime: string
   ...(egress && withSocket ? [{ source: egress, target: EGRESS_DIR, readOnly: true }] : []),
 ];
 
-export const containerHello = (
+/** What is the same for every guest in a container or a pod. */
+export const containedGuest = (
   { egress }: SandboxSpec,
   imageEnv: Record<string, string>,
   withSocket: boolean,
-): Guest["hello"] => ({
-  work: WORK_DIR,
-  home: HOME_DIR,
-  imageEnv,
-  env: {},
-  contained: true,
-  ...(egress && { relay: { port: PROXY_PORT, ...(withSocket && { socket: `${EGRESS_DIR}/${EGRESS_SOCKET}` }) } }),
+): Pick<Guest, "hello" | "rehearsal"> => ({
+  hello: {
+    work: WORK_DIR,
+    home: HOME_DIR,
+    imageEnv,
+    env: {},
+    contained: true,
+    ...(egress && { relay: { port: PROXY_PORT, ...(withSocket && { socket: `${EGRESS_DIR}/${EGRESS_SOCKET}` }) } }),
+  },
+  rehearsal: [LOADER, "--version"],
 });
 
 /** The host's folders that profiles add to the watcher's own. */

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, realpathSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join, resolve } from "node:path";
 import { PosternError } from "@postern/protocol";
@@ -18,6 +18,9 @@ function bundleFolder(): string {
 
 /** The folder of Postern's build, which has every chunk, and the guest, directly in it. */
 export const BUNDLE_DIR = bundleFolder();
+
+/** Differs for any two builds, whose guests may not speak the same protocol. */
+export const buildId = (): string => readFileSync(join(BUNDLE_DIR, "build-id"), "utf8");
 
 /** The part of the build that runs in a container. */
 export const bundleFiles = (): string[] =>

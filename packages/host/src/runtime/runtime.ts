@@ -1,10 +1,10 @@
-import { readFileSync, realpathSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { join } from "node:path";
 import { REJOIN_SOCKET, RUNTIME_DIR } from "@postern/protocol";
 import { shortHash } from "@postern/settings";
 import { assembleRuntime } from "./assemble-runtime.ts";
-import { isPlaced, markUsed } from "./cache.ts";
-import { BUNDLE_DIR } from "./installation.ts";
+import { provideCached } from "./cache.ts";
+import { buildId } from "./installation.ts";
 
 export const LOADER = `${RUNTIME_DIR}/lib/ld.so`;
 
@@ -27,26 +27,20 @@ export const runtimeCommand = (script: string, nodeFlags: string[] = []): string
 // Few threads, since they count against limits.processes.
 export const GUEST_COMMAND = runtimeCommand("start-guest.cjs", ["--v8-pool-size=1"]);
 
+/** An image's values of these would change the guest's own process. */
+export const GUEST_ENV = { NODE_OPTIONS: "", LD_PRELOAD: "" };
+
 const BRIDGE = `process.stdin.pipe(net.connect(${JSON.stringify(REJOIN_SOCKET)})).on("close", () => process.exit()).pipe(process.stdout)`;
 
 /** Run in a durable guest's sandbox, this makes its own stdin and stdout that guest's stream. */
 export const REJOIN_COMMAND = [...RUNTIME_NODE, "--v8-pool-size=1", "--eval", BRIDGE];
 
-/** The folder under `cache` with the runtime for this build and this `source` of Node. It is made on first need. */
-export async function provideRuntime(
-  cache: string,
-  source: unknown[],
-  assemble: (folder: string) => Promise<void>,
-): Promise<string> {
-  const build = readFileSync(join(BUNDLE_DIR, "build-id"), "utf8");
-  const folder = join(cache, `runtime-${shortHash([build, ...source].join())}`);
-  if (!isPlaced(folder)) await assemble(folder);
-  markUsed(folder);
-  return realpathSync(folder);
-}
+/** The folder under `cache` for the runtime of this build and this `source` of Node. */
+export const runtimeFolder = (cache: string, ...source: unknown[]): string =>
+  join(cache, `runtime-${shortHash([buildId(), ...source].join())}`);
 
 /** Throws `unsupported` for a Node that cannot serve. */
 export function runtimeFromNode(cache: string, node: string): Promise<string> {
   const { size, mtimeMs } = statSync(node);
-  return provideRuntime(cache, [node, size, mtimeMs], (folder) => assembleRuntime(folder, node));
+  return provideCached(runtimeFolder(cache, node, size, mtimeMs), (staging) => assembleRuntime(staging, node));
 }

@@ -1,9 +1,9 @@
 // Puts a runtime together inside a container: a pod's init container, or one of a Node image. It says why if it cannot.
-import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync } from "node:fs";
 import { messageOf } from "@postern/protocol";
 import { assembleRuntime } from "./assemble-runtime.ts";
-import { BUNDLE_DIR } from "./installation.ts";
+import { provideCached } from "./cache.ts";
+import { buildId } from "./installation.ts";
 
 export interface SupplyTask {
   /** The watcher's build. A guest of any other may not speak its protocol. */
@@ -16,7 +16,7 @@ export interface SupplyTask {
 
 async function supply(): Promise<void> {
   const { build, runtime, markers }: SupplyTask = JSON.parse(process.argv[2] ?? "");
-  if (readFileSync(join(BUNDLE_DIR, "build-id"), "utf8") !== build) {
+  if (buildId() !== build) {
     throw new Error("kubernetes.runtimeImage holds another build of Postern than the watcher: use the same for both");
   }
   for (const [setting, marker] of Object.entries(markers)) {
@@ -24,7 +24,7 @@ async function supply(): Promise<void> {
     const flag = setting === "homesClaim" ? "--root" : "--workspace";
     throw new Error(`kubernetes.${setting} is not the folder that the watcher has at ${flag}: mount it there`);
   }
-  if (!existsSync(join(runtime, "guest.cjs"))) await assembleRuntime(runtime, process.execPath);
+  await provideCached(runtime, (staging) => assembleRuntime(staging, process.execPath));
 }
 
 supply().catch((error) => {

@@ -3,7 +3,7 @@ import { basename, join } from "node:path";
 import { HOME_DIR, LENT_DIR, NAME_SERVER } from "@postern/protocol";
 import { type Mount, type Owner, type Profile, shortHash } from "@postern/settings";
 import { writeWhole } from "@postern/system";
-import type { SystemFiles } from "../policy/host-facts.ts";
+import type { SystemFiles } from "../policy/specification.ts";
 import { ZONES_DIR, zoneFile } from "./preferences.ts";
 import { runtimeCommand } from "./runtime.ts";
 

@@ -1,14 +1,15 @@
+import { LINK_VARIABLE, PosternError } from "@postern/protocol";
+import type { Mount } from "@postern/settings";
 import type Docker from "dockerode";
-import type { Containers } from "../../engine/containers.ts";
-import { ATTACHED, OWNER_LABEL } from "../../engine/containers.ts";
+import { ATTACHED, type Containers, type Running } from "../../engine/containers.ts";
 import type { Engine } from "../../engine/engine.ts";
+import type { EngineEvents } from "../../engine/engine-events.ts";
 import type { EngineSetup } from "../../engine/engine-setup.ts";
-import { hasOwnKernel } from "../../engine/traits.ts";
-import { DirectLink } from "../../link/direct-link.ts";
-import { scratchFolders } from "../../policy/mounts.ts";
-import { type SandboxSpec, SYSCTLS } from "../../policy/specification.ts";
+import { hasOwnKernel, withAdvice } from "../../engine/traits.ts";
+import type { ImageCache } from "../../images/images.ts";
+import { type SandboxSpec, SYSCTLS, scratchFolders } from "../../policy/specification.ts";
 import { containerMounts, HOSTNAME, scratchOptions } from "../../runtime/container.ts";
-import { GUEST_COMMAND } from "../../runtime/runtime.ts";
+import { GUEST_COMMAND, GUEST_ENV } from "../../runtime/runtime.ts";
 import type { RunnerContext } from "../runner.ts";
 
 /** What the parts of the Docker runner share. */
@@ -16,18 +17,28 @@ export interface DockerSetup extends EngineSetup {
   context: RunnerContext;
   engine: Engine;
   containers: Containers;
+  events: EngineEvents;
+  images: ImageCache;
 }
 
-/** The guest's runtime. */
-export interface Runtime {
-  /** As the watcher sees it. */
-  folder: string;
-  /** Where its Node came from, in words. */
-  origin: string;
+export const envList = (env: Record<string, string>): string[] => Object.entries(env).map((pair) => pair.join("="));
+
+/** Starts a locked-down container with these folders of the watcher's. Its own `HostConfig` has the last word. */
+export function startConfined(
+  { containers, hostConfig, translate }: DockerSetup,
+  mounts: Mount[],
+  options: Docker.ContainerCreateOptions,
+): Promise<Running> {
+  const binds = mounts.map((mount) => ({ ...mount, source: translate(mount.source) }));
+  return containers.start({ ...options, HostConfig: { ...hostConfig(binds), ...options.HostConfig } });
 }
 
-/** The image's values of these would change the guest's own process. */
-export const NEUTRAL_ENV = ["NODE_OPTIONS=", "LD_PRELOAD="];
+/** A handler for a failed start, which adds what the engine's traits explain. */
+export const advise =
+  ({ traits }: DockerSetup) =>
+  (error: PosternError): never => {
+    throw new PosternError(error.code, withAdvice(error.message, traits), { cause: error });
+  };
 
 /** A socket does not cross into another kernel, and SELinux keeps one container from another's. */
 export const canMountSocket = ({ info, traits, context }: DockerSetup, { runtime }: Pick<SandboxSpec, "runtime">) =>
@@ -45,34 +56,29 @@ export const allowance = ({ limits, runtime }: SandboxSpec, { info }: DockerSetu
   ...(runtime && { Runtime: runtime }),
 });
 
-/** A specification in the engine's terms. `image` is the id that its name has now. */
-export function sandboxContainer(
+/** Starts a specification's container. `image` is the id that its name has now, and `link` the folder of a direct link. */
+export async function startSandbox(
   spec: SandboxSpec,
   setup: DockerSetup,
-  { image, runtime, link }: { image: string; runtime: string; link?: DirectLink | undefined },
-): Docker.ContainerCreateOptions {
-  const { confinement, paths, info, context } = setup;
-  const binds = [...containerMounts(spec, runtime, canMountSocket(setup, spec)), ...(link ? [link.mount] : [])].map(
-    (mount) => ({ ...mount, source: paths.translate(mount.source) }),
-  );
+  { image, runtime, link }: { image: string; runtime: string; link: Mount | undefined },
+): Promise<Running> {
+  const mounts = [...containerMounts(spec, runtime, canMountSocket(setup, spec)), ...(link ? [link] : [])];
   const inMemory = scratchOptions(spec).join();
-  return {
+  return startConfined(setup, mounts, {
     ...ATTACHED,
     Image: image,
     Cmd: GUEST_COMMAND,
-    Env: link ? [...NEUTRAL_ENV, DirectLink.VARIABLE] : NEUTRAL_ENV,
+    Env: envList({ ...GUEST_ENV, ...(link && { [LINK_VARIABLE]: "1" }) }),
     User: `${spec.user.uid}:${spec.user.gid}`,
     Hostname: HOSTNAME,
-    Labels: { [OWNER_LABEL]: context.label },
     // Beside the "none" network this skips the engine's network set-up altogether, which is half of a start.
     // A runtime with a kernel of its own would then have no loopback.
-    NetworkDisabled: !hasOwnKernel(spec.runtime ?? info.DefaultRuntime),
+    NetworkDisabled: !hasOwnKernel(spec.runtime ?? setup.info.DefaultRuntime),
     HostConfig: {
-      ...confinement.hostConfig(binds),
       NetworkMode: "none",
       Sysctls: SYSCTLS,
       Tmpfs: Object.fromEntries(scratchFolders(spec.mounts).map((folder) => [folder, inMemory])),
       ...allowance(spec, setup),
     },
-  };
+  }).catch(advise(setup));
 }

@@ -7,7 +7,7 @@ import { ServerConfiguration } from "@kubernetes/client-node/dist/gen/servers.js
 import { ObjectAuthorizationV1Api, ObjectCoreV1Api } from "@kubernetes/client-node/dist/gen/types/ObjectParamAPI.js";
 import { Watch } from "@kubernetes/client-node/dist/watch.js";
 import { WebSocketHandler } from "@kubernetes/client-node/dist/web-socket-handler.js";
-import { clip, debugFailure, messageOf, PosternError, printable } from "@postern/protocol";
+import { clip, debugFailure, messageOf, PosternError, printable, within } from "@postern/protocol";
 import { type Credentials, loadCredentials } from "./kubeconfig.ts";
 
 export const CALL_MS = 10_000;
@@ -68,7 +68,7 @@ export class Cluster {
       promiseMiddleware: [
         {
           async pre(request) {
-            request.setSignal(AbortSignal.timeout(CALL_MS));
+            request.setSignal(AbortSignal.timeout(CALL_MS + 1));
             return request;
           },
           post: async (response) => response,
@@ -179,12 +179,8 @@ export class Cluster {
   }
 
   async #attempt<T>(what: string, call: Promise<T>): Promise<T> {
-    let timer: NodeJS.Timeout | undefined;
-    const late = new Promise<never>((_, reject) => {
-      timer = setTimeout(() => reject(new Error(`no answer within ${CALL_MS / 1000} s`)), CALL_MS - 1);
-    });
     try {
-      return await Promise.race([call, late]);
+      return await within(CALL_MS, call);
     } catch (error) {
       const { code, body, message } = Object(error);
       if (typeof code === "number" && code >= 100) {
@@ -193,8 +189,6 @@ export class Cluster {
       }
       const cause = printable(clip(message ?? messageOf(error), 500).replace(/^request to \S+ failed, reason: /, ""));
       throw new ClusterError(`the API server at ${this.server} could not be reached to ${what} (${cause})`);
-    } finally {
-      clearTimeout(timer);
     }
   }
 }

@@ -80,11 +80,11 @@ async function awaitControl(pod: Pod, expected: Expectation, addresses: string[]
  * Proves that a real sandbox cannot reach a listener of the watcher's. Its silence means something only if the
  * listener can be reached at all, so a control pod must get through. Throws otherwise, and says why.
  */
-export async function checkIsolation(parts: CheckParts, closing?: AbortSignal): Promise<void> {
+export async function checkIsolation(parts: CheckParts, stopped: AbortSignal): Promise<void> {
   const { addresses } = parts;
   const listener = new CheckListener();
   const over = new AbortController();
-  const signal = AbortSignal.any([over.signal, ...(closing ? [closing] : [])]);
+  const signal = AbortSignal.any([over.signal, stopped]);
   const probe = ({ token }: Expectation, ms: number) => [token, `${ms}`, `${listener.port}`, ...addresses];
   const [inside, outside] = [listener.expect(), listener.expect()];
   let control: Promise<void> | undefined;
@@ -101,5 +101,32 @@ export async function checkIsolation(parts: CheckParts, closing?: AbortSignal): 
     over.abort();
     listener.close();
     await control?.catch(debugFailure("the control pod"));
+  }
+}
+
+/** A check that several starts wait for. It is stopped once every one of them has been. */
+export class SharedCheck {
+  readonly #stopper = new AbortController();
+  readonly #done: Promise<void>;
+  #waiting = 0;
+  #ended = false;
+
+  constructor(check: (signal: AbortSignal) => Promise<void>) {
+    this.#done = check(this.#stopper.signal).finally(() => {
+      this.#ended = true;
+    });
+  }
+
+  /** A later start needs a check of its own. */
+  get isOver(): boolean {
+    return this.#ended || this.#stopper.signal.aborted;
+  }
+
+  async wait(signal: AbortSignal): Promise<void> {
+    const leave = () => --this.#waiting === 0 && this.#stopper.abort(signal.reason);
+    this.#waiting++;
+    signal.addEventListener("abort", leave);
+    if (signal.aborted) leave();
+    await this.#done.finally(() => signal.removeEventListener("abort", leave));
   }
 }

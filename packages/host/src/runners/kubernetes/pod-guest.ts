@@ -1,25 +1,25 @@
-import { asPosternError, debugFailure, HOME_DIR, PosternError, PROXY_PORT, WORK_DIR } from "@postern/protocol";
-import type { Guest } from "../../link/guest.ts";
-import { LOADER } from "../../runtime/runtime.ts";
-import { CALL_MS } from "./cluster.ts";
+import { once } from "node:events";
+import { asPosternError, debugFailure, PosternError } from "@postern/protocol";
+import type { Service } from "@postern/settings";
+import { type Guest, Output } from "../../link/guest.ts";
+import type { SandboxSpec } from "../../policy/specification.ts";
+import { containedGuest } from "../../runtime/container.ts";
+import type { StartedService } from "../services.ts";
+import { CALL_MS, type Cluster } from "./cluster.ts";
 import type { Pod } from "./pod.ts";
-import { disruption, endOf, hasEnded } from "./pod-status.ts";
+import { OLDEST_SPARE_MS, serviceContainer } from "./pod-spec.ts";
+import { disruption, endOf, hasEnded, serviceEnd } from "./pod-status.ts";
 import type { PodStream } from "./pod-stream.ts";
+import type { Pods } from "./pods.ts";
 
 // A pod's status trails the end of its stream.
 const STATUS_MS = 5000;
-
-export interface PodGuestParts {
-  pod: Pod;
-  stream: PodStream;
-  /** The folder of the proxy's socket. */
-  egress: string | undefined;
-  remove(): void;
-  letGo(): void;
-}
+/** The stream on which the kubelet says how a command ended. */
+const STATUS = 3;
 
 /** A guest in a pod that is running and attached. */
-export function podGuest({ pod, stream, egress, remove, letGo }: PodGuestParts): Guest {
+export function podGuest(pods: Pods, pod: Pod, stream: PodStream, spec: SandboxSpec): Guest {
+  const born = performance.now();
   let killed = false;
   let unreachable = false;
 
@@ -29,7 +29,7 @@ export function podGuest({ pod, stream, egress, remove, letGo }: PodGuestParts):
     try {
       if (!disruption(pod.state)) await pod.refresh();
       const known = () =>
-        endOf(pod.state, `${stream.lastWords}`) ?? (pod.gone && lost("the sandbox's pod was deleted"));
+        endOf(pod.state, stream.output.lastWords) ?? (pod.gone && lost("the sandbox's pod was deleted"));
       const reason = await pod.until(known, how === "closed" ? STATUS_MS : 1);
       const fault = how === "closed" ? "was cut" : "went silent";
       return reason || lost(`the connection to pod ${pod.name} on node ${pod.state.spec?.nodeName} ${fault}`);
@@ -44,8 +44,8 @@ export function podGuest({ pod, stream, egress, remove, letGo }: PodGuestParts):
   }
 
   return {
-    hello: { work: WORK_DIR, home: HOME_DIR, env: {}, contained: true, ...(egress && { relay: { port: PROXY_PORT } }) },
-    rehearsal: [LOADER, "--version"],
+    ...containedGuest(spec, {}, false),
+    outdated: async () => performance.now() - born > OLDEST_SPARE_MS,
     read(listener) {
       stream.listener = listener;
     },
@@ -56,17 +56,40 @@ export function podGuest({ pod, stream, egress, remove, letGo }: PodGuestParts):
       letGo() {
         killed = true;
         stream.close();
-        letGo();
+        pods.letGo(pod);
       },
     },
     async kill() {
       killed = true;
       stream.close();
-      remove();
+      pods.remove(pod);
       // A guest can close its stream and live on, so only the node's word counts.
       const ended = () => pod.gone || hasEnded(pod.state);
       if (!unreachable) await pod.until(ended, CALL_MS).catch(debugFailure("waiting for a pod to end"));
       return ended();
     },
+  };
+}
+
+async function check(cluster: Cluster, pod: string, container: string, command: string[], signal: AbortSignal) {
+  const [output, status] = [new Output(), new Output()];
+  const received = (stream: number, chunk: Buffer) => (stream === STATUS ? status : output).add(chunk);
+  const socket = await cluster.attach(pod, container, received, command);
+  await once(socket, "close", { signal }).finally(() => socket.terminate());
+  return /"status": ?"Success"/.test(status.text) ? undefined : output.text.trim() || status.text;
+}
+
+/** A service as the sidecar that its pod has. A pod's image cannot be read, so only its settings say when it is ready. */
+export function podService(cluster: Cluster, pod: Pod, { name, ready }: Service, lost: AbortSignal): StartedService {
+  const container = serviceContainer(name);
+  const end = () => serviceEnd(pod.state, container);
+  return {
+    name,
+    ports: ready.port ? [ready.port] : [],
+    command: ready.command,
+    check: (command, signal) => check(cluster, pod.name, container, command, signal),
+    ended: new Promise((resolve) => pod.onUpdate(() => end() && resolve(end()?.how ?? ""), lost)),
+    output: async () =>
+      end()?.output || ((await cluster.logOf(pod.name, container).catch(debugFailure("reading a log"))) ?? ""),
   };
 }

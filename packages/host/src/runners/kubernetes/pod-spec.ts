@@ -2,11 +2,10 @@ import { randomBytes } from "node:crypto";
 import type { V1Container, V1OwnerReference, V1Pod, V1PodSpec } from "@kubernetes/client-node";
 import { NAME_SERVER, SEALED_VARIABLE } from "@postern/protocol";
 import type { Owner, Placement, Service, Settings } from "@postern/settings";
-import { type SandboxSpec, SYSCTLS } from "../../policy/specification.ts";
-import { GUEST_COMMAND } from "../../runtime/runtime.ts";
+import { OWNER_LABEL, type SandboxSpec, SYSCTLS } from "../../policy/specification.ts";
+import { GUEST_COMMAND, GUEST_ENV } from "../../runtime/runtime.ts";
 import type { Storage } from "./pod-storage.ts";
 
-export const OWNER_LABEL = "postern.owner";
 export const CONTAINER = "sandbox";
 export const CONTROL_CONTAINER = "control";
 export const SERVICE_PREFIX = "service-";
@@ -105,6 +104,8 @@ function restrictedPod(basis: PodBasis, spec: SandboxSpec, role: string, own: V1
 
 /** The kubelet would take `$(NAME)` for a variable. */
 const literal = (text: string): string => text.replaceAll("$", "$$$$");
+const envList = (env: Record<string, string>) =>
+  Object.entries(env).map(([name, value]) => ({ name, value: literal(value) }));
 
 /** A sidecar, which the kubelet ends with the sandbox. A restricted pod has no root, so it starts as its usual user. */
 function sidecar(basis: PodBasis, spec: SandboxSpec, service: Service): V1Container {
@@ -116,7 +117,7 @@ function sidecar(basis: PodBasis, spec: SandboxSpec, service: Service): V1Contai
     restartPolicy: "Always",
     ...(entrypoint && { command: entrypoint.map(literal) }),
     ...(command && { args: command.map(literal) }),
-    env: Object.entries(env).map(([name, value]) => ({ name, value: literal(value) })),
+    env: envList(env),
     resources,
     securityContext: { ...securityContext, readOnlyRootFilesystem: false, runAsUser: user, runAsGroup: user },
     terminationMessagePolicy: "FallbackToLogsOnError",
@@ -138,11 +139,7 @@ export function sandboxPod(basis: PodBasis, spec: SandboxSpec, storage: Storage)
     name: CONTAINER,
     image: spec.image,
     command: GUEST_COMMAND,
-    // The image's values of the first two would change the guest's own process.
-    env: Object.entries({ NODE_OPTIONS: "", LD_PRELOAD: "", [SEALED_VARIABLE]: "1" }).map(([name, value]) => ({
-      name,
-      value,
-    })),
+    env: envList({ ...GUEST_ENV, [SEALED_VARIABLE]: "1" }),
     stdin: true,
     stdinOnce: true,
     volumeMounts: storage.mounts,

@@ -2,9 +2,8 @@ import { join, relative } from "node:path/posix";
 import type { V1Volume, V1VolumeMount } from "@kubernetes/client-node";
 import { RUNTIME_DIR, WORK_DIR } from "@postern/protocol";
 import type { Mount } from "@postern/settings";
-import { isWithin } from "@postern/settings";
-import { scratchFolders } from "../../policy/mounts.ts";
-import type { SandboxSpec } from "../../policy/specification.ts";
+import { isWithin } from "@postern/system";
+import { type SandboxSpec, scratchFolders } from "../../policy/specification.ts";
 import type { SupplyTask } from "../../runtime/supply-runtime.ts";
 
 /** The watcher's own folder beside the homes. No sandbox can write it. */
@@ -30,6 +29,8 @@ export interface StoragePlan {
   /** A file that is now in the work tree and in POD_FILES, for the init container to look for. */
   marker?: string | undefined;
 }
+
+export type Claims = Pick<StoragePlan, "workspaceClaim" | "homesClaim">;
 
 export const claimName = (setting: string): string => setting.split("/")[0] as string;
 

@@ -1,6 +1,6 @@
 import { createDecipheriv, randomBytes } from "node:crypto";
 import { beatFrame, CIPHER, IV, KEY_BYTES, Pulse } from "@postern/protocol";
-import { LastWords } from "../../link/guest.ts";
+import { Output } from "../../link/guest.ts";
 import type { AttachSocket, Cluster } from "./cluster.ts";
 import { CONTAINER } from "./pod-spec.ts";
 
@@ -13,7 +13,7 @@ const MESSAGE_BYTES = 1024 * 1024;
 
 /** The watcher's end of a sealed stream, over a pod's attached stdio. */
 export class PodStream {
-  readonly lastWords = new LastWords();
+  readonly output = new Output();
   /** A guest is silent until it is spoken to, apart from beats, which nobody misses. */
   listener: (chunk: Buffer) => void = () => {};
   readonly ended: Promise<"closed" | "silent">;
@@ -37,7 +37,7 @@ export class PodStream {
       pod,
       CONTAINER,
       (number, chunk) => {
-        if (number === STDERR) stream.lastWords.add(chunk);
+        if (number === STDERR) stream.output.add(chunk);
         if (number !== STDOUT || chunk.length === 0) return;
         stream.#pulse?.heard();
         stream.listener(decipher.update(chunk));

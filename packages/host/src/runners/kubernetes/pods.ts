@@ -1,10 +1,10 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { V1Pod } from "@kubernetes/client-node";
-import { messageOf, tolerate } from "@postern/protocol";
+import { messageOf, tolerate, within } from "@postern/protocol";
+import { OWNER_LABEL } from "../../policy/specification.ts";
 import { CALL_MS, type Cluster, statusOf } from "./cluster.ts";
 import { Pod } from "./pod.ts";
-import { OWNER_LABEL } from "./pod-spec.ts";
 
 const RETRY_MS = 1000;
 const SLOW_MS = 5000;
@@ -74,12 +74,8 @@ export class Pods {
 
   async close(): Promise<void> {
     for (const pod of this.#known.values()) this.remove(pod);
-    const { signal } = this.#closed;
     const slow = setTimeout(this.#notice, SLOW_MS, "waiting for the cluster to delete the sandboxes' pods");
-    await Promise.race([
-      Promise.all(this.#removals.values()),
-      sleep(2 * CALL_MS, 0, { signal }).catch(tolerate("ABORT_ERR")),
-    ]);
+    await within(2 * CALL_MS, Promise.all(this.#removals.values())).catch(tolerate("timeout"));
     clearTimeout(slow);
     if (this.#known.size > 0) {
       const check = `kubectl get pods -n ${this.#cluster.namespace} -l ${this.#selector}`;

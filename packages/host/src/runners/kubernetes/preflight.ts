@@ -4,7 +4,7 @@ import { messageOf, PosternError, quote } from "@postern/protocol";
 import type { Owner } from "@postern/settings";
 import type { RunnerContext } from "../runner.ts";
 import { type Cluster, statusOf } from "./cluster.ts";
-import { claimName, type StoragePlan } from "./pod-storage.ts";
+import { type Claims, claimName } from "./pod-storage.ts";
 
 const PERMISSIONS = {
   pods: ["create", "get", "list", "watch", "delete"],
@@ -12,8 +12,6 @@ const PERMISSIONS = {
   persistentvolumeclaims: ["get"],
   events: ["list"],
 };
-
-type Claims = Pick<StoragePlan, "workspaceClaim" | "homesClaim">;
 
 const refuse = (message: string) => new PosternError("invalid_config", message);
 

@@ -1,18 +1,16 @@
-import { once } from "node:events";
 import { existsSync, statSync } from "node:fs";
-import type { RequestOptions } from "node:http";
 import { homedir } from "node:os";
-import { json } from "node:stream/consumers";
 import { codeOf, debugFailure, HOME_DIR, PosternError, quote, tolerate, WORK_DIR } from "@postern/protocol";
-import { isWithin, type Mount, type Profile, userFolder } from "@postern/settings";
+import type { Mount, Profile } from "@postern/settings";
+import { isWithin, userFolder } from "@postern/system";
 import { findEndpoint } from "../../engine/endpoint.ts";
+import { askEngine } from "../../engine/http-agents.ts";
 import { HOST_IMAGE, hostRoot } from "../../images/host-root.ts";
 import { cachedRoot, type Root, type TypedMount } from "../../images/roots.ts";
 import { type SandboxSpec, sourceOf } from "../../policy/specification.ts";
 import { provideMountPoints } from "../../work-tree/mount-points.ts";
 import type { RunnerContext } from "../runner.ts";
 
-const ANSWER_MS = 3000;
 /** How long the engine's answer about an image is gone by. */
 const CURRENT_MS = 1000;
 /** An engine that gives no answer holds up one start in this time. */
@@ -34,28 +32,6 @@ function ownRoot({ settings, places, profiles }: RunnerContext): Root {
     ...(["CONFIG", "STATE", "CACHE"] as const).map((kind) => userFolder(kind)),
     ...(settings.configFile ? [settings.configFile] : []),
   ]);
-}
-
-/**
- * The id that the engine has for a name, if one answers and has it. This asks without the engine's library, which takes
- * longer to load than a sandbox takes to start.
- */
-async function idInEngine(name: string, options: RequestOptions): Promise<string | undefined> {
-  const isSecure = options.protocol === "https";
-  const { get } = isSecure ? await import("node:https") : await import("node:http");
-  const path = `/images/${encodeURIComponent(name)}/json`;
-  // With no server name to work out, Node skips compiling its large pattern for IPv6 addresses.
-  const request = get({
-    ...options,
-    ...(!isSecure && { servername: "" }),
-    protocol: undefined,
-    path,
-    agent: false,
-    timeout: ANSWER_MS,
-  });
-  request.on("timeout", () => request.destroy(new PosternError("timeout", "the engine is silent")));
-  const [response] = await once(request.on("error", debugFailure("asking for an image")), "response");
-  return ((await json(response)) as { Id?: string }).Id;
 }
 
 /** Gives the root that each image name stands for. The cache serves unless the engine has another image by that name. */
@@ -106,14 +82,16 @@ export class Roots {
     const options = engineOptions();
     if (options?.socketPath && !existsSync(options.socketPath)) return cached;
     if (cached && !options) return cached;
-    if (cached) {
-      this.#isSilent = false;
-      const id = await idInEngine(image, options as RequestOptions).catch((error) => {
+    if (cached && options) {
+      try {
+        this.#isSilent = false;
+        const { Id = cached.id } = JSON.parse(await askEngine(options, `/images/${encodeURIComponent(image)}/json`));
+        if (Id === cached.id) return cached;
+      } catch (error) {
         this.#isSilent = codeOf(error) === "timeout";
         if (this.#isSilent) notice(`the engine is silent, so image ${image} is used as it was unpacked`);
-        return debugFailure("checking an unpacked image")(error);
-      });
-      if ((id ?? cached.id) === cached.id) return cached;
+        return debugFailure("checking an unpacked image")(error) ?? cached;
+      }
     }
     return (await import("../../images/unpack-image.ts")).unpackImage(image, notice, closing);
   }

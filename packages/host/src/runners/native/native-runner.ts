@@ -1,11 +1,12 @@
 import { once } from "node:events";
 import type { Socket } from "node:net";
 import { basename, dirname, join } from "node:path";
-import { debugFailure, messageOf, PosternError } from "@postern/protocol";
-import { type Owner, userFolder } from "@postern/settings";
+import { debugFailure, frameWriter, messageOf, PosternError, within } from "@postern/protocol";
+import type { Owner } from "@postern/settings";
+import { userFolder } from "@postern/system";
 import { HOST_IMAGE } from "../../images/host-root.ts";
 import { provideRootFolder, type Root } from "../../images/roots.ts";
-import { frameWriter, type Guest, LastWords } from "../../link/guest.ts";
+import { type Guest, Output } from "../../link/guest.ts";
 import type { SandboxSpec } from "../../policy/specification.ts";
 import { OUT_OF_MEMORY_EXIT } from "../../runtime/assemble-runtime.ts";
 import { keepUsed } from "../../runtime/cache.ts";
@@ -13,10 +14,10 @@ import {
   checkCacheApart,
   checkOwner,
   checkSocketOutside,
-  containerHello,
+  containedGuest,
   containerMounts,
 } from "../../runtime/container.ts";
-import { LOADER, runtimeFromNode } from "../../runtime/runtime.ts";
+import { runtimeFromNode } from "../../runtime/runtime.ts";
 import type { CreateRunner, RunnerContext } from "../runner.ts";
 import { checkEnforceable, findCgroups, hasLimits } from "./cgroups.ts";
 import { engineOptions, mountsOn, Roots } from "./choose-roots.ts";
@@ -26,33 +27,28 @@ import { adviceFor, findRuntime, OciRuntime } from "./oci-runtime.ts";
 const LEAVE_MS = 300;
 const GONE_MS = 20_000;
 
-function within(ms: number, outcome: Promise<boolean>): Promise<boolean> {
-  return new Promise((resolve) => {
-    const late = setTimeout(resolve, ms, false);
-    void outcome.then(resolve).finally(() => clearTimeout(late));
-  });
-}
-
 function startGuest(oci: OciRuntime, spec: SandboxSpec, container: Container, { env }: Root): Guest {
   const { id } = container;
   const child = oci.run(id, ociConfig(spec, container));
   const stream = (child.stdio[3] as Socket).on("error", debugFailure("a guest's stream"));
-  const lastWords = new LastWords();
-  child.stderr?.on("data", (chunk) => lastWords.add(chunk));
+  const output = new Output();
+  child.stderr?.on("data", output.add);
   const gone = once(child, "exit")
     .then(([, signal]) => !signal || oci.delete(id), Boolean)
     .then((isGone) => {
       if (isGone) oci.forget(id);
       return isGone;
     });
+  const isGoneWithin = async (ms: number) => (await within(ms, gone).catch(debugFailure("ending a sandbox"))) ?? false;
 
   function whyEnded([exitCode]: unknown[]): PosternError {
+    const { lastWords } = output;
     if (exitCode === OUT_OF_MEMORY_EXIT && spec.limits.memoryBytes > 0) {
       return new PosternError("out_of_memory", "the sandbox passed limits.memoryBytes");
     }
     if (stream.bytesRead > 0)
       return new PosternError("sandbox_lost", `the sandbox or its guest was killed${lastWords}`);
-    const advice = adviceFor(`${lastWords}`, process.getuid?.() === 0);
+    const advice = adviceFor(lastWords, process.getuid?.() === 0);
     return new PosternError(
       "engine_unavailable",
       `the sandbox did not start${lastWords}${advice ? `; ${advice}` : ""}`,
@@ -60,16 +56,15 @@ function startGuest(oci: OciRuntime, spec: SandboxSpec, container: Container, { 
   }
 
   return {
-    hello: containerHello(spec, env, true),
-    rehearsal: [LOADER, "--version"],
+    ...containedGuest(spec, env, true),
     read: (listener) => void stream.on("data", listener),
     write: frameWriter(stream),
     ended: once(child, "close").then(whyEnded, (error) => new PosternError("engine_unavailable", messageOf(error))),
     async kill(gently) {
       stream.destroy();
-      if (gently && (await within(LEAVE_MS, gone))) return true;
+      if (gently && (await isGoneWithin(LEAVE_MS))) return true;
       if (child.exitCode === null) await oci.kill(id);
-      return within(GONE_MS, gone);
+      return isGoneWithin(GONE_MS);
     },
   };
 }

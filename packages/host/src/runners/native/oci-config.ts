@@ -2,20 +2,19 @@ import { DEFAULT_PATH } from "@postern/protocol";
 import type { Owner } from "@postern/settings";
 import { seccompProfile } from "../../engine/seccomp.ts";
 import type { TypedMount } from "../../images/roots.ts";
-import { scratchFolders } from "../../policy/mounts.ts";
-import { type SandboxSpec, SYSCTLS } from "../../policy/specification.ts";
+import { type SandboxSpec, SYSCTLS, scratchFolders } from "../../policy/specification.ts";
 import { HOSTNAME, scratchOptions } from "../../runtime/container.ts";
 import { GUEST_COMMAND, INIT_COMMAND } from "../../runtime/runtime.ts";
 import { type Cgroups, cgroupConfig } from "./cgroups.ts";
 
-const within = (folder: string, names: string) => names.split(" ").map((name) => `${folder}/${name}`);
+const namesIn = (folder: string, names: string) => names.split(" ").map((name) => `${folder}/${name}`);
 
 // What the kernel shows of the whole machine, and would let its root change. Engines close the same.
 const MASKED = [
-  ...within("/proc", "acpi asound interrupts kcore keys latency_stats sched_debug scsi timer_list timer_stats"),
-  ...within("/sys", "firmware devices/virtual/powercap"),
+  ...namesIn("/proc", "acpi asound interrupts kcore keys latency_stats sched_debug scsi timer_list timer_stats"),
+  ...namesIn("/sys", "firmware devices/virtual/powercap"),
 ];
-const READ_ONLY = within("/proc", "bus fs irq sys sysrq-trigger");
+const READ_ONLY = namesIn("/proc", "bus fs irq sys sysrq-trigger");
 const NAMESPACES = ["pid", "network", "ipc", "uts", "mount", "cgroup"];
 const INERT = ["nosuid", "noexec", "nodev"];
 
