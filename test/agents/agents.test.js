@@ -1,14 +1,13 @@
-import { chownSync, writeFileSync } from "node:fs";
+import { chownSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { noNative } from "../rig/platforms/native.js";
 import { CLI } from "../rig/programs.js";
-import { isRoot, scratch } from "../rig/scratch.js";
+import { isRoot } from "../rig/scratch.js";
 import { testCleanup } from "../rig/suites.js";
 import { openTerminal } from "../rig/terminal.js";
 import { filesHolding, KEY, Project } from "../run/project.js";
-import { serveHere } from "../run/servers.js";
-import { AGENTS } from "./real-agents.js";
+import { AGENTS, serveModel } from "./real-agents.js";
 
 const INSTRUCTIONS = [
   ".claude/CLAUDE.md",
@@ -29,9 +28,7 @@ const FINISHED = "The notes are edited.";
 describe.for(AGENTS)("the real $agent", ({ agent, route, variable, ready }) => {
   async function setUp(owner) {
     const cleanup = testCleanup();
-    const secrets = scratch(cleanup);
-    writeFileSync(join(secrets, "key"), KEY);
-    const model = await serveHere(cleanup, join(import.meta.dirname, "mock-model.js"), secrets);
+    const model = await serveModel(cleanup);
     const project = new Project(cleanup);
     project.env[variable] = KEY;
     const notes = project.write("notes.txt", "first line\n");

@@ -6,8 +6,8 @@ import { User } from "../named/user.js";
 import { scratch, until } from "../rig/scratch.js";
 import { testCleanup } from "../rig/suites.js";
 import { KEY } from "../run/project.js";
-import { serveHere } from "../run/servers.js";
 import { noDatabases, POSTGRES_IMAGE, provideDatabase } from "../services/images.js";
+import { serveModel } from "./real-agents.js";
 
 const FINISHED = "The notes are edited.";
 const SECRET = "4f9c2e7b1a8d6035c7e1b9a4d2f86053";
@@ -47,9 +47,8 @@ const TASKS = {
 async function withModel() {
   const cleanup = testCleanup();
   const folder = scratch(cleanup);
-  writeFileSync(join(folder, "key"), KEY);
   writeFileSync(join(folder, "tasks.json"), JSON.stringify(TASKS));
-  const model = await serveHere(cleanup, join(import.meta.dirname, "mock-model.js"), folder);
+  const model = await serveModel(cleanup, folder);
   const user = new User(cleanup);
   for (const variable of ["ANTHROPIC", "OPENAI", "GEMINI"]) user.env[`${variable}_API_KEY`] = KEY;
   const own = shell(user.work);

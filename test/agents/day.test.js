@@ -12,8 +12,9 @@ import { postern, REPOSITORY } from "../rig/programs.js";
 import { scratch, until } from "../rig/scratch.js";
 import { testCleanup } from "../rig/suites.js";
 import { KEY, Project } from "../run/project.js";
-import { publish, serveHere } from "../run/servers.js";
+import { publish } from "../run/servers.js";
 import { folderAt, homeGate } from "../work-tree/rig.js";
+import { serveModel } from "./real-agents.js";
 
 const VITE = "node_modules/vite/bin/vite.js";
 const module = (text) => `console.log("${text}"); import.meta.hot.accept();\n`;
@@ -64,10 +65,9 @@ test("the real claude works in a Vite project while the user edits, installs, co
   const [project, outside] = [new Project(cleanup), scratch(cleanup)];
   const [user, root] = [folderAt(project.work), join(project.dir, "root")];
   const [sh, home] = [shell(project.work, { HOME: project.dir }), folderAt(join(root, "state/sandbox/claude"))];
-  writeFileSync(join(outside, "key"), KEY);
   writeFileSync(join(outside, "commands.json"), JSON.stringify(TURNS));
   await publish(cleanup, outside, { name: "greeting" }, { "index.js": 'console.log("from npm")' });
-  const model = await serveHere(cleanup, join(import.meta.dirname, "mock-model.js"), outside);
+  const model = await serveModel(cleanup, outside);
 
   user.write(
     "index.html",

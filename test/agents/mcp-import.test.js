@@ -1,10 +1,10 @@
-import { chownSync, writeFileSync } from "node:fs";
+import { chownSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { isRoot, scratch } from "../rig/scratch.js";
+import { isRoot } from "../rig/scratch.js";
 import { testCleanup } from "../rig/suites.js";
 import { KEY, Project } from "../run/project.js";
-import { serveHere } from "../run/servers.js";
+import { serveModel } from "./real-agents.js";
 
 const SECRET = "the-servers-own-token";
 const server = { command: "sh", args: ["-c", "env | cut -c1-24 >/work/started"], env: { A_TOKEN: SECRET } };
@@ -20,9 +20,8 @@ test.for([
   ["qwen", "openai", ".qwen/settings.json", listed],
 ])("the real %s starts an imported MCP server, with a placeholder", async ([agent, route, path, text]) => {
   const cleanup = testCleanup();
-  const [secrets, project] = [scratch(cleanup), new Project(cleanup)];
-  writeFileSync(join(secrets, "key"), KEY);
-  const model = await serveHere(cleanup, join(import.meta.dirname, "mock-model.js"), secrets);
+  const project = new Project(cleanup);
+  const model = await serveModel(cleanup);
   project.write(`../home/${path}`, text);
   if (isRoot) chownSync(project.work, 1000, 1000);
   const env = { HOME: join(project.dir, "home"), XDG_CONFIG_HOME: "", [`${route.toUpperCase()}_API_KEY`]: KEY };

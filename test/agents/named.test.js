@@ -1,20 +1,16 @@
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import { PROMPT, User } from "../named/user.js";
-import { scratch, until } from "../rig/scratch.js";
+import { until } from "../rig/scratch.js";
 import { testCleanup } from "../rig/suites.js";
 import { KEY } from "../run/project.js";
-import { serveHere } from "../run/servers.js";
+import { serveModel } from "./real-agents.js";
 
 const READY = /bypass permissions/i;
 const FINISHED = "The notes are edited.";
 
 async function setUp() {
   const cleanup = testCleanup();
-  const secrets = scratch(cleanup);
-  writeFileSync(join(secrets, "key"), KEY);
-  const model = await serveHere(cleanup, join(import.meta.dirname, "mock-model.js"), secrets);
+  const model = await serveModel(cleanup);
   const user = new User(cleanup);
   user.env.ANTHROPIC_API_KEY = KEY;
   user.write("notes.txt", "first line\n");

@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { scratch } from "../rig/scratch.js";
 import { testCleanup } from "../rig/suites.js";
 import { KEY, Project } from "../run/project.js";
-import { serveHere } from "../run/servers.js";
+import { serveModel } from "./real-agents.js";
 
 const PROJECT_TEST = `import assert from "node:assert";
 import { test } from "node:test";
@@ -43,13 +43,12 @@ test("the real Claude Code runs the tests of a project that loads a .env, and it
   const secrets = [stripe, password, npm, token, stashed, KEY, control];
   const pattern = secrets.map((secret) => `[${secret[0]}]${secret.slice(1)}`).join("|");
   const folder = scratch(cleanup);
-  writeFileSync(join(folder, "key"), KEY);
   const commands = [
     "npm test > tests.txt 2>&1; echo exit $? >> tests.txt",
     `{ grep -rahoE -D skip --exclude-dir=proc --exclude-dir=sys --exclude-dir=dev '${pattern}' / ; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline | grep -aoE '${pattern}'; git cat-file --batch-all-objects --batch | grep -aoE '${pattern}'; } 2>/dev/null | sort -u > /tmp/found; cp /tmp/found found.txt`,
   ];
   writeFileSync(join(folder, "commands.json"), JSON.stringify(commands.map((command) => `sh -c ${quoted(command)}`)));
-  const model = await serveHere(cleanup, join(import.meta.dirname, "mock-model.js"), folder);
+  const model = await serveModel(cleanup, folder);
   const env = { ANTHROPIC_API_KEY: KEY, POSTERN_ROUTE: `anthropic=${model.url}` };
   const ran = await project.run(["--agent", "claude", "--prompt", "Run the tests."], { all: true, env });
 

@@ -1,21 +1,16 @@
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import { User } from "../named/user.js";
-import { scratch, until } from "../rig/scratch.js";
+import { until } from "../rig/scratch.js";
 import { testCleanup } from "../rig/suites.js";
 import { KEY } from "../run/project.js";
-import { serveHere } from "../run/servers.js";
-import { AGENTS } from "./real-agents.js";
+import { AGENTS, serveModel } from "./real-agents.js";
 
 const FINISHED = "The notes are edited.";
 const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 
 async function setUp({ agent, route, variable }) {
   const cleanup = testCleanup();
-  const secrets = scratch(cleanup);
-  writeFileSync(join(secrets, "key"), KEY);
-  const model = await serveHere(cleanup, join(import.meta.dirname, "mock-model.js"), secrets);
+  const model = await serveModel(cleanup);
   const user = new User(cleanup);
   user.env[variable] = KEY;
   const inside = (script) => user.postern(["exec", "fix", "--", "sh", "-c", script]);

@@ -7,7 +7,7 @@ import { noNative } from "../rig/platforms/native.js";
 import { processesWith, uniqueSeconds } from "../rig/processes.js";
 import { postern } from "../rig/programs.js";
 import { until } from "../rig/scratch.js";
-import { loadPlatform, newSite, skipAll, testCleanup } from "../rig/suites.js";
+import { newSite, newSiteOrSkip, skipAll, testCleanup } from "../rig/suites.js";
 
 skipAll(noNative() ?? noDocker() ?? noBusybox());
 
@@ -37,9 +37,7 @@ async function stoppedGuest(site) {
 test.for(["native", "native-crun"])(
   "on %s, limits hold and are named, and orphans are reaped",
   async (name, { skip }) => {
-    const reason = (await loadPlatform(name)).skip();
-    skip(Boolean(reason), reason);
-    const site = await newSite(name);
+    const site = await newSiteOrSkip(name, skip);
     const config = join(site.dir, "doctor.json");
     writeFileSync(config, JSON.stringify(site.config));
     const limits = ["memoryBytes=128MiB", "cpus=0.5"].flatMap((limit) => ["--limit", limit]);

@@ -34,6 +34,13 @@ export async function newSite(platformName = "local", prefix = undefined) {
   return site;
 }
 
+/** The same, but the test is shown as skipped where the platform cannot be used. `skip` is from the test's context. */
+export async function newSiteOrSkip(platformName, skip) {
+  const reason = (await loadPlatform(platformName)).skip();
+  skip(Boolean(reason), reason);
+  return newSite(platformName);
+}
+
 /** Declares the same tests for every platform. They share one running watcher, which `site()` gives. */
 export function onEveryPlatform(title, declare, { flags, config } = {}) {
   const needed = platforms.filter(({ needless }) => process.env.TEST_PLATFORMS || !needless?.includes(title));

@@ -14,7 +14,7 @@ import { expect, test } from "vitest";
 import { noDocker, unless } from "../rig/engines.js";
 import { isRoot, until } from "../rig/scratch.js";
 import { openOn } from "../rig/sdk.js";
-import { loadPlatform, newSite, skipAll } from "../rig/suites.js";
+import { newSite, newSiteOrSkip, skipAll } from "../rig/suites.js";
 
 skipAll(noDocker());
 
@@ -25,9 +25,7 @@ const LEAVE = "ls -A ~; echo secret >~/.netrc; mkdir ~/locked; touch ~/locked/.n
 test.for(["docker", "non-root"])(
   "on %s, a temporary home starts empty and is gone afterwards",
   async (name, { skip }) => {
-    const reason = (await loadPlatform(name)).skip();
-    skip(Boolean(reason), reason);
-    const site = await newSite(name);
+    const site = await newSiteOrSkip(name, skip);
     await site.start([], { warm: 1, profiles: { jobs: { temporaryHome: true } } });
     for (const flags of [["--temporary-home"], ["--temporary-home"], ["--profile", "jobs", "--home", "named"]]) {
       expect(await site.sh(LEAVE, flags)).toMatchObject({ exitCode: 0, stdout: "" });

@@ -7,7 +7,7 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { noCompose } from "../compose/stack.js";
 import { BUSYBOX_IMAGE, docker, NODE_IMAGE, noDocker } from "../rig/engines.js";
 import { until } from "../rig/scratch.js";
-import { loadPlatform, newSite, skipAll, testCleanup } from "../rig/suites.js";
+import { newSite, newSiteOrSkip, skipAll, testCleanup } from "../rig/suites.js";
 import { Project } from "../run/project.js";
 import { noDatabases, POSTGRES_IMAGE, provideDatabase, REDIS_IMAGE } from "./images.js";
 
@@ -93,17 +93,20 @@ describe("services", () => {
     const busybox = (script, ready) => ({ db: { image: BUSYBOX_IMAGE, command: ["sh", "-c", script], ready } });
     const profiles = {
       dies: { services: busybox("echo one; printf 'no \\033[31mlicence\\n'; exit 3", { port: 7000 }) },
+      lacking: { services: { db: { image: BUSYBOX_IMAGE, command: ["no-such-server"] } } },
       silent: { services: busybox("sleep 600", { port: 7000 }) },
       unwell: { services: busybox("echo starting; sleep 600", { command: "false", timeoutMs: 1500 }) },
     };
     await site.start([], { warm: 0, profiles });
-    const [dies, unwell] = await Promise.all(
-      ["dies", "unwell"].map((profile) => site.ask({ argv: ["echo", "ran"], profile })),
+    const [dies, unwell, lacking] = await Promise.all(
+      ["dies", "unwell", "lacking"].map((profile) => site.ask({ argv: ["echo", "ran"], profile })),
     );
     expect(dies).toMatchObject({ exit: 125, error: "service_failed" });
     expect(dies.message).toBe("service db ended before it was ready; its last lines: one | no \\x1b[31mlicence");
     expect(unwell.message).toMatch(/^service db was not ready within ready.timeoutMs \(1500\): its check, .*starting$/);
-    expect(`${dies.out}${unwell.out}`).not.toContain("ran");
+    expect(lacking).toMatchObject({ exit: 125, error: "service_failed" });
+    expect(lacking.message).toMatch(/^service db: .*no-such-server.*; check its image, command and entrypoint$/);
+    expect(`${dies.out}${unwell.out}${lacking.out}`).not.toContain("ran");
     await expect.poll(() => site.containers()).toEqual([]);
 
     const waiting = site.send({ argv: ["true"], profile: "silent" });
@@ -116,9 +119,7 @@ describe("services", () => {
   test.for(["docker", "podman"])(
     "on %s each sandbox has its own, which a killed watcher takes along",
     async (name, { skip }) => {
-      const why = (await loadPlatform(name)).skip();
-      skip(Boolean(why), why);
-      const site = await newSite(name);
+      const site = await newSiteOrSkip(name, skip);
       await provideDatabase(REDIS_IMAGE, site.env);
       // Docker would hand on the sandbox's files of names, which are the host's, as writable.
       const command = `redis-cli -h cache ping | grep PONG && ! grep -E ' /etc/(hosts|resolv.conf) rw' /proc/self/mountinfo`;
