@@ -1,9 +1,8 @@
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { isLocked, tryLock, UntrustedFolder } from "@postern/system";
+import { isLocked, makeOwnFolder, tryLock, UntrustedFolder } from "@postern/system";
 import { UsageMarks } from "../git/folders/usage-marks.ts";
 import { foldersIn } from "../git/trusted-files.ts";
-import { makeOwnFolder } from "../history/ownership.ts";
 import { type About, type CopyPolicy, copiesFolder, copiesIn, readAbout } from "./about.ts";
 import { Copy, type CopyParts } from "./copy.ts";
 import { admissionOf } from "./policy-rules.ts";

@@ -8,7 +8,7 @@ const NOT_THERE = [...GONE, "ENAMETOOLONG"];
 const MAX_DEPTH = 64;
 const MAX_ENTRIES = 500_000;
 
-export interface Content {
+export interface FileBytes {
   bytes: Uint8Array | string;
   mode?: number;
   /** Git compares an index's own time with its entries', so a copy keeps it. */
@@ -17,7 +17,7 @@ export interface Content {
 
 const lockText = (holder: string): string => `postern ${holder}\n`;
 
-function fill(fd: number, { bytes, mtime }: Content): void {
+function fill(fd: number, { bytes, mtime }: FileBytes): void {
   try {
     fs.writeFileSync(fd, bytes);
     if (mtime) fs.futimesSync(fd, mtime, mtime);
@@ -111,7 +111,7 @@ export class GitFiles {
   }
 
   /** Makes a file, or with `link` a link, appear whole in place of whatever has its name. */
-  write(path: string, content: Content | { link: string }): void {
+  write(path: string, content: FileBytes | { link: string }): void {
     using folder = this.#provide(dirname(path));
     const name = basename(path);
     // Git takes no name that ends like this for a ref.

@@ -21,8 +21,8 @@ import { listPrivateFolders, removePrivateFolder } from "./folders/stored-folder
 import { UsageMarks } from "./folders/usage-marks.ts";
 import { GitFiles } from "./git-files.ts";
 import { type Location, Unusable } from "./repository/locate.ts";
-import { type Repository, Survey } from "./repository/survey.ts";
-import type { Side } from "./sync/baseline.ts";
+import { type Repository, RepositorySurvey } from "./repository/survey.ts";
+import type { GitSide } from "./sync/baseline.ts";
 import { checkBranchName } from "./sync/checkout.ts";
 import { digest } from "./trusted-files.ts";
 
@@ -41,7 +41,7 @@ export interface GitPlan extends GitLayout {
 /** A sandbox's time at work. Nothing here rejects. */
 export interface GitSession {
   /** Resolves once what these sides have done so far is on the other. */
-  settle(...sides: Side[]): Promise<unknown>;
+  settle(...sides: GitSide[]): Promise<unknown>;
   /** `ended` resolves once nothing of the sandbox runs. With none, the sandbox goes on under the next watcher. */
   leave(ended?: Promise<unknown>): Promise<void>;
 }
@@ -50,7 +50,7 @@ export interface GitSession {
 export class WorkTreeGit {
   readonly #context: GitContext;
   readonly #store: string;
-  readonly #survey: Survey;
+  readonly #survey: RepositorySurvey;
   readonly #discovery: Discovery;
   readonly #folders = new Map<string, PrivateFolder>();
   /** By their copies' trees. */
@@ -61,7 +61,7 @@ export class WorkTreeGit {
     this.#context = context;
     this.#sayOnce = eachOnce(context.notice);
     this.#store = storeOf(context.root, context.workspace);
-    this.#survey = new Survey(context.workspace, this.#store, context.owner);
+    this.#survey = new RepositorySurvey(context.workspace, this.#store, context.owner);
     this.#discovery = new Discovery(context.workspace, this.#store, this.#survey);
     mkdirSync(this.#store, { recursive: true, mode: 0o700 });
   }

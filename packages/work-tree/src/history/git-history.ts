@@ -9,7 +9,7 @@ import { isBranchOrTag, isId, namedBy, type RefChange } from "../git/sync/ref-pl
 const MOST_SUBJECTS = 3;
 
 /** How a branch, a tag or a detached `HEAD` moved. */
-export interface Move extends RefChange {
+export interface RecordedMove extends RefChange {
   /** How many commits were new to the repository's branches, and how many the branch lost. */
   made: number;
   dropped: number;
@@ -19,7 +19,7 @@ export interface Move extends RefChange {
 /** What a run did to one repository. */
 export interface History {
   gitDir: string;
-  moves: Move[];
+  moves: RecordedMove[];
   /** A branch's ref, or the commit of a detached HEAD. Absent for a run with a checkout of its own. */
   head?: { before: string; after: string } | undefined;
   index: IndexChange[];
@@ -95,7 +95,7 @@ export async function described(history: History): Promise<History> {
   // A checkout's new branch starts at the user's HEAD, which may be on no branch.
   const detached = [head?.before ?? namedBy(refs.get("HEAD"))].filter((place) => !isRef(place));
   const known = [...others, ...detached, ...moves.flatMap(({ before }) => before ?? [])];
-  const results: Move[] = [];
+  const results: RecordedMove[] = [];
   for (const move of moves)
     results.push(move.ref.startsWith("refs/tags/") ? move : await describeMove(git, move, known));
   return { ...history, moves: results };

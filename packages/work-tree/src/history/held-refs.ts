@@ -1,13 +1,12 @@
 import { rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { debugFailure, messageOf, printable } from "@postern/protocol";
-import { readStoredIfWhole, writeStored } from "@postern/system";
+import { makeOwnFolder, readStoredIfWhole, shareOwner, writeStored } from "@postern/system";
 import * as z from "zod/mini";
 import { type Keep, keptName, updateRefs } from "../git/sync/host-refs.ts";
 import { isId, type RefChange, targetOf } from "../git/sync/ref-plan.ts";
 import { digest, entriesOf } from "../git/trusted-files.ts";
 import { gitOn } from "./git-history.ts";
-import { makeOwnFolder, shareOwner } from "./ownership.ts";
 import type { Records } from "./records.ts";
 import { placeOf, shown, some } from "./wording.ts";
 

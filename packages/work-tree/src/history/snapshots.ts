@@ -9,7 +9,7 @@ import { indexChanges, readEntries } from "../git/index-entries.ts";
 import { readHostRefs } from "../git/sync/host-refs.ts";
 import { namedBy } from "../git/sync/ref-plan.ts";
 import { type Change, type ChangeLog, isSame } from "./change-log.ts";
-import { described, gitOn, type History, isRef, type Move } from "./git-history.ts";
+import { described, gitOn, type History, isRef, type RecordedMove } from "./git-history.ts";
 import type { Objects } from "./objects.ts";
 
 export interface SnapshotPair {
@@ -124,7 +124,7 @@ export async function historySince({ gitDir, position: start }: SnapshotPair, in
     const uncounted = { made: 0, dropped: 0, subjects: [] };
     const moves = [...new Set([start.head, head])]
       .filter((ref) => isRef(ref) && start.tips[ref] !== refs.get(ref))
-      .map((ref): Move => ({ ref, before: start.tips[ref], after: refs.get(ref), ...uncounted }));
+      .map((ref): RecordedMove => ({ ref, before: start.tips[ref], after: refs.get(ref), ...uncounted }));
     if (!isRef(head) && head !== start.head) moves.push({ ref: "HEAD", after: head, ...uncounted });
     if (start.apart) return [await described({ gitDir, moves, index: [] })];
     // The copy is this process's own, which the repository's owner may be unable to read.

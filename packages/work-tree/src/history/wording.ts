@@ -1,4 +1,4 @@
-import { printable } from "@postern/protocol";
+import { firstFew, printable } from "@postern/protocol";
 import { dependencyFolderOf } from "../files/names.ts";
 import { isUnder, type TreePath, textOf } from "../files/tree-path.ts";
 import type { Change } from "./change-log.ts";
@@ -27,8 +27,7 @@ export const shown = (path: TreePath): string => printable(textOf(path));
 /** The first few of a list. A long name loses its start, since the end tells more. */
 export function some(names: string[], most = MOST_NAMED): string {
   const short = (name: string) => (name.length > MOST_CHARACTERS ? `…${name.slice(-MOST_CHARACTERS)}` : name);
-  const rest = names.length > most ? ` and ${names.length - most} more` : "";
-  return names.slice(0, most).map(short).join(", ") + rest;
+  return firstFew(names.map(short), most);
 }
 
 export const isFolderOnly = ({ before, after }: Change): boolean =>

@@ -7,9 +7,11 @@ import {
   isExampleFile,
   isSecretFile,
   looksRandom,
+  makeOwnFolder,
   placeholderFor,
   readDotenvFiles,
   type Slot,
+  shareOwner,
   slotsIn,
   withPlaceholdersAt,
 } from "@postern/system";
@@ -18,7 +20,6 @@ import { isNamelessDraft, originalsOf } from "../../files/names.ts";
 import type { Side } from "../../files/side.ts";
 import { childOf, nameOf, parentOf, type TreePath, textOf, toTreePath } from "../../files/tree-path.ts";
 import { statOf } from "../../git/trusted-files.ts";
-import { makeOwnFolder, shareOwner } from "../../history/ownership.ts";
 import type { CopyPolicy } from "../about.ts";
 import {
   checkedAsCopied,

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
 import { findTop } from "@postern/system";
 import { type Location, locate, look, Unusable } from "../repository/locate.ts";
-import type { Survey } from "../repository/survey.ts";
+import type { RepositorySurvey } from "../repository/survey.ts";
 import { wayOutOf } from "../repository/vet.ts";
 import { UsageMarks } from "./usage-marks.ts";
 
@@ -15,9 +15,9 @@ export class Discovery {
   readonly #leaving = new Set<Promise<void>>();
   readonly #workspace: string;
   readonly #marks: string;
-  readonly #survey: Survey;
+  readonly #survey: RepositorySurvey;
 
-  constructor(workspace: string, store: string, survey: Survey) {
+  constructor(workspace: string, store: string, survey: RepositorySurvey) {
     this.#workspace = workspace;
     this.#marks = join(store, "uncovered");
     this.#survey = survey;

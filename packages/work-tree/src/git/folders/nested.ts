@@ -6,7 +6,7 @@ import { textOf } from "../../files/tree-path.ts";
 import { eachOnce, type Notify } from "../../notices.ts";
 import { GitFiles } from "../git-files.ts";
 import { type Location, locate, Unusable } from "../repository/locate.ts";
-import type { Repository, Survey } from "../repository/survey.ts";
+import type { Repository, RepositorySurvey } from "../repository/survey.ts";
 import { agreeOnNothing, initFor } from "../sync/adoption.ts";
 import { updateRefs } from "../sync/host-refs.ts";
 import { InsideRefs } from "../sync/inside-refs.ts";
@@ -32,7 +32,7 @@ const hasRepository = (side: GitFiles, folder: string): boolean =>
 export class NestedRepositories implements Repositories {
   readonly #places: Places;
   readonly #copy: CopyLink;
-  readonly #survey: Survey;
+  readonly #survey: RepositorySurvey;
   readonly #main: () => Promise<Location | undefined>;
   readonly #user: GitFiles;
   readonly #tree: GitFiles;
@@ -48,7 +48,7 @@ export class NestedRepositories implements Repositories {
   /** What the first review finds is from before this process, and no failure of its runs. */
   #hasReviewed = false;
 
-  constructor(places: Places, copy: CopyLink, survey: Survey, main: () => Promise<Location | undefined>) {
+  constructor(places: Places, copy: CopyLink, survey: RepositorySurvey, main: () => Promise<Location | undefined>) {
     this.#main = main;
     this.#places = places;
     this.#copy = copy;

@@ -7,7 +7,7 @@ import { oneAtATime } from "../../files/turns.ts";
 import { eachOnce, type Notify } from "../../notices.ts";
 import { historyNotice, runRoundWithObjects } from "../objects/loan.ts";
 import type { Repository } from "../repository/survey.ts";
-import { type Baseline, baselineOf, type Side } from "../sync/baseline.ts";
+import { type Baseline, baselineOf, type GitSide } from "../sync/baseline.ts";
 import { alignCheckout, provideBranch } from "../sync/checkout.ts";
 import { InsideRefs } from "../sync/inside-refs.ts";
 import { alignPointer, mendPointer } from "../sync/new-submodules.ts";
@@ -137,7 +137,7 @@ export class PrivateFolder {
   }
 
   /** Settles, unless nothing has happened on these sides. */
-  async catchUp(...sides: Side[]): Promise<void> {
+  async catchUp(...sides: GitSide[]): Promise<void> {
     await this.#review();
     if (!(await this.#isCalm(sides))) await this.settle();
   }
@@ -232,7 +232,7 @@ export class PrivateFolder {
     this.places.record({ hidden });
   }
 
-  #isCalm(sides: Side[]): Promise<boolean | undefined> {
+  #isCalm(sides: GitSide[]): Promise<boolean | undefined> {
     return this.#inTurn(
       async () =>
         `${this.#repositories.current?.()}` === this.#served && sides.every((side) => this.#baseline?.[side]()),

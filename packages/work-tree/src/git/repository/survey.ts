@@ -57,7 +57,7 @@ async function askConfig(gitDir: string, git: Git): Promise<Setting[]> {
 }
 
 /** Asks git about the user's repositories, and remembers the answers for as long as the files behind them stay. */
-export class Survey {
+export class RepositorySurvey {
   readonly #workspace: string;
   readonly #store: string;
   readonly #owner: Owner;

@@ -6,10 +6,10 @@ import { newSubmodules } from "./new-submodules.ts";
 import type { Pair } from "./pair.ts";
 import { hostPaths, insidePaths } from "./stamp.ts";
 
-export type Side = "host" | "inside";
+export type GitSide = "host" | "inside";
 
 /** For each side, whether it is still as it was. */
-export type Baseline = Record<Side, () => boolean>;
+export type Baseline = Record<GitSide, () => boolean>;
 
 const isSame = (one: Stats | undefined, other: Stats | undefined): boolean =>
   one?.ino === other?.ino && one?.size === other?.size && one?.ctimeMs === other?.ctimeMs;

@@ -1,5 +1,5 @@
 import { join, relative } from "node:path";
-import type { Content } from "../git-files.ts";
+import type { FileBytes } from "../git-files.ts";
 
 /** The hooks that can stop a commit, and that `--no-verify` skips. */
 const CHECKS = ["pre-commit", "commit-msg", "pre-merge-commit"];
@@ -21,7 +21,7 @@ exit $status
 }
 
 /** Among the files for a private git folder, has each hook that checks a commit say so when it fails for lack of a program. */
-export function explainHooks(files: Map<string, Content | { link: string }>): void {
+export function explainHooks(files: Map<string, FileBytes | { link: string }>): void {
   const hooks = [...files].filter(([path]) => path.startsWith("hooks/"));
   for (const name of CHECKS) {
     const hook = files.get(join("hooks", name));

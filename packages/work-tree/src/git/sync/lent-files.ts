@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { isAbsolute, join, relative } from "node:path";
 import { PNPM_STORE } from "../../copies/policy-rules.ts";
 import { asText } from "../git.ts";
-import type { Content } from "../git-files.ts";
+import type { FileBytes } from "../git-files.ts";
 import {
   formatConfig,
   isOn,
@@ -68,7 +68,7 @@ export const lentSources = (pair: Pair): string[] => [
   join(pair.repository.gitDir, "info/sparse-checkout"),
 ];
 
-function lentFiles(pair: Pair, agreed: Agreed, elsewhere: Set<string>): Map<string, Content | { link: string }> {
+function lentFiles(pair: Pair, agreed: Agreed, elsewhere: Set<string>): Map<string, FileBytes | { link: string }> {
   const { repository, seen, prefix, hidden, masked, checkout } = pair;
   const ownPatterns = !checkout && readSmall(join(repository.gitDir, "info/sparse-checkout"));
   const own = (isOn(repository.config, "core.sparsecheckout") && ownPatterns) || undefined;
@@ -89,7 +89,7 @@ function lentFiles(pair: Pair, agreed: Agreed, elsewhere: Set<string>): Map<stri
     const entry = { HEAD: `ref: ${branch}`, commondir: "../..", gitdir: "/on-the-host/.git", locked: "on the host" };
     for (const [name, text] of Object.entries(entry)) texts[`worktrees/host-${digest(branch)}/${name}`] = `${text}\n`;
   }
-  const files = new Map<string, Content | { link: string }>();
+  const files = new Map<string, FileBytes | { link: string }>();
   for (const [path, bytes] of Object.entries(texts)) if (bytes) files.set(path, { bytes });
   for (const path of hookPaths(pair)) {
     const [name, real, stats] = [

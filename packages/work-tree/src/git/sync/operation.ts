@@ -1,4 +1,4 @@
-import { type Content, GitFiles } from "../git-files.ts";
+import { type FileBytes, GitFiles } from "../git-files.ts";
 import { digest } from "../trusted-files.ts";
 import type { Keep } from "./host-refs.ts";
 import type { Agreed, Pair } from "./pair.ts";
@@ -35,7 +35,7 @@ export class Operation {
   readonly #inside: GitFiles;
   readonly #host: GitFiles;
   readonly #agreed: Agreed;
-  readonly #files = new Map<string, Content>();
+  readonly #files = new Map<string, FileBytes>();
   readonly #digest: string | undefined;
   readonly #endedInside: boolean;
   readonly #isCheckout: boolean;
