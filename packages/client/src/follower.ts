@@ -21,6 +21,17 @@ export interface Extent {
   onSkip?(bytes: number, stream: Stream): void;
 }
 
+/** Undefined until the mailbox shows all of it. */
+export function readResult(folder: Folder, n: number): Result | undefined {
+  try {
+    const result = JSON.parse(folder.readText(requestFile(n, "result")) ?? "");
+    return [result?.exit, result?.outBytes, result?.errBytes].every(Number.isSafeInteger) ? result : undefined;
+  } catch (error) {
+    if (error instanceof SyntaxError || isShareFault(error)) return undefined;
+    throw error;
+  }
+}
+
 /** Reads one request's output and result as they appear. */
 export class Follower {
   readonly n: number;
@@ -30,7 +41,6 @@ export class Follower {
   #wake: (() => void) | undefined;
   #failure: unknown;
   #exited = false;
-  #result: Result | undefined;
   #lagSince = 0;
 
   constructor(folder: Folder, n: number, extent: Extent = {}) {
@@ -73,8 +83,8 @@ export class Follower {
   /** Resolves once every counted byte has gone through `sink`. */
   async read(sink: OutputSink): Promise<Result> {
     const lent = sink.borrows ? Buffer.allocUnsafeSlow(CHUNK_BYTES) : undefined;
-    for (;;) {
-      const result = this.#readResult();
+    for (let result: Result | undefined; ; ) {
+      if (!result && this.exited) result = readResult(this.#folder, this.n);
       let any = false;
       for (const [stream, tail] of this.#tails) {
         const total = result?.[stream === "stdout" ? "outBytes" : "errBytes"] ?? Number.POSITIVE_INFINITY;
@@ -114,17 +124,5 @@ export class Follower {
     return new Promise((resolve) => {
       this.#wake = resolve;
     });
-  }
-
-  #readResult(): Result | undefined {
-    try {
-      if (this.#result || !this.exited) return this.#result;
-      const result = JSON.parse(this.#folder.readText(requestFile(this.n, "result")) ?? "");
-      if ([result?.exit, result?.outBytes, result?.errBytes].every(Number.isSafeInteger)) this.#result = result;
-    } catch (error) {
-      // The share does not show it yet.
-      if (!(error instanceof SyntaxError || isShareFault(error))) throw error;
-    }
-    return this.#result;
   }
 }

@@ -1,7 +1,7 @@
 export { type Picture, Screen } from "./emulator/screen.ts";
 export { CONTROL_BODY, LINUX_PALETTE, SequenceBuffer, STRING_BODY } from "./emulator/sequence-buffer.ts";
 export { TerminalModes } from "./emulator/terminal-modes.ts";
-export { Exchange } from "./exchange.ts";
+export type { Exchange } from "./exchange.ts";
 export { type Extent, Follower, type OutputSink } from "./follower.ts";
 export { Launcher, LEASE_MS } from "./launcher.ts";
 export { describeRequest, fieldsOf, holderOf, listRequests } from "./listing.ts";
@@ -9,6 +9,6 @@ export { awaitWatcher, mailboxPath, openMailbox } from "./liveness.ts";
 export * as check from "./sdk/arguments.ts";
 export { bounded } from "./sdk/capture.ts";
 export { filesAt } from "./sdk/files.ts";
-export { fileText, isBinary, isContinuation, nextCharacter } from "./sdk/text.ts";
+export { characterStart, fileText, isBinary, nextCharacter } from "./sdk/text.ts";
 export * from "./sdk.ts";
 export { endSession, joinSession } from "./session.ts";

@@ -15,11 +15,11 @@ import { Exchange } from "./exchange.ts";
 import { type Extent, Follower, type OutputSink } from "./follower.ts";
 import {
   awaitWatcher,
+  BEAT_CHECK_MS,
+  BeatMonitor,
   mailboxPath,
   type Needs,
   openMailbox,
-  PULSE_EVERY_MS,
-  Pulse,
   sessionChanged,
   waitsFor,
 } from "./liveness.ts";
@@ -51,8 +51,8 @@ export class Launcher {
   /** The requests that have been neither seen to start, nor reported as waiting. */
   readonly #unstarted = new Map<number, Needs>();
   #read: { stamp?: string | undefined; host?: HostInfo | undefined } = {};
-  #pulse = new Pulse();
-  #pulsedAt = 0;
+  #beat = new BeatMonitor();
+  #beatCheckedAt = 0;
   #next = 0;
   #closed = false;
 
@@ -122,7 +122,7 @@ export class Launcher {
     session = this.host.session,
   ): Promise<Result> {
     const follower = new Follower(this.folder, n, extent);
-    if (this.#followers.size === 0) this.#pulse = new Pulse();
+    if (this.#followers.size === 0) this.#beat = new BeatMonitor();
     this.#followers.set(follower, { session, durable });
     this.#notifier.hold(true);
     this.#notifier.expectNews();
@@ -175,7 +175,7 @@ export class Launcher {
   #look(blind: boolean): boolean {
     if (this.#followers.size === 0 && this.#exchanges.size === 0) return false;
     try {
-      this.#checkPulse();
+      this.#checkBeat();
       return [...this.#exchanges.values(), ...this.#followers.keys()].filter((one) => one.look(blind)).length > 0;
     } catch (error) {
       // A fault that lasts also hides the beat, which ends the wait.
@@ -194,16 +194,16 @@ export class Launcher {
     }
   }
 
-  #checkPulse(): void {
+  #checkBeat(): void {
     const now = steadyMs();
-    if (now - this.#pulsedAt < PULSE_EVERY_MS) return;
+    if (now - this.#beatCheckedAt < BEAT_CHECK_MS) return;
     // Keeps the pace whatever the notifier's, but never catches up in a burst.
-    this.#pulsedAt = Math.max(this.#pulsedAt + PULSE_EVERY_MS, now - PULSE_EVERY_MS / 2);
+    this.#beatCheckedAt = Math.max(this.#beatCheckedAt + BEAT_CHECK_MS, now - BEAT_CHECK_MS / 2);
     const host = readHostFile(this.folder);
     if (host?.waits) this.#reportWaits(host);
-    const silence = this.#pulse.check(this.folder, host);
+    const silence = this.#beat.check(this.folder, host);
     const wasInGap = this.inGap;
-    this.inGap = silence !== undefined && this.#pulse.mayResume(this.folder, host);
+    this.inGap = silence !== undefined && this.#beat.mayResume(this.folder, host);
     if (this.inGap && !wasInGap) this.onGap();
     for (const [follower, { session, durable }] of this.#followers) {
       if (host && host.session !== session) follower.fail(sessionChanged());

@@ -8,6 +8,7 @@ import {
   requestFile,
 } from "@postern/protocol";
 import { type Folder, readHostFile } from "@postern/system";
+import { readResult } from "./follower.ts";
 import { waitsFor } from "./liveness.ts";
 
 const MAX_REQUEST_BYTES = 64 * 1024 * 1024;
@@ -67,16 +68,13 @@ export function describeRequest(folder: Folder, n: number, host = readHostFile(f
   const { op, whoami, argv, terminal, stdin, keepBytes, durable } = fields;
   // After `done`, a service leaves only the name of an `.exit`.
   const ended = folder.stat(requestFile(n, "exit")) !== undefined;
-  const exit =
-    folder.readText(requestFile(n, "exit")) ??
-    /"exit":(\d+)/.exec(folder.readText(requestFile(n, "result")) ?? "")?.[1];
   const state = ended ? "ended" : folder.stat(requestFile(n, "out")) ? "running" : "waiting";
   return {
     n,
     state,
     waitsFor: state === "waiting" ? waitsFor(fields, host) : undefined,
     id: op === "open" && host ? sandboxId(host.session, n) : undefined,
-    exit: parseExitCode(exit ?? ""),
+    exit: parseExitCode(folder.readText(requestFile(n, "exit")) ?? "") ?? readResult(folder, n)?.exit,
     op: typeof op === "string" ? op : "run",
     ...(typeof whoami === "string" && { whoami }),
     argv: Array.isArray(argv) ? argv.map(String) : [],

@@ -45,11 +45,10 @@ export function unwritable(path: string, error: unknown): PosternError {
  * Waits for a watcher that takes requests, for as long as one is seen to be starting. With `beating`, its word is not
  * enough: the beat must change too, which takes up to a second.
  */
-export async function awaitWatcher(folder: Folder, beating = false, signal?: AbortSignal): Promise<HostInfo> {
+export async function awaitWatcher(folder: Folder, beating = false, absenceMs = ABSENCE_MS): Promise<HostInfo> {
   let last: HostInfo | undefined;
   let hasBeaten = false;
-  for (let stillMs = 0; stillMs < ABSENCE_MS; stillMs += LOOK_EVERY_MS) {
-    signal?.throwIfAborted();
+  for (let stillMs = 0; stillMs < absenceMs; stillMs += LOOK_EVERY_MS) {
     const host = readHostFile(folder);
     if (host && host.protocol !== PROTOCOL) {
       throw new PosternError("unsupported", `the watcher speaks protocol ${host.protocol}: update this launcher`);
@@ -63,20 +62,20 @@ export async function awaitWatcher(folder: Folder, beating = false, signal?: Abo
   throw noWatcher(folder.name, last ? "the last one has stopped" : "it has no host.json");
 }
 
-export const PULSE_EVERY_MS = 250;
+export const BEAT_CHECK_MS = 250;
 // Counted in looks, not by a clock, so that a launcher that was itself suspended does not blame the watcher.
-const STILL_LOOKS = 7000 / PULSE_EVERY_MS;
-const ENDED_LOOKS = 1500 / PULSE_EVERY_MS;
+const STILL_LOOKS = 7000 / BEAT_CHECK_MS;
+const ENDED_LOOKS = 1500 / BEAT_CHECK_MS;
 
 export const sessionChanged = (): PosternError =>
   new PosternError("interrupted", "a watcher cleared the mailbox and began a new session: run the request again");
 
 /** Follows the beat while requests are out. */
-export class Pulse {
+export class BeatMonitor {
   #last = "";
   #stillLooks = 0;
 
-  /** Why no answer will come, if that is now clear. Call it every `PULSE_EVERY_MS`. */
+  /** Why no answer will come, if that is now clear. Call it every `BEAT_CHECK_MS`. */
   check(folder: Folder, host: HostInfo | undefined): PosternError | undefined {
     const now = host ? `${host.instance} ${host.beat}` : this.#last;
     this.#stillLooks = now === this.#last ? this.#stillLooks + 1 : 0;
@@ -89,7 +88,7 @@ export class Pulse {
 
   /** Whether a durable request, despite a `check` that failed, may yet be taken over by another watcher. */
   mayResume(folder: Folder, host: HostInfo | undefined): boolean {
-    const orphanLooks = (host?.limits.orphanMs ?? 0) / PULSE_EVERY_MS;
+    const orphanLooks = (host?.limits.orphanMs ?? 0) / BEAT_CHECK_MS;
     return this.#stillLooks < STILL_LOOKS + orphanLooks && !folder.stat(DONE_FILE);
   }
 }

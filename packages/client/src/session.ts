@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { codeOf, DONE_FILE } from "@postern/protocol";
+import { DONE_FILE } from "@postern/protocol";
 import { type Folder, readHostFile } from "@postern/system";
 import { awaitWatcher, mailboxPath, openMailbox, unwritable } from "./liveness.ts";
 
@@ -24,18 +24,8 @@ export async function endSession(folder: Folder, code: number): Promise<boolean>
 }
 
 // A watcher that follows a killed one stays silent for some seconds, to be sure that the mailbox is free.
-const TRIES = 3;
+const ABSENCE_MS = 12_000;
 const SLOW_MS = 5000;
-
-async function awaitBeat(folder: Folder): Promise<unknown> {
-  for (let tries = 1; ; tries++) {
-    try {
-      return await awaitWatcher(folder, true);
-    } catch (error) {
-      if (tries === TRIES || codeOf(error) !== "no_watcher") throw error;
-    }
-  }
-}
 
 /** Waits for a watcher whose beat changes, so that no last session is taken for this one. Gives the way to end it. */
 export async function joinSession(
@@ -49,7 +39,7 @@ export async function joinSession(
     "waiting for the watcher, which may be fetching an image: its log shows how far it is",
   );
   try {
-    await awaitBeat(folder);
+    await awaitWatcher(folder, true, ABSENCE_MS);
   } finally {
     clearTimeout(slow);
   }

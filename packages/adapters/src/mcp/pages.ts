@@ -1,4 +1,4 @@
-import { type Files, fileText, isBinary, isContinuation, nextCharacter } from "@postern/client";
+import { characterStart, type Files, fileText, isBinary, nextCharacter } from "@postern/client";
 import { PosternError } from "@postern/protocol";
 import { CONTENT_BYTES } from "./tools.ts";
 
@@ -17,8 +17,7 @@ const NOT_TEXT = "use run to convert it with `iconv -f ENCODING -t UTF-8`, or to
 /** Cut between characters. The text is otherwise exact, so that it can be used in an edit. */
 function page(path: string, bytes: Buffer, offset: number): Page {
   if (isBinary(bytes)) return { text: "", binary: true };
-  let end = Math.min(CONTENT_BYTES, bytes.length);
-  while (end > CONTENT_BYTES - 3 && isContinuation(bytes[end])) end--;
+  const end = characterStart(bytes, Math.min(CONTENT_BYTES, bytes.length));
   const text = fileText(bytes.subarray(offset && nextCharacter(bytes, 0), end), path, NOT_TEXT);
   return { text, nextOffset: end < bytes.length ? offset + end : undefined };
 }

@@ -10,7 +10,7 @@ import {
 import type { Exchange } from "../exchange.ts";
 import type { Launcher } from "../launcher.ts";
 import { data } from "./arguments.ts";
-import { abortedBy, errorFor, rethrow } from "./errors.ts";
+import { abortedBy, failureOf, rethrow } from "./errors.ts";
 import type { Content } from "./types/commands.ts";
 
 /** Input up to this size is in place before the watcher looks. More is fed in pieces of this size. */
@@ -28,9 +28,6 @@ export interface CallOptions {
 
 export const bytesOf = (value: string | Uint8Array): Uint8Array =>
   typeof value === "string" ? Buffer.from(value) : value;
-
-export const failureOf = ({ error = "interrupted", message = error, notices = [] }: Result): Error =>
-  errorFor(error, [message, ...notices].join("\n"));
 
 /** One request in flight: it feeds the input, passes on the output, and stops the request when the caller's side fails. */
 export class Call {

@@ -1,4 +1,4 @@
-import { isContinuation } from "./text.ts";
+import { characterStart, nextCharacter } from "./text.ts";
 
 const NOTE = /\n\[… (\d{1,15}) bytes left out …\]\n/g;
 const NOTE_ROOM = 48;
@@ -61,12 +61,10 @@ export class Capture {
   text(alsoOmitted: (kept: string) => number = () => 0): string {
     if (!this.truncated) return this.bytes().toString();
     const head = Buffer.concat(this.#head);
-    let end = this.#headRoom;
-    while (end > 0 && isContinuation(head[end])) end--;
+    const end = characterStart(head, this.#headRoom);
     if (this.#headRoom === this.#most) return head.toString("utf8", 0, end);
     const tail = Buffer.concat(this.#tail).subarray(-(this.#most - this.#headRoom - NOTE_ROOM));
-    let start = 0;
-    while (isContinuation(tail[start])) start++;
+    const start = nextCharacter(tail, 0);
     const [first, last] = [head.toString("utf8", 0, end), tail.toString("utf8", start)];
     const omitted = this.#total - end - (tail.length - start) + alsoOmitted(first + last);
     return `${first}\n[… ${omitted} bytes left out …]\n${last}`;

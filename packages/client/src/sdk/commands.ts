@@ -1,9 +1,9 @@
 import { StringDecoder } from "node:string_decoder";
 import { debugFailure, type Result, SIGNALS, type Stream } from "@postern/protocol";
 import * as check from "./arguments.ts";
-import { bytesOf, type Call, failureOf } from "./call.ts";
+import { bytesOf, type Call } from "./call.ts";
 import { Capture, tooMuch } from "./capture.ts";
-import { abortedBy, outputLimit } from "./errors.ts";
+import { abortedBy, failureOf, outputLimit } from "./errors.ts";
 import { callIn, cancel, processFields, type Scope } from "./scope.ts";
 import type {
   Command,

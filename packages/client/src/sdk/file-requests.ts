@@ -1,7 +1,7 @@
 import { Readable } from "node:stream";
 import * as check from "./arguments.ts";
-import { type Call, type CallOptions, failureOf } from "./call.ts";
-import { abortedBy, errorFor } from "./errors.ts";
+import type { Call, CallOptions } from "./call.ts";
+import { abortedBy, errorFor, failureOf } from "./errors.ts";
 import { callIn, type Scope } from "./scope.ts";
 import type { Content } from "./types/commands.ts";
 import type { FileOptions } from "./types/files.ts";

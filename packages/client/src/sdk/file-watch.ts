@@ -1,9 +1,9 @@
 import { StringDecoder } from "node:string_decoder";
 import { debugFailure, MAX_DELAY_MS } from "@postern/protocol";
+import { Waiters } from "./background.ts";
 import { errorFor } from "./errors.ts";
 import type { FileRequests } from "./file-requests.ts";
 import type { FileChange, FileWatch, WatchOptions } from "./types/files.ts";
-import { Waiters } from "./waiters.ts";
 
 /** Far more than the longest path takes. */
 const MAX_LINE = 64 * 1024;

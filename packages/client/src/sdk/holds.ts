@@ -1,8 +1,9 @@
 import { DISPOSABLE_PARTS, messageOf, type RequestInput, requestFile } from "@postern/protocol";
+import { readResult } from "../follower.ts";
 import type { Launcher } from "../launcher.ts";
 import { fieldsOf } from "../listing.ts";
-import { Call, failureOf } from "./call.ts";
-import { abortedBy, rethrow } from "./errors.ts";
+import { Call } from "./call.ts";
+import { abortedBy, failureOf, rethrow } from "./errors.ts";
 
 /** The `open` request behind a sandbox, once it is ready. */
 export interface Hold {
@@ -58,8 +59,7 @@ export function sharedHold(launcher: Launcher, n: number, whoami: string | undef
   function endedBy(): string | undefined {
     if (launcher.host.session !== session) return "its session is over";
     if (folder.stat(requestFile(n, "json")) && !folder.stat(requestFile(n, "exit"))) return undefined;
-    const message = /"message":("(?:[^"\\]|\\.)*")/.exec(folder.readText(requestFile(n, "result")) ?? "")?.[1];
-    return message ? JSON.parse(message) : "it was closed";
+    return readResult(folder, n)?.message ?? "it was closed";
   }
   async function end(): Promise<void> {
     if (endedBy()) return;

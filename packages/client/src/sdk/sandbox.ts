@@ -1,42 +1,33 @@
 import { once } from "node:events";
 import { sandboxId } from "../listing.ts";
 import * as check from "./arguments.ts";
+import { type Background, Backgrounds } from "./background.ts";
 import { commandsOf } from "./commands.ts";
 import { errorFor } from "./errors.ts";
 import { FileRequests } from "./file-requests.ts";
 import { filesOf } from "./files.ts";
 import type { Hold } from "./holds.ts";
-import { OwnedJobs } from "./jobs.ts";
+import { jobsOf } from "./jobs.ts";
 import { portsOf } from "./ports.ts";
 import { ownedBy, type Scope } from "./scope.ts";
 import { OwnedShell } from "./shell.ts";
-import { OwnedTerminals } from "./terminals.ts";
-import type { Owner } from "./types/owners.ts";
+import { type Terminal, terminalsOf } from "./terminals.ts";
 import type { Sandbox, SandboxKind } from "./types/sandbox.ts";
 
 /** The terminals, shell and jobs of one user of a sandbox. */
-class SandboxOwner implements Owner {
-  readonly terminals: OwnedTerminals;
-  readonly shell: OwnedShell;
-  readonly jobs: OwnedJobs;
-
-  constructor(scope: Scope, newJobId: () => string) {
-    this.terminals = new OwnedTerminals(scope);
-    this.shell = new OwnedShell(scope);
-    this.jobs = new OwnedJobs(scope, newJobId);
-  }
-
-  readonly dispose = async (): Promise<string[]> => {
-    const [names] = await Promise.all([this.terminals.closeAll(), this.shell.close(), this.jobs.closeAll()]);
-    return names;
+function ownerOf(scope: Scope, newJobId: () => string) {
+  const [terminals, jobs] = [new Backgrounds<Terminal>(), new Backgrounds<Background>()];
+  const shell = new OwnedShell(scope);
+  const dispose = async () => (await Promise.all([terminals.closeAll(), shell.close(), jobs.closeAll()]))[0];
+  return {
+    terminals: terminalsOf(scope, terminals),
+    shell,
+    jobs: jobsOf(scope, jobs, newJobId),
+    dispose,
+    [Symbol.asyncDispose]: async () => void (await dispose()),
+    /** Gives each a normal end before the sandbox is killed. A shell in mid-command is left to be lost with it. */
+    windDown: () => Promise.all([terminals.stopAll(), shell.busy || shell.close(), jobs.stopAll()]),
   };
-
-  readonly [Symbol.asyncDispose] = async (): Promise<void> => void (await this.dispose());
-
-  /** Gives each a normal end before the sandbox is killed. A shell in mid-command is left to be lost with it. */
-  async windDown(): Promise<void> {
-    await Promise.all([this.terminals.stopAll(), this.shell.busy || this.shell.close(), this.jobs.stopAll()]);
-  }
 }
 
 export interface SandboxParts extends Pick<Scope, "launcher" | "cwd" | "defaults" | "onNotice"> {
@@ -68,7 +59,7 @@ export function sandboxOf({ hold, kind, fields, ...parts }: SandboxParts): Sandb
 
   let jobCount = 0;
   const newJobId = () => `job-${++jobCount}`;
-  const unnamed = new SandboxOwner(scope, newJobId);
+  const unnamed = ownerOf(scope, newJobId);
   const owners = new Map([["", unnamed]]);
   const commands = commandsOf(scope);
   const fileRequests = new FileRequests(scope);
@@ -95,7 +86,7 @@ export function sandboxOf({ hold, kind, fields, ...parts }: SandboxParts): Sandb
     jobs: unnamed.jobs,
     owner(name) {
       check.filled(name, "name");
-      const owner = owners.get(name) ?? new SandboxOwner(ownedBy(scope, name), newJobId);
+      const owner = owners.get(name) ?? ownerOf(ownedBy(scope, name), newJobId);
       owners.set(name, owner);
       return owner;
     },

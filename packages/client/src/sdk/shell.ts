@@ -1,5 +1,6 @@
 import { debugFailure, tolerate } from "@postern/protocol";
 import * as check from "./arguments.ts";
+import { Waiters } from "./background.ts";
 import { Capture, restLeftOut, tooMuch } from "./capture.ts";
 import { type Running, startCommand } from "./commands.ts";
 import { abortedBy, errorFor, outputLimit } from "./errors.ts";
@@ -7,7 +8,6 @@ import type { Scope } from "./scope.ts";
 import { ShellTurn, startTurnRequest, type TurnRequest } from "./shell-turn.ts";
 import type { CommandEvent } from "./types/commands.ts";
 import type { Shell, ShellOptions, ShellResult } from "./types/owners.ts";
-import { Waiters } from "./waiters.ts";
 
 const TIMEOUT_MS = 120_000;
 const EXIT_TIMEOUT = 124;

@@ -7,13 +7,20 @@ export const MOST_CONTINUATIONS = 3;
 const SAMPLE_BYTES = 4096;
 const TAB = 0x09;
 
-export const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
+const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80;
 
 /** The first place from `at` on that is not inside a character. */
 export function nextCharacter(bytes: Uint8Array, at: number): number {
   let next = at;
   while (next < at + MOST_CONTINUATIONS && isContinuation(bytes[next])) next++;
   return next;
+}
+
+/** The last place up to `at` that is not inside a character. */
+export function characterStart(bytes: Uint8Array, at: number): number {
+  let start = at;
+  while (start > Math.max(0, at - MOST_CONTINUATIONS) && isContinuation(bytes[start])) start--;
+  return start;
 }
 
 /** With no byte order mark such text is often valid UTF-8, but most of its even or its odd bytes are NUL or near it. */
