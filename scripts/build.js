@@ -36,17 +36,6 @@ const builtinsWithoutRequire = {
     ),
 };
 
-// The bundler loads every built-in module at the start, even for code that it defers. In a guest those took 11 ms.
-const deferredBuiltins = {
-  name: "deferred-builtins",
-  resolveId: { filter: { id: /^node:/ }, handler: (id) => `\0${id.replace(":", "-")}.cjs` },
-  load: {
-    filter: { id: /^\0node-/ },
-    handler: (id) =>
-      `module.exports = process.getBuiltinModule(${JSON.stringify(id.slice("\0node-".length, -".cjs".length))});`,
-  },
-};
-
 // One character beyond ASCII doubles the memory that V8 takes for a chunk's source.
 const MINIFY = { mangle: false, codegen: { asciiOnly: true } };
 
@@ -72,12 +61,22 @@ const ENTRIES = {
   "supply-runtime": "packages/host/src/runtime/supply-runtime.ts",
 };
 
+/** Each is a whole bundle, since a guest reads all that is in the one that it starts. */
+const GUEST_ENTRIES = {
+  guest: "main.ts",
+  operations: "files/operations.ts",
+  "search-worker": "files/search-worker.ts",
+  names: "network/names.ts",
+  "ssh-proxy": "ssh-proxy.ts",
+  probe: "probe.ts",
+};
+
 rmSync("dist", { recursive: true, force: true });
 const builds = await Promise.all([
   bundle(ENTRIES, { codeSplitting: { groups: LIBRARY_CHUNKS } }, [builtinsWhereUsed]),
-  bundle({ guest: "packages/guest/src/main.ts" }, { entryFileNames: "[name].cjs" }, [deferredBuiltins]),
-  bundle({ "ssh-proxy": "packages/guest/src/ssh-proxy.ts" }, { entryFileNames: "[name].cjs" }),
-  bundle({ probe: "packages/guest/src/probe.ts" }, { entryFileNames: "[name].cjs" }),
+  ...Object.entries(GUEST_ENTRIES).map(([name, path]) =>
+    bundle({ [name]: `packages/guest/src/${path}` }, { entryFileNames: "[name].cjs" }, [builtinsWhereUsed]),
+  ),
 ]);
 for (const name of ["sdk", "host"]) writeFileSync(`dist/${name}.mjs`, `export * from "./${name}.js";\n`);
 const cli = ["scripts/cli-header.sh", "packages/cli/src/bin.cjs"].map((file) => readFileSync(file, "utf8"));

@@ -2,7 +2,8 @@ import { closeSync, openSync } from "node:fs";
 import { codeOf, PosternError, quote, type Spawn, type Stream, type TerminalSize } from "@postern/protocol";
 import type { Command } from "./command.ts";
 import { type Input, pipeInput, terminalInput } from "./input.ts";
-import type { Native } from "./native.ts";
+import { duplicate, keepFromChildren, PTY_HELPER, pipe, pty, setBlocking } from "./native.ts";
+import type { Spawner } from "./spawner.ts";
 import { withSuspension } from "./suspension.ts";
 
 /** A descriptor that the child writes to. Its reader closes it. */
@@ -34,49 +35,35 @@ const spawnFailure = (command: Command, error: unknown): PosternError =>
 
 type Exited = (code: number) => void;
 
-function onTerminal(
-  command: Command,
-  size: TerminalSize,
-  { jobControl }: Spawn,
-  native: Native,
-  onExit: Exited,
-): Child {
+function onTerminal(command: Command, size: TerminalSize, { jobControl }: Spawn, onExit: Exited): Child {
   const { file, args, env, cwd } = command;
   const exited = (code: number, signal: number) => onExit(signal ? 128 + signal : code);
-  const { fd, pid, pty } = native.pty.fork(
-    file,
-    args,
-    env,
-    cwd,
-    size.cols,
-    size.rows,
-    -1,
-    -1,
-    true,
-    native.ptyHelper,
-    exited,
-  );
-  native.keepFromChildren(fd);
+  const {
+    fd,
+    pid,
+    pty: device,
+  } = pty.fork(file, args, env, cwd, size.cols, size.rows, -1, -1, true, PTY_HELPER, exited);
+  keepFromChildren(fd);
   const input = terminalInput(fd);
   return {
     pid,
     sources: [{ fd, stream: "stdout", terminal: true }],
-    input: jobControl ? withSuspension(input, { pid, device: pty, cooked: () => native.isCooked(fd) }) : input,
-    resize: ({ cols, rows }) => native.pty.resize(fd, cols, rows),
+    input: jobControl ? withSuspension(input, { pid, device, fd }) : input,
+    resize: ({ cols, rows }) => pty.resize(fd, cols, rows),
   };
 }
 
-function outputs({ plain, mergeStderr }: Spawn, native: Native): { sources: Source[]; childEnds: number[] } {
+function outputs({ plain, mergeStderr }: Spawn): { sources: Source[]; childEnds: number[] } {
   if (plain) {
-    const { master, slave } = native.pty.open(PLAIN_SIZE.cols, PLAIN_SIZE.rows);
-    const sources: Source[] = [{ fd: native.keepFromChildren(master), stream: "stdout", terminal: true }];
-    return { sources, childEnds: [native.keepFromChildren(native.setBlocking(slave, true)), native.duplicate(slave)] };
+    const { master, slave } = pty.open(PLAIN_SIZE.cols, PLAIN_SIZE.rows);
+    const sources: Source[] = [{ fd: keepFromChildren(master), stream: "stdout", terminal: true }];
+    return { sources, childEnds: [keepFromChildren(setBlocking(slave, true)), duplicate(slave)] };
   }
   if (mergeStderr) {
-    const { read, write } = native.pipe();
-    return { sources: [{ fd: read, stream: "stdout", terminal: false }], childEnds: [write, native.duplicate(write)] };
+    const { read, write } = pipe();
+    return { sources: [{ fd: read, stream: "stdout", terminal: false }], childEnds: [write, duplicate(write)] };
   }
-  const [out, err] = [native.pipe(), native.pipe()];
+  const [out, err] = [pipe(), pipe()];
   const sources: Source[] = [
     { fd: out.read, stream: "stdout", terminal: false },
     { fd: err.read, stream: "stderr", terminal: false },
@@ -84,12 +71,12 @@ function outputs({ plain, mergeStderr }: Spawn, native: Native): { sources: Sour
   return { sources, childEnds: [out.write, err.write] };
 }
 
-function onPipes({ path, file, args, env, cwd }: Command, request: Spawn, native: Native, onExit: Exited): Child {
-  const stdin = request.stdin ? native.pipe() : undefined;
-  const { sources, childEnds } = outputs(request, native);
+function onPipes(command: Command, request: Spawn, spawner: Spawner, onExit: Exited): Child {
+  const stdin = request.stdin ? pipe() : undefined;
+  const { sources, childEnds } = outputs(request);
   const stdio = [stdin?.read ?? openSync("/dev/null", "r"), ...childEnds];
   try {
-    const pid = native.spawner.start({ path, argv: [file, ...args], env, cwd, stdio }, onExit);
+    const pid = spawner.start(command, stdio, onExit);
     return { pid, sources, input: stdin && pipeInput(stdin.write) };
   } catch (error) {
     for (const { fd } of sources) closeSync(fd);
@@ -101,11 +88,11 @@ function onPipes({ path, file, args, env, cwd }: Command, request: Spawn, native
 }
 
 /** Throws `spawn_failed`. `onExit` is never called before this returns. */
-export function startChild(command: Command, request: Spawn, native: Native, onExit: Exited): Child {
+export function startChild(command: Command, request: Spawn, spawner: Spawner, onExit: Exited): Child {
   try {
     return request.terminal
-      ? onTerminal(command, request.terminal, request, native, onExit)
-      : onPipes(command, request, native, onExit);
+      ? onTerminal(command, request.terminal, request, onExit)
+      : onPipes(command, request, spawner, onExit);
   } catch (error) {
     throw spawnFailure(command, error);
   }

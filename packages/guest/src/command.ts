@@ -8,10 +8,10 @@ import {
   PosternError,
   quote,
   type Spawn,
+  type Variables,
   WORK_DIR,
 } from "@postern/protocol";
 import { isWithin } from "@postern/system";
-import { environmentFor } from "./environment/environment.ts";
 
 export interface Command {
   /** Where `file` was found. */
@@ -24,8 +24,6 @@ export interface Command {
 }
 
 export type Places = Pick<Hello, "work" | "home" | "workPath">;
-
-export { isWithin };
 
 /** Where a path that a launcher wrote is for this guest. A relative one starts at the work tree. */
 export function realPlace(path: string, { work, home, workPath = WORK_DIR }: Places): string {
@@ -119,19 +117,14 @@ function checkInterpreter(file: string, path: string, hello: Hello): void {
 }
 
 /** The process that a request asks for. Throws `not_found` or `spawn_failed`. */
-export function commandFor(spawn: Spawn, hello: Hello): Command {
-  const env = environmentFor(spawn, hello);
+export function commandFor(spawn: Spawn, env: Variables, hello: Hello): Command {
   const cwd = realPlace(spawn.cwd, hello);
   if (inspect(cwd) !== "folder") {
     throw new PosternError("spawn_failed", `cwd ${quote(spawn.cwd)} is no folder that the sandbox can enter`);
   }
-  const [file = "", ...args] = hello.contained ? spawn.argv : localProgram(spawn.argv, hello);
+  const [named = "", ...args] = spawn.argv;
+  const file = !hello.contained && named.startsWith("/") ? realPlace(named, hello) : named;
   const path = findProgram(file, env.PATH ?? "", cwd, hello);
   checkInterpreter(file, path, hello);
   return { path, file, args, cwd, env: Object.entries(env).map(([name, value]) => `${name}=${value}`) };
 }
-
-const localProgram = ([file = "", ...args]: string[], hello: Hello): string[] => [
-  file.startsWith("/") ? realPlace(file, hello) : file,
-  ...args,
-];

@@ -3,7 +3,7 @@ import { Socket, type SocketConstructorOpts } from "node:net";
 import { ReadStream } from "node:tty";
 import { type Channel, debugFailure, MOST_READ_BYTES, tolerate } from "@postern/protocol";
 import type { Source } from "./child.ts";
-import type { Native } from "./native.ts";
+import { duplicate, setBlocking, widenPipe } from "./native.ts";
 
 const DEFAULT_PIPE_BYTES = 64 * 1024;
 // More than a pipe or terminal holds, so only a process that left the group and is still writing reaches it.
@@ -18,16 +18,14 @@ const scratch = Buffer.allocUnsafeSlow(MOST_READ_BYTES);
 export class Output {
   readonly #source: Source;
   readonly #channel: Channel;
-  readonly #native: Native;
   readonly #later: NodeJS.Timeout | undefined;
   #socket: Socket | undefined;
   #finished = false;
 
-  constructor(source: Source, channel: Channel, native: Native) {
+  constructor(source: Source, channel: Channel) {
     this.#source = source;
     this.#channel = channel;
-    this.#native = native;
-    native.setBlocking(source.fd, false);
+    setBlocking(source.fd, false);
     if (source.terminal) this.resume();
     else this.#later = setTimeout(() => this.resume(), STREAM_AFTER_MS);
   }
@@ -54,12 +52,12 @@ export class Output {
     const { fd, terminal } = this.#source;
     let widened = terminal;
     const callback = (length: number) => {
-      if (!widened && length >= DEFAULT_PIPE_BYTES) this.#native.widen(copy, MOST_READ_BYTES);
+      if (!widened && length >= DEFAULT_PIPE_BYTES) widenPipe(copy, MOST_READ_BYTES);
       widened ||= length >= DEFAULT_PIPE_BYTES;
       return this.#send(length);
     };
     // The stream gets a copy of the descriptor: it closes its own on a hang-up, while a terminal still holds output.
-    const copy = this.#native.duplicate(fd);
+    const copy = duplicate(fd);
     const options = { onread: { buffer: scratch, callback } } as SocketConstructorOpts;
     const socket = terminal ? new ReadStream(copy, options) : new Socket({ ...options, fd: copy, writable: false });
     return socket.on("error", debugFailure("reading output")).on("close", () => this.#drain());

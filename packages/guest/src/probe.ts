@@ -5,19 +5,17 @@ import { createSocket } from "node:dgram";
 import { connect, isIPv6 } from "node:net";
 import { join } from "node:path";
 import { debugFailure, NODE_PORT, PROBE_EXIT } from "@postern/protocol";
-import { type Koffi, loadAddon } from "./native.ts";
+import { loadLibc } from "./libc.ts";
 
 const AF_VSOCK = 40;
 const SOCK_STREAM = 1;
 const EVERY_MS = 250;
 
-const [, script = "", token = "", duration, port, ...addresses] = process.argv;
+const [token = "", duration, port, ...addresses] = process.argv.slice(2);
 
 /** Such a socket leads to the hypervisor past every network rule. It is only created, never connected. */
-function canCreateVsock(): boolean {
-  const libc = loadAddon<Koffi>(join(script, "../native/koffi.node")).load(null);
-  return libc.func<(...args: number[]) => number>("int socket(int, int, int)")(AF_VSOCK, SOCK_STREAM, 0) >= 0;
-}
+const canCreateVsock = (): boolean =>
+  loadLibc(join(__dirname, "native/koffi.node")).socket(AF_VSOCK, SOCK_STREAM, 0) >= 0;
 
 let reachedNode = false;
 

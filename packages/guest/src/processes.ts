@@ -7,13 +7,15 @@ import {
   type Spawn,
   type Started,
   steadyMs,
+  type Variables,
 } from "@postern/protocol";
 import { type Child, startChild } from "./child.ts";
 import { commandFor, missingProgramHint } from "./command.ts";
+import { environmentsOf } from "./environment/environment.ts";
 import { MemoryKills } from "./memory-kills.ts";
-import type { Native } from "./native.ts";
 import { Output } from "./output.ts";
 import { ProcessGroups } from "./process-groups.ts";
+import { Spawner } from "./spawner.ts";
 
 const EXIT_NOT_FOUND = 127;
 const EXIT_KILLED = 137;
@@ -23,24 +25,25 @@ const GROUP_CHECK_MS = 10;
 export class Processes {
   readonly groups: ProcessGroups;
   readonly #hello: Hello;
-  readonly #native: Native;
+  readonly #spawner = new Spawner();
+  readonly #environmentOf: (spawn: Spawn) => Variables;
   readonly #beforeEnding: () => void;
   readonly #memoryKills: MemoryKills | undefined;
 
-  constructor(hello: Hello, native: Native, beforeEnding: () => void) {
+  constructor(hello: Hello, beforeEnding: () => void) {
     this.#beforeEnding = beforeEnding;
     this.#hello = hello;
-    this.#native = native;
+    this.#environmentOf = environmentsOf(hello);
     this.groups = new ProcessGroups(hello.contained);
     this.#memoryKills = hello.contained ? new MemoryKills() : undefined;
   }
 
   serve(channel: Channel, request: Spawn): void {
     try {
-      const command = commandFor(request, this.#hello);
+      const command = commandFor(request, this.#environmentOf(request), this.#hello);
       const mark = this.groups.newMark();
-      this.#native.spawner.markChildren(mark);
-      const start = () => startChild(command, request, this.#native, (code) => exited(code));
+      this.#spawner.markChildren(mark);
+      const start = () => startChild(command, request, this.#spawner, (code) => exited(code));
       const child = this.#memoryKills?.exposing(start) ?? start();
       this.groups.add(child.pid, mark);
       const exited: (code: number) => void = this.#connect(channel, child, request);
@@ -58,7 +61,7 @@ export class Processes {
     let graceEndsAt = 0;
     let endsDetached = false;
     channel.signal({ type: "started", pid } satisfies Started);
-    const outputs = child.sources.map((source) => new Output(source, channel, this.#native));
+    const outputs = child.sources.map((source) => new Output(source, channel));
 
     const obey = (order: Order) => {
       if (order.type === "eof") input?.end();

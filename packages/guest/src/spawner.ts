@@ -1,5 +1,7 @@
 import { constants } from "node:os";
 import { getSystemErrorName } from "node:util";
+import type { Command } from "./command.ts";
+import { libc } from "./native.ts";
 
 // Larger than the C library's opaque structures on any platform.
 const STRUCTURE_BYTES = 512;
@@ -10,23 +12,6 @@ const WNOHANG = 1;
 const RLIMIT_LOCKS = 10;
 const RLIM_INFINITY = 2n ** 64n - 1n;
 
-type Call = (...args: unknown[]) => number;
-
-/** The C library, as koffi gives it. */
-export interface Library {
-  func<T>(prototype: string): T;
-}
-
-export interface Program {
-  path: string;
-  argv: string[];
-  /** Each is NAME=VALUE. */
-  env: string[];
-  cwd: string;
-  /** The descriptors that become stdin, stdout and stderr. */
-  stdio: number[];
-}
-
 /**
  * Starts and reaps processes through the C library. Node's own spawn copies the guest's page tables first, which takes
  * longer than a short command runs, and reports death by a real-time signal as exit 0.
@@ -34,28 +19,12 @@ export interface Program {
 export class Spawner {
   readonly #children = new Map<number, (code: number) => void>();
   readonly #attributes = Buffer.alloc(STRUCTURE_BYTES);
-  readonly #init: Call;
-  readonly #addDup: Call;
-  readonly #destroy: Call;
-  readonly #spawn: Call;
-  readonly #wait: Call;
-  readonly #setLimit: Call;
 
-  constructor(libc: Library) {
-    const call = (prototype: string) => libc.func<Call>(`int ${prototype}`);
-    this.#init = call("posix_spawn_file_actions_init(void *)");
-    this.#addDup = call("posix_spawn_file_actions_adddup2(void *, int, int)");
-    this.#destroy = call("posix_spawn_file_actions_destroy(void *)");
-    this.#spawn = call("posix_spawn(int *, const char *, void *, void *, const char **, const char **)");
-    this.#wait = call("waitpid(int, int *, int)");
-    this.#setLimit = call("setrlimit(int, void *)");
-    call("posix_spawnattr_init(void *)")(this.#attributes);
-    call("posix_spawnattr_setsigdefault(void *, void *)")(this.#attributes, Buffer.alloc(STRUCTURE_BYTES, 0xff));
-    call("posix_spawnattr_setsigmask(void *, void *)")(this.#attributes, Buffer.alloc(STRUCTURE_BYTES));
-    call("posix_spawnattr_setflags(void *, short)")(
-      this.#attributes,
-      SET_SIGNAL_DEFAULTS | SET_SIGNAL_MASK | SET_SESSION,
-    );
+  constructor() {
+    libc.posix_spawnattr_init(this.#attributes);
+    libc.posix_spawnattr_setsigdefault(this.#attributes, Buffer.alloc(STRUCTURE_BYTES, 0xff));
+    libc.posix_spawnattr_setsigmask(this.#attributes, Buffer.alloc(STRUCTURE_BYTES));
+    libc.posix_spawnattr_setflags(this.#attributes, SET_SIGNAL_DEFAULTS | SET_SIGNAL_MASK | SET_SESSION);
     process.on("SIGCHLD", () => this.#reap());
   }
 
@@ -64,23 +33,23 @@ export class Spawner {
    * environment. The mark is their limit on file locks, which Linux shows in /proc and does not enforce.
    */
   markChildren(mark: number): void {
-    if (process.platform === "linux") this.#setLimit(RLIMIT_LOCKS, BigUint64Array.of(BigInt(mark), RLIM_INFINITY));
+    if (process.platform === "linux") libc.setrlimit(RLIMIT_LOCKS, BigUint64Array.of(BigInt(mark), RLIM_INFINITY));
   }
 
-  /** Returns the id of a new session's leader. Throws an error with the system's `code`. */
-  start({ path, argv, env, cwd, stdio }: Program, exited: (code: number) => void): number {
+  /** Returns the id of a new session's leader, whose streams are `stdio`. Throws an error with the system's `code`. */
+  start({ path, file, args, env, cwd }: Command, stdio: number[], exited: (code: number) => void): number {
     const actions = Buffer.alloc(STRUCTURE_BYTES);
     const pid = new Int32Array(1);
-    const attempt = (file: string, words: string[]) =>
-      this.#spawn(pid, file, actions, this.#attributes, [...words, null], [...env, null]);
+    const attempt = (program: string, words: string[]) =>
+      libc.posix_spawn(pid, program, actions, this.#attributes, [...words, null], [...env, null]);
     // Older C libraries have no action for this. The guest itself uses only absolute paths.
     process.chdir(cwd);
-    this.#init(actions);
-    for (const [target, fd] of stdio.entries()) this.#addDup(actions, fd, target);
-    let errno = attempt(path, argv);
+    libc.posix_spawn_file_actions_init(actions);
+    for (const [target, fd] of stdio.entries()) libc.posix_spawn_file_actions_adddup2(actions, fd, target);
+    let errno = attempt(path, [file, ...args]);
     // A script with no #! line is the shell's, as with execvp.
-    if (errno === constants.errno.ENOEXEC) errno = attempt("/bin/sh", ["sh", path, ...argv.slice(1)]);
-    this.#destroy(actions);
+    if (errno === constants.errno.ENOEXEC) errno = attempt("/bin/sh", ["sh", path, ...args]);
+    libc.posix_spawn_file_actions_destroy(actions);
     process.chdir("/");
     if (errno !== 0) throw Object.assign(new Error(getSystemErrorName(-errno)), { code: getSystemErrorName(-errno) });
     this.#children.set(pid[0] as number, exited);
@@ -90,7 +59,7 @@ export class Spawner {
   #reap(): void {
     const status = new Int32Array(1);
     for (const [pid, exited] of this.#children) {
-      if (this.#wait(pid, status, WNOHANG) !== pid) continue;
+      if (libc.waitpid(pid, status, WNOHANG) !== pid) continue;
       this.#children.delete(pid);
       const [word = 0] = status;
       exited(word & 0x7f ? 128 + (word & 0x7f) : (word >> 8) & 0xff);

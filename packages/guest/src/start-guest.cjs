@@ -1,27 +1,39 @@
-// Starts guest.cjs from the code that V8 compiled when this runtime was made, which saves a fifth of a guest's start.
+// Starts the guest's bundles from the code that V8 compiled when this runtime was made, which saves a fifth of a start.
 const { existsSync, readFileSync, writeFileSync } = require("node:fs");
 const { Script } = require("node:vm");
 
-const filename = `${__dirname}/guest.cjs`;
-const code = `${__dirname}/guest.bin`;
+const BUNDLES = ["guest", "operations", "names"].map((name) => `${__dirname}/${name}.cjs`);
+const loaded = new Map();
 
-function compile(cachedData) {
-  const source = `(function (module, exports, require, __filename, __dirname) {${readFileSync(filename, "utf8")}\n})`;
+function compile(filename, cachedData) {
+  const source = `(function (exports, require, __dirname) {${readFileSync(filename, "utf8")}\n})`;
   return new Script(source, { filename, cachedData });
+}
+
+function load(name) {
+  if (!BUNDLES.includes(name)) return require(name);
+  if (!loaded.has(name)) {
+    const code = `${name}.bin`;
+    loaded.set(name, {});
+    compile(name, existsSync(code) ? readFileSync(code) : undefined).runInThisContext()(
+      loaded.get(name),
+      load,
+      __dirname,
+    );
+  }
+  return loaded.get(name);
 }
 
 exports.writeCode = () => {
   const { setFlagsFromString } = require("node:v8");
-  setFlagsFromString("--no-lazy");
-  const script = compile();
-  // V8 would reject data that was made under other flags.
-  setFlagsFromString("--lazy");
   process.umask(0o022);
-  writeFileSync(code, script.createCachedData());
+  for (const bundle of BUNDLES) {
+    setFlagsFromString("--no-lazy");
+    const script = compile(bundle);
+    // V8 would reject data that was made under other flags.
+    setFlagsFromString("--lazy");
+    writeFileSync(`${bundle}.bin`, script.createCachedData());
+  }
 };
 
-if (require.main === module) {
-  process.argv[1] = filename;
-  const run = compile(existsSync(code) ? readFileSync(code) : undefined).runInThisContext();
-  run(module, exports, require, filename, __dirname);
-}
+if (require.main === module) load(BUNDLES[0]);

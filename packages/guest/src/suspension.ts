@@ -1,6 +1,7 @@
 import { closeSync, constants, openSync, writeSync } from "node:fs";
 import { controlKey, debugFailure, SUSPENDED_MARK } from "@postern/protocol";
 import type { Input } from "./input.ts";
+import { isCooked } from "./native.ts";
 import { processEntry } from "./process-table.ts";
 
 const CTRL_Z = controlKey("z");
@@ -11,12 +12,12 @@ const STEADY_LOOKS = 2;
 const SIGTSTP_BIT = 1 << 19;
 
 /** A command that leads the session of a terminal. */
-export interface TerminalJob {
+interface TerminalJob {
   pid: number;
   /** The path of the terminal's own side. */
   device: string;
-  /** Whether the terminal is in its ordinary mode, where the kernel edits lines and acts on Ctrl-Z. */
-  cooked(): boolean;
+  /** The guest's side. */
+  fd: number;
 }
 
 /** Undefined when Ctrl-Z is not for this process: it ignores the signal, or has a job of its own in front, as shells do. */
@@ -50,11 +51,11 @@ export function withSuspension(input: Input, job: TerminalJob): Input {
 
   function watch(): void {
     // A program that reads the key itself has to finish with it first, or it would miss the SIGCONT that it waits for.
-    const readsKeys = !job.cooked();
+    const readsKeys = !isCooked(job.fd);
     let [looks, steady] = [0, 0];
     timer = setInterval(() => {
       const now = standing(job.pid);
-      steady = job.cooked() && now && (now === "idle" || !readsKeys) ? steady + 1 : 0;
+      steady = isCooked(job.fd) && now && (now === "idle" || !readsKeys) ? steady + 1 : 0;
       if (steady === STEADY_LOOKS || ++looks === LOOKS) clearInterval(timer);
       if (steady === STEADY_LOOKS) suspend(job);
     }, LOOK_EVERY_MS);

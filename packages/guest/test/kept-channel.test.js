@@ -1,7 +1,7 @@
 import { Multiplexer } from "@postern/protocol";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { KeptChannel } from "../src/durable/kept-channel.ts";
+import { KeptChannel } from "../src/kept-channel.ts";
 
 const KiB = 1024;
 const BATCH_BYTES = 512 * KiB;

@@ -35,21 +35,8 @@ const containerVariables = ({ preferences = {} }: Hello, image: Variables): Vari
   ...(preferences.TZ && { TZ: preferences.TZ }),
 });
 
-const fixedOf = new WeakMap<Hello, { image: Variables; container: Variables }>();
-
-/** What rests on the image alone, which no command can change. */
-function fixedVariables(hello: Hello) {
-  const known = fixedOf.get(hello);
-  if (known) return known;
-  const image: Variables = { PATH: DEFAULT_PATH, ...(process.env as Variables), ...hello.imageEnv };
-  const fixed = { image, container: hello.contained ? containerVariables(hello, image) : {} };
-  fixedOf.set(hello, fixed);
-  return fixed;
-}
-
 /** From the bottom: the image's variables, what makes it feel like the user's machine, and the host's settings. */
-function inherited({ terminal, plain }: Spawn, hello: Hello): Variables {
-  const { image, container } = fixedVariables(hello);
+function inherited({ terminal, plain }: Spawn, hello: Hello, image: Variables, container: Variables): Variables {
   const tools = toolVariables(image, hello.home);
   return {
     ...layVariables(
@@ -67,12 +54,17 @@ function inherited({ terminal, plain }: Spawn, hello: Hello): Variables {
   };
 }
 
-/** A command's variables. Without `inherit` they are the request's own, with `HOME` and `PATH` where it has none. */
-export function environmentFor(spawn: Spawn, hello: Hello): Variables {
-  const env = spawn.inherit
-    ? layVariables(inherited(spawn, hello), spawn.env)
-    : { HOME: hello.home, PATH: process.env.PATH ?? DEFAULT_PATH, ...spawn.env };
-  if (spawn.inherit) Object.assign(env, quietNode(env));
-  if (env.HOME === HOME_DIR) env.HOME = hello.home;
-  return spawn.inherit && spawn.terminal && hello.contained ? { ...env, TERM: knownTerminal(env) } : env;
+/** Gives each command's variables. Without `inherit` they are the request's own, with `HOME` and `PATH` where it has none. */
+export function environmentsOf(hello: Hello): (spawn: Spawn) => Variables {
+  // These rest on the image alone, which no command can change.
+  const image: Variables = { PATH: DEFAULT_PATH, ...(process.env as Variables), ...hello.imageEnv };
+  const container = hello.contained ? containerVariables(hello, image) : {};
+  return (spawn) => {
+    const env = spawn.inherit
+      ? layVariables(inherited(spawn, hello, image, container), spawn.env)
+      : { HOME: hello.home, PATH: process.env.PATH ?? DEFAULT_PATH, ...spawn.env };
+    if (spawn.inherit) Object.assign(env, quietNode(env));
+    if (env.HOME === HOME_DIR) env.HOME = hello.home;
+    return spawn.inherit && spawn.terminal && hello.contained ? { ...env, TERM: knownTerminal(env) } : env;
+  };
 }

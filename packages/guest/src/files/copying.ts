@@ -2,15 +2,12 @@ import { constants, createReadStream } from "node:fs";
 import { access, lstat, mkdir, readlink, rename as renameEntry, symlink } from "node:fs/promises";
 import { dirname } from "node:path";
 import { codeOf, type FileAction, quote } from "@postern/protocol";
-import { isWithin } from "../command.ts";
+import { isWithin, packFolder, unpackInto } from "@postern/system";
 import { requirePlain } from "./contents.ts";
 import { remove } from "./entries.ts";
 import { fileFailure, pathFault } from "./failures.ts";
 import type { Roots } from "./roots.ts";
 import type { Writer } from "./writer.ts";
-
-/** Only a guest that copies a folder loads the tar library. */
-export const archives = () => require("./archives.ts") as typeof import("./archives.ts");
 
 async function* untilStopped(chunks: () => AsyncIterable<Buffer>, stopped: AbortSignal): AsyncGenerator<Buffer> {
   for await (const chunk of chunks()) {
@@ -32,9 +29,9 @@ async function copy(from: string, to: string, writer: Writer, stopped: AbortSign
       requirePlain(stats).mode & 0o777,
     );
   }
-  await archives().unpackInto(
+  await unpackInto(
     to,
-    untilStopped(() => archives().packFolder(from), stopped),
+    untilStopped(() => packFolder(from), stopped),
   );
 }
 

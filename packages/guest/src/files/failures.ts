@@ -33,7 +33,3 @@ export function fileFailure(error: unknown, path: string): PosternError {
 }
 
 export const systemError = (code: string): Error => Object.assign(new Error(code), { code });
-
-/** Whether a name has gone, or is no longer a plain file or folder. */
-export const isGone = (error: unknown): boolean =>
-  ["ENOENT", "ENOTDIR", "ELOOP", "ENXIO"].includes(codeOf(error) ?? "");

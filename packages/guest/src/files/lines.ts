@@ -1,7 +1,8 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
+import { tolerate } from "@postern/protocol";
+import { GONE } from "@postern/system";
 import { READ_FLAGS } from "./contents.ts";
-import { isGone } from "./failures.ts";
 
 /** Git's test for a binary file: a NUL byte this near the start. */
 const SNIFFED_BYTES = 8000;
@@ -105,8 +106,7 @@ export function lineSearch(pattern: RegExp): (place: string) => Generator<Match>
     try {
       fd = openSync(place, READ_FLAGS);
     } catch (error) {
-      if (isGone(error)) return;
-      throw error;
+      return tolerate(...GONE)(error);
     }
     try {
       if (fstatSync(fd).isFile()) yield* matchesIn(fd, pattern, words);

@@ -11,9 +11,10 @@ import {
   type Hello,
   PosternError,
 } from "@postern/protocol";
+import { packFolder, unpackInto } from "@postern/system";
 import { read } from "./contents.ts";
 import { Conversation } from "./conversation.ts";
-import { archives, copyOrRename } from "./copying.ts";
+import { copyOrRename } from "./copying.ts";
 import { exists, list, openUp, remove, stat } from "./entries.ts";
 import { fileFailure } from "./failures.ts";
 import { Roots } from "./roots.ts";
@@ -25,12 +26,11 @@ import { Writer } from "./writer.ts";
 export class Operations {
   readonly #hello: Hello;
   readonly #writer = new Writer();
-  readonly #searches: Searches;
+  readonly #searches = new Searches();
   readonly #temporary: string[] = [];
 
-  constructor(hello: Hello, bundle: () => string) {
+  constructor(hello: Hello) {
     this.#hello = hello;
-    this.#searches = new Searches(bundle);
   }
 
   async serve(channel: Channel, request: FileRequest): Promise<void> {
@@ -92,10 +92,10 @@ export class Operations {
       case "tempDir":
         return { path: this.#makeTemporary(path) };
       case "pack":
-        for await (const piece of archives().packFolder(roots.follow(path))) await conversation.send(piece);
+        for await (const piece of packFolder(roots.follow(path))) await conversation.send(piece);
         return undefined;
       case "unpack":
-        return archives().unpackInto(roots.follow(path), conversation.input());
+        return unpackInto(roots.follow(path), conversation.input());
       case "find":
       case "grep":
         return this.#searches.run({ request, tree: roots.tree(request) }, stopped);

@@ -1,7 +1,8 @@
 import { readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { HOME_DIR, tolerate } from "@postern/protocol";
-import { isWithin, type Places, realPlace } from "../command.ts";
+import { isWithin } from "@postern/system";
+import { type Places, realPlace } from "../command.ts";
 import { pathFault, systemError } from "./failures.ts";
 import type { Tree } from "./walk.ts";
 

@@ -1,6 +1,7 @@
+// The program of a search's thread. It is a bundle of its own.
 import { lstatSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { type MessagePort, parentPort, receiveMessageOnPort, workerData } from "node:worker_threads";
+import { parentPort } from "node:worker_threads";
 import { codeOf, type FileAction, messageOf, PosternError, quote } from "@postern/protocol";
 import picomatch from "picomatch";
 import { fileFailure, systemError } from "./failures.ts";
@@ -97,12 +98,4 @@ function search(task: SearchTask, report: (message: Report) => void): void {
   }
 }
 
-/** Sleeps between tasks, and not in the event loop: to return would start the rest of the bundle as a guest. */
-export function searchForEver(): never {
-  const port = parentPort as MessagePort;
-  const tasksSent: Int32Array = workerData;
-  for (let done = 0; ; done++) {
-    while (Atomics.load(tasksSent, 0) === done) Atomics.wait(tasksSent, 0, done);
-    search(receiveMessageOnPort(port)?.message, (report) => port.postMessage(report));
-  }
-}
+parentPort?.on("message", (task) => search(task, (report) => parentPort?.postMessage(report)));

@@ -1,6 +1,7 @@
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { Worker } from "node:worker_threads";
-import { debugFailure, PosternError, SEARCH_ARGUMENT } from "@postern/protocol";
+import { debugFailure, PosternError } from "@postern/protocol";
 import type { Report, SearchTask } from "./search-worker.ts";
 
 /** Each thread costs about 10 MB of the sandbox's memory. */
@@ -16,22 +17,12 @@ interface Found {
   unreadable?: string[];
 }
 
-interface Thread {
-  worker: Worker;
-  tasksSent: Int32Array;
-  idle?: NodeJS.Timeout;
-}
-
 /** Runs each search in a thread, the only place where a pattern that never ends can be stopped. */
 export class Searches {
-  readonly #bundle: () => string;
+  readonly #script = readFileSync(`${__dirname}/search-worker.cjs`, "utf8");
   readonly #waiting = new Set<() => void>();
   #threads = 0;
-  #spare: Thread | undefined;
-
-  constructor(bundle: () => string) {
-    this.#bundle = bundle;
-  }
+  #spare: { worker: Worker; idle: NodeJS.Timeout } | undefined;
 
   async run(task: SearchTask, stopped: AbortSignal): Promise<Found> {
     while (this.#threads >= MAX_THREADS && !stopped.aborted) {
@@ -51,23 +42,21 @@ export class Searches {
     }
   }
 
-  #start(): Thread {
-    const tasksSent = new Int32Array(new SharedArrayBuffer(4));
+  #start(): Worker {
     // Without streams of its own, a worker would be joined to the guest's stdout, which carries frames.
-    const streams = { stdout: true, stderr: true };
-    const options = { eval: true, argv: [SEARCH_ARGUMENT], execArgv: [], workerData: tasksSent, ...streams };
-    return { worker: new Worker(this.#bundle(), options).on("error", debugFailure("a search")), tasksSent };
+    const options = { eval: true, execArgv: [], stdout: true, stderr: true };
+    return new Worker(this.#script, options).on("error", debugFailure("a search"));
   }
 
-  #takeSpare(): Thread | undefined {
+  #takeSpare(): Worker | undefined {
     const spare = this.#spare;
     this.#spare = undefined;
     clearTimeout(spare?.idle);
-    return spare;
+    return spare?.worker;
   }
 
   #inThread(task: SearchTask, stopped: AbortSignal): Promise<Found> {
-    const { worker, tasksSent } = this.#takeSpare() ?? this.#start();
+    const worker = this.#takeSpare() ?? this.#start();
     const matches: unknown[] = [];
     const unreadable: string[] = [];
     const over = new AbortController();
@@ -87,14 +76,12 @@ export class Searches {
         else if (unreadable.length < MOST_UNREADABLE) unreadable.push(report.path);
       });
       worker.postMessage(task);
-      Atomics.add(tasksSent, 0, 1);
-      Atomics.notify(tasksSent, 0);
     }).finally(() => {
       clearTimeout(timer);
       over.abort();
       worker.removeAllListeners("message");
       if (!isFree || this.#spare) return void worker.terminate();
-      this.#spare = { worker, tasksSent, idle: setTimeout(() => this.#takeSpare()?.worker.terminate(), KEEP_MS) };
+      this.#spare = { worker, idle: setTimeout(() => this.#takeSpare()?.terminate(), KEEP_MS) };
     });
   }
 }

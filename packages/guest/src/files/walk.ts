@@ -1,8 +1,9 @@
 import { type Dirent, readdirSync } from "node:fs";
 import { relative } from "node:path";
+import { codeOf } from "@postern/protocol";
+import { GONE } from "@postern/system";
 import ignore, { type Ignore } from "ignore";
 import { smallText } from "./contents.ts";
-import { isGone } from "./failures.ts";
 
 /** One ignore file, and the folder that its patterns start from. */
 interface Layer {
@@ -56,14 +57,14 @@ export const shownPath = ({ work }: Tree, place: string): string =>
   place.startsWith(`${work}/`) ? place.slice(work.length + 1) : place;
 
 /** A folder, with the ignore rules that hold in it. */
-export class Folder {
+export class FilteredFolder {
   /** Names are joined with a slash, so "/" itself is "". */
   readonly place: string;
   /** Undefined when nothing is ignored. */
   readonly #layers: Layer[] | undefined;
 
-  static at({ root, start, includeIgnored }: Tree): Folder {
-    const top = new Folder(root.replace(/^\/$/, ""), includeIgnored ? undefined : []);
+  static at({ root, start, includeIgnored }: Tree): FilteredFolder {
+    const top = new FilteredFolder(root.replace(/^\/$/, ""), includeIgnored ? undefined : []);
     const names = relative(root, `${start}/`).split("/").filter(Boolean);
     return names.reduce((folder, name) => folder.enter(name), top);
   }
@@ -73,8 +74,8 @@ export class Folder {
     this.#layers = outer && entering(outer, place);
   }
 
-  enter(name: string): Folder {
-    return new Folder(`${this.place}/${name}`, this.#layers);
+  enter(name: string): FilteredFolder {
+    return new FilteredFolder(`${this.place}/${name}`, this.#layers);
   }
 
   /** The files, links and folders that are not ignored, in sorted order. */
@@ -97,13 +98,13 @@ export interface Walk extends Tree {
 
 /** The files and links beneath `start`, relative to it, each folder's in sorted order. It follows no link. */
 export function walk({ enters, unreadable, ...tree }: Walk): Generator<string> {
-  function* filesIn(folder: Folder, prefix: string): Generator<string> {
+  function* filesIn(folder: FilteredFolder, prefix: string): Generator<string> {
     let entries: Dirent[] = [];
     try {
       entries = folder.entries();
     } catch (error) {
       if (!prefix) throw error;
-      if (!isGone(error)) unreadable?.(folder.place);
+      if (!GONE.includes(codeOf(error) ?? "")) unreadable?.(folder.place);
     }
     for (const entry of entries) {
       const path = prefix + entry.name;
@@ -111,5 +112,5 @@ export function walk({ enters, unreadable, ...tree }: Walk): Generator<string> {
       else if (enters(path)) yield* filesIn(folder.enter(entry.name), `${path}/`);
     }
   }
-  return filesIn(Folder.at(tree), "");
+  return filesIn(FilteredFolder.at(tree), "");
 }

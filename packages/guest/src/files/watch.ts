@@ -4,7 +4,7 @@ import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import { debugFailure, tolerate } from "@postern/protocol";
 import type { Conversation } from "./conversation.ts";
 import { typeOf } from "./entries.ts";
-import { Folder, shownPath, type Tree } from "./walk.ts";
+import { FilteredFolder, shownPath, type Tree } from "./walk.ts";
 import { DRAFT_PREFIX } from "./writer.ts";
 
 /** The least time between two looks, in which the events of one save come together. */
@@ -56,7 +56,7 @@ class Watch {
     this.#tree = isFolder ? tree : { ...tree, start: dirname(tree.start), includeIgnored: true };
     this.#only = isFolder ? undefined : basename(tree.start);
     // A folder that cannot be listed is an error now, and later only has nothing in it.
-    Folder.at(this.#tree).entries();
+    FilteredFolder.at(this.#tree).entries();
   }
 
   /** Runs until the request is stopped. */
@@ -71,12 +71,12 @@ class Watch {
         if (performance.now() >= scanAt || this.#eventsSinceScan >= FLOOD) {
           const began = performance.now();
           this.#eventsSinceScan = 0;
-          await this.#look(Folder.at(this.#tree), true, stopped);
+          await this.#look(FilteredFolder.at(this.#tree), true, stopped);
           scanAt = performance.now() + Math.max(SCAN_EVERY_MS, (performance.now() - began) * REST_AFTER_SCAN);
         }
         const lookedAt = performance.now();
         for (const start of [...this.#hints.keys()]) {
-          if (this.#hints.has(start)) await this.#look(Folder.at({ ...this.#tree, start }), false, stopped);
+          if (this.#hints.has(start)) await this.#look(FilteredFolder.at({ ...this.#tree, start }), false, stopped);
         }
         const lines = isFirst ? [{ event: "ready" }] : this.#changes;
         this.#changes = [];
@@ -95,7 +95,7 @@ class Watch {
   }
 
   /** Compares one folder, and those in it that are new, or with `all` every one. */
-  async #look(folder: Folder, all: boolean, stopped: AbortSignal): Promise<void> {
+  async #look(folder: FilteredFolder, all: boolean, stopped: AbortSignal): Promise<void> {
     await setImmediate(undefined, { signal: stopped });
     const { place } = folder;
     const before = this.#folders.get(place);
@@ -121,7 +121,7 @@ class Watch {
     }
   }
 
-  #entriesOf(folder: Folder): Map<string, Entry> {
+  #entriesOf(folder: FilteredFolder): Map<string, Entry> {
     const entries = new Map<string, Entry>();
     try {
       // A link may have taken the place of this folder, or of one above it.

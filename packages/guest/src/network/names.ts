@@ -1,8 +1,8 @@
 import type { Server, Socket } from "node:net";
 import { debugFailure } from "@postern/protocol";
 import { decode, encode, RECURSION_AVAILABLE, RECURSION_DESIRED } from "dns-packet";
-import { allowedPorts, tunnelTo } from "./proxy-client.ts";
-import { listen, splice } from "./sockets.ts";
+import { allowedPorts, pass } from "./proxy-client.ts";
+import { listen } from "./sockets.ts";
 
 const NAME = /^[a-z0-9_-]+(\.[a-z0-9_-]+)*$/;
 /** A wildcard rule covers any number of names, and each holds a few listeners. */
@@ -11,13 +11,6 @@ const MOST_NAMES = 400;
 interface Entry {
   address: string;
   listeners: Map<number, Promise<Server | undefined>>;
-}
-
-export function pass(client: Socket, proxy: Socket, authority: string): void {
-  tunnelTo(proxy, authority).then(
-    (server) => (client.destroyed ? server.destroy() : splice(client, server)),
-    () => client.destroyed || client.resetAndDestroy(),
-  );
 }
 
 /** Gives each allowed name a loopback address, and there passes the name's allowed ports on to the proxy. */

@@ -1,3 +1,4 @@
+import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import type { ListenOptions, Socket } from "node:net";
@@ -20,15 +21,16 @@ import {
 } from "@postern/protocol";
 import { readKernelFile } from "../process-table.ts";
 import type { Names } from "./names.ts";
+import { pass } from "./proxy-client.ts";
 import { startRelay } from "./relay.ts";
 import { dialLoopback, listen } from "./sockets.ts";
+import { trust } from "./trust.ts";
 
 /**
  * Serves DNS on loopback, also where there is no proxy, since musl would wait for an answer that never comes. Under a
  * runtime that keeps port 53 from ordinary users, no name resolves.
  */
 async function startNameServer(dialProxy: (() => Socket) | undefined, hosts: string[]): Promise<void> {
-  const { createSocket } = process.getBuiltinModule("node:dgram");
   const server = createSocket({
     type: "udp4",
     reuseAddr: true,
@@ -36,8 +38,8 @@ async function startNameServer(dialProxy: (() => Socket) | undefined, hosts: str
   });
   let names: Names | undefined;
   server.on("message", (query, { address, port }) => {
-    // The bundler turns `require` into a deferred start, so a command that looks nothing up does not pay for it.
-    const { answer, Names } = require("./names.ts") as typeof import("./names.ts");
+    // A bundle of its own, so that a command that looks nothing up does not pay for it.
+    const { answer, Names } = require(`${__dirname}/names.cjs`) as typeof import("./names.ts");
     const known = names ?? new Names(dialProxy, hosts);
     names = known;
     answer(query, (name) => known.addressOf(name))
@@ -105,7 +107,6 @@ export class Network {
     }
     for (const [name, value] of Object.entries(variables)) if (!(name in this.#hello.env)) this.env[name] = value;
     if (certificates) {
-      const { trust } = require("./trust.ts") as typeof import("./trust.ts");
       const own = { ...(process.env as Variables), ...this.#hello.imageEnv, ...this.#hello.env };
       Object.assign(this.env, trust(certificates, this.#ownFolder(), own));
     }
@@ -125,10 +126,7 @@ export class Network {
   #listen(place: ListenOptions, service: string): Promise<unknown> {
     const [name, authority] = service.split(" ");
     const dial = this.#dialProxy;
-    if (name === PROXY_SERVICE && authority && dial) {
-      const { pass } = require("./names.ts") as typeof import("./names.ts");
-      return listen(place, (client) => pass(client, dial(), authority));
-    }
+    if (name === PROXY_SERVICE && authority && dial) return listen(place, (client) => pass(client, dial(), authority));
     return listen(place, (client) => carry(this.#open({ service }), client, { side: "guest" }));
   }
 

@@ -3,6 +3,7 @@ import { type IncomingMessage, request } from "node:http";
 import type { Socket } from "node:net";
 import { json } from "node:stream/consumers";
 import { debugFailure, PosternError } from "@postern/protocol";
+import { splice } from "./sockets.ts";
 
 /** The ports on which the proxy lets this sandbox reach a name. It records a name that has none as refused. */
 export async function allowedPorts(proxy: Socket, name: string): Promise<number[]> {
@@ -25,4 +26,12 @@ export async function tunnelTo(proxy: Socket, authority: string): Promise<Socket
   if (reply.statusCode === 200) return socket;
   const explanation = Buffer.concat(await socket.end().toArray()).toString();
   throw new PosternError(String(reply.headers["postern-reason"]), explanation.trim());
+}
+
+/** Joins a client to a tunnel, or resets it when the proxy refuses. */
+export function pass(client: Socket, proxy: Socket, authority: string): void {
+  tunnelTo(proxy, authority).then(
+    (server) => (client.destroyed ? server.destroy() : splice(client, server)),
+    () => client.destroyed || client.resetAndDestroy(),
+  );
 }

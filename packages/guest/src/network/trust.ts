@@ -1,5 +1,6 @@
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { rootCertificates } from "node:tls";
 import { debugFailure, SYSTEM_CA_FILES } from "@postern/protocol";
 
 /** Each replaces a program's list of authorities: OpenSSL, Go and Python; curl; git; requests; pip; Cargo; AWS. */
@@ -64,9 +65,7 @@ export function trust(certificates: string[], folder: string, env: Record<string
     .map((path) => certificatesIn(path))
     .find(({ length }) => length);
   const named = BUNDLE_VARIABLES.flatMap((name) => certificatesIn(env[name]));
-  const all = [
-    ...new Set([...(usual ?? process.getBuiltinModule("node:tls").rootCertificates), ...named, ...certificates]),
-  ];
+  const all = [...new Set([...(usual ?? rootCertificates), ...named, ...certificates])];
   const bundle = write("ca-bundle.pem", pem(all));
   const extra = [...certificatesIn(env.NODE_EXTRA_CA_CERTS), ...certificates];
   const variables = {

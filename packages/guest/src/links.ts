@@ -8,22 +8,44 @@ import {
   type Ending,
   type Endure,
   type Forget,
+  Multiplexer,
+  messageOf,
+  type Order,
   REJOIN_SOCKET,
 } from "@postern/protocol";
-import { closeAfter, Link } from "../link.ts";
-import type { Wire } from "../wire.ts";
 import { KeptChannel } from "./kept-channel.ts";
+import type { Wire } from "./wire.ts";
 
-export interface LinksParts {
+export function closeAfter(channel: Channel, work: Promise<void>): void {
+  work.then(
+    () => channel.close({ exit: 0 } satisfies Ending),
+    (error) => channel.close({ error: "sandbox_lost", message: messageOf(error) } satisfies Ending),
+  );
+}
+
+interface LinksParts {
   wire: Wire;
   serve(channel: Channel, request: ChannelRequest): void;
   /** Whether a connection may take the place of the watcher's. Any command can make one. */
   mayRejoin(socket: Socket): boolean;
-  /** No watcher is there, and none is to be waited for. */
-  leave(): void;
 }
 
-/** The guest's link to its watcher, and once it is told to endure, to each watcher after that one. */
+/** The guest's end of one watcher's stream. */
+interface Link {
+  multiplexer: Multiplexer;
+  sockets: Socket[];
+  dropped: boolean;
+}
+
+/** Lets go of the stream, and stops whatever still listens to one of its channels. */
+function drop(link: Link): void {
+  link.dropped = true;
+  for (const socket of link.sockets) socket.destroy();
+  for (const { listener } of link.multiplexer.channels)
+    listener.message?.({ type: "stop", graceMs: 0 } satisfies Order);
+}
+
+/** The guest's link to its watcher, and once it is told to endure, to each watcher after that one. Without one it exits. */
 export class Links {
   readonly #parts: LinksParts;
   readonly #kept = new Map<number, KeptChannel>();
@@ -38,24 +60,33 @@ export class Links {
   }
 
   open(opening: unknown): Channel {
-    return this.#link.open(opening);
+    if (this.#link.dropped) process.nextTick(drop, this.#link);
+    return this.#link.multiplexer.open(opening);
   }
 
   #connect(input: Socket, output: Socket): Link {
-    const { wire, leave } = this.#parts;
     const lost = () => {
-      if (this.#orphanMs === 0) return leave();
+      if (link.dropped) return;
+      if (this.#orphanMs === 0) process.exit(0);
       this.#drop();
-      this.#stay = awakeTimeout(this.#orphanMs, leave);
+      this.#stay = awakeTimeout(this.#orphanMs, () => process.exit(0));
     };
-    const accept = (channel: Channel, opening: unknown) => this.#accept(channel, opening as ChannelRequest);
-    return new Link({ input, output, wire, accept, lost });
+    const write = this.#parts.wire(input, output, (chunk) => link.dropped || multiplexer.push(chunk), lost);
+    const multiplexer = new Multiplexer({
+      side: "guest",
+      accept: (channel, opening) => this.#accept(channel, opening as ChannelRequest),
+      write: (header, payload) => link.dropped || write(header, payload),
+    });
+    const link: Link = { multiplexer, sockets: [input, output], dropped: false };
+    input.on("end", lost).on("error", lost);
+    output.on("error", lost);
+    return link;
   }
 
   #drop(): void {
     this.#stay();
     for (const kept of this.#kept.values()) kept.detach();
-    this.#link.drop();
+    drop(this.#link);
   }
 
   #accept(channel: Channel, request: ChannelRequest | Endure | Forget): void {
