@@ -27,6 +27,11 @@ test("a locale that the image has is kept, and for another the image's own or pl
   expect(fitLocale(german, {}, folderWith({}))).toEqual({});
 });
 
+test("an archive of locales that cannot be read holds none", () => {
+  const locales = folderWith({ "C.utf8/LC_CTYPE": "", "locale-archive/in-the-way": "" });
+  expect(fitLocale({ LANG: "de_DE.UTF-8" }, {}, locales)).toEqual({ LANG: "C.UTF-8" });
+});
+
 test("an image's empty folder for Go, Cargo or gems moves to the home, and a filled one stays", () => {
   const image = { PATH: "/bin", GOPATH: folderWith({}), CARGO_HOME: folderWith({ "registry/index": "" }) };
   expect(toolVariables(image, "/h")).toMatchObject({ GOPATH: "/h/go", PATH: "/h/.local/bin:/h/go/bin:/bin" });
