@@ -1,4 +1,4 @@
-import { accessSync, closeSync, constants, openSync, readSync, statSync } from "node:fs";
+import { accessSync, constants, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import {
   codeOf,
@@ -12,6 +12,7 @@ import {
   WORK_DIR,
 } from "@postern/protocol";
 import { isWithin } from "@postern/system";
+import { startOf } from "./small-files.ts";
 
 export interface Command {
   /** Where `file` was found. */
@@ -97,16 +98,8 @@ function findProgram(file: string, searched: string, cwd: string, hello: Hello):
 
 /** A failed exec does not name the interpreter, and on a terminal it looks like exit 1. */
 function checkInterpreter(file: string, path: string, hello: Hello): void {
-  const start = Buffer.alloc(256);
-  try {
-    const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
-    readSync(fd, start);
-    closeSync(fd);
-  } catch (error) {
-    // A program need not be readable.
-    debugFailure("reading a program's first line")(error);
-  }
-  const interpreter = /^#![ \t]*(\/[^ \t\n\0]+)/.exec(start.toString())?.[1];
+  // A program need not be readable, and then has no first line.
+  const interpreter = /^#![ \t]*(\/[^ \t\n\0]+)/.exec(startOf(path, 256))?.[1];
   if (!interpreter || inspect(interpreter) === "program") return;
   const unseen = whyUnseen([interpreter], hello);
   const fault = unseen ? `was not found; ${unseen}` : "is not in the image";

@@ -1,9 +1,10 @@
-import { OwnKernelFile, readKernelFile } from "./process-table.ts";
+import { OwnKernelFile, smallText } from "./small-files.ts";
 
 const COUNTERS = ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
 
 /** Each version of control groups has one of the counters. */
-const killCount = (): number => Number(/^oom_kill (\d+)/m.exec(COUNTERS.map(readKernelFile).join(""))?.[1] ?? 0);
+const killCount = (): number =>
+  Number(/^oom_kill (\d+)/m.exec(COUNTERS.map((path) => smallText(path)).join(""))?.[1] ?? 0);
 
 /** Tells the kernel's out-of-memory kill from any other SIGKILL. */
 export class MemoryKills {

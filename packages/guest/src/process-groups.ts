@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ForegroundJob, steadyMs, tolerate, type Writes } from "@postern/protocol";
-import { foregroundJob, markOf, OwnKernelFile, processTable, writesOf } from "./process-table.ts";
+import { foregroundJob, markOf, processTable, writesOf } from "./process-table.ts";
+import { OwnKernelFile } from "./small-files.ts";
 
 const FORGET_EVERY_MS = 500;
 const LOOK_EVERY_MS = 10;

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -42,6 +43,12 @@ test.for([{ ".npmrc": "fund=false\r\nprefix = ~/npm\r\n" }, { ".nvm/nvm.sh": "" 
   "npm's prefix is left alone in a home with %o",
   (files) => expect(toolVariables({}, folderWith(files))).not.toHaveProperty("NPM_CONFIG_PREFIX"),
 );
+
+test("a FIFO in the place of .npmrc holds up no command", () => {
+  const home = folderWith({});
+  execFileSync("mkfifo", [join(home, ".npmrc")]);
+  expect(toolVariables({}, home)).toHaveProperty("NPM_CONFIG_PREFIX");
+});
 
 test.for([
   [22, { NODE_OPTIONS: "--disable-warning=UNDICI-EHPA --trace-exit" }],

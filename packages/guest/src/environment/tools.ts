@@ -1,6 +1,7 @@
-import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { join } from "node:path";
-import { debugFailure, type Variables } from "@postern/protocol";
+import type { Variables } from "@postern/protocol";
+import { smallText } from "../small-files.ts";
 
 /** Official images point these outside the home, where a sandbox cannot write. */
 const TOOL_FOLDERS = [
@@ -10,18 +11,9 @@ const TOOL_FOLDERS = [
 ];
 const SYSTEM_NPMRC = ["/usr/local/etc/npmrc", "/usr/etc/npmrc"];
 
-/** Whether a file is there, can be read, and matches. */
-function holds(path: string, pattern: RegExp): boolean {
-  try {
-    return existsSync(path) && pattern.test(readFileSync(path, "utf8"));
-  } catch (error) {
-    return debugFailure("reading a tool's file")(error) ?? false;
-  }
-}
-
 function npmVariables(image: Variables, home: string): Variables {
   // A variable would outrank the user's own choice, and nvm refuses to work beside one.
-  if (holds(join(home, ".npmrc"), /^\s*prefix\s*=/m) || existsSync(join(home, ".nvm"))) return {};
+  if (/^\s*prefix\s*=/m.test(smallText(join(home, ".npmrc"))) || existsSync(join(home, ".nvm"))) return {};
   // npm looks for the image's settings under the prefix.
   const npmrc = image.NPM_CONFIG_GLOBALCONFIG ?? SYSTEM_NPMRC.find(existsSync);
   return { NPM_CONFIG_PREFIX: join(home, ".local"), ...(npmrc && { NPM_CONFIG_GLOBALCONFIG: npmrc }) };
@@ -53,6 +45,6 @@ export function quietNode({ NODE_USE_ENV_PROXY, NODE_OPTIONS = "", PATH = "" }: 
       .map((folder) => join(folder, "node"))
       .find(existsSync);
   const header = node && join(realpathSync.native(node), "../../include/node/node_version.h");
-  if (!header || !holds(header, /^#define NODE_MAJOR_VERSION 22$/m)) return {};
+  if (!header || !/^#define NODE_MAJOR_VERSION 22$/m.test(smallText(header))) return {};
   return { NODE_OPTIONS: `--disable-warning=UNDICI-EHPA ${NODE_OPTIONS}`.trim() };
 }

@@ -1,32 +1,19 @@
-import { closeSync, constants, fstatSync, openSync, readFileSync, type Stats } from "node:fs";
+import { constants, type Stats } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
-import { debugFailure, type FileAction } from "@postern/protocol";
+import type { FileAction } from "@postern/protocol";
+import { WITHOUT_WAITING } from "../small-files.ts";
 import type { Conversation } from "./conversation.ts";
 import { pathFault, systemError } from "./failures.ts";
 
 const CHUNK_BYTES = 1024 * 1024;
 const MAX_UNSIZED_BYTES = 16 * 1024 * 1024;
-const MAX_SMALL_BYTES = 8 * 1024 * 1024;
 
-/** A FIFO must not block the open, and a link that was swapped in after the check must not be followed. */
-export const READ_FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK | constants.O_NOCTTY;
+/** A link that was swapped in after the check must not be followed. */
+export const READ_FLAGS = WITHOUT_WAITING | constants.O_NOFOLLOW;
 
 export function requirePlain(stats: Stats): Stats {
   if (stats.isFile()) return stats;
   throw systemError(stats.isDirectory() ? "EISDIR" : "ENXIO");
-}
-
-/** A file of rules or names. One that is missing, unreadable, huge or no plain file says nothing. */
-export function smallText(place: string): string {
-  let fd: number | undefined;
-  try {
-    fd = openSync(place, READ_FLAGS);
-    return requirePlain(fstatSync(fd)).size <= MAX_SMALL_BYTES ? readFileSync(fd, "utf8") : "";
-  } catch (error) {
-    return debugFailure(`reading ${place}`)(error) ?? "";
-  } finally {
-    if (fd !== undefined) closeSync(fd);
-  }
 }
 
 export async function reading<T>(place: string, use: (file: FileHandle, size: number) => Promise<T>): Promise<T> {

@@ -1,7 +1,7 @@
 import { chmodSync, lstatSync, readdirSync, type Stats } from "node:fs";
 import { lstat, readdir, readlink, rmdir, unlink } from "node:fs/promises";
 import { debugFailure, tolerate } from "@postern/protocol";
-import { smallText } from "./contents.ts";
+import { smallText } from "../small-files.ts";
 
 const BATCH = 64;
 

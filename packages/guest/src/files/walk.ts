@@ -3,7 +3,8 @@ import { relative } from "node:path";
 import { codeOf } from "@postern/protocol";
 import { GONE } from "@postern/system";
 import ignore, { type Ignore } from "ignore";
-import { smallText } from "./contents.ts";
+import { smallText } from "../small-files.ts";
+import { READ_FLAGS } from "./contents.ts";
 
 /** One ignore file, and the folder that its patterns start from. */
 interface Layer {
@@ -14,7 +15,7 @@ interface Layer {
 const newRules = () => ignore({ ignorecase: false, allowRelativePaths: true });
 
 function layerFrom(folder: string, name: string): Layer[] {
-  const text = smallText(`${folder}/${name}`);
+  const text = smallText(`${folder}/${name}`, READ_FLAGS);
   return text ? [{ folder, rules: newRules().add(text) }] : [];
 }
 

@@ -19,7 +19,7 @@ import {
   type Started,
   type Variables,
 } from "@postern/protocol";
-import { readKernelFile } from "../process-table.ts";
+import { smallText } from "../small-files.ts";
 import type { Names } from "./names.ts";
 import { pass } from "./proxy-client.ts";
 import { startRelay } from "./relay.ts";
@@ -53,7 +53,7 @@ async function startNameServer(dialProxy: (() => Socket) | undefined, hosts: str
 
 /** Whether anything in this sandbox has dialled an address outside it, which the kernel counts. */
 function hadNoRoute(): boolean {
-  const [names = [], values = []] = readKernelFile("/proc/net/snmp")
+  const [names = [], values = []] = smallText("/proc/net/snmp")
     .split("\n", 2)
     .map((line) => line.split(" "));
   return Number(values[names.indexOf("OutNoRoutes")]) > 0;

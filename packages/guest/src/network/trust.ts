@@ -1,7 +1,8 @@
-import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { rootCertificates } from "node:tls";
-import { debugFailure, SYSTEM_CA_FILES } from "@postern/protocol";
+import { SYSTEM_CA_FILES } from "@postern/protocol";
+import { smallText, startOf } from "../small-files.ts";
 
 /** Each replaces a program's list of authorities: OpenSSL, Go and Python; curl; git; requests; pip; Cargo; AWS. */
 const BUNDLE_VARIABLES = [
@@ -20,14 +21,14 @@ const BUNDLE_VARIABLES = [
  */
 const EARLY_VARIABLES = ["SSL_CERT_FILE", "PIP_CERT", "NODE_EXTRA_CA_CERTS"];
 
-function certificatesIn(path: string | undefined): string[] {
-  if (!path) return [];
-  try {
-    return readFileSync(path, "latin1").match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
-  } catch (error) {
-    return debugFailure("reading certificates")(error) ?? [];
-  }
-}
+/** A bundle's first certificate lies within this. */
+const START_BYTES = 16 * 1024;
+
+const certificatesOf = (text: string): string[] =>
+  text.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
+const certificatesIn = (path = ""): string[] => certificatesOf(smallText(path));
+const firstIn = (path: string): string[] => certificatesOf(startOf(path, START_BYTES)).slice(0, 1);
+const pem = (certificates: string[]): string => certificates.map((one) => `${one}\n`).join("");
 
 const number = (bytes: number, value: number) => Buffer.from(value.toString(16).padStart(bytes * 2, "0"), "hex");
 const sized = (bytes: number, data: Buffer) => Buffer.concat([number(bytes, data.length), data]);
@@ -52,26 +53,25 @@ function javaKeyStore(certificates: string[]): Buffer {
  * called again when there are more, so that a program which starts after that finds them under the same names.
  */
 export function trust(certificates: string[], folder: string, env: Record<string, string>): Record<string, string> {
-  const write = (name: string, content: string | Buffer) => {
+  const write = (name: string, content: string | Buffer | { copyOf: string }) => {
     const path = join(folder, name);
     // A command may have emptied /tmp.
     mkdirSync(folder, { recursive: true });
-    writeFileSync(`${path}.new`, content);
+    if (typeof content === "object" && "copyOf" in content) copyFileSync(content.copyOf, `${path}.new`);
+    else writeFileSync(`${path}.new`, content);
     renameSync(`${path}.new`, path);
     return path;
   };
-  const pem = (list: string[]) => list.map((certificate) => `${certificate}\n`).join("");
-  const usual = [env.SSL_CERT_FILE, ...SYSTEM_CA_FILES]
-    .map((path) => certificatesIn(path))
-    .find(({ length }) => length);
-  const named = BUNDLE_VARIABLES.flatMap((name) => certificatesIn(env[name]));
-  const all = [...new Set([...(usual ?? rootCertificates), ...named, ...certificates])];
-  const bundle = write("ca-bundle.pem", pem(all));
+  const usual = [env.SSL_CERT_FILE ?? "", ...SYSTEM_CA_FILES].find((path) => firstIn(path).length > 0);
+  const added = [...BUNDLE_VARIABLES.flatMap((name) => certificatesIn(env[name])), ...certificates];
+  const all = () => [...new Set([...(usual ? certificatesIn(usual) : rootCertificates), ...added])];
+  // Most sandboxes add nothing, and to take the system's bundle apart would lengthen each one's start.
+  const bundle = write("ca-bundle.pem", usual && added.length === 0 ? { copyOf: usual } : pem(all()));
   const extra = [...certificatesIn(env.NODE_EXTRA_CA_CERTS), ...certificates];
   const variables = {
     ...Object.fromEntries(BUNDLE_VARIABLES.map((name) => [name, bundle])),
     // Bun warns at each start about a file with none, so that one repeats an authority of the image.
-    NODE_EXTRA_CA_CERTS: write("ca.pem", pem(extra.length > 0 ? extra : all.slice(0, 1))),
+    NODE_EXTRA_CA_CERTS: write("ca.pem", pem(extra.length > 0 ? extra : firstIn(bundle))),
   };
   if (certificates.length === 0) {
     // The image or the user may name a file that is still to be made.
@@ -80,6 +80,6 @@ export function trust(certificates: string[], folder: string, env: Record<string
       Object.entries(variables).filter(([name]) => EARLY_VARIABLES.includes(name) && isFree(name)),
     );
   }
-  const java = `-Djavax.net.ssl.trustStore=${write("ca-bundle.jks", javaKeyStore(all))}`;
+  const java = `-Djavax.net.ssl.trustStore=${write("ca-bundle.jks", javaKeyStore(all()))}`;
   return { ...variables, JAVA_TOOL_OPTIONS: `${java} ${env.JAVA_TOOL_OPTIONS ?? ""}`.trim() };
 }
