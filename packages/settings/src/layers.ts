@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { codeOf, messageOf, PosternError, parseConfig, quote, userPath, validate } from "@postern/protocol";
 import type * as z from "zod";
 import { LIMITS } from "./limits.ts";
-import { configSchema, type Values, valuesSchema } from "./schema.ts";
+import { configSchemaFor, type Values, valuesSchema } from "./schema.ts";
 import { serviceFrom } from "./services.ts";
 import type { Setting } from "./table/setting.ts";
 import { flagKey, ROWS, variableFor } from "./table.ts";
@@ -46,7 +46,8 @@ function withAbsolutePaths(given: object, base: string): Partial<Values> {
 }
 
 function valuesLayer(source: string, values: object, prefix: string): Layer {
-  if (Object.keys(values).length > 0) check(valuesSchema, values, prefix);
+  const rows = ROWS.filter(([name]) => name in values);
+  if (rows.length > 0) check(valuesSchema(rows), values, prefix);
   return { source, values: withAbsolutePaths(values, ".") };
 }
 
@@ -59,7 +60,7 @@ function withoutRetired(document: unknown): unknown {
 
 /** The layer of a document in the config file's form, whose relative paths start at `base`. */
 export function documentLayer(source: string, document: unknown, base = ".", prefix = ""): Layer {
-  check(configSchema, withoutRetired(document), prefix);
+  check(configSchemaFor(Object(document)), withoutRetired(document), prefix);
   const top = document as Record<string, unknown>;
   const proxy = (top.proxy ?? {}) as Record<string, unknown>;
   const values = ROWS.map(([name, { config, key = name }]) => [

@@ -6,9 +6,9 @@ import { hideWarning, shownFromSubfolder } from "./hide.ts";
 import { configLayer, documentLayer, flagLayer, type Layer, variableLayers, withoutUndefined } from "./layers.ts";
 import { asArguments, type Choices, choicesIn, keepChoices, nameOf, standing } from "./saved/choices.ts";
 import { inWorkTree, readSaved, savedFolderIn, savedPlace } from "./saved/file.ts";
-import { type Values, valuesSchema } from "./schema.ts";
+import { defaultsOf, type Values, valuesSchema } from "./schema.ts";
 import type { CommandName, Setting } from "./table/setting.ts";
-import { type SettingName, TABLE } from "./table.ts";
+import { ROWS, type SettingName, TABLE } from "./table.ts";
 
 /** A value in force that is not a default: a whole setting, one entry of a list, or one member of a map. */
 export interface Given {
@@ -74,7 +74,9 @@ function valuesOf(given: Given[]): Values {
     if (TABLE[name].kind === "map") return [name, Object.fromEntries(parts.map(({ part, value }) => [part, value]))];
     return [name, parts[0]?.value];
   });
-  return validate(valuesSchema, Object.fromEntries(values), "invalid_config", "setting");
+  const merged = Object.fromEntries(values);
+  const schema = valuesSchema(ROWS.filter(([name, { kind }]) => name in merged || kind === "group"));
+  return { ...defaultsOf(ROWS), ...validate(schema, merged, "invalid_config", "setting") } as Values;
 }
 
 export function frozen<Value>(value: Value): Value {

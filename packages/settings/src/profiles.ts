@@ -7,8 +7,9 @@ import { checkHidden, checkShown, hidePredicate } from "./hide.ts";
 import { DEFAULT_LIMITS, type Limits, type SandboxLimits } from "./limits.ts";
 import { checkApart, ownerOf, type Places } from "./places.ts";
 import { checkTarget, resolveWorkPath } from "./sandbox-paths.ts";
-import { profileSchema, type Settings } from "./schema.ts";
+import { defaultsOf, type Settings } from "./schema.ts";
 import { resolveServices, type Service } from "./services.ts";
+import { ROWS } from "./table.ts";
 import type { Mount } from "./types.ts";
 
 export const DEFAULT_IMAGE = "postern-harness";
@@ -102,7 +103,8 @@ const lastOfEach = <Entry>(entries: Entry[]): Entry[] =>
 
 /** The profiles by name, each laid over the top level, which is under "". */
 export function resolveProfiles(settings: Settings, places: Partial<Places>): Map<string, Profile> {
-  const entries = [["", profileSchema.parse({})] as const, ...Object.entries(settings.profiles)];
+  const nothing = defaultsOf(ROWS.filter(([, { config }]) => config === "profile")) as Settings["profiles"][string];
+  const entries = [["", nothing] as const, ...Object.entries(settings.profiles)];
   return new Map(
     entries.map(([name, own]) => {
       const workspace = own.workspace && checkWorkspace(name, own.workspace, settings, places);

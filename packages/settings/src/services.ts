@@ -2,35 +2,37 @@ import { environment, messageOf, milliseconds, PosternError, quote, text } from 
 import * as z from "zod";
 
 const READY_WITHIN_MS = 120_000;
-const words = z.union([text.min(1), z.array(text).min(1)], "must be a shell line, or a list of words");
+const words = () => z.union([text.min(1), z.array(text).min(1)], "must be a shell line, or a list of words");
 
-const service = z.strictObject({
-  image: text.regex(/^\w[\w.:/@-]*$/, "must be an image's name, such as postgres:17"),
-  env: environment.optional().describe("Its variables, which the sandbox may come to see"),
-  command: z.array(text).optional().describe("In place of the image's CMD"),
-  entrypoint: z.array(text).min(1).optional().describe("In place of the image's ENTRYPOINT"),
-  user: z.int().min(0).optional().describe("The id of its user and group, in place of the image's"),
-  ready: z
-    .strictObject({
-      port: z.int().min(0).max(65_535).optional().describe("Must take connections; 0 to wait for no port"),
-      command: words.optional().describe("Must then exit 0 in the service's container"),
-      timeoutMs: milliseconds.optional().describe(`How long it may take; ${READY_WITHIN_MS} if absent`),
-    })
-    .optional(),
-});
+const service = () =>
+  z.strictObject({
+    image: text.regex(/^\w[\w.:/@-]*$/, "must be an image's name, such as postgres:17"),
+    env: environment.optional().describe("Its variables, which the sandbox may come to see"),
+    command: z.array(text).optional().describe("In place of the image's CMD"),
+    entrypoint: z.array(text).min(1).optional().describe("In place of the image's ENTRYPOINT"),
+    user: z.int().min(0).optional().describe("The id of its user and group, in place of the image's"),
+    ready: z
+      .strictObject({
+        port: z.int().min(0).max(65_535).optional().describe("Must take connections; 0 to wait for no port"),
+        command: words().optional().describe("Must then exit 0 in the service's container"),
+        timeoutMs: milliseconds.optional().describe(`How long it may take; ${READY_WITHIN_MS} if absent`),
+      })
+      .optional(),
+  });
 
-export const services = z.record(
-  z
-    .string()
-    .regex(
-      /^[a-z]([a-z0-9_-]{0,48}[a-z0-9])?$/,
-      "must be named in lower-case letters, digits, - and _, as in db or test-db",
-    ),
-  service,
-);
+export const services = () =>
+  z.record(
+    z
+      .string()
+      .regex(
+        /^[a-z]([a-z0-9_-]{0,48}[a-z0-9])?$/,
+        "must be named in lower-case letters, digits, - and _, as in db or test-db",
+      ),
+    service(),
+  );
 
 /** A service as the user wrote it. */
-export type GivenService = z.output<typeof service>;
+export type GivenService = z.output<ReturnType<typeof service>>;
 
 /** A container on each sandbox's own loopback. */
 export interface Service extends Omit<GivenService, "env" | "ready"> {

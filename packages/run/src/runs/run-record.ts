@@ -5,6 +5,12 @@ export const DAY_MS = 24 * 60 * 60 * 1000;
 /** A watcher beats every second. */
 const SILENCE_MS = 60_000;
 
+// Shared among the fields, since making each of its own would add to every command that looks for a run.
+const text = z.optional(z.string());
+const number = z.optional(z.number());
+const whole = z.optional(z.int());
+const flag = z.optional(z.boolean());
+
 const schema = z.object({
   process: z.optional(z.object({ pid: z.int(), world: z.string(), started: z.string() })),
   /** Its watcher's state folder. */
@@ -12,31 +18,31 @@ const schema = z.object({
   /** What its containers carry. */
   label: z.string(),
   /** The engine's address. Absent for the local runner. */
-  engine: z.optional(z.string()),
-  name: z.optional(z.string()),
-  branch: z.optional(z.string()),
-  workspace: z.optional(z.string()),
+  engine: text,
+  name: text,
+  branch: text,
+  workspace: text,
   /** The record root, which holds its home. */
-  root: z.optional(z.string()),
+  root: text,
   argv: z.optional(z.array(z.string())),
-  startedAt: z.optional(z.number()),
+  startedAt: number,
   /** The number of its command's request, once that is out. */
-  request: z.optional(z.int()),
+  request: whole,
   /** Its output is to stay when it is over. */
-  lasting: z.optional(z.boolean()),
+  lasting: flag,
   /** Its own process was killed, and `process` is cleaning up. */
-  adopted: z.optional(z.boolean()),
+  adopted: flag,
   /** What it had spent and changed by its end, and the session under which those changes are recorded. */
   totals: z.optional(
     z.object({
-      tokens: z.optional(z.number()),
-      changed: z.optional(z.int()),
-      held: z.optional(z.int()),
-      session: z.optional(z.string()),
+      tokens: number,
+      changed: whole,
+      held: whole,
+      session: text,
     }),
   ),
   /** Set once nothing but that output is left. */
-  exit: z.optional(z.int()),
+  exit: whole,
 });
 
 /** What other processes need to find a run, and to clean up after it. */

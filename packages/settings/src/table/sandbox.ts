@@ -68,7 +68,7 @@ export const SANDBOX = {
   },
   hosts: {
     kind: "list",
-    schema: (t) => t.hostNames,
+    schema: (t) => t.hostNames(),
     help: "make a name, such as shop.test, mean the sandbox itself",
     flag: "--add-host <name>",
     commands: SERVING,
@@ -78,7 +78,7 @@ export const SANDBOX = {
   },
   services: {
     kind: "map",
-    schema: (t) => t.services,
+    schema: (t) => t.services(),
     default: {},
     help: "give each sandbox a container of its own on its loopback, such as db=postgres:17",
     flag: "--service <name=image>",
@@ -97,7 +97,7 @@ export const SANDBOX = {
   },
   limits: {
     kind: "map",
-    schema: (t) => t.limits,
+    schema: (t) => t.limits(),
     default: {},
     help: "set a limit, such as memoryBytes=2GiB",
     flag: "--limit <name=value>",
@@ -108,7 +108,7 @@ export const SANDBOX = {
   },
   workPath: {
     kind: "text",
-    schema: (t) => t.workPath,
+    schema: (t) => t.workPath(),
     help: "a second path for the work tree, such as /workspace, or host for its own",
     flag: "--work-path <path>",
     commands: SERVING,
@@ -146,7 +146,7 @@ export const SANDBOX = {
     flag: "--branch <name>",
     commands: ["run", "launch"],
   },
-  mounts: { kind: "object", schema: (t) => t.mounts, default: [], help: "extra host folders", config: "profile" },
+  mounts: { kind: "object", schema: (t) => t.mounts(), default: [], help: "extra host folders", config: "profile" },
   env: {
     kind: "map",
     schema: (t) => t.environment,
@@ -156,7 +156,7 @@ export const SANDBOX = {
   },
   portSockets: {
     kind: "object",
-    schema: (t) => t.portSockets,
+    schema: (t) => t.portSockets(),
     help: "unix sockets by port, for a watcher with no network: those to publish at, and those to forward to",
     config: "top",
   },

@@ -1,5 +1,5 @@
 import type * as z from "zod";
-import type { Types } from "../types.ts";
+import type * as types from "../types.ts";
 
 /** The commands that take a flag from the table. */
 export type CommandName =
@@ -16,13 +16,15 @@ export interface Kinds {
   list: string[];
   map: object;
   object: object;
+  /** An object whose members have defaults of their own. */
+  group: object;
 }
 
 /** A row of the table. Rows are plain data, so that a launch can declare its flags without loading zod. */
 export interface Setting {
   kind: keyof Kinds;
   /** A narrower type than the kind's. */
-  schema?: (types: Types) => z.ZodType;
+  schema?: (known: typeof types) => z.ZodType;
   default?: unknown;
   help: string;
   /** Its value names files of this machine, and is made absolute. */

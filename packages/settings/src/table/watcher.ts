@@ -60,7 +60,7 @@ export const WATCHER = {
   },
   concurrency: {
     kind: "integer",
-    schema: (t) => t.count,
+    schema: (t) => t.count(),
     default: 16,
     help: "sandboxes at work at once",
     flag: "--concurrency <n>",
@@ -76,7 +76,7 @@ export const WATCHER = {
   },
   warmTotal: {
     kind: "integer",
-    schema: (t) => t.count,
+    schema: (t) => t.count(),
     default: 8,
     help: "spares in all; never fewer than warm",
     ...ON_HOST,
@@ -119,13 +119,13 @@ export const WATCHER = {
   guestNode: { kind: "text", isPath: true, help: "the Node binary for sandboxes (default: the watcher's)", ...ON_HOST },
   guestImage: { kind: "text", help: "an image to take that Node from instead", ...ON_HOST },
   profiles: { kind: "object", default: {}, help: "named kinds of sandbox", config: "top" },
-  agents: { kind: "object", schema: (t) => t.agents, help: "presets of your own, for --agent", config: "top" },
+  agents: { kind: "object", schema: (t) => t.ownAgents(), help: "presets of your own, for --agent", config: "top" },
   kubernetes: {
-    kind: "object",
-    schema: (t) => t.kubernetes,
+    kind: "group",
+    schema: (t) => t.kubernetes(),
     default: {},
     help: "that runner's settings",
     config: "top",
   },
-  journal: { kind: "object", schema: (t) => t.journal, default: {}, help: "what the journal keeps", config: "top" },
+  journal: { kind: "group", schema: (t) => t.journal(), default: {}, help: "what the journal keeps", config: "top" },
 } as const satisfies Section;
