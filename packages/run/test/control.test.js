@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { PosternError } from "@postern/protocol";
 import { expect, onTestFinished, test } from "vitest";
 import { ask, leave } from "../src/control/ask.ts";
-import { ControlServer, controlSocketIn } from "../src/control/control-server.ts";
+import { ControlServer } from "../src/control/control-server.ts";
 
 function newFolder() {
   const folder = mkdtempSync(join(tmpdir(), "postern-control-"));
@@ -15,11 +15,11 @@ function newFolder() {
 }
 
 function serve(handlers) {
-  const folder = newFolder();
-  const control = new ControlServer().listenIn(folder);
+  const path = join(newFolder(), "control.sock");
+  const control = new ControlServer().listenAt(path);
   onTestFinished(() => control.close());
   for (const [op, handler] of Object.entries(handlers)) control.handle(op, handler);
-  return { control, path: controlSocketIn(folder) };
+  return { control, path };
 }
 
 test("a caller gets the events in order, and then the answer", async () => {

@@ -1,5 +1,4 @@
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { codeOf, debugFailure, messageOf, PosternError, quote } from "@postern/protocol";
 import { socketAddress } from "@postern/system";
@@ -8,8 +7,6 @@ import { socketAddress } from "@postern/system";
 // reach it. A request is `POST /OP` with a JSON body. Its response is JSON lines: any number of events, then one answer.
 
 const MAX_BACKLOG_BYTES = 4 * 1024 * 1024;
-
-export const controlSocketIn = (runFolder: string): string => join(runFolder, "control.sock");
 
 export interface Caller {
   /** Sends an event ahead of the answer. */
@@ -28,8 +25,8 @@ export class ControlServer {
   readonly #responses = new Set<ServerResponse>();
 
   /** Listens in a run's private folder. A run goes on without its socket, and whoever wants it is told so. */
-  listenIn(runFolder: string): this {
-    const address = socketAddress(controlSocketIn(runFolder), this.server);
+  listenAt(path: string): this {
+    const address = socketAddress(path, this.server);
     this.server.on("error", debugFailure("serving the control socket")).listen(address);
     return this;
   }

@@ -180,6 +180,6 @@ export function createFolder(request: RunInput, name: string | undefined, plan: 
 export async function run(request: RunInput, plan: RunSettings, caller: RunCaller): Promise<number> {
   if (plan.name !== undefined) await freeName(plan.name, caller.notice);
   const folder = createFolder(request, plan.name, plan);
-  const control = new ControlServer().listenIn(folder.path);
+  const control = new ControlServer().listenAt(folder.socket);
   return new Run({ request, plan, folder, control }, caller).execute().finally(() => control.close());
 }

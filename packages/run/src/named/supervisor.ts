@@ -166,7 +166,7 @@ async function execute(run: PlacedRun, starter: Caller, signal: AbortSignal): Pr
 /** The life of the process behind a named run: it listens in the run's folder, and is sent the run there. */
 export async function supervise(path: string, signal: AbortSignal): Promise<number> {
   const folder = new RunFolder(path);
-  const control = new ControlServer().listenIn(path);
+  const control = new ControlServer().listenAt(folder.socket);
   let running: Promise<number> | undefined;
   const exit = await new Promise<number>((resolve, reject) => {
     const giveUp = () => running ?? reject(new PosternError("interrupted", "no run was sent: use postern run --name"));

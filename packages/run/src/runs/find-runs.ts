@@ -62,7 +62,9 @@ export function runNamed(name: string): RunInfo {
 
 /** Like `runNamed`, but waits for one that is starting or being cleaned up. `notice` gets a line if that takes long. */
 export async function startedRun(name: string, notice?: Notice, signal?: AbortSignal): Promise<RunInfo> {
-  await untilStarted(runNamed(name).folder, notice, signal);
+  const run = runNamed(name);
+  if (run.state === "running") return run;
+  await untilStarted(run.folder, notice, signal);
   return runNamed(name);
 }
 

@@ -4,7 +4,6 @@ import { join } from "node:path";
 import { forgetMailbox } from "@postern/host";
 import { codeOf, debugFailure, PosternError, parseRequestFile, quote, tolerate } from "@postern/protocol";
 import { fateOf, maskCommand, ownIdentity, readStored, realPath, userFolder, writeStored } from "@postern/system";
-import { controlSocketIn } from "../control/control-server.ts";
 import { DAY_MS, RUN_RECORD, type RunRecord, type RunState, stateOf } from "./run-record.ts";
 
 const RECORD = "run.json";
@@ -86,7 +85,7 @@ export class RunFolder {
     this.path = path;
     this.mailbox = join(path, "mailbox");
     this.egress = join(path, "egress");
-    this.socket = controlSocketIn(path);
+    this.socket = join(path, "control.sock");
     try {
       this.record = readStored(RUN_RECORD, join(path, RECORD));
     } catch (error) {
