@@ -1,4 +1,3 @@
-export { isWithin, realPath, userFolder } from "@postern/system";
 export { BUILT_IN_AGENTS, type OwnAgents } from "./agents.ts";
 export { describePlan, type SettingInForce } from "./describe.ts";
 export { hiddenPaths, hidePredicate, plainHidden } from "./hide.ts";
