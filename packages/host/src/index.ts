@@ -1,7 +1,6 @@
 export { jsonLine } from "@postern/protocol";
 export { forgetMailbox, hasWatcher } from "./claims/claims-file.ts";
-export type { OwnTerminal } from "./console/own-terminal.ts";
-export { SharedConsole } from "./console/shared-console.ts";
+export { type OwnTerminal, SharedConsole } from "./console/shared-console.ts";
 export { duration } from "./console/wording.ts";
 export { removeContainers } from "./engine/containers.ts";
 export { findEndpoint } from "./engine/endpoint.ts";

@@ -3,6 +3,7 @@ import { PosternError } from "../../protocol/src/errors.ts";
 import { Multiplexer } from "../../protocol/src/multiplexer.ts";
 import { planFromOptions } from "../../settings/src/plan.ts";
 import { resolveProfiles } from "../../settings/src/profiles.ts";
+import { ProxyAccess } from "../src/sandboxes/proxy-access.ts";
 import { SandboxRegistry } from "../src/sandboxes/registry.ts";
 
 export const never = () => new AbortController().signal;
@@ -61,7 +62,7 @@ export function fakeRegistry({ proxyFolder, ...options } = {}) {
   world.registry = new SandboxRegistry({
     runner,
     settings,
-    proxyFolder,
+    proxy: new ProxyAccess(proxyFolder),
     specifier: { blueprint: async ({ home }) => ({ spec: { home, mounts: [] } }), isCurrent: () => true },
     workTrees: { of: () => undefined, needOf: () => undefined },
     temporary: { remove: async (id) => world.removedFolders.push(id) },

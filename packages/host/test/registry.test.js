@@ -5,7 +5,7 @@ import { expect, test, vi } from "vitest";
 import { scratch, until } from "../../../test/rig/scratch.js";
 import { testCleanup } from "../../../test/rig/suites.js";
 import { PosternError } from "../../protocol/src/errors.ts";
-import { recordOf } from "../src/sandboxes/sandbox-record.ts";
+import { recordOf } from "../src/sandboxes/sandbox.ts";
 import { fakeRegistry } from "./fake-sandboxes.js";
 
 test("a sandbox is greeted and equipped before it is given out, and killed once however often it is released", async () => {

@@ -7,7 +7,7 @@ import { fateOf, ownIdentity, parseStored, type StoredFormat, writeAll, writeWho
 import * as z from "zod";
 import { NumberSet } from "../journal/number-set.ts";
 import type { Summary } from "../journal/summary.ts";
-import type { SandboxRecord } from "../sandboxes/sandbox-record.ts";
+import type { SandboxRecord } from "../sandboxes/sandbox.ts";
 
 const VERSION = 1;
 const GROWTH_BYTES = 64 * 1024;

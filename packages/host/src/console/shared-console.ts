@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isatty } from "node:tty";
-import { jsonLine, printable } from "@postern/protocol";
+import { jsonLine, printable, type TerminalSize } from "@postern/protocol";
 import { endOfEntry, isRun, startOfEntry } from "../journal/entry.ts";
 import type { Observer } from "../journal/observer.ts";
 import { ConsoleWriter } from "./console-writer.ts";
-import type { OwnTerminal } from "./own-terminal.ts";
 import { SharedView } from "./shared-view.ts";
 import { sharePlace, standardSink } from "./sinks.ts";
 import { Wording } from "./wording.ts";
@@ -12,6 +11,21 @@ import { Wording } from "./wording.ts";
 /** At exit, a reader that has taken nothing for this long is left behind, and a slow one after the longer time. */
 const STALLED_MS = 500;
 const FAREWELL_MS = 3000;
+
+export interface TerminalLoan {
+  /** `done` is called once the terminal has taken the chunk. */
+  write(chunk: Buffer, done: () => void): void;
+  /** Restores the terminal. */
+  release(): Promise<void>;
+}
+
+/** The watcher's own terminal, which interactive runs with no `terminal` of their own take in turn. */
+export interface OwnTerminal {
+  /** False while the watcher is a background job, which touching the terminal would suspend. */
+  available(): boolean;
+  size(): TerminalSize;
+  borrow(listener: { input(chunk: Buffer): void; resize(size: TerminalSize): void }): TerminalLoan;
+}
 
 export interface ConsoleOptions {
   mode: "shared" | "quiet" | "json";

@@ -12,9 +12,9 @@ import {
   type Spawn,
   type Started,
 } from "@postern/protocol";
-import type { OwnTerminal } from "../console/own-terminal.ts";
+import type { Profile } from "@postern/settings";
+import type { OwnTerminal } from "../console/shared-console.ts";
 import { type GuestLink, parseEnding } from "../link/guest-link.ts";
-import type { Deadline } from "../policy/deadline.ts";
 import type { Recipient } from "./inbox.ts";
 import type { Job } from "./job.ts";
 import { Closed, type Facts, verdict } from "./verdict.ts";
@@ -23,6 +23,24 @@ import { Closed, type Facts, verdict } from "./verdict.ts";
 export const GRACE_MS = 2000;
 /** How much longer the guest has to confirm, before its whole sandbox is killed. */
 export const CONFIRM_MS = 2000;
+
+interface Deadline {
+  ms: number;
+  reason(): PosternError;
+}
+
+/** The request's own timeout, or else the host's ceiling. Throws `denied` when it asks for more than that. */
+export function deadlineFor(timeoutMs: number | undefined, { limits }: Profile): Deadline {
+  const ceiling = `limits.maxTimeMs (${limits.maxTimeMs})`;
+  if (timeoutMs !== undefined && timeoutMs > limits.maxTimeMs) {
+    throw new PosternError("denied", `a timeout of ${timeoutMs / 1000} s is more than ${ceiling}: ask for less, or raise it`);
+  }
+  const limit = timeoutMs === undefined ? ceiling : `its timeout of ${timeoutMs / 1000} s`;
+  return {
+    ms: timeoutMs ?? limits.maxTimeMs,
+    reason: () => new PosternError("timeout", `stopped at ${limit}: raise it if the work needs longer`),
+  };
+}
 
 export interface Execution {
   job: Job;

@@ -1,9 +1,8 @@
 import { awakeTimeout, failure, type Order, type Outcome, PosternError } from "@postern/protocol";
 import type { Claims } from "../claims/claims.ts";
-import { deadlineFor } from "../policy/deadline.ts";
 import type { SandboxRegistry } from "../sandboxes/registry.ts";
 import type { Sandbox } from "../sandboxes/sandbox.ts";
-import { CONFIRM_MS, GRACE_MS } from "./execute.ts";
+import { CONFIRM_MS, deadlineFor, GRACE_MS } from "./execute.ts";
 import type { Job } from "./job.ts";
 
 interface Parts {

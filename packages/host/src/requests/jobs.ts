@@ -1,7 +1,7 @@
 import { failure, type Outcome, type Request } from "@postern/protocol";
 import type { Claim, Claims, HeldMailbox } from "../claims/claims.ts";
 import type { Allowance } from "../claims/outbox.ts";
-import type { OwnTerminal } from "../console/own-terminal.ts";
+import type { OwnTerminal } from "../console/shared-console.ts";
 import { type Summary, summarise } from "../journal/summary.ts";
 import type { SandboxKind } from "../policy/specification.ts";
 import { Job } from "./job.ts";

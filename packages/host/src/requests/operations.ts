@@ -12,24 +12,17 @@ import {
   requestFile,
   type Spawn,
 } from "@postern/protocol";
-import type { Folder } from "@postern/system";
-import type { Claims } from "../claims/claims.ts";
-import type { ClaimsFile } from "../claims/claims-file.ts";
-import type { OwnTerminal } from "../console/own-terminal.ts";
-import { deadlineFor } from "../policy/deadline.ts";
+import type { OwnTerminal } from "../console/shared-console.ts";
 import type { SandboxRegistry } from "../sandboxes/registry.ts";
 import type { Sandbox } from "../sandboxes/sandbox.ts";
-import { type Execution, execute } from "./execute.ts";
+import { deadlineFor, type Execution, execute } from "./execute.ts";
 import { holdOpen, windDown } from "./hold-open.ts";
 import type { Job } from "./job.ts";
+import type { JobsParts } from "./jobs.ts";
 import { takesOwnTerminal } from "./queue.ts";
 
-export interface OperationsParts {
-  folder: Folder;
-  claimsFile: ClaimsFile;
-  claims: Claims;
+export interface OperationsParts extends JobsParts {
   sandboxes: SandboxRegistry;
-  terminal: OwnTerminal | undefined;
   jobs: ReadonlyMap<number, Job>;
   /** Refuses a request that is still waiting. Returns whether it was. */
   withdraw(n: number, reason: PosternError): boolean;

@@ -2,6 +2,7 @@ import {
   asPosternError,
   debugFailure,
   failure,
+  firstFew,
   type HostInfo,
   type OpenRequest,
   type Outcome,
@@ -13,8 +14,7 @@ import {
 import { summarise } from "../journal/summary.ts";
 import type { SandboxKind } from "../policy/specification.ts";
 import type { SandboxRegistry } from "../sandboxes/registry.ts";
-import type { Sandbox } from "../sandboxes/sandbox.ts";
-import { recordOf } from "../sandboxes/sandbox-record.ts";
+import { recordOf, type Sandbox } from "../sandboxes/sandbox.ts";
 import { handOver, type Resumed, stopAll } from "./handover.ts";
 import { Inbox } from "./inbox.ts";
 import type { Job } from "./job.ts";
@@ -193,7 +193,7 @@ function whySlotsAreFull(concurrency: number, jobs: ReadonlyMap<number, Job>): s
   const idle = summaries.filter((summary) => roleOf(summary) === "hold" && !atWork.has(summary.n)).map(({ n }) => n);
   const full = `a free sandbox, since concurrency is ${concurrency}`;
   if (idle.length === 0) return full;
-  const named = idle.slice(0, MOST_NAMED).join(", ") + (idle.length > MOST_NAMED ? ", …" : "");
+  const named = firstFew(idle.map(String), MOST_NAMED);
   const are = idle.length === 1 ? "1 is open and idle (request" : `${idle.length} are open and idle (requests`;
   return `${full} and ${are} ${named}): close one, or raise concurrency`;
 }

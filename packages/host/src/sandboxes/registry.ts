@@ -8,12 +8,10 @@ import type { TemporaryFolders } from "../record/temporary-folders.ts";
 import type { Runner } from "../runners/runner.ts";
 import type { WorkTrees } from "../work-tree/work-trees.ts";
 import { DiskLimit } from "./disk-limit.ts";
-import { offerMailboxProxy, type Passes } from "./passes.ts";
 import { Pool } from "./pool.ts";
 import { PortSockets } from "./port-sockets.ts";
-import { ProxyOffer } from "./proxy-offer.ts";
-import { askToEndure, greet, type Sandbox } from "./sandbox.ts";
-import type { SandboxRecord } from "./sandbox-record.ts";
+import type { ProxyAccess } from "./proxy-access.ts";
+import { askToEndure, greet, type Sandbox, type SandboxRecord } from "./sandbox.ts";
 import { Services } from "./services.ts";
 import type { Specifier } from "./specifier.ts";
 import { WorkSessions } from "./work-sessions.ts";
@@ -21,13 +19,9 @@ import { WorkSessions } from "./work-sessions.ts";
 export interface RegistryParts {
   runner: Runner;
   specifier: Specifier;
-  passes?: Passes;
+  proxy: ProxyAccess;
   workTrees: WorkTrees;
   temporary: TemporaryFolders;
-  /** The mailbox, when the launcher serves its proxy there. */
-  proxyMailbox?: string | undefined;
-  /** The folder that holds the proxy's socket, which may be the mailbox. */
-  proxyFolder?: string | undefined;
   settings: Settings;
   notice(message: string): void;
 }
@@ -44,7 +38,6 @@ export class SandboxRegistry {
   readonly #removals = new WeakMap<Sandbox, Promise<void>>();
   readonly #pending = new Set<Promise<unknown>>();
   readonly #equipment: ((sandbox: Sandbox) => unknown)[] = [];
-  readonly #offer: ProxyOffer | undefined;
   readonly #services = new WeakMap<Sandbox, Services>();
   readonly #ports: PortSockets | undefined;
   #closed: PosternError | undefined;
@@ -52,9 +45,7 @@ export class SandboxRegistry {
   constructor(parts: RegistryParts) {
     this.#parts = parts;
     this.#work = new WorkSessions(parts.workTrees);
-    if (parts.proxyMailbox) this.equip(({ link }) => link.lend({ proxySocket: true }));
-    this.#offer = parts.proxyFolder ? new ProxyOffer(parts.proxyFolder) : undefined;
-    this.equip(({ link }) => this.#offer?.equip(link));
+    this.equip(({ link }) => parts.proxy.equip(link));
     this.#ports = parts.settings.portSockets && new PortSockets(parts.settings.portSockets);
     this.#pool = new Pool(parts.settings, {
       start: (kind, stopper) => this.#start(kind, stopper),
@@ -113,7 +104,7 @@ export class SandboxRegistry {
     const sandbox = this.#add({ ...record.sandbox, kind, link: new GuestLink(guest) });
     await this.endure(sandbox);
     // The proxy may have started again meanwhile, with another authority.
-    await this.#offer?.equip(sandbox.link).catch(debugFailure("passing on the proxy's offer"));
+    await this.#parts.proxy.passOffersTo(sandbox.link).catch(debugFailure("passing on the proxy's offer"));
     return this.#putToWork(sandbox, sandbox.startedAt);
   }
 
@@ -140,7 +131,7 @@ export class SandboxRegistry {
   async close(): Promise<void> {
     this.#closed = new PosternError("interrupted", "the watcher is stopping");
     this.#pool.close();
-    this.#offer?.close();
+    this.#parts.proxy.close();
     this.#ports?.close();
     for (const stopper of this.#starts) stopper.abort(this.#closed);
     for (const sandbox of this.#enduring) this.letGo(sandbox);
@@ -186,8 +177,7 @@ export class SandboxRegistry {
   #add(sandbox: Sandbox): Sandbox {
     const { lost } = sandbox.link;
     this.#live.add(sandbox);
-    this.#parts.passes?.equip(sandbox);
-    if (this.#parts.proxyMailbox) offerMailboxProxy(sandbox, this.#parts.proxyMailbox);
+    this.#parts.proxy.connect(sandbox);
     lost.addEventListener("abort", () => void this.release(sandbox, lost.reason));
     return sandbox;
   }

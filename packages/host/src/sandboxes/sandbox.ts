@@ -1,4 +1,4 @@
-import { PosternError } from "@postern/protocol";
+import { LINK_VERSION, PosternError } from "@postern/protocol";
 import type { GuestLink } from "../link/guest-link.ts";
 import type { SandboxKind } from "../policy/specification.ts";
 import type { Blueprint } from "./specifier.ts";
@@ -32,4 +32,19 @@ export async function askToEndure({ link }: Sandbox, orphanMs: number): Promise<
   const { error, message } = await link.ask({ kind: "endure", orphanMs }, ANSWER_MS);
   if (error) link.cut(new PosternError("sandbox_lost", `the guest could not become durable: ${message}`));
   link.lost.throwIfAborted();
+}
+
+/** What the claims file keeps of a durable sandbox, so that the next watcher can have the same one. */
+export interface SandboxRecord {
+  /** The version of the link that its guest speaks, and of this record. */
+  version: number;
+  /** What its runner knows it by. */
+  handle: string;
+  sandbox: Omit<Sandbox, "link" | "kind">;
+}
+
+export function recordOf({ link, kind: _, ...sandbox }: Sandbox): SandboxRecord {
+  // The guest has the variables already, and they may be secret.
+  const spec = { ...sandbox.spec, env: {}, services: undefined };
+  return { version: LINK_VERSION, handle: link.guest.lasting?.handle ?? "", sandbox: { ...sandbox, spec } };
 }

@@ -22,9 +22,9 @@ import type { CreateRunner, Runner } from "../runners/runner.ts";
 import { BUNDLE_DIR } from "../runtime/installation.ts";
 import { userPreferences } from "../runtime/preferences.ts";
 import { provideSystemFiles } from "../runtime/system-files.ts";
-import { Passes, provideProxyLink } from "../sandboxes/passes.ts";
+import { ProxyAccess } from "../sandboxes/proxy-access.ts";
 import { SandboxRegistry } from "../sandboxes/registry.ts";
-import type { SandboxRecord } from "../sandboxes/sandbox-record.ts";
+import type { SandboxRecord } from "../sandboxes/sandbox.ts";
 import { Specifier } from "../sandboxes/specifier.ts";
 import { type WorkTreeOptions, WorkTrees } from "../work-tree/work-trees.ts";
 
@@ -63,7 +63,7 @@ export class Host {
   readonly limits: Limits;
   readonly owner: Owner;
   readonly notice: (message: string) => void;
-  readonly passes = new Passes();
+  readonly proxy: ProxyAccess;
   /** Why no sandbox can start now, if so, for `host.json`. */
   fault: string | undefined;
   readonly #closing = new AbortController();
@@ -88,6 +88,7 @@ export class Host {
     markWritable(...writableByOthers(this.places, [...this.profiles.values()]));
     this.limits = limitsOf(settings);
     this.owner = ownerOf(this.places.workspace);
+    this.proxy = new ProxyAccess(this.places.egress);
     this.#signal = signal;
     this.#workTreeOptions = workTree;
     setMaxListeners(0, this.#closing.signal);
@@ -144,7 +145,7 @@ export class Host {
   };
 
   async #start(label: string, spared: SandboxRecord[]): Promise<SandboxRegistry> {
-    const { settings, places, owner, notice } = this;
+    const { settings, places, owner, proxy, notice } = this;
     const closing = this.#closing.signal;
     if (this.#signal?.aborted) this.#abort();
     closing.throwIfAborted();
@@ -169,7 +170,7 @@ export class Host {
     const preferences = userPreferences(process.env);
     const systemFiles = files ? provideSystemFiles(files, user, preferences.TZ, profiles) : undefined;
     const proxyLinkFolder =
-      systemFiles && proxyIsInMailbox(settings) ? provideProxyLink(systemFiles.folder) : undefined;
+      systemFiles && proxyIsInMailbox(settings) ? proxy.useMailbox(places.mailbox, systemFiles.folder) : undefined;
     const facts = {
       user,
       systemFiles,
@@ -186,18 +187,7 @@ export class Host {
     await runner.verify?.((await specifier.blueprint(this.kindOf({}), "trial")).spec);
     await temporary.removeAll(spared.map(({ sandbox }) => sandbox.id));
     closing.throwIfAborted();
-    const proxyMailbox = proxyLinkFolder && places.mailbox;
-    return new SandboxRegistry({
-      runner,
-      specifier,
-      workTrees,
-      temporary,
-      proxyMailbox,
-      proxyFolder: proxyMailbox ?? places.egress,
-      passes: this.passes,
-      settings,
-      notice,
-    });
+    return new SandboxRegistry({ runner, specifier, workTrees, temporary, proxy, settings, notice });
   }
 
   async #openWorkTrees(profiles: Profile[]): Promise<WorkTrees> {

@@ -4,7 +4,7 @@ import { proxyIsInMailbox, type Settings } from "@postern/settings";
 import { Folder } from "@postern/system";
 import { Claims } from "../claims/claims.ts";
 import { DiskReserve } from "../claims/disk-reserve.ts";
-import type { OwnTerminal } from "../console/own-terminal.ts";
+import type { OwnTerminal } from "../console/shared-console.ts";
 import { Journal } from "../journal/journal.ts";
 import { combine, type Observer } from "../journal/observer.ts";
 import { hostSecrets } from "../journal/summary.ts";
@@ -73,7 +73,7 @@ export interface ServedMailbox {
 type Undo = (step: () => unknown) => void;
 
 /** The part of `host.json` that stays the same while a watcher lives. */
-function describeHost({ settings, places, limits, passes, profiles: byName }: Host, { terminal }: ServeOptions) {
+function describeHost({ settings, places, limits, proxy, profiles: byName }: Host, { terminal }: ServeOptions) {
   const { runner, concurrency, profiles } = settings;
   return {
     protocol: PROTOCOL,
@@ -90,7 +90,7 @@ function describeHost({ settings, places, limits, passes, profiles: byName }: Ho
     runner,
     workspace: places.workspace,
     workPaths: Object.fromEntries([...byName].map(([name, { workPath }]) => [name, workPath])),
-    ...(places.egress && { passHash: passes.hash }),
+    ...(places.egress && { passHash: proxy.passHash }),
   };
 }
 
