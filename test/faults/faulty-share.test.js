@@ -70,3 +70,18 @@ test("files cross both ways, and a hidden one stays out, while the mailbox keeps
   share.mend();
   expect(await site.answer(n)).toMatchObject({ exit: 0, out: "up\ngo\n" });
 });
+
+test("a service keeps done until the ended session's answers could be removed", async () => {
+  const share = await onFaultyShare("local", ["--keep"]);
+  const { site } = share;
+  writeFileSync(site.path("req-0.json"), '{"argv": ["true"]}');
+  await site.answer(0);
+  share.fail(String.raw`req-0\.exit$`);
+  writeFileSync(site.path("done"), "0");
+  await until(() => !site.has("done") || site.watcher.log.includes("waiting for the mailbox"));
+  expect(site.has("done")).toBe(true);
+  share.mend();
+  await until(() => !site.has("done"));
+  expect(site.has("req-0.exit")).toBe(false);
+  expect((await site.ask({ argv: ["echo", "again"] })).out).toBe("again\n");
+});

@@ -3,7 +3,7 @@ import { readdir, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { tolerate } from "@postern/protocol";
 import type { JournalSettings } from "@postern/settings";
-import { shareOwner } from "@postern/work-tree";
+import { shareOwner } from "@postern/system";
 import { liveFile, recordingFolder, sessionOf, stampOf, transcriptFile } from "./layout.ts";
 
 const DAY_MS = 24 * 60 * 60 * 1000;

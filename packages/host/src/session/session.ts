@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import {
   DONE_FILE,
   debugFailure,
@@ -7,7 +8,7 @@ import {
   PosternError,
   parseExitCode,
 } from "@postern/protocol";
-import type { Folder } from "@postern/system";
+import { type Folder, isShareFault } from "@postern/system";
 import { drained } from "../requests/handover.ts";
 import { RequestScanner, type RequestScannerParts } from "../requests/request-scanner.ts";
 import type { Heartbeat } from "./heartbeat.ts";
@@ -19,6 +20,7 @@ export interface SessionParts extends Omit<RequestScannerParts, "holds" | "onDon
 const sessionEnded = () => new PosternError("session_ended", "the session ended: a launcher wrote done");
 
 const PATIENCE_MS = 5000;
+const RETRY_MS = 25;
 
 function readCode(folder: Folder): number | undefined {
   try {
@@ -36,7 +38,7 @@ async function sessionCode(folder: Folder, notice: (message: string) => void): P
   do {
     const code = readCode(folder);
     if (code !== undefined) return code;
-    await new Promise((resolve) => setTimeout(resolve, 25));
+    await sleep(RETRY_MS);
   } while (performance.now() < giveUpAt);
   notice(
     `${DONE_FILE} holds no exit code, which counts as ${EXIT_POSTERN}: write a number from 0 to 255 to a plain file`,
@@ -130,21 +132,37 @@ export class Session {
   /** A service takes the ended session's answers away, and `done` last. */
   async #carryOn(): Promise<void> {
     const { folder, pipeline, heartbeat } = this.#parts;
-    await this.#clearing(() => this.#scanner.history.dropRest());
+    const cleared = await this.#clearing(() => this.#despiteFaults(() => this.#scanner.history.dropRest()));
+    // While `done` is there, the next watcher clears what this one could not.
+    if (cleared || !this.#stopping) await this.#despiteFaults(() => heartbeat.lost.aborted || folder.remove(DONE_FILE));
     this.#ending = undefined;
-    if (heartbeat.lost.aborted) return;
-    folder.remove(DONE_FILE);
-    if (this.#stopping) return;
+    if (this.#stopping || heartbeat.lost.aborted) return;
     pipeline.reopen();
     heartbeat.announce("ready");
     this.#scanner.scanAll();
   }
 
-  async #clearing(work: () => unknown): Promise<void> {
+  /** A share that fails for a while must not end a service, or leave an old answer to its next session. */
+  async #despiteFaults(work: () => unknown): Promise<unknown> {
+    const { heartbeat, notice } = this.#parts;
+    for (let told = false; ; told = true) {
+      try {
+        return await work();
+      } catch (error) {
+        if (!isShareFault(error) || this.#stopping || heartbeat.lost.aborted) throw error;
+        if (!told) notice(`waiting for the mailbox, to remove the ended session's files: ${messageOf(error)}`);
+        await sleep(RETRY_MS);
+      }
+    }
+  }
+
+  async #clearing(work: () => unknown): Promise<boolean> {
     try {
       await work();
+      return true;
     } catch (error) {
       this.#parts.notice(`the ended session's files cannot all be removed: ${messageOf(error)}`);
+      return false;
     }
   }
 
