@@ -1,4 +1,3 @@
-export { jsonLine } from "@postern/protocol";
 export { forgetMailbox, hasWatcher } from "./claims/claims-file.ts";
 export { type OwnTerminal, SharedConsole } from "./console/shared-console.ts";
 export { duration } from "./console/wording.ts";

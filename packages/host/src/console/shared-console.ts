@@ -83,10 +83,6 @@ export class SharedConsole {
 
   readonly notice = (message: string): void => this.#err.line(`postern: ${printable(message)}\n`);
 
-  observer(_state: string): Observer {
-    return this.view;
-  }
-
   /** The same terminal, with the console holding back while a run has it. */
   yieldingTo(terminal: OwnTerminal): OwnTerminal {
     const writers = new Set(isatty(2) ? [this.#out, this.#err] : [this.#out]);

@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { dirname } from "node:path";
 import { debugFailure, jsonLine } from "@postern/protocol";
-import { writeAll, makeOwnFolder, shareOwner } from "@postern/system";
+import { makeOwnFolder, shareOwner, writeAll } from "@postern/system";
 import type { Entry } from "./entry.ts";
 import { nextPartFile } from "./layout.ts";
 import { NumberSet } from "./number-set.ts";

@@ -2,7 +2,7 @@ import { closeSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { StringDecoder } from "node:string_decoder";
 import { jsonLine, shellLine, type TerminalSize } from "@postern/protocol";
-import { Masker, writeAll, makeOwnFolder, shareOwner } from "@postern/system";
+import { Masker, makeOwnFolder, shareOwner, writeAll } from "@postern/system";
 import type { EntryStart } from "./entry.ts";
 
 /** Events wait this long in memory, so that no keystroke's echo waits for the disk. */

@@ -33,7 +33,10 @@ interface Deadline {
 export function deadlineFor(timeoutMs: number | undefined, { limits }: Profile): Deadline {
   const ceiling = `limits.maxTimeMs (${limits.maxTimeMs})`;
   if (timeoutMs !== undefined && timeoutMs > limits.maxTimeMs) {
-    throw new PosternError("denied", `a timeout of ${timeoutMs / 1000} s is more than ${ceiling}: ask for less, or raise it`);
+    throw new PosternError(
+      "denied",
+      `a timeout of ${timeoutMs / 1000} s is more than ${ceiling}: ask for less, or raise it`,
+    );
   }
   const limit = timeoutMs === undefined ? ceiling : `its timeout of ${timeoutMs / 1000} s`;
   return {

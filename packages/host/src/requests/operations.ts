@@ -12,6 +12,7 @@ import {
   requestFile,
   type Spawn,
 } from "@postern/protocol";
+import { checkNotHidden } from "@postern/settings";
 import type { OwnTerminal } from "../console/shared-console.ts";
 import type { SandboxRegistry } from "../sandboxes/registry.ts";
 import type { Sandbox } from "../sandboxes/sandbox.ts";
@@ -102,6 +103,7 @@ export class Operations {
   }
 
   #file(job: Job, request: FileRequest): Promise<Outcome> {
+    if ("origin" in request && request.origin) checkNotHidden((job.sandbox as Sandbox).kind.profile, request.origin);
     if ("base64" in request) job.claim.observation.fed?.(Buffer.byteLength(request.base64 ?? "", "base64"));
     // A watch changes nothing, and would keep one record open over all the work that it sees.
     if (request.action === "watch") return this.#work(job, request, { kind: "file", request });

@@ -1,7 +1,15 @@
 import { createHash, randomBytes } from "node:crypto";
 import { chmodSync, type FSWatcher, lstatSync, mkdirSync, symlinkSync, watch } from "node:fs";
 import { join } from "node:path";
-import { debugFailure, EGRESS_OFFER, EGRESS_SOCKET, environment, LENT_DIR, PASS_TARGET, PROXY_SERVICE } from "@postern/protocol";
+import {
+  debugFailure,
+  EGRESS_OFFER,
+  EGRESS_SOCKET,
+  environment,
+  LENT_DIR,
+  PASS_TARGET,
+  PROXY_SERVICE,
+} from "@postern/protocol";
 import { Folder, parseStored } from "@postern/system";
 import * as z from "zod";
 import { dialProxy } from "../link/connections.ts";
