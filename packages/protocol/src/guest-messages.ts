@@ -155,9 +155,6 @@ export interface Ending {
   job?: ForegroundJob | undefined;
 }
 
-/** Tells a thread that was made from the guest's bundle to search, and not to serve. */
-export const SEARCH_ARGUMENT = "--postern-search";
-
 /** How the isolation probe ends after all its attempts: `node` if it reached that, or else `vsock` if it made one. */
 export const PROBE_EXIT = { done: 0, vsock: 40, node: 41 };
 /** The kubelet's, which every node has open. */
