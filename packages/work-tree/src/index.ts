@@ -17,7 +17,6 @@ export { listPrivateFolders, removePrivateFolder, type StoredFolder } from "./gi
 export { Git } from "./git/git.ts";
 export { GitFiles } from "./git/git-files.ts";
 export type { DiffLine } from "./history/diff.ts";
-export { makeOwnFolder, shareOwner } from "./history/ownership.ts";
 export {
   expireRecords,
   listRecords,
