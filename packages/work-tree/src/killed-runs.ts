@@ -4,7 +4,7 @@ import { debugFailure } from "@postern/protocol";
 import { projectRoot } from "@postern/settings";
 import { fateOf, writeWhole } from "@postern/system";
 import { lastUseOf } from "./branches/checkouts.ts";
-import { type About, readAbout } from "./copies/about.ts";
+import { type About, readAbout, readOpenRecord } from "./copies/about.ts";
 import { listCopies } from "./copies/copies.ts";
 import { Recording } from "./history/recording.ts";
 import { type RecordedRun, Records } from "./history/records.ts";
@@ -52,12 +52,13 @@ export async function finishKilledRuns(
   const open = () => records.runs().filter(({ endedAt, process }) => !endedAt && fateOf(process) !== "alive");
   const aboutOf = ({ copy, checkout }: RecordedRun) =>
     copy ? readAbout(copy) : checkout ? lastUseOf(checkout) : undefined;
+  const openIn = ({ copy, checkout = "" }: RecordedRun) => (copy ? readOpenRecord(copy) : lastUseOf(checkout)?.record);
   for (const [folder, run] of new Map(open().map((run) => [run.copy ?? run.checkout, run]))) {
     if (folder) await finishUnder(folder, aboutOf(run), notice).catch(debugFailure("finishing a killed run"));
   }
   for (const run of open()) {
     if (run.snapshots) await upgrade(records, run).catch(debugFailure("ending a killed run's record"));
-    else if ((run.copy ?? run.checkout) ? aboutOf(run)?.record !== run.id : fateOf(run.process) === "dead") {
+    else if ((run.copy ?? run.checkout) ? openIn(run) !== run.id : fateOf(run.process) === "dead") {
       await new Recording(records, run).end([run.tree], true);
     }
   }

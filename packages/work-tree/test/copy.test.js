@@ -42,6 +42,23 @@ describe("in step", () => {
     await expect.poll(() => read(tree, "new/deep/c")).toBe("4\n");
   });
 
+  test("single changes cross in a folder of many files, whatever their names' case, and an upload's draft does not", async () => {
+    const many = Array.from({ length: 200 }, (_, n) => [`many/file-${n}`, `${n}`]);
+    const { workspace, tree, begin, user, sandbox } = newFolders(Object.fromEntries(many));
+    const { copy } = await begin();
+    for (const script of ["echo new >new", "echo upper >NEW", "mv file-1 File-1", "rm new", "echo 7 >7", "echo é >é"]) {
+      sandbox(`cd many; ${script}`);
+      await copy.settle("copy");
+      expect(listing(workspace), script).toEqual(listing(tree));
+    }
+    user("cd many; mv NEW New; rm file-2");
+    await copy.settle("user");
+    expect(listing(tree)).toEqual(listing(workspace));
+    sandbox("echo half >many/.postern-draft-v10o7p4fmrh");
+    await copy.settle("copy");
+    expect(read(workspace, "many/.postern-draft-v10o7p4fmrh")).toBe(undefined);
+  });
+
   test("a burst that overflows the kernel's queue of events loses no change", async () => {
     const { workspace, tree, begin, sandbox } = newFolders({ "many/first": "", "quiet/a": "old" });
     const { copy } = await begin();

@@ -8,6 +8,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { unless } from "../../../test/rig/engines.js";
 import { findProgram } from "../../../test/rig/programs.js";
 import { Cleanup, scratch } from "../../../test/rig/scratch.js";
+import { Side } from "../src/files/side.ts";
 import { textOf } from "../src/files/tree-path.ts";
 import { listing, newFolders, write } from "./two-folders.js";
 
@@ -241,5 +242,8 @@ test("the same holds when the user's disk ignores letter case", async ({ skip })
   await tellStories(SEEDS[0], Math.ceil(STORIES / 2), () =>
     fs.mkdtempSync(join(dir, "mounted/project-")).toLowerCase(),
   );
-  expect.hasAssertions();
+  sh("touch mounted/name");
+  const side = new Side(join(dir, "mounted"));
+  cleanup.add(() => side[Symbol.dispose]());
+  expect(["name", "NAME", "other"].map((name) => side.has(name))).toEqual([undefined, undefined, false]);
 });

@@ -1,12 +1,23 @@
-import { existsSync, mkdirSync, opendirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  constants,
+  existsSync,
+  mkdirSync,
+  opendirSync,
+  openSync,
+  readdirSync,
+  rmSync,
+  writeFileSync,
+  writeSync,
+} from "node:fs";
 import { join } from "node:path";
-import { readStoredIfWhole, type StoredFormat, writeStored } from "@postern/system";
+import { readStoredIfWhole, type StoredFormat, shareOwner, writeStored } from "@postern/system";
 import * as z from "zod/mini";
-import { digest } from "../git/trusted-files.ts";
-import { shareOwner } from "../history/ownership.ts";
+import { digest, readSmall } from "../git/trusted-files.ts";
 import type { Subject } from "./recorder.ts";
 
 const MOST_TRIPWIRE_TRIES = 200;
+const MOST_ID_LENGTH = 16;
 const paths = z.array(z.string());
 
 export const policySchema = z.object({
@@ -40,8 +51,6 @@ const aboutSchema = z.object({
   worked: z.boolean(),
   /** The run that works there, for whoever has to begin its record after a kill. */
   subject: z.optional(z.custom<Subject>()),
-  /** The run's record that is open. */
-  record: z.optional(z.string()),
   /** What the user's HEAD was, when files last crossed. */
   head: z.optional(z.string()),
   /** When each side's last whole scan began, by a clock that then showed `boot` as the time of the machine's start. */
@@ -73,6 +82,22 @@ export const readAbout = (folder: string): About | undefined => readStoredIfWhol
 export function writeAbout(folder: string, about: About): void {
   writeStored(FORMAT, join(folder, "about.json"), about, { fsync: false });
   shareOwner(join(folder, "about.json"));
+}
+
+/** The id of the run's record that is open. */
+export const readOpenRecord = (folder: string): string | undefined =>
+  readSmall(join(folder, "record")).trim() || undefined;
+
+/** Each request changes it twice, and replacing a file costs ext4 a write to disk. So one write overwrites it in place. */
+export function writeOpenRecord(folder: string, id = ""): void {
+  const path = join(folder, "record");
+  const fd = openSync(path, constants.O_WRONLY | constants.O_CREAT, 0o600);
+  try {
+    writeSync(fd, id.padEnd(MOST_ID_LENGTH));
+  } finally {
+    closeSync(fd);
+  }
+  shareOwner(path);
 }
 
 export function copiesIn(folder: string): string[] {

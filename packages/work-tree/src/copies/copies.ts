@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { isLocked, makeOwnFolder, tryLock, UntrustedFolder } from "@postern/system";
 import { UsageMarks } from "../git/folders/usage-marks.ts";
 import { foldersIn } from "../git/trusted-files.ts";
-import { type About, type CopyPolicy, copiesFolder, copiesIn, readAbout } from "./about.ts";
+import { type About, type CopyPolicy, copiesFolder, copiesIn, readAbout, readOpenRecord } from "./about.ts";
 import { Copy, type CopyParts } from "./copy.ts";
 import { admissionOf } from "./policy-rules.ts";
 
@@ -24,7 +24,7 @@ export interface OwnedCopy {
 
 const marksOf = (folder: string, watcher?: string) => new UsageMarks(join(folder, "at-work"), watcher);
 
-const isUnfinished = (about: About): boolean => about.worked || about.record !== undefined;
+const isUnfinished = (folder: string, about: About): boolean => about.worked || readOpenRecord(folder) !== undefined;
 
 /** The copies of one work tree. Each has one owning process and one policy. */
 export class Copies {
@@ -68,7 +68,8 @@ export class Copies {
   async eachUnfinished(others: string[], finish: (copy: Copy) => Promise<void>): Promise<void> {
     for (const folder of copiesIn(this.#folder)) {
       const about = readAbout(folder);
-      const owned = about && (isUnfinished(about) || others.includes(folder)) ? this.#take(folder, about) : undefined;
+      const owned =
+        about && (isUnfinished(folder, about) || others.includes(folder)) ? this.#take(folder, about) : undefined;
       if (owned) await finish(owned.copy).finally(owned.release);
     }
   }
@@ -125,7 +126,13 @@ export function listCopies(root: string): StoredCopy[] {
       const about = readAbout(path);
       if (!about) return [];
       const lastUsed = statSync(join(path, "about.json")).mtime;
-      return { path, workspace: about.workspace, lastUsed, inUse: isInUse(path), unfinished: isUnfinished(about) };
+      return {
+        path,
+        workspace: about.workspace,
+        lastUsed,
+        inUse: isInUse(path),
+        unfinished: isUnfinished(path, about),
+      };
     });
 }
 

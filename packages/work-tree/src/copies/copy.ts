@@ -2,6 +2,7 @@ import { chmodSync, existsSync, lchownSync, mkdirSync, rmSync, statSync } from "
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, debugFailure, PosternError, quote } from "@postern/protocol";
+import { shareOwner } from "@postern/system";
 import type { SideName } from "../files/agreed.ts";
 import { WHOLE_BYTES } from "../files/content.ts";
 import { isInDependencies } from "../files/names.ts";
@@ -12,9 +13,8 @@ import { oneAtATime } from "../files/turns.ts";
 import { digest } from "../git/trusted-files.ts";
 import type { ChangeLog } from "../history/change-log.ts";
 import type { History } from "../history/git-history.ts";
-import { shareOwner } from "../history/ownership.ts";
 import { type RecordedRun, Records } from "../history/records.ts";
-import { type About, makeTree, readAbout, writeAbout } from "./about.ts";
+import { type About, makeTree, readAbout, readOpenRecord, writeAbout, writeOpenRecord } from "./about.ts";
 import { GitGate, type GitPartner } from "./git-gate.ts";
 import { causeOf, type Notice, withheldNotice } from "./messages.ts";
 import { Pacer } from "./pacer.ts";
@@ -107,11 +107,11 @@ export class Copy {
       records,
       place: { workspace, tree: workspace, copy: folder },
       trees: [this.tree, workspace],
-      opened: (record) => this.#save({ record }),
+      opened: (id) => this.isIntact && writeOpenRecord(folder, id),
       ended: (run) => parts.recorded?.(run),
       notice: (text) => notice({ text }),
     });
-    this.recorder.resume(this.#about.record, this.#about.worked ? this.#about.subject : undefined);
+    this.recorder.resume(readOpenRecord(folder), this.#about.worked ? this.#about.subject : undefined);
     this.#reporter = new Reporter(this.tree, notice);
     this.#gate = new GitGate({
       folder,
@@ -297,9 +297,8 @@ export class Copy {
     progress?: CopyParts["progress"],
   ): Promise<Passed> {
     for (const since = Date.now(); ; await sleep(LOCK_RETRY_MS)) {
-      const passed = this.#gate.isShut(this.#gate.lockAge(since))
-        ? undefined
-        : await this.#pass({ ...options, since }, progress);
+      const age = this.#gate.lockAge(since);
+      const passed = this.#gate.isShut(age) ? undefined : await this.#pass({ ...options, since }, age, progress);
       if (passed) return passed;
     }
   }
@@ -307,17 +306,17 @@ export class Copy {
   /** Undefined when it has to wait for git. */
   async #pass(
     options: Pick<PassOptions, "scan" | "quick" | "stale" | "defers"> & { since?: number },
+    ageAtStart = this.#gate.lockAge(),
     progress?: CopyParts["progress"],
   ): Promise<Passed | undefined> {
     const [atWork, { worked }] = [this.#stays.size > 0 || this.#unwatched, this.#about];
     this.#checkIntact();
     if (!atWork) this.#sync.forgetIfEmptied();
     this.rules.refresh();
-    const ageAtStart = this.#gate.lockAge(options.since);
     let [waited, carried, total] = [false, 0, 0];
     const cross: PassOptions["cross"] = async (differences, carry) => {
       total = differences.filter(({ verdict }) => verdict === "in" || verdict === "home").length;
-      waited = this.#gate.isShut(Math.min(ageAtStart, this.#gate.lockAge(options.since)), total);
+      waited = total > 0 && this.#gate.isShut(Math.min(ageAtStart, this.#gate.lockAge(options.since)), total);
       if (waited) return;
       this.#checkIntact();
       await this.#gate.cross(differences, carry);

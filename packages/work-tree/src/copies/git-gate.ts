@@ -45,7 +45,7 @@ export class GitGate {
 
   /** Whether so many changes must wait for a lock of this age. */
   isShut(age: number, changes = 1): boolean {
-    return changes > 0 && age < (changes < CHECKOUT_FILES ? LOCK_MS.usual : LOCK_MS.checkout);
+    return age < (changes < CHECKOUT_FILES ? LOCK_MS.usual : LOCK_MS.checkout);
   }
 
   /** Calls `carry`, with a reason if what would come home was meant for another branch. */

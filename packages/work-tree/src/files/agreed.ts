@@ -52,6 +52,7 @@ export class AgreedTree {
   readonly #log: LineLog<Line>;
   #rows = 0;
   #lines = 0;
+  #intentEnded = false;
   #unwritten: [TreePath, ...Row[]] | undefined;
 
   constructor(folder: string) {
@@ -103,9 +104,12 @@ export class AgreedTree {
     return found;
   }
 
+  /** An intent ends the one before it. The last one's end is stored by `compact`: to recover a finished one does nothing. */
   journal(side: SideName, intent: Intent | undefined): void {
+    this.#intentEnded = !intent;
+    if (!intent) return;
     this.flush();
-    this.#append(intent ? { side, intent } : {});
+    this.#append({ side, intent });
   }
 
   flush(): void {
@@ -123,6 +127,8 @@ export class AgreedTree {
   /** Drops the lines that later ones have outdated, once they are many. */
   compact(): void {
     this.flush();
+    if (this.#intentEnded) this.#append({});
+    this.#intentEnded = false;
     if (this.#lines > SPARE_LINES + this.#rows / 2) this.#rewrite();
   }
 

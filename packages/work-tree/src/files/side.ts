@@ -13,7 +13,7 @@ const GONE = ["ENOENT", "ENOTDIR", "ELOOP", "ENXIO", "EINVAL"];
 const NO_HARD_LINKS = ["EPERM", "ENOTSUP", "ENOSYS"];
 
 /** The names of drafts, and of files that are moved aside for a moment. */
-export const OWN_NAME = /^\.postern-([0-9a-f-]{36}\.(new|old)|(?=.*\d)[a-z\d]{9,12})$/;
+export const OWN_NAME = /^\.postern-([0-9a-f-]{36}\.(new|old)|draft-[a-z\d]+|(?=.*\d)[a-z\d]{9,12})$/;
 
 /** Whether an error says that a name has gone, or now holds another kind of thing. */
 export const isGone = (error: unknown): boolean => GONE.includes(codeOf(error) ?? "");
@@ -117,6 +117,15 @@ export class Side implements Disposable {
       else this.#spellings.set(childOf(path, usual), name);
       return this.#spellings.has(childOf(path, usual)) ? usual : name;
     });
+  }
+
+  /** Whether a path is there, spelt just so. Undefined where the disk may answer to other spellings, and only `list` can tell. */
+  has(path: TreePath): boolean | undefined {
+    const [folder, name] = this.#place(path);
+    const other = name === name.toUpperCase() ? name.toLowerCase() : name.toUpperCase();
+    this.#permit(folder.fd, MAY_READ);
+    if (this.composes || !/^[ -~]+$/.test(name) || other === name || folder.stat(other)) return undefined;
+    return folder.stat(name) !== undefined;
   }
 
   /** A file or a link, and how it was found. With `lazy`, even a small file is left unread. */

@@ -22,6 +22,8 @@ import {
 const SIDES = ["user", "copy"] as const;
 const NEVER_AGREED = { user: NOTHING, copy: NOTHING };
 const LINKED_WORKTREE = /^gitdir: .*\/worktrees\/[^/]+\/?\s*$/;
+/** Asking for one name takes as long as listing this many. */
+const NAMES_A_LOOKUP = 20;
 /** The stamp of a name that a side lacks. */
 export const ABSENT = -1;
 
@@ -57,7 +59,13 @@ export interface Difference extends Record<SideName, Found | undefined> {
   held: string | undefined;
 }
 
-type Listings = Record<SideName, () => Set<string>>;
+/** The names in one side of a folder. */
+interface Listing {
+  all(): Set<string>;
+  has(name: string): boolean;
+}
+
+type Listings = Record<SideName, Listing>;
 
 /** Finds where the sides differ from what they agreed on, and gives each such path its verdict. It changes neither. */
 export class Survey {
@@ -113,23 +121,28 @@ export class Survey {
         folders.set(parentOf(path), [nameOf(path)]);
     }
     for (const [folder, names] of folders) {
-      const listings = this.#listings(folder, { user: true, copy: true }, false);
-      for (const name of names)
-        await this.#examine(folder, name, this.#parts.agreed.get(folder), listings, newContents());
+      const node = this.#parts.agreed.get(folder);
+      const areFew = names.length * NAMES_A_LOOKUP < (node?.children?.size ?? 0);
+      const listings = this.#listings(folder, { user: true, copy: true }, areFew);
+      for (const name of names) await this.#examine(folder, name, node, listings, newContents());
     }
     return this;
   }
 
   /** Lists a side when it is first needed. A name counts only as it is spelt there, whatever else the disk answers to. */
-  #listings(folder: TreePath, has: Record<SideName, boolean>, watching: boolean): Listings {
-    const listing = (side: SideName) => {
+  #listings(folder: TreePath, has: Record<SideName, boolean>, areFew = false): Listings {
+    const listing = (side: SideName): Listing => {
       let names = has[side] ? undefined : new Set<string>();
-      if (has[side] && watching && this.#options.sides.includes(side)) this.#parts.watch(side, folder);
-      return () => {
+      const all = () => {
         this.#reading = side;
         names ??= new Set(this.#parts[side].list(folder));
         return names;
       };
+      const lookUp = (name: string) => {
+        this.#reading = side;
+        return this.#parts[side].has(childOf(folder, name));
+      };
+      return { all, has: (name) => (areFew && !names ? lookUp(name) : undefined) ?? all().has(name) };
     };
     return { user: listing("user"), copy: listing("copy") };
   }
@@ -141,7 +154,8 @@ export class Survey {
     measured = false,
   ): Promise<Contents> {
     const { sides, stale, quick } = this.#options;
-    const [contents, listings] = [newContents(), this.#listings(folder, has, true)];
+    for (const side of sides) if (has[side]) this.#parts.watch(side, folder);
+    const [contents, listings] = [newContents(), this.#listings(folder, has)];
     const children = node?.children ?? new Map<string, Agreed>();
     const isShared = has.user && has.copy;
     const stamps = node && isShared && isInDependencies(folder) ? this.#folderStamps(folder, node) : undefined;
@@ -153,7 +167,7 @@ export class Survey {
     }
     const looked = isShared ? sides : SIDES;
     const names = new Set(children.keys());
-    for (const side of looked) for (const name of listings[side]()) names.add(name);
+    for (const side of looked) for (const name of listings[side].all()) names.add(name);
     const found = this.differences.length + this.failures.size;
     for (const name of names) {
       const agreed = children.get(name);
@@ -180,7 +194,7 @@ export class Survey {
     const path = childOf(folder, name);
     for (const side of this.#options.sides) {
       const stamp = side === "user" ? agreed.userStamp : agreed.copyStamp;
-      if (!listings[side]().has(name) || this.#parts[side].find(path)?.stamp !== stamp) return false;
+      if (!listings[side].has(name) || this.#parts[side].find(path)?.stamp !== stamp) return false;
     }
     return this.#parts.waiting.of(path).length === 0;
   }
@@ -203,7 +217,7 @@ export class Survey {
       if (verdict) contents.verdicts.add(verdict);
       // Its folder is made again for the user, who cannot see what would go with it.
       if (this.worktrees.has(path)) contents.verdicts.add("home");
-      if (!verdict || verdict === "withhold" || verdict === "agree") contents.fixed ||= listings.user().has(name);
+      if (!verdict || verdict === "withhold" || verdict === "agree") contents.fixed ||= listings.user.has(name);
     } catch (error) {
       this.differences.length = count;
       const hasWork =
@@ -239,7 +253,7 @@ export class Survey {
   ): Promise<Verdict | undefined> {
     const { rules, waiting } = this.#parts;
     const { sides, stale, worked } = this.#options;
-    const find = (side: SideName) => (listings[side]().has(nameOf(path)) ? this.#parts[side].find(path) : undefined);
+    const find = (side: SideName) => (listings[side].has(nameOf(path)) ? this.#parts[side].find(path) : undefined);
     // Most folders are as they were, and then a side that has not changed is not even listed.
     const isAsAgreed = (side: SideName) => versionOf(find(side)) === agreed?.[side];
     if (agreed?.children && isFolder(agreed.copy) && !stale && sides.length === 1 && sides.every(isAsAgreed)) {
@@ -248,7 +262,7 @@ export class Survey {
     }
     const [user, copy] = [find("user"), find("copy")];
     if (agreed?.note === "omitted" && user && !stale) return void this.omitted.push(path);
-    const hidden = (!agreed || agreed.note || stale) && rules.isHidden(path, listings.user);
+    const hidden = (!agreed || agreed.note || stale) && rules.isHidden(path, listings.user.all);
     if (hidden && user) this.hidden.push(path);
     const linked = agreed?.children?.size || hidden ? undefined : this.#sideWithWorktree(path, user, copy);
     if (linked) {

@@ -1,9 +1,8 @@
 import * as fs from "node:fs";
 import { dirname } from "node:path";
 import { debugFailure, tolerate } from "@postern/protocol";
-import { parseStored, type StoredFormat } from "@postern/system";
+import { makeOwnFolder, parseStored, type StoredFormat, shareOwner } from "@postern/system";
 import * as z from "zod/mini";
-import { makeOwnFolder, shareOwner } from "./ownership.ts";
 
 type Format = Pick<StoredFormat<unknown>, "what" | "version">;
 

@@ -2,11 +2,11 @@ import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { tolerate } from "@postern/protocol";
+import { makeOwnFolder, shareOwner } from "@postern/system";
 import { type Content, contentOf, pour, WHOLE_BYTES } from "../files/content.ts";
 import { type Entry, type Found, plainEntry } from "../files/entry.ts";
 import type { Side } from "../files/side.ts";
 import type { TreePath } from "../files/tree-path.ts";
-import { makeOwnFolder, shareOwner } from "./ownership.ts";
 
 /** Files' bytes and links' targets, each in a plain file that is named by its SHA-256. */
 export class Objects {

@@ -4,9 +4,11 @@ import { codeOf, debugFailure, PosternError, quote, tolerate } from "@postern/pr
 import { folderLabel } from "@postern/settings";
 import {
   fateOf,
+  makeOwnFolder,
   type ProcessIdentity,
   readStoredIfWhole,
   type StoredFormat,
+  shareOwner,
   userFolder,
   withLock,
   writeStored,
@@ -14,7 +16,6 @@ import {
 import * as z from "zod/mini";
 import { ChangeLog } from "./change-log.ts";
 import type { History } from "./git-history.ts";
-import { makeOwnFolder, shareOwner } from "./ownership.ts";
 import type { SnapshotPair } from "./snapshots.ts";
 
 /** Each kind has a share of its own, so that a flood of one pushes out none of another. */
@@ -157,8 +158,8 @@ export class Records {
     const remove = (path: string) => rmSync(path, { recursive: true, force: true });
     for (const { id } of runs)
       for (const ending of ["", ".index", ".held", ".json"]) remove(this.folderOf(id) + ending);
-    if (!this.runs().some(({ snapshots }) => snapshots))
-      for (const name of ["objects", "git"]) remove(join(this.path, name));
+    const shared = ["objects", "git"].map((name) => join(this.path, name)).filter(existsSync);
+    if (shared.length > 0 && !this.runs().some(({ snapshots }) => snapshots)) shared.forEach(remove);
     try {
       for (const name of ["runs", "waiting", "held", "locks"])
         if (existsSync(join(this.path, name))) rmdirSync(join(this.path, name));
