@@ -119,3 +119,13 @@ test("a command that waits for a run says so, and Ctrl-C ends the wait", async (
   expect(await copying.ended).toBe(130);
   writeFileSync(recordOfRun(user), record);
 });
+
+test.for([
+  [["--timeout", "0.2"], 124, "stopped at its timeout of 0.2 s"],
+  [["--timeout", "2", "--limit", "maxTimeMs=1000"], 125, "a timeout of 2 s is more than limits.maxTimeMs"],
+  [["--timeout", "9999999"], 125, "--timeout"],
+])("%j ends the run, and names no field of the request", async ([flags, exitCode, said]) => {
+  const ran = await new User().sh("exec sleep 600", [...LOCAL, ...flags]);
+  expect(ran).toMatchObject({ exitCode, stderr: expect.stringContaining(said) });
+  expect(ran.stderr).not.toContain("timeoutMs");
+});
