@@ -24,7 +24,7 @@ export { asArguments, layOver } from "./saved/choices.ts";
 export { forgetSaved, notSaved, prepareSave, storable, unsetSaved } from "./saved/edit.ts";
 export { readSaved, savedPlace, writeSaved } from "./saved/file.ts";
 export type { ProxyPlan, Settings } from "./schema.ts";
-export { type GivenService, healthCommand, resolveServices, type Service } from "./services.ts";
+export { type GivenService, healthCommand, type Service } from "./services.ts";
 export type { CommandName, Setting } from "./table/setting.ts";
 export { RUNNERS } from "./table/watcher.ts";
 export { SECTIONS } from "./table.ts";

@@ -245,10 +245,8 @@ export function presetOf(name: string, own: OwnAgents = {}): Preset {
 
 export const routeOfAgent = (name: string, own?: OwnAgents): string => presetOf(name, own).route;
 
-const builtInAgents = (): string[] => Object.keys(PRESETS);
-
 /** What to tell someone whose command was not found, if it has an agent's name. */
 export function agentHint([program = ""]: string[]): string | undefined {
-  if (!builtInAgents().includes(program)) return undefined;
+  if (!Object.hasOwn(PRESETS, program)) return undefined;
   return `to run the agent ${program}, with its image and your key, use \`postern run --agent ${program}\``;
 }
