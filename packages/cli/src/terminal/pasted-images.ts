@@ -39,7 +39,8 @@ async function rewritten(paste: string, copy: Copy): Promise<string> {
   if (inside) return paste.replace(whole, inside);
   const paths = (paste.match(WORD) ?? []).map((word) => word.replace(QUOTING, "$1$2$3"));
   if (paste.replace(WORD, "").trim() || !paths.every((path) => IMAGE_PATH.test(path))) return paste;
-  const copies = await Promise.all(paths.map(copy));
+  // One that was tried as the whole paste would only be refused again.
+  const copies = await Promise.all(paths.map((path) => (path === whole ? undefined : copy(path))));
   return paste.replace(WORD, (word) => copies.shift() ?? word);
 }
 
