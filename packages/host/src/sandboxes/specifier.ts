@@ -2,7 +2,7 @@ import { statSync } from "node:fs";
 import { debugFailure } from "@postern/protocol";
 import type { Owner } from "@postern/settings";
 import type { WorkTreeView } from "@postern/work-tree";
-import type { HostFacts } from "../policy/host-facts.ts";
+import type { HostFacts } from "../policy/specification.ts";
 import { type SandboxKind, type SandboxSpec, specify } from "../policy/specification.ts";
 import type { Homes } from "../record/homes.ts";
 import type { TemporaryFolders } from "../record/temporary-folders.ts";

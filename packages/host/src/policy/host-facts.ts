@@ -1,1 +1,0 @@
-export type { HostFacts } from "./specification.ts";
