@@ -137,7 +137,7 @@ test.for([
   expect(pulled.stderr).not.toMatch(/pass:word|user:wrong/);
 });
 
-test("the stand-in says why it is one, and gives way once the real image can be pulled", async () => {
+test("the fallback image says why it is one, and gives way once the real image can be pulled", async () => {
   const project = new Project(testCleanup());
   const env = { ...engine.env, XDG_CACHE_HOME: project.dir, POSTERN_BASE_IMAGE: "127.0.0.1:5000/later" };
   const idOf = (name) => docker(["inspect", "--format", "{{.Id}}", name], engine.env);
@@ -147,7 +147,7 @@ test("the stand-in says why it is one, and gives way once the real image can be 
   expect((await postern(["image"], { env })).stderr).toContain("no longer rests on this machine's programs");
   expect(await idOf("postern-harness")).toBe(await idOf("127.0.0.1:5000/later"));
 
-  // A run tries by itself when the stand-in is old, and not again soon after.
+  // A run tries by itself when the fallback image is old, and not again soon after.
   await publishBusybox(join(served, "v2/old"), { created: "2020-01-01T00:00:00Z", comment: "postern.stand-in" });
   await docker(["pull", "127.0.0.1:5000/old"], engine.env);
   await docker(["rmi", "127.0.0.1:5000/later"], engine.env);

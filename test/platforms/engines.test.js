@@ -1,9 +1,9 @@
-import { chmodSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { BUSYBOX_IMAGE, noBusybox, noDocker } from "../rig/engines.js";
 import * as podman from "../rig/platforms/podman.js";
-import { postern } from "../rig/programs.js";
+import { postern, REPOSITORY } from "../rig/programs.js";
 import { newSite, skipAll, testCleanup } from "../rig/suites.js";
 import { Project } from "../run/project.js";
 
@@ -23,7 +23,7 @@ describe("on Podman", () => {
 describe("the guest's runtime", () => {
   skipAll(noDocker() ?? noBusybox());
 
-  test("comes from an image when the watcher's own Node cannot serve, which is found out once", async () => {
+  test("comes from an image when the watcher's own Node cannot serve, which is found out once for each build", async () => {
     const project = new Project(testCleanup());
     // What ldd says on a system with musl.
     const ldd = project.write("../bin/ldd", "#!/bin/sh\necho >>$0.calls; echo '\t/lib/ld-musl-x86_64.so.1 (0x7f00)'\n");
@@ -40,6 +40,12 @@ describe("the guest's runtime", () => {
     const { stdout } = await postern(["doctor"], { cwd: project.work, env });
     expect(stdout).toMatch(/from the image postern-harness, because .* not linked against glibc/);
     expect(project.read("../bin/ldd.calls")).toBe("\n");
+
+    const upgraded = join(project.dir, "dist");
+    cpSync(join(REPOSITORY, "dist"), upgraded, { recursive: true });
+    writeFileSync(join(upgraded, "build-id"), "another");
+    await project.sh("true", ["--image", BUSYBOX_IMAGE], { env, cli: join(upgraded, "cli.js") });
+    expect(project.read("../bin/ldd.calls")).toBe("\n\n");
   });
 
   test("is refused from an image with no Node, and leaves nothing behind", async () => {

@@ -2,7 +2,7 @@ import { chmodSync, cpSync, existsSync, lstatSync, readFileSync, statSync, write
 import { basename, join } from "node:path";
 import { addAbortSignal } from "node:stream";
 import { codeOf, messageOf, PosternError, quote } from "@postern/protocol";
-import { DEFAULT_IMAGE, shortHash } from "@postern/settings";
+import { DEFAULT_IMAGE } from "@postern/settings";
 import { ATTACHED } from "../../engine/containers.ts";
 import { architectureOf, withAdvice } from "../../engine/traits.ts";
 import { provideCached } from "../../runtime/cache.ts";
@@ -65,10 +65,10 @@ async function fromImage(setup: DockerSetup, name: string, because = ""): Promis
   return { runtime, origin: `the image ${name}${because}` };
 }
 
-/** Finding out that this Node cannot serve takes a copy of it, so the reason is kept, and pruned like a runtime. */
+/** Finding out that this Node cannot serve takes a copy of it, so this build keeps the reason, like a runtime. */
 async function fromOwnNode(setup: DockerSetup): Promise<Choice> {
   const node = process.execPath;
-  const note = join(setup.cache, `runtime-${shortHash(`${node},${statSync(node).mtimeMs}`)}.unfit`);
+  const note = `${runtimeFolder(setup.cache, node, statSync(node).mtimeMs)}.unfit`;
   try {
     if (!existsSync(note)) return { runtime: await runtimeFromNode(setup.cache, node), origin: node };
   } catch (error) {
