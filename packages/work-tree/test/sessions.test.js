@@ -1,6 +1,8 @@
 import { execFileSync } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { readOpenRecord } from "../src/copies/about.ts";
 import { listCopies, WorkTree } from "../src/index.ts";
 import { newFolders, POLICY } from "./two-folders.js";
 
@@ -33,4 +35,17 @@ test("a durable sandbox that is refused leaves its copy free", async () => {
   await expect(tree.enter(await tree.viewFor(need), need, { rejoined: false, durable: true })).rejects.toThrow("link");
   await tree.close();
   expect(listCopies(root)).toEqual([expect.objectContaining({ inUse: false })]);
+});
+
+test.for([16, 4096])("a copy still works after a power cut has left %i zeros for its open record", async (size) => {
+  const { dir, workspace, folder, run, newCopy } = newFolders();
+  await run("echo 1 >a");
+  writeFileSync(join(folder, "record"), Buffer.alloc(size));
+  const isUnfinished = () => listCopies(join(dir, "root"))[0].unfinished;
+  await run("echo 2 >a");
+  expect([readFileSync(join(workspace, "a"), "utf8"), isUnfinished()]).toEqual(["2\n", false]);
+  const copy = newCopy();
+  onTestFinished(() => copy.close());
+  const { id } = copy.recorder.current();
+  expect(readOpenRecord(folder)).toBe(id);
 });

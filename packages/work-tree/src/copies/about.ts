@@ -84,9 +84,9 @@ export function writeAbout(folder: string, about: About): void {
   shareOwner(join(folder, "about.json"));
 }
 
-/** The id of the run's record that is open. */
+/** The id of the run's record that is open. A damaged file, as after a power cut, names none. */
 export const readOpenRecord = (folder: string): string | undefined =>
-  readSmall(join(folder, "record")).trim() || undefined;
+  /^\w+/.exec(readSmall(join(folder, "record")).slice(0, MOST_ID_LENGTH))?.[0];
 
 /** Each request changes it twice, and replacing a file costs ext4 a write to disk. So one write overwrites it in place. */
 export function writeOpenRecord(folder: string, id = ""): void {
