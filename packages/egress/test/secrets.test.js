@@ -265,6 +265,24 @@ test("a command is asked again after a 401, and the call is repeated with its bo
   expect(egress.notices).toEqual([expect.stringContaining("printed nothing")]);
 });
 
+test("a WebSocket is repeated after a 401 too, and loses none of the bytes that its client sent early", async () => {
+  const source = file("first-value-0123");
+  const { server, dial, at } = await opened(undefined, (at) => ({
+    config: { secrets: { TOKEN: { hosts: [at], command: `cat ${source}` } } },
+  }));
+  let heard = "";
+  server.server.on("upgrade", ({ headers }, socket) => {
+    if (headers["x-key"] !== "second-value-0123") return socket.end("HTTP/1.1 401 No\r\nContent-Length: 0\r\n\r\n");
+    socket.write(`${SWITCHING}\r\n`);
+    socket.on("data", (chunk) => {
+      heard += chunk;
+    });
+  });
+  writeFileSync(source, "second-value-0123");
+  (await dial()).write(`GET /ws HTTP/1.1\r\nHost: ${at}\r\n${WEBSOCKET}X-Key: ${STAND_IN}\r\n\r\nearly`);
+  await expect.poll(() => heard).toBe("early");
+});
+
 test("the value comes from a file, the variable, or a dotenv file, but never from one of several", async () => {
   const workspace = folder();
   const valueWith = async (env, source = {}) => {
