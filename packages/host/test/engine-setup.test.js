@@ -1,14 +1,16 @@
+import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { dirname, join } from "node:path";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { scratch } from "../../../test/rig/scratch.js";
 import { testCleanup } from "../../../test/rig/suites.js";
 import { cuts, holds, inChunks } from "../../protocol/test/seeded.js";
 import { DEFAULT_LIMITS } from "../../settings/src/limits.ts";
 import { checkEnforceable, confinementFor } from "../src/engine/confinement.ts";
 import { findEndpoint } from "../src/engine/endpoint.ts";
-import { demultiplexer } from "../src/engine/http-agents.ts";
+import { askEngine, demultiplexer } from "../src/engine/http-agents.ts";
 import { traitsOf, withAdvice } from "../src/engine/traits.ts";
 import { canMountSocket } from "../src/runners/docker/sandbox-container.ts";
 import { firstOfEachName } from "../src/runtime/assemble-runtime.ts";
@@ -113,6 +115,14 @@ test("an engine's address is read as the Docker CLI reads it", () => {
   expect(findEndpoint(tls).options).toEqual({ host: "engine.example", port: 2376, protocol: "https" });
   expect(() => findEndpoint({ ...none, DOCKER_HOST: "ssh://engine.example" })).toThrow("not supported");
   expect(() => findEndpoint({ ...none, DOCKER_CONTEXT: "gone" })).toThrow('"gone" does not exist');
+});
+
+test.for(["127.0.0.1", "[::1]"])("an engine at tcp://%s answers a ping", async (host, { skip }) => {
+  const server = createServer(({ url }, response) => response.end(url)).listen(0, host.replace(/[[\]]/g, ""));
+  onTestFinished(() => server.close());
+  await once(server, "listening").catch(({ code }) => skip(`this machine has no ${host} (${code})`));
+  const { options } = findEndpoint({ DOCKER_HOST: `tcp://${host}:${server.address().port}` });
+  expect(await askEngine(options, "/_ping")).toBe("/_ping");
 });
 
 test("an attach stream is split the same in any chunks", () => {

@@ -32,7 +32,9 @@ export function agentFor({ socketPath, protocol }: DockerOptions, use: "calls" |
 export async function askEngine(options: DockerOptions, path: string): Promise<string> {
   const late = new AbortController();
   const callOff = awakeTimeout(ANSWER_WITHIN_MS, () => late.abort());
-  const call = { ...options, protocol: undefined, path, agent: agentFor(options, "one call"), signal: late.signal };
+  // An IPv6 address keeps its brackets for dockerode, and Node would take it for a name.
+  const address = { ...options, host: options.host?.replace(/^\[|\]$/g, ""), protocol: undefined };
+  const call = { ...address, path, agent: agentFor(options, "one call"), signal: late.signal };
   try {
     const request = (options.protocol === "https" ? getSecurely : get)(call as RequestOptions);
     const [response] = await once(request.on("error", debugFailure(`asking for ${path}`)), "response");
