@@ -9,7 +9,14 @@ export { authorityOf } from "./policy/target.ts";
 export { EgressProxy, type NetReport, type RulesChange } from "./proxy.ts";
 export { REGISTRIES } from "./settings/registries/registries.ts";
 export { UserSettings } from "./settings/registries/user-settings.ts";
-export { INFERENCE_CALLS, isUpstream, keyFileVariable, keyWanted, planRoutes } from "./settings/route-definitions.ts";
+export {
+  BUILT_IN_ROUTES,
+  INFERENCE_CALLS,
+  isUpstream,
+  keyFileVariable,
+  keyWanted,
+  planRoutes,
+} from "./settings/route-definitions.ts";
 export { expandRules } from "./settings/rule-sets.ts";
 export { boundSecrets, dotenvFileOf, parseBinding } from "./settings/secrets.ts";
 export { type GitAccess, prepareProxy, type Route, type Settings } from "./settings/settings.ts";

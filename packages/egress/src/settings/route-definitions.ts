@@ -76,7 +76,7 @@ export const INFERENCE_CALLS: Record<string, string[]> = {
 const SUBSCRIPTION_KEY = "CLAUDE_CODE_OAUTH_TOKEN";
 const FOR_SUBSCRIPTION = " (`claude setup-token` prints one for your subscription)";
 
-const BUILT_IN_ROUTES = [
+export const BUILT_IN_ROUTES = [
   {
     name: "anthropic",
     upstream: "https://api.anthropic.com",

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate } from "node:timers/promises";
 import { debugFailure, messageOf, type OpenRequest, PosternError, quote } from "@postern/protocol";
 import {
   type Limits,
@@ -193,7 +193,7 @@ export class Host {
   async #openWorkTrees(profiles: Profile[]): Promise<WorkTrees> {
     const { settings, places, owner, notice } = this;
     // Loading their code blocks this thread, so the engine's first calls go out before it.
-    await sleep(0);
+    await setImmediate();
     const parts = { settings, places, owner, notice, profiles, bundle: BUNDLE_DIR };
     this.#workTrees = new WorkTrees({ ...this.#workTreeOptions, ...parts });
     await this.#workTrees.open();

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { basename, delimiter, dirname, relative, resolve } from "node:path";
-import { keyFileVariable, planRoutes } from "@postern/egress";
+import { BUILT_IN_ROUTES, keyFileVariable } from "@postern/egress";
 import { PosternError, quote, userPath } from "@postern/protocol";
 import {
   hiddenPaths,
@@ -36,7 +36,7 @@ export function keySources(
   workspace: string,
 ): NonNullable<CopyPolicy["keys"]> {
   const { routes = {}, secret = [], secrets = {} } = settings;
-  const builtIn = planRoutes({}, []).flatMap((route) => [route, ...(route.otherKeys ?? [])]);
+  const builtIn = BUILT_IN_ROUTES.flatMap((route) => [route, ...("otherKeys" in route ? route.otherKeys : [])]);
   const bound = [...new Set([...secret.map((entry) => entry.replace(/@.*/s, "")), ...Object.keys(secrets)])].sort();
   const variables = [...builtIn, ...Object.values(routes)].flatMap(({ keyVariable }) => keyVariable ?? []);
   const files = [

@@ -70,8 +70,8 @@ export class Run {
   /** However it ends, nothing is left running. The caller then closes the owner's socket. */
   async execute(): Promise<number> {
     const { plan, notice } = this.#context;
-    // The timer fires while the engine answers its first calls, and so before any container is made.
-    const guard = setTimeout().then(() => cleanUpIfKilled(this.#folder, plan));
+    // It starts while the engine answers its first calls, and so before any container is made.
+    const guard = setImmediate().then(() => cleanUpIfKilled(this.#folder, plan));
     const othersCleaned = cleanUpAbandoned(this.#folder.record?.engine, plan, notice);
     let exit = EXIT_POSTERN;
     try {

@@ -53,7 +53,6 @@ export class Copy {
   readonly #about: About;
   readonly #waiting: ChangeLog;
   readonly rules: PolicyRules;
-  readonly #sync: FileSync;
   readonly #pacer: Pacer;
   /** One entry for each sandbox at work. */
   readonly #stays = new Set<{ git: GitPartner | undefined }>();
@@ -62,8 +61,9 @@ export class Copy {
   readonly #gate: GitGate;
   readonly #reporter: Reporter;
   readonly #boot = bootTime();
-  readonly #top: number | undefined;
+  readonly #top: number;
   readonly #inTurn = oneAtATime();
+  #opened: FileSync | undefined;
   #filled: Promise<void> | undefined;
   #wasFilled = false;
   /** A sandbox is at work that an earlier watcher left, or that is left to the next. */
@@ -71,7 +71,7 @@ export class Copy {
 
   constructor(parts: CopyParts) {
     const { folder, wanted, repository, notice } = parts;
-    const { workspace, owner, policy } = wanted;
+    const { workspace, policy } = wanted;
     const stored = readAbout(folder);
     this.#parts = parts;
     this.folder = folder;
@@ -85,24 +85,12 @@ export class Copy {
     const records = Records.of(workspace);
     const waiting = records.waitingIn(digest(folder));
     this.#waiting = waiting;
-    const rules = new PolicyRules(policy, { workspace, repository, folder, waiting, sides: () => this.#sync.sides });
-    this.rules = rules;
+    this.rules = new PolicyRules(policy, { workspace, repository, folder, waiting, sides: () => this.#sync.sides });
     this.#pacer = new Pacer({
       pass: (scan) => this.#live(scan),
       needsScans: () => !BOTH.every((side) => this.#sync.events.isComplete(side)),
     });
-    const onChange = (path: TreePath | undefined) => this.#pacer.notice(path);
-    this.#sync = new FileSync({
-      workspace,
-      folder,
-      owner,
-      composes: repository.composes(),
-      rules,
-      waiting,
-      most: MOST_IGNORED,
-      onChange,
-    });
-    this.#top = this.#sync.sides.user.find("")?.ino;
+    this.#top = statSync(workspace).ino;
     this.recorder = new Recorder({
       records,
       place: { workspace, tree: workspace, copy: folder },
@@ -120,6 +108,21 @@ export class Copy {
       head: () => this.#about.head,
       saveHead: (head) => this.#save({ head }),
     });
+  }
+
+  /** It reads a line for each file, so it is opened only when the sandbox is already starting. */
+  get #sync(): FileSync {
+    this.#opened ??= new FileSync({
+      workspace: this.#about.workspace,
+      folder: this.folder,
+      owner: this.#about.owner,
+      composes: this.#parts.repository.composes(),
+      rules: this.rules,
+      waiting: this.#waiting,
+      most: MOST_IGNORED,
+      onChange: (path) => this.#pacer.notice(path),
+    });
+    return this.#opened;
   }
 
   /** False once something outside has begun to delete it. */
@@ -247,7 +250,7 @@ export class Copy {
   async close(): Promise<void> {
     this.#pacer.stop();
     await this.#concludeIfIdle();
-    this.#sync.close();
+    this.#opened?.close();
     try {
       if (this.isIntact) this.#waiting.tidy();
     } catch (error) {
