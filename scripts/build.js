@@ -71,9 +71,12 @@ const GUEST_ENTRIES = {
   probe: "probe.ts",
 };
 
+/** A run needs this before it starts its sandbox. Left alone, it would share a chunk with the requests' schemas. */
+const MASKER_CHUNK = { name: "secrets", test: /packages\/system\/src\/secret-masker\.ts/ };
+
 rmSync("dist", { recursive: true, force: true });
 const builds = await Promise.all([
-  bundle(ENTRIES, { codeSplitting: { groups: LIBRARY_CHUNKS } }, [builtinsWhereUsed]),
+  bundle(ENTRIES, { codeSplitting: { groups: [...LIBRARY_CHUNKS, MASKER_CHUNK] } }, [builtinsWhereUsed]),
   ...Object.entries(GUEST_ENTRIES).map(([name, path]) =>
     bundle({ [name]: `packages/guest/src/${path}` }, { entryFileNames: "[name].cjs" }, [builtinsWhereUsed]),
   ),

@@ -61,4 +61,5 @@ export const LIBRARY_CHUNKS = Object.entries({
   "json-schema": /node_modules\/zod\/v4\/core\/(to-json-schema|json-schema)/,
   picomatch: /(node_modules\/|deferred-)picomatch/,
   jsonc: /node_modules\/jsonc-parser\//,
+  diff: /node_modules\/diff\//,
 }).map(([name, test]) => ({ name, test }));

@@ -54,6 +54,7 @@ export class Containers {
   readonly #engine: Engine;
   readonly #label: string;
   readonly #leftovers = new Set<string>();
+  readonly #removals = new Set<Promise<void>>();
   /** By a sandbox's id, those that belong to it. Each may rest on the ones before it. */
   readonly #members = new Map<string, string[]>();
   #serial = 0;
@@ -113,6 +114,7 @@ export class Containers {
 
   async close(): Promise<void> {
     this.#closed = true;
+    await Promise.all(this.#removals);
     clearTimeout(this.#retry);
     if (!this.#engine.calls.silent) await Promise.all([...this.#leftovers].map((name) => this.#remove(name)));
     if (this.#leftovers.size === 0) return;
@@ -141,8 +143,14 @@ export class Containers {
     const closed = new Promise<void>((resolve) => socket.on("end", resolve).on("close", resolve));
     const remove = async (leaveMs = 0) => {
       if (leaveMs > 0) await letLeave(socket, closed, leaveMs);
+      const hasLeft = leaveMs > 0 && socket.readableEnded;
       socket.destroy();
-      return this.#removeWhole(id, name);
+      // One whose streams have ended, and that the engine says has exited, runs no more while it is still being removed.
+      return new Promise<boolean>((resolve, reject) => {
+        const removal = this.#removeWhole(id, name, () => hasLeft && resolve(true)).then(resolve, reject);
+        this.#removals.add(removal);
+        void removal.then(() => this.#removals.delete(removal));
+      });
     };
     const read = (given: typeof listener) => {
       listener = given;
@@ -156,16 +164,16 @@ export class Containers {
   }
 
   /** Podman removes no container while another one has its network or its processes. */
-  async #removeWhole(id: string, name: string): Promise<boolean> {
+  async #removeWhole(id: string, name: string, hadExited?: () => void): Promise<boolean> {
     const [first, ...rest] = this.#members.get(id) ?? [];
     this.#members.delete(id);
     if (first) await Promise.all(rest.map((member) => this.#remove(member))).then(() => this.#remove(first));
-    return this.#remove(name);
+    return this.#remove(name, hadExited);
   }
 
-  async #remove(name: string): Promise<boolean> {
+  async #remove(name: string, hadExited?: () => void): Promise<boolean> {
     this.#leftovers.delete(name);
-    if (await this.#engine.remove(name)) return true;
+    if (await this.#engine.remove(name, hadExited)) return true;
     this.#leftovers.add(name);
     if (this.#closed) return false;
     this.#retry ??= setTimeout(() => {

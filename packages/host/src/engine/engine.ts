@@ -123,12 +123,14 @@ export class Engine {
     return (await this.dial<Socket>(call, this.#attaching)).setTimeout(0);
   }
 
-  /** Kills and removes a container. Returns whether it is sure to run no more. */
-  async remove(id: string): Promise<boolean> {
+  /** Kills and removes a container. Returns whether it is sure to run no more. `hadExited` hears that sooner. */
+  async remove(id: string, hadExited?: () => void): Promise<boolean> {
     const container = this.docker.getContainer(id);
     try {
       // Podman's forced removal starts with TERM and waits.
-      await container.kill().catch(debugFailure("killing a container"));
+      await container
+        .kill()
+        .catch((error) => (statusOf(error) === 409 ? hadExited?.() : debugFailure("killing a container")(error)));
       await container.remove({ force: true, v: true });
       return true;
     } catch (error) {
