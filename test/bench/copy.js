@@ -10,11 +10,10 @@ import { peakMegabytes } from "../rig/processes.js";
 import { Cleanup, scratch } from "../rig/scratch.js";
 import { Site } from "../rig/site.js";
 import { largeProject, SWITCHED_FILES, SWITCHED_FOLDERS } from "./large-project.js";
-import { interleave, POSTERN, spread, succeeds, timed, whole } from "./measure.js";
+import { interleave, POSTERN, SHARED, spread, succeeds, timed, whole } from "./measure.js";
 import { timesAsLong, under } from "./rows.js";
 
 const FILES = 20_000;
-const SHARED = { POSTERN_WORK_TREE: "shared" };
 const CROSSING_LIMIT_MS = 60_000;
 
 const now = () => performance.timeOrigin + performance.now();

@@ -1,7 +1,8 @@
 import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { docker, NODE_IMAGE } from "../rig/engines.js";
-import { interleave, served, whole } from "./measure.js";
+import { scratch } from "../rig/scratch.js";
+import { interleave, SHARED, served, whole } from "./measure.js";
 import { timesAsFast, under } from "./rows.js";
 
 const [FOLDERS, FILES_EACH] = [50, 100];
@@ -15,11 +16,16 @@ function smallFiles(root) {
   return root;
 }
 
+async function sandboxOnSharedTree(cleanup) {
+  const { postern } = await served(cleanup, [], ({ env }) => Object.assign(env, SHARED));
+  return postern.open();
+}
+
 /** Both sides copy into a folder that is mounted from the same disk, and out again. */
 export async function trees(cleanup) {
   const { site, postern } = await served(cleanup);
-  const box = await postern.open();
-  const mount = ["--volume", `${site.workspace}:/work`];
+  const [box, shared] = [await postern.open(), await sandboxOnSharedTree(cleanup)];
+  const mount = ["--volume", `${scratch(cleanup)}:/work`];
   const container = await docker(["run", "--detach", "--network", "none", ...mount, NODE_IMAGE, "sleep", "3600"]);
   cleanup.add(() => docker(["rm", "--force", container]));
   const source = smallFiles(join(site.dir, "source"));
@@ -30,25 +36,35 @@ export async function trees(cleanup) {
     await copyOut(inside, back);
     if (readdirSync(join(back, `${FOLDERS - 1}`)).length !== FILES_EACH) throw new Error("the copy was not whole");
   };
+  const through = ({ files }) =>
+    roundTrip(
+      (inside) => files.upload(source, inside),
+      (inside, back) => files.download(inside, back),
+    );
   const works = {
     peer: roundTrip(
       (inside) => whole(["docker", "cp", source, `${container}:${inside}`]),
       (inside, back) => whole(["docker", "cp", `${container}:${inside}`, back]),
     ),
-    ours: roundTrip(
-      (inside) => box.files.upload(source, inside),
-      (inside, back) => box.files.download(inside, back),
-    ),
+    ours: through(box),
+    shared: through(shared),
   };
   const times = await interleave(works, { rounds: 3, pauseMs: 200 });
-  return [timesAsFast("5,000 small files in and out", times.ours, "docker cp", times.peer, 0.5)];
+  return [
+    timesAsFast("5,000 small files in and out", times.ours, "docker cp", times.peer, 0.5),
+    timesAsFast("5,000 small files in and out, on a shared tree", times.shared, "docker cp", times.peer),
+  ];
 }
 
 export async function writes(cleanup) {
   const box = await (await served(cleanup)).postern.open();
-  async function ours() {
-    for (let file = 0; file < WRITES; file++) await box.files.write(`written/${file}.txt`, "x".repeat(1000));
+  const shared = await sandboxOnSharedTree(cleanup);
+  async function writeAll({ files }) {
+    for (let file = 0; file < WRITES; file++) await files.write(`written/${file}.txt`, "x".repeat(1000));
   }
-  const times = await interleave({ ours }, { rounds: 3 });
-  return [under(`${WRITES} single writes, one after another`, times.ours.median / 1000, " s", 3)];
+  const times = await interleave({ ours: () => writeAll(box), shared: () => writeAll(shared) }, { rounds: 3 });
+  return [
+    under(`${WRITES} single writes, one after another`, times.ours.median / 1000, " s", 3),
+    under(`${WRITES} single writes, on a shared tree`, times.shared.median / 1000, " s"),
+  ];
 }

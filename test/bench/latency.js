@@ -8,7 +8,7 @@ import { docker, NODE_IMAGE } from "../rig/engines.js";
 import { onCrun } from "../rig/platforms/native-crun.js";
 import * as noEvents from "../rig/platforms/no-events.js";
 import { scratch, until } from "../rig/scratch.js";
-import { cloned, interleave, POSTERN, served, succeeds, whole } from "./measure.js";
+import { cloned, interleave, POSTERN, SHARED, served, succeeds, whole } from "./measure.js";
 import { timesAsFast, within } from "./rows.js";
 
 const DOCKER_RUN = ["docker", "run", "--rm", "--network", "none"];
@@ -73,6 +73,7 @@ export async function sustained(cleanup) {
 
 export async function run(cleanup) {
   const [tools, cwd, state] = [scratch(cleanup), await cloned(scratch(cleanup)), scratch(cleanup)];
+  const sharedState = scratch(cleanup);
   await execa("npm", ["install", "--prefer-offline", "--prefix", tools, SRT]);
   const ours = (...flags) =>
     whole([...POSTERN, "run", ...flags, "--", "true"], { cwd, env: { XDG_STATE_HOME: state } });
@@ -81,6 +82,7 @@ export async function run(cleanup) {
       peer: () => whole([process.execPath, join(tools, "node_modules/.bin/srt"), "true"], { cwd }),
       docker: () => whole([...DOCKER_RUN, NODE_IMAGE, "true"]),
       ours,
+      shared: () => whole([...POSTERN, "run", "--", "true"], { cwd, env: { XDG_STATE_HOME: sharedState, ...SHARED } }),
       native: () => ours(...NATIVE),
       host: () => ours(...NATIVE, "--image", "host"),
     },
@@ -88,6 +90,7 @@ export async function run(cleanup) {
   );
   return [
     timesAsFast("postern run -- true", times.ours, "srt true", times.peer, 1.2),
+    timesAsFast("postern run -- true, on a shared tree", times.shared, "srt true", times.peer),
     timesAsFast("postern run -- true, beside the engine", times.ours, PEER, times.docker, 1),
     timesAsFast("postern run -- true, native", times.native, "srt true", times.peer, 1.5),
     timesAsFast("postern run -- true, native, --image host", times.host, "srt true", times.peer, 1.5),

@@ -9,6 +9,9 @@ import { Site } from "../rig/site.js";
 /** By its first line, as a user's shell starts it. */
 export const POSTERN = [CLI];
 
+/** With these variables there is no private copy, so a row shows what the rest costs. */
+export const SHARED = { POSTERN_WORK_TREE: "shared" };
+
 /** Makes a folder a clone of this repository, with its history. */
 export async function cloned(folder) {
   await whole(["git", "-c", "advice.detachedHead=false", "clone", "--quiet", REPOSITORY, folder]);
