@@ -1,6 +1,5 @@
 import { existsSync, lstatSync } from "node:fs";
 import { join } from "node:path";
-import { setImmediate } from "node:timers/promises";
 import { debugFailure, messageOf, PosternError, quote } from "@postern/protocol";
 import { Branch } from "./branches/branch.ts";
 import { isAbandoned, lastUseOf } from "./branches/checkouts.ts";
@@ -31,6 +30,8 @@ export interface WorkTreeContext
   subject?: Subject | undefined;
   /** The run that the branch of that one starts from. */
   from?: Source | undefined;
+  /** Resolves once a sandbox that is starting no longer waits for this thread. */
+  underWay?(): Promise<void>;
   notice(message: string): void;
 }
 
@@ -223,7 +224,7 @@ export class WorkTree {
 
   /** The call that starts the sandbox goes out first. Whatever fails here fails again when the sandbox enters. */
   async #warmUp(view: WorkTreeView, copy: Copy | undefined): Promise<void> {
-    await setImmediate();
+    await this.#context.underWay?.();
     await copy?.fill();
     await this.#git?.warmUp(view, copy?.hidden() ?? []);
   }

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { setImmediate } from "node:timers/promises";
+import { setImmediate, setTimeout } from "node:timers/promises";
 import { debugFailure, messageOf, type OpenRequest, PosternError, quote } from "@postern/protocol";
 import {
   type Limits,
@@ -38,6 +38,8 @@ const LOADERS: Record<Settings["runner"], () => Promise<{ createRunner: CreateRu
 
 /** How often the engine is asked whether it answers. A runner that can tell sooner calls `engineChanged`. */
 const CHECK_EVERY_MS = 15_000;
+/** The longest that other work waits for the calls that start a sandbox. */
+const UNDER_WAY_MS = 80;
 
 export interface HostOptions extends WorkTreeOptions {
   /** Gets progress and warnings, a line at a time. */
@@ -98,6 +100,12 @@ export class Host {
   get runner(): Runner | undefined {
     return this.#runner;
   }
+
+  /** Loading and scanning block this thread, so they wait here for the calls that start the first sandbox to go out. */
+  readonly underWay = async (): Promise<void> => {
+    await Promise.race([this.#runner?.underWay, setTimeout(UNDER_WAY_MS)]);
+    await setImmediate();
+  };
 
   /** The kind of sandbox that a request asks for. Throws `denied` for what the host does not have. */
   kindOf(
@@ -194,7 +202,7 @@ export class Host {
     const { settings, places, owner, notice } = this;
     // Loading their code blocks this thread, so the engine's first calls go out before it.
     await setImmediate();
-    const parts = { settings, places, owner, notice, profiles, bundle: BUNDLE_DIR };
+    const parts = { settings, places, owner, notice, profiles, bundle: BUNDLE_DIR, underWay: this.underWay };
     this.#workTrees = new WorkTrees({ ...this.#workTreeOptions, ...parts });
     await this.#workTrees.open();
     return this.#workTrees;

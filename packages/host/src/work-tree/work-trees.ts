@@ -24,7 +24,10 @@ export interface WorkTreeOptions extends Pick<WorkTreeContext, "subject" | "from
   setupDir?: string | undefined;
 }
 
-export interface WorkTreesParts extends WorkTreeOptions, Omit<PolicyParts, "subject"> {
+export interface WorkTreesParts
+  extends WorkTreeOptions,
+    Omit<PolicyParts, "subject">,
+    Pick<WorkTreeContext, "underWay"> {
   places: Places;
   owner: Owner;
   profiles: Profile[];

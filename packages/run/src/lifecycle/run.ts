@@ -1,4 +1,4 @@
-import { setImmediate, setTimeout } from "node:timers/promises";
+import { setImmediate } from "node:timers/promises";
 import type { Exchange, Launcher } from "@postern/client";
 import { findEndpoint, type GuestLink, type Host, type HostOptions, type Observer, openHost } from "@postern/host";
 import { EXIT_POSTERN, home, type RunInput } from "@postern/protocol";
@@ -16,9 +16,6 @@ import { endParts, planParts } from "./parts.ts";
 import { withPrelude } from "./prelude.ts";
 import { StatusPart } from "./status-part.ts";
 import { Steering } from "./steering.ts";
-
-/** The longest that a run leaves its thread free for the calls that start its sandbox. */
-const UNDER_WAY_MS = 80;
 
 /** What the program around a run lends it. */
 export interface RunCaller {
@@ -117,11 +114,8 @@ export class Run {
     if (host.profiles.has(request.profile ?? "") && home.optional().safeParse(request.home).success) {
       sandboxes.startAhead(host.kindOf(request));
     }
-    // Loading blocks this thread, so the calls that create the containers go out first.
-    await setImmediate();
+    if (request.branch === undefined) await host.underWay();
     const { withOwnWatcher } = await import("./own-watcher.ts");
-    if (request.branch === undefined) await Promise.race([host.runner?.underWay, setTimeout(UNDER_WAY_MS)]);
-    await setImmediate();
     const observers = [...(this.#caller.observers ?? []), ...this.#parts.flatMap((part) => part.observer ?? [])];
     return withOwnWatcher(host, { observers }, async (launcher) => {
       signal.throwIfAborted();

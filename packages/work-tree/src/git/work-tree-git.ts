@@ -139,7 +139,8 @@ export class WorkTreeGit {
       const repositories = await this.#survey.repositories(main);
       if (!existsSync(places.path)) places.record();
       if (places.prefix) this.#tellOfSubfolder(main.top, places.prefix);
-      return { ...privateLayout(places, places.pairs(repositories)), folder: places.path };
+      // No mount depends on what is masked, and to ask would read the copy's whole list before the sandbox starts.
+      return { ...privateLayout(places, places.pairs(repositories, false, [])), folder: places.path };
     } catch (error) {
       if (!(error instanceof Unusable) || choice.branch) throw error;
       this.#sayOnce(

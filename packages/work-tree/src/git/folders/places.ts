@@ -159,9 +159,9 @@ export class Places {
     return join(storeOf(this.context.root, this.context.workspace), "mirrors", mirrorName(gitDir));
   }
 
-  pairs(repositories: Repository[], idle = false): Pair[] {
+  pairs(repositories: Repository[], idle = false, masked = this.copy?.masked() ?? []): Pair[] {
     const { workspace, owner, notice } = this.context;
-    const [hidden, masked] = [this.about.hidden, this.copy?.masked() ?? []];
+    const { hidden } = this.about;
     const from = (top: string, paths: string[]) =>
       paths.map((path) => join(workspace, path)).flatMap((path) => (isWithin(top, path) && relative(top, path)) || []);
     return repositories.map((repository): Pair => {
