@@ -23,8 +23,12 @@ const EDITS = {
   "chokidar/backend.js": [
     [/(rawRelativePath, \{ watchedPath: subscriber\.watchedPath \}\);\s*\})\s*subscriber\.publish\(trigger\);/, "$1"],
   ],
-  // Around each write it would add and remove a handler for every signal, none of which can run during a synchronous one.
-  "write-file-atomic/lib/index.js": [["const { onExit } = require('signal-exit')", "const onExit = () => () => {}"]],
+  "write-file-atomic/lib/index.js": [
+    // Around each write it would add and remove a handler for every signal, none of which can run during a synchronous one.
+    ["const { onExit } = require('signal-exit')", "const onExit = () => () => {}"],
+    // The thread's id only salts a draft's name, and takes a millisecond to load.
+    ["require('worker_threads')", "{ threadId: Math.random() }"],
+  ],
   // Generating a parser for each schema costs more than it saves in all of a run.
   "zod/v4/core/core.js": [
     ["(_a = globalThis).__zod_globalConfig ?? (_a.__zod_globalConfig = {});", ""],

@@ -25,7 +25,7 @@ export const inBackground = (): boolean => standing() === "background";
 
 /** Whether a command gets a terminal: as the flags say, or else if a person is at this one. */
 export const wantsTerminal = ({ tty, plain, stdin = false }: Partial<Pick<Plan, "tty" | "plain" | "stdin">>): boolean =>
-  tty ?? (!plain && stdin && [0, 1, 2].every(isatty) && ownsTerminal());
+  tty ?? (!plain && stdin && ownsTerminal() && [0, 1, 2].every(isatty));
 
 /** Notices that a Ctrl-Z typed here has stopped the command. A mark that is replayed, or is for another, does not count. */
 export class SuspensionWatch {
