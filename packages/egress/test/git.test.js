@@ -157,12 +157,18 @@ test("a remote that has moved is named with its new address, where the credentia
   expect(forge.requests).toHaveLength(1);
 });
 
-test("a password that a server echoes in a redirect reaches neither the sandbox nor the log", async () => {
-  const password = CREDENTIAL.split(":")[1];
-  const forge = await site((_, reply) => reply.writeHead(302, { Location: `/login/${password}` }).end());
-  const remotes = [{ url: `${forge.url}/repo`, key: btoa(CREDENTIAL) }];
-  const egress = await proxy({ more: { git: { force: false, remotes } } });
-  const { body } = await egress.fetch(`/.postern/git/${forge.at}/repo/info/refs?service=git-upload-pack`);
-  expect(body).toContain(`redirects to ${forge.url}/login/[redacted]:`);
-  expect(JSON.stringify(egress.decisions)).not.toContain(password);
-});
+test.for([
+  ["dummy-password-0123456789", "/login/dummy-password-0123456789"],
+  ["hunter2", "/login/hunter2"],
+  ["Hunter2", "https://Hunter2.example.test/repo"],
+])(
+  "the password %s, which a server echoes in a redirect, reaches neither the sandbox nor the log",
+  async ([password, to]) => {
+    const forge = await site((_, reply) => reply.writeHead(302, { Location: to }).end());
+    const remotes = [{ url: `${forge.url}/repo`, key: btoa(`me:${password}`) }];
+    const egress = await proxy({ more: { git: { force: false, remotes } } });
+    const { body } = await egress.fetch(`/.postern/git/${forge.at}/repo/info/refs?service=git-upload-pack`);
+    expect(body).toContain("redirects to an address that holds your credential:");
+    expect(`${body} ${JSON.stringify(egress.decisions)}`.toLowerCase()).not.toContain(password.toLowerCase());
+  },
+);

@@ -64,6 +64,9 @@ interface Remote {
   made: Set<string>;
 }
 
+/** A redirect's address is short, so even a short password can be told in it. */
+const SHORTEST_ECHOED = 2;
+
 /** Git would answer a 401 by asking for a password, inside, where none belongs, and follow a redirect without one. */
 function checkAccepted(
   { statusCode = 0, headers: { location } }: IncomingMessage,
@@ -73,11 +76,13 @@ function checkAccepted(
   const refusal = (fault: string) => new Denial("git_refused", `${upstream} ${fault} on the host, and start again`);
   if (statusCode === 401) throw refusal("does not accept the user's credential: renew it");
   if (Math.floor(statusCode / 100) !== 3 || !location || !URL.canParse(location, upstream)) return;
-  const { origin, pathname } = new URL(new Redactor(keysOf(credentials)).text(location), upstream);
+  const { origin, pathname } = new URL(location, upstream);
   const moved = origin + pathname.replace(/\/info\/refs$/, "");
   const mayFollow = method === "GET" && !upstream.endsWith(".git");
   if (mayFollow && moved === new URL(`${upstream}.git`).href) throw new MovedToSuffix();
-  throw refusal(`redirects to ${clip(moved, 300)}: if the repository is there now, run git remote set-url`);
+  const isSecret = new Redactor(keysOf(credentials, SHORTEST_ECHOED)).text(location) !== location;
+  const place = isSecret ? "an address that holds your credential" : clip(moved, 300);
+  throw refusal(`redirects to ${place}: if the repository is there now, run git remote set-url`);
 }
 
 /** Serves git's four requests for the repository's own remotes, with the user's credential, and nothing else. */

@@ -56,10 +56,9 @@ export function withCredentials(headers: Header[], credentials: Credential[]): H
 export const loginsMade = (before: Header[], after: Header[]): string[] =>
   after.flatMap(([, value]) => (before.some(([, sent]) => sent === value) ? [] : (BASIC.exec(value)?.[2] ?? [])));
 
-/** All that must not reach a sandbox or the log. */
-export const keysOf = (credentials: Credential[]): string[] =>
+/** All that must not reach a sandbox or the log. A short password, such as GitHub's "x", would be found all over a reply. */
+export const keysOf = (credentials: Credential[], shortestPassword = 16): string[] =>
   credentials.flatMap(({ value, prefix, formerly = [] }) => {
-    // A short password, such as GitHub's "x", would be found all over unrelated text.
-    const password = prefix === "Basic " ? /:(.{16,})/s.exec(fromBase64(value))?.[1] : undefined;
-    return [value, ...formerly, password ?? ""].filter(Boolean);
+    const password = (prefix === "Basic " && /:(.+)/s.exec(fromBase64(value))?.[1]) || "";
+    return [value, ...formerly, password.length >= shortestPassword ? password : ""].filter(Boolean);
   });
