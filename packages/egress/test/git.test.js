@@ -158,14 +158,15 @@ test("a remote that has moved is named with its new address, where the credentia
 });
 
 test.for([
-  ["dummy-password-0123456789", "/login/dummy-password-0123456789"],
-  ["hunter2", "/login/hunter2"],
-  ["Hunter2", "https://Hunter2.example.test/repo"],
+  [CREDENTIAL, "dummy-password-0123456789", "/login/dummy-password-0123456789"],
+  ["me:hunter2", "hunter2", "/login/hunter2"],
+  ["me:Hunter2", "Hunter2", "https://Hunter2.example.test/repo"],
+  ["dummy-token-0123456789:x", "dummy-token-0123456789", "/login/dummy-token-0123456789"],
 ])(
-  "the password %s, which a server echoes in a redirect, reaches neither the sandbox nor the log",
-  async ([password, to]) => {
+  "the secret of %s, which a server echoes in a redirect, reaches neither the sandbox nor the log",
+  async ([login, password, to]) => {
     const forge = await site((_, reply) => reply.writeHead(302, { Location: to }).end());
-    const remotes = [{ url: `${forge.url}/repo`, key: btoa(`me:${password}`) }];
+    const remotes = [{ url: `${forge.url}/repo`, key: btoa(login) }];
     const egress = await proxy({ more: { git: { force: false, remotes } } });
     const { body } = await egress.fetch(`/.postern/git/${forge.at}/repo/info/refs?service=git-upload-pack`);
     expect(body).toContain("redirects to an address that holds your credential:");

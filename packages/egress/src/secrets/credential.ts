@@ -56,9 +56,15 @@ export function withCredentials(headers: Header[], credentials: Credential[]): H
 export const loginsMade = (before: Header[], after: Header[]): string[] =>
   after.flatMap(([, value]) => (before.some(([, sent]) => sent === value) ? [] : (BASIC.exec(value)?.[2] ?? [])));
 
-/** All that must not reach a sandbox or the log. A short password, such as GitHub's "x", would be found all over a reply. */
+/** Forges also take a token as the user's name, beside a password that means nothing. */
+function secretOfLogin(login: string): string {
+  const [user = "", password = ""] = login.split(/:(.*)/s);
+  return ["", "x", "x-oauth-basic"].includes(password) ? user : password;
+}
+
+/** All that must not reach a sandbox or the log. A short password would be found all over unrelated text. */
 export const keysOf = (credentials: Credential[], shortestPassword = 16): string[] =>
   credentials.flatMap(({ value, prefix, formerly = [] }) => {
-    const password = (prefix === "Basic " && /:(.+)/s.exec(fromBase64(value))?.[1]) || "";
-    return [value, ...formerly, password.length >= shortestPassword ? password : ""].filter(Boolean);
+    const secret = prefix === "Basic " ? secretOfLogin(fromBase64(value)) : "";
+    return [value, ...formerly, secret.length >= shortestPassword ? secret : ""].filter(Boolean);
   });
