@@ -1,5 +1,6 @@
 import { createHash, randomBytes } from "node:crypto";
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
@@ -57,5 +58,19 @@ describe("input that is larger than the mailbox's disk", () => {
     const failed = await site.launch(["wc", "-c"], { input });
     expect(failed).toMatchObject({ exitCode: 125, stdout: "", stderr: expect.stringContaining("free some space") });
     expect((await site.launch(["cat"], { input: "next" })).stdout).toBe("next");
+  });
+
+  test("ends the run too when the disk is still full as the launcher gives up", async () => {
+    const site = await onDiskOf("4m");
+    const launch = site.launch(["wc", "-c"], { stdin: "pipe" });
+    launch.stdin.write("first");
+    await until(() => existsSync(site.path("req-0.in")));
+    // As the watcher does during a read, this keeps the file's blocks in use.
+    const reader = await open(site.path("req-0.in"));
+    launch.stdin.end(input);
+    await until(() => !existsSync(site.path("req-0.in")));
+    await until(() => readFileSync(`/proc/${launch.pid}/stat`, "utf8").includes(") S "));
+    await reader.close();
+    expect(await launch).toMatchObject({ exitCode: 125, stderr: expect.stringContaining("free some space") });
   });
 });

@@ -16,6 +16,7 @@ export class Sender {
   readonly #folder: Folder;
   #controls: number | undefined;
   #stdin: number | undefined;
+  #aborted = false;
   #dropped = 0;
   #mostStored: number | undefined;
   #inputFailure: unknown;
@@ -32,10 +33,12 @@ export class Sender {
     this.#writing(() => this.#folder.publish(requestFile(this.n, "json"), JSON.stringify(request)));
   }
 
-  /** Does nothing once closed. */
+  /** Does nothing once closed. On a full disk an abort may be lost, so after one no renewal keeps the request alive. */
   control(control: Control): void {
     const fd = this.#controls;
-    if (fd !== undefined) this.#writing(() => writeAll(fd, Buffer.from(`${JSON.stringify(control)}\n`)));
+    this.#aborted ||= control.action === "abort";
+    const line = JSON.stringify(this.#aborted && control.action === "renew" ? { action: "abort" } : control);
+    if (fd !== undefined) this.#writing(() => writeAll(fd, Buffer.from(`${line}\n`)));
   }
 
   /** Does nothing once closed. If the chunk cannot be stored, the request is aborted, since its input has a gap. */
