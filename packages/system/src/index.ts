@@ -28,6 +28,7 @@ export {
 export { findSecrets, MASK, Masker, mask, maskCommand, maskValue } from "./secret-masker.ts";
 export {
   dotenvValues,
+  PLACEHOLDER_MARK,
   placeholderFor,
   placeholdersIn,
   readDotenvFiles,

@@ -6,17 +6,19 @@ import { join } from "node:path";
 import { tolerate } from "@postern/protocol";
 import { isDotenvFile, isSecretName, looksRandom, looksSecret } from "./secrets.ts";
 
-const MARK = "postern-withheld-";
+export const PLACEHOLDER_MARK = "postern-withheld-";
 const PLACEHOLDER = /postern-withheld-(\w{1,100})-[\da-f]{16}/g;
 
 /** It says nothing of the value, so a watcher and a proxy agree on it with no word between them. */
 export function placeholderFor(name: string, variant = ""): string {
   const check = createHash("sha256").update(`${name} ${variant}`).digest("hex").slice(0, 16);
-  return `${MARK}${name.replace(/\W/g, "_").slice(-100)}-${check}`;
+  return `${PLACEHOLDER_MARK}${name.replace(/\W/g, "_").slice(-100)}-${check}`;
 }
 
 export const placeholdersIn = (text: string): { placeholder: string; name: string }[] =>
-  text.includes(MARK) ? [...text.matchAll(PLACEHOLDER)].map(([placeholder, name = ""]) => ({ placeholder, name })) : [];
+  text.includes(PLACEHOLDER_MARK)
+    ? [...text.matchAll(PLACEHOLDER)].map(([placeholder, name = ""]) => ({ placeholder, name }))
+    : [];
 
 /** A part of a file's text that a placeholder could stand for. One part may lie within an earlier one. */
 export interface Slot {
@@ -190,7 +192,7 @@ export function dotenvValues(workspace: string, name: string): { file: string; v
   const files = new Map<string, string>();
   for (const [file, text] of readDotenvFiles(workspace, 2)) {
     const value = slotsIn(text).find(({ placeholder }) => placeholder === placeholderFor(name))?.text ?? "";
-    if (value && !value.includes(MARK) && !files.has(value)) files.set(value, file);
+    if (value && !value.includes(PLACEHOLDER_MARK) && !files.has(value)) files.set(value, file);
   }
   return [...files].map(([value, file]) => ({ file, value: Buffer.from(value, "latin1").toString() }));
 }

@@ -42,6 +42,15 @@ test("untracked credentials stay out, by name or by content, and one line says s
   expect(read(folders.workspace, ".env")).toBe(DOTENV);
 });
 
+test("a placeholder holds a large file back wherever it lies, also across two chunks", async () => {
+  const { run, workspace } = newFolders();
+  const placeholder = "postern-withheld-KEY-0123456789abcdef";
+  const offsets = [0, MIB - 40, MIB - 25, MIB - 5, MIB, MIB + 20_000, 2 * MIB - 3];
+  const make = (name, at, text) => `(head -c ${at} /dev/zero; echo ${text}; head -c ${MIB} /dev/zero) >${name}`;
+  await run([...offsets.map((at) => make(`at-${at}`, at, placeholder)), make("plain", MIB, "text")].join("\n"));
+  expect(fs.readdirSync(workspace)).toEqual(["plain"]);
+});
+
 test("a secret is found anywhere in a large file, also if it is written while the file is copied", async () => {
   const filler = "\n".repeat(MIB - 10);
   const folders = newFolders({ "a.log": filler + TOKEN + filler, "b.log": filler + filler });

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { join, relative } from "node:path";
 import { PosternError, quote } from "@postern/protocol";
 import { hidePredicate } from "@postern/settings";
-import { isExampleFile, isWithin, placeholdersIn, realPath } from "@postern/system";
+import { isExampleFile, isWithin, PLACEHOLDER_MARK, placeholdersIn, realPath } from "@postern/system";
 import type { SideName } from "../files/agreed.ts";
 import { type Content, contentOf } from "../files/content.ts";
 import type { Entry, Found } from "../files/entry.ts";
@@ -35,6 +35,7 @@ const isDependencySetting = (path: TreePath): boolean =>
   SETTINGS_IN_DEPENDENCIES.test(path.slice(dependencyFolderOf(path)?.length ?? path.length));
 
 const findPlaceholders: Finder = (text) => (placeholdersIn(text).length > 0 ? [HAS_PLACEHOLDER] : []);
+findPlaceholders.mark = PLACEHOLDER_MARK;
 
 /** What the rules ask about the user's side. */
 export interface Surroundings {

@@ -17,8 +17,8 @@ const SOURCE =
   /\.([cm]?[jt]sx?|vue|svelte|astro|s?css|html?|svg|map|snap|mdx?|rst|py|rb|php|go|rs|java|kts?|scala|cs|swift|dart|[ch](pp)?|cc|exs?|lock)$/i;
 const TEST_FOLDER = /(^|\/)(tests?|specs?|__\w+__|fixtures?|test-?data|mocks?|examples?)\//i;
 
-/** Gives the secrets in a text that has one character for each byte. */
-export type Finder = (text: string) => string[];
+/** Gives the secrets in a text that has one character for each byte. With a `mark`, each of them starts with that. */
+export type Finder = ((text: string) => string[]) & { mark?: string };
 
 export const isSourceFile = (path: TreePath): boolean => SOURCE.test(path);
 
@@ -43,8 +43,10 @@ export function secretsFinder(path: TreePath, known: string[]): Finder {
 function chunkwise(find: Finder): (chunk: Buffer) => string[] {
   let tail = "";
   return (chunk) => {
-    const text = tail + chunk.toString("latin1");
-    tail = text.slice(-OVERLAP);
+    // A text for each chunk of a large file would pile up before it is collected.
+    const isUnmarked = find.mark !== undefined && !chunk.includes(find.mark);
+    const text = tail + chunk.toString("latin1", 0, isUnmarked ? OVERLAP : chunk.length);
+    tail = (tail + chunk.subarray(-OVERLAP).toString("latin1")).slice(-OVERLAP);
     // Copied, since a slice would keep its whole chunk in memory.
     return find(text).map((secret) => Buffer.from(secret, "latin1").toString("latin1"));
   };
