@@ -67,6 +67,8 @@ interface Remote {
 /** A redirect's address is short, so even a short password can be told in it. */
 const SHORTEST_ECHOED = 2;
 
+const withoutQuery = (address: string): string => address.replace(/[?#].*/s, "");
+
 /** Git would answer a 401 by asking for a password, inside, where none belongs, and follow a redirect without one. */
 function checkAccepted(
   { statusCode = 0, headers: { location } }: IncomingMessage,
@@ -80,7 +82,8 @@ function checkAccepted(
   const moved = origin + pathname.replace(/\/info\/refs$/, "");
   const mayFollow = method === "GET" && !upstream.endsWith(".git");
   if (mayFollow && moved === new URL(`${upstream}.git`).href) throw new MovedToSuffix();
-  const isSecret = new Redactor(keysOf(credentials, SHORTEST_ECHOED)).text(location) !== location;
+  const redacted = new Redactor(keysOf(credentials, SHORTEST_ECHOED)).text(location);
+  const isSecret = withoutQuery(redacted) !== withoutQuery(location);
   const place = isSecret ? "an address that holds your credential" : clip(moved, 300);
   throw refusal(`redirects to ${place}: if the repository is there now, run git remote set-url`);
 }
