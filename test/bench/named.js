@@ -41,7 +41,9 @@ export async function terminal(cleanup) {
   const place = { cwd: await cloned(scratch(cleanup)), env: { XDG_STATE_HOME: state } };
   const script = `stty -opost -echo; echo over; while read bytes; do yes ${"x".repeat(78)}"$(printf '\\r')" | head -c $bytes; echo over; done`;
   const starting = { ...place, env: { ...place.env, ...holdings.env } };
-  await whole([...POSTERN, "run", "--detach", "--tty", "--name", "bench", "--", "sh", "-c", script], starting);
+  // The CLI's own first lines would drop the probe from NODE_OPTIONS.
+  const run = [process.execPath, "--", ...POSTERN, "run"];
+  await whole([...run, "--detach", "--tty", "--name", "bench", "--", "sh", "-c", script], starting);
   cleanup.add(() => whole([...POSTERN, "stop", "bench"], place));
   const runs = join(state, "postern/runs");
   const { pid } = JSON.parse(readFileSync(join(runs, readdirSync(runs)[0], "run.json"), "utf8")).process;
