@@ -4,7 +4,15 @@ import { GIT_PATH, type GitRouter } from "../git/git-router.ts";
 import { callOf } from "../policy/calls.ts";
 import { asDenial, Denial, denyRequest } from "../policy/denial.ts";
 import { allows, portsOf, ruleFor } from "../policy/rules.ts";
-import { authorityOf, canonicalHost, isProxyItself, type Origin, parseAuthority, parseUrl } from "../policy/target.ts";
+import {
+  authorityOf,
+  canonicalHost,
+  isProxyItself,
+  type Origin,
+  parseAuthority,
+  parseUrl,
+  withoutQuery,
+} from "../policy/target.ts";
 import { unboundIn } from "../secrets/credential.ts";
 import { wayOf } from "../upstream/dialer.ts";
 import { endToEnd, hasForeignCoding, withoutDetours } from "../upstream/headers.ts";
@@ -78,7 +86,7 @@ export async function serveRequest(exchange: Exchange, routes: Routes, git: GitR
   try {
     const { origin, path } = destinationOf(exchange);
     Object.assign(subject, { kind: origin ? "http" : "route", host: origin?.host, port: origin?.port });
-    subject.path = path.split(/[?#]/, 1)[0];
+    subject.path = withoutQuery(path);
     if (hasForeignCoding(request)) throw new Denial("bad_request", "only the chunked transfer coding is supported");
     if (origin) await carry(exchange, await hostPassage(exchange, origin, path));
     else if (path.startsWith(NAMES_PATH)) await serveLookup(exchange);

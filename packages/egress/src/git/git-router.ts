@@ -7,6 +7,7 @@ import type { Passage } from "../calls/relay.ts";
 import { RouteUpstream } from "../calls/routes.ts";
 import type { Exchange } from "../context.ts";
 import { Denial } from "../policy/denial.ts";
+import { withoutQuery } from "../policy/target.ts";
 import { keysOf } from "../secrets/credential.ts";
 import { Redactor } from "../secrets/redactor.ts";
 import type { GitAccess } from "../settings/settings.ts";
@@ -67,8 +68,6 @@ interface Remote {
 /** A redirect's address is short, so even a short password can be told in it. */
 const SHORTEST_ECHOED = 2;
 
-const withoutQuery = (address: string): string => address.replace(/[?#].*/s, "");
-
 /** Git would answer a 401 by asking for a password, inside, where none belongs, and follow a redirect without one. */
 function checkAccepted(
   { statusCode = 0, headers: { location } }: IncomingMessage,
@@ -109,7 +108,7 @@ export class GitRouter {
 
   async serve(exchange: Exchange, path: string): Promise<void> {
     const { request, subject, dialer } = exchange;
-    Object.assign(subject, { kind: "git", route: "git", path: path.slice(GIT_PATH.length).split(/[?#]/, 1)[0] });
+    Object.assign(subject, { kind: "git", route: "git", path: withoutQuery(path.slice(GIT_PATH.length)) });
     const [, method, repository = "", rest = ""] = SMART_HTTP.exec(`${request.method} ${path}`) ?? [];
     if (method !== (rest.includes("?") ? "GET" : "POST") || exchange.websocket) {
       throw new Denial("git_refused", "--git-auth carries git's fetch and push, and no other request, such as LFS's");

@@ -66,3 +66,5 @@ export function parseUrl(url: string): { origin: Origin; path: string } | undefi
     path: rest.startsWith("/") ? rest : `/${rest}`,
   };
 }
+
+export const withoutQuery = (address: string): string => address.replace(/[?#].*/s, "");

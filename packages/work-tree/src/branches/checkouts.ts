@@ -4,17 +4,14 @@ import { HOME_PREFIX } from "@postern/protocol";
 import { type BUILT_IN_AGENTS, type OwnAgents, projectRoot } from "@postern/settings";
 import { readStoredIfWhole, realPath, writeStored } from "@postern/system";
 import * as z from "zod/mini";
-import { policySchema } from "../copies/about.ts";
+import { placeFields } from "../copies/about.ts";
 import { listPrivateFolders, type StoredFolder } from "../git/folders/stored-folders.ts";
 import { digest } from "../git/trusted-files.ts";
 import { Records } from "../history/records.ts";
 
 /** Enough to finish the work of a run on a branch whose process was killed. A checkout has none before its first run. */
 const LastUse = z.object({
-  workspace: z.string(),
-  workPath: z.string(),
-  owner: z.object({ uid: z.number(), gid: z.number() }),
-  policy: policySchema,
+  ...placeFields,
   /** The run's record that is open. */
   record: z.optional(z.string()),
   /** The run's name. */

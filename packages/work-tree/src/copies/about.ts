@@ -20,7 +20,7 @@ const MOST_TRIPWIRE_TRIES = 200;
 const MOST_ID_LENGTH = 16;
 const paths = z.array(z.string());
 
-export const policySchema = z.object({
+const policySchema = z.object({
   /** The entries of the `hide` setting. */
   hide: paths,
   /** The entries of the `show` setting: paths, globs and variables' names. */
@@ -39,12 +39,17 @@ export const policySchema = z.object({
 /** What a copy's sandboxes may see, and what of theirs comes home unasked. Plain data. */
 export type CopyPolicy = z.infer<typeof policySchema>;
 
-const aboutSchema = z.object({
+/** What both a copy and a checkout store, so that another process can finish their work. */
+export const placeFields = {
   workspace: z.string(),
   /** Where its sandboxes have it. */
   workPath: z.string(),
   owner: z.object({ uid: z.number(), gid: z.number() }),
   policy: policySchema,
+};
+
+const aboutSchema = z.object({
+  ...placeFields,
   /** Names the rules by which its files were let in. */
   admitted: z.optional(z.string()),
   /** A sandbox may have changed it since the two sides last agreed on everything. */
