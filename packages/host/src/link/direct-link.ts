@@ -72,7 +72,7 @@ export class DirectLink {
 
   write(header: Buffer, payload: Buffer): number {
     if (this.#socket) return frameWriter(this.#socket)(header, payload);
-    this.#early.push([header, payload]);
+    this.#early.push([header, Buffer.from(payload)]);
     return 0;
   }
 

@@ -7,7 +7,7 @@ export interface Guest {
   rehearsal?: string[];
   /** Called once. The stream must never be paused, and a chunk may be reused after the call. */
   read(listener: (chunk: Buffer) => void): void;
-  /** Returns how many bytes now wait to be sent. */
+  /** Returns how many bytes now wait to be sent. `payload` may be reused after the call. */
   write(header: Buffer, payload: Buffer): number;
   /** Resolves when the stream has ended, with the reason to give if nobody asked for that. */
   ended: Promise<PosternError>;

@@ -20,7 +20,7 @@ const ENDING_SIGNALS = new Set(["SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGKI
 /** Where a launcher's input goes once its command runs. */
 export interface Recipient {
   readonly writable: boolean;
-  /** `from` is the request whose `.in` the chunk comes from. */
+  /** `from` is the request whose `.in` the chunk comes from. `chunk` may be reused after the call. */
   write(chunk: Buffer, from?: number): void;
   /** How much of that request's `.in` an earlier watcher passed on. */
   taken?(from: number): number;
@@ -45,6 +45,8 @@ export class Inbox {
   #orders = 0;
   #recipient: Recipient | undefined;
   #feeding = false;
+  /** Takes each chunk of stdin in turn. */
+  #buffer: Buffer | undefined;
   #eofAt = Number.POSITIVE_INFINITY;
 
   constructor(folder: Folder, n: number, leaseMs = Number.POSITIVE_INFINITY) {
@@ -92,7 +94,8 @@ export class Inbox {
     const before = this.#stdin.offset;
     try {
       while (this.#feeding && this.#recipient?.writable && this.#stdin.offset < this.#eofAt) {
-        const chunk = this.#stdin.read(Math.min(STDIN_CHUNK_BYTES, this.#eofAt - this.#stdin.offset));
+        this.#buffer ??= Buffer.allocUnsafeSlow(STDIN_CHUNK_BYTES);
+        const chunk = this.#stdin.read(Math.min(STDIN_CHUNK_BYTES, this.#eofAt - this.#stdin.offset), this.#buffer);
         if (!chunk) break;
         this.#recipient.write(chunk, this.#n);
       }

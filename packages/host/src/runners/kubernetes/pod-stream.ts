@@ -62,8 +62,9 @@ export class PodStream {
   write(...parts: Buffer[]): number {
     if (!this.#socket) return 0;
     if (this.#batch.length === 0) process.nextTick(() => this.#flush());
-    this.#batch.push(...parts);
-    for (const { length } of parts) this.#batchBytes += length;
+    const copy = Buffer.concat(parts);
+    this.#batch.push(copy);
+    this.#batchBytes += copy.length;
     return this.#backlog;
   }
 
