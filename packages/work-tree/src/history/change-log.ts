@@ -44,7 +44,6 @@ export class ChangeLog {
   readonly objects: Objects;
   readonly #log: LineLog<[TreePath, ...Omit<Change, "path">[]]>;
   readonly #changes = new Map<TreePath, Change[]>();
-  #size = 0;
 
   constructor(folder: string, objects = join(folder, "objects")) {
     this.folder = folder;
@@ -59,14 +58,12 @@ export class ChangeLog {
 
   /** No other process has added to it since it was read. */
   get isCurrent(): boolean {
-    return this.#log.size === this.#size;
+    return this.#log.isCurrent;
   }
 
   /** Reads what another process has added. Returns whether there was any. */
   reload(): boolean {
-    const { size } = this.#log;
-    if (size === this.#size) return false;
-    this.#size = size;
+    if (this.isCurrent) return false;
     this.#changes.clear();
     for (const [path, ...changes] of this.#log.read()) {
       if (changes.length === 0) this.#changes.delete(path);
@@ -89,9 +86,7 @@ export class ChangeLog {
   }
 
   set(path: TreePath, changes: Change[]): void {
-    const { isCurrent } = this;
     this.#log.append([path, ...changes.map(({ path: _, ...change }) => change)]);
-    if (isCurrent) this.#size = this.#log.size;
     if (changes.length === 0) this.#changes.delete(path);
     else this.#changes.set(path, changes);
   }

@@ -14,19 +14,23 @@ export class LineLog<Line> {
   readonly #format: Format;
   readonly #path: string;
   #fd: number | undefined;
+  /** How much of the file this has read or written. */
+  #knownBytes = 0;
 
   constructor(format: Format, path: string) {
     this.#format = format;
     this.#path = path;
   }
 
-  get size(): number {
-    return fs.statSync(this.#path, { throwIfNoEntry: false })?.size ?? 0;
+  /** No other process has added to it since it was read. */
+  get isCurrent(): boolean {
+    return this.#size === this.#knownBytes;
   }
 
   /** Passes over a line that a kill or a full disk cut short. Throws `newer_format`. */
   *read(): Generator<Line> {
-    const bytes = this.size > 0 ? fs.readFileSync(this.#path) : Buffer.alloc(0);
+    const bytes = this.#size > 0 ? fs.readFileSync(this.#path) : Buffer.alloc(0);
+    this.#knownBytes = bytes.length;
     for (let start = 0, end = 0; start < bytes.length; start = end + 1) {
       end = bytes.indexOf("\n", start);
       if (end < 0) end = bytes.length;
@@ -43,13 +47,14 @@ export class LineLog<Line> {
   /** The line break comes first, so that a line that was cut short does not spoil the next. */
   append(line: Line): void {
     this.#fd ??= this.#open(this.#path, "a");
-    fs.writeFileSync(this.#fd, `\n${JSON.stringify(line)}`);
+    this.#write(this.#fd, `\n${JSON.stringify(line)}`);
   }
 
   rewrite(lines: Iterable<Line>): void {
     this.close();
     const draft = `${this.#path}.new`;
     try {
+      this.#knownBytes = 0;
       this.#fd = this.#open(draft, "w");
       for (const line of lines) this.append(line);
       fs.renameSync(draft, this.#path);
@@ -64,11 +69,20 @@ export class LineLog<Line> {
     this.#fd = undefined;
   }
 
+  get #size(): number {
+    return fs.statSync(this.#path, { throwIfNoEntry: false })?.size ?? 0;
+  }
+
+  #write(fd: number, text: string): void {
+    fs.writeFileSync(fd, text);
+    this.#knownBytes += Buffer.byteLength(text);
+  }
+
   #open(path: string, flags: string): number {
     makeOwnFolder(dirname(path));
     const fd = fs.openSync(path, flags, 0o600);
     shareOwner(path);
-    if (fs.fstatSync(fd).size === 0) fs.writeFileSync(fd, JSON.stringify({ version: this.#format.version }));
+    if (fs.fstatSync(fd).size === 0) this.#write(fd, JSON.stringify({ version: this.#format.version }));
     return fd;
   }
 }
