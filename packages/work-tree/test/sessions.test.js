@@ -40,7 +40,7 @@ test("a durable sandbox that is refused leaves its copy free", async () => {
 test.for([16, 4096])("a copy still works after a power cut has left %i zeros for its open record", async (size) => {
   const { dir, workspace, folder, run, newCopy } = newFolders();
   await run("echo 1 >a");
-  writeFileSync(join(folder, "record"), Buffer.alloc(size));
+  writeFileSync(join(folder, "record.json"), Buffer.alloc(size));
   const isUnfinished = () => listCopies(join(dir, "root"))[0].unfinished;
   await run("echo 2 >a");
   expect([readFileSync(join(workspace, "a"), "utf8"), isUnfinished()]).toEqual(["2\n", false]);

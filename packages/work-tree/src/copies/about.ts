@@ -2,6 +2,7 @@ import {
   closeSync,
   constants,
   existsSync,
+  ftruncateSync,
   mkdirSync,
   opendirSync,
   openSync,
@@ -13,11 +14,11 @@ import {
 import { join } from "node:path";
 import { readStoredIfWhole, type StoredFormat, shareOwner, writeStored } from "@postern/system";
 import * as z from "zod/mini";
-import { digest, readSmall } from "../git/trusted-files.ts";
+import { digest } from "../git/trusted-files.ts";
 import type { Subject } from "./recorder.ts";
 
 const MOST_TRIPWIRE_TRIES = 200;
-const MOST_ID_LENGTH = 16;
+const OPEN_RECORD_BYTES = 64;
 const paths = z.array(z.string());
 
 const policySchema = z.object({
@@ -89,16 +90,23 @@ export function writeAbout(folder: string, about: About): void {
   shareOwner(join(folder, "about.json"));
 }
 
+const OPEN_RECORD = {
+  what: "the name of a copy's open record",
+  version: 1,
+  schema: z.object({ id: z.optional(z.string()) }),
+};
+
 /** The id of the run's record that is open. A damaged file, as after a power cut, names none. */
 export const readOpenRecord = (folder: string): string | undefined =>
-  /^\w+/.exec(readSmall(join(folder, "record")).slice(0, MOST_ID_LENGTH))?.[0];
+  readStoredIfWhole(OPEN_RECORD, join(folder, "record.json"))?.id;
 
 /** Each request changes it twice, and replacing a file costs ext4 a write to disk. So one write overwrites it in place. */
-export function writeOpenRecord(folder: string, id = ""): void {
-  const path = join(folder, "record");
+export function writeOpenRecord(folder: string, id: string | undefined): void {
+  const path = join(folder, "record.json");
   const fd = openSync(path, constants.O_WRONLY | constants.O_CREAT, 0o600);
   try {
-    writeSync(fd, id.padEnd(MOST_ID_LENGTH));
+    writeSync(fd, JSON.stringify({ version: OPEN_RECORD.version, id }).padEnd(OPEN_RECORD_BYTES));
+    ftruncateSync(fd, OPEN_RECORD_BYTES);
   } finally {
     closeSync(fd);
   }
