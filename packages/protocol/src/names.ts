@@ -15,6 +15,8 @@ export const BORROWED_DIR = "/.postern-git";
 /** The top of the repository, in a sandbox whose work tree is only a folder of it. */
 export const REPOSITORY_DIR = "/postern-repo";
 export const HOME_PREFIX = "state/sandbox/";
+/** Starts the name of a file that an upload has not finished. */
+export const DRAFT_PREFIX = ".postern-draft-";
 export const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /** Where a sandbox finds the folder that holds the proxy's socket, and the port that the guest relays to it. */

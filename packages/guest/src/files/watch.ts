@@ -1,11 +1,10 @@
 import { type FSWatcher, lstatSync, realpathSync, watch } from "node:fs";
 import { basename, dirname } from "node:path";
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
-import { debugFailure, tolerate } from "@postern/protocol";
+import { DRAFT_PREFIX, debugFailure, tolerate } from "@postern/protocol";
 import type { Conversation } from "./conversation.ts";
 import { typeOf } from "./entries.ts";
 import { FilteredFolder, shownPath, type Tree } from "./walk.ts";
-import { DRAFT_PREFIX } from "./writer.ts";
 
 /** The least time between two looks, in which the events of one save come together. */
 const GATHER_MS = 20;

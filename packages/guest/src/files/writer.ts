@@ -1,13 +1,12 @@
 import * as fs from "node:fs";
 import { mkdir, open, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { debugFailure, type FileAction, PosternError } from "@postern/protocol";
+import { DRAFT_PREFIX, debugFailure, type FileAction, PosternError } from "@postern/protocol";
 import { READ_FLAGS, reading, requirePlain } from "./contents.ts";
 import { fileFailure, pathFault } from "./failures.ts";
 import type { Roots } from "./roots.ts";
 
 const MAX_EDIT_BYTES = 64 * 1024 * 1024;
-export const DRAFT_PREFIX = ".postern-draft-";
 
 /** The mode of the file that is about to be replaced, if there is one. */
 function modeToKeep(place: string): number | undefined {

@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { basename, dirname, join, relative } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { codeOf, debugFailure, PosternError } from "@postern/protocol";
+import { codeOf, DRAFT_PREFIX, debugFailure, PosternError } from "@postern/protocol";
 import tar, { type Header } from "tar-stream";
 import { uniqueTag } from "../folder-handle.ts";
 import { MAX_DEPTH, type UntrustedFolder } from "../untrusted-folder.ts";
@@ -34,7 +34,7 @@ function stamp(fd: number, { mode, mtime }: Attributes): void {
 /** Makes an entry at its place or, if that is taken, under another name first. What was there is replaced, never followed. */
 async function put(folder: UntrustedFolder, name: string, create: Create): Promise<void> {
   const taken = folder.stat(name) !== undefined;
-  const draft = taken ? `.postern-draft-${uniqueTag()}` : name;
+  const draft = taken ? DRAFT_PREFIX + uniqueTag() : name;
   try {
     await create(folder, draft);
     if (taken) folder.rename(draft, name);

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
-import { codeOf, tolerate } from "@postern/protocol";
+import { codeOf, DRAFT_PREFIX, tolerate } from "@postern/protocol";
 import { HAS_PROC, UntrustedFolder } from "@postern/system";
 import { type Content, clone, contentOf, pour, readAt, WHOLE_BYTES } from "./content.ts";
 import { type Found, foundFrom } from "./entry.ts";
@@ -12,8 +12,11 @@ const MOST_FOLDER_BYTES = 32 * 1024 * 1024;
 const GONE = ["ENOENT", "ENOTDIR", "ELOOP", "ENXIO", "EINVAL"];
 const NO_HARD_LINKS = ["EPERM", "ENOTSUP", "ENOSYS"];
 
-/** The names of drafts, and of files that are moved aside for a moment. */
-export const OWN_NAME = /^\.postern-([0-9a-f-]{36}\.(new|old)|draft-[a-z\d]+|(?=.*\d)[a-z\d]{9,12})$/;
+const OWN_NAME = /^\.postern-([0-9a-f-]{36}\.(new|old)|(?=.*\d)[a-z\d]{9,12})$/;
+
+/** Whether it is the name of a draft, or of a file that is moved aside for a moment. */
+export const isOwnName = (name: string): boolean =>
+  name.startsWith(DRAFT_PREFIX) ? /^[a-z\d]+$/.test(name.slice(DRAFT_PREFIX.length)) : OWN_NAME.test(name);
 
 /** Whether an error says that a name has gone, or now holds another kind of thing. */
 export const isGone = (error: unknown): boolean => GONE.includes(codeOf(error) ?? "");

@@ -5,7 +5,7 @@ import type { Agreed, AgreedTree, SideName } from "./agreed.ts";
 import { entryOf, type Found, lastingStamp, UNKNOWN_STAMP, versionOf } from "./entry.ts";
 import { disposableKind, isGitName, isInDependencies } from "./names.ts";
 import type { Rules } from "./rules.ts";
-import { isRace, OWN_NAME, type Side } from "./side.ts";
+import { isOwnName, isRace, type Side } from "./side.ts";
 import { childOf, nameOf, parentOf, type TreePath } from "./tree-path.ts";
 import { Turns } from "./turns.ts";
 import {
@@ -212,7 +212,7 @@ export class Survey {
     const count = this.differences.length;
     try {
       if (isGitName(name)) this.repositories.add(folder);
-      const isApart = OWN_NAME.test(name) || isGitName(name) || this.#parts.rules.isApart(path);
+      const isApart = isOwnName(name) || isGitName(name) || this.#parts.rules.isApart(path);
       const verdict = isApart ? undefined : await this.#judge(path, parent?.children?.get(name), listings, measured);
       if (verdict) contents.verdicts.add(verdict);
       // Its folder is made again for the user, who cannot see what would go with it.

@@ -7,7 +7,7 @@ import { Events } from "./events.ts";
 import { isInDependencies } from "./names.ts";
 import { changedSince } from "./recent.ts";
 import type { Rules } from "./rules.ts";
-import { isRace, OWN_NAME, Side, type SideOptions } from "./side.ts";
+import { isOwnName, isRace, Side, type SideOptions } from "./side.ts";
 import { type Difference, Survey, type SyncParts } from "./survey.ts";
 import { childOf, nameOf, type TreePath } from "./tree-path.ts";
 
@@ -205,7 +205,7 @@ export class FileSync {
     }
     this.#lostEvents ||=
       path === undefined || this.#eventsThisTurn > this.events.burst || this.#changed.size > MOST_CHANGED;
-    if (path !== undefined && !this.#lostEvents && !OWN_NAME.test(nameOf(path))) this.#changed.add(path);
+    if (path !== undefined && !this.#lostEvents && !isOwnName(nameOf(path))) this.#changed.add(path);
   }
 
   #take({ defers }: PassOptions): TreePath[] {
