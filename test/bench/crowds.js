@@ -2,13 +2,12 @@
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import Docker from "dockerode";
 import { execa } from "execa";
 import { cleanEnv } from "../rig/programs.js";
 import { until } from "../rig/scratch.js";
 import { Holdings, leftOver } from "./holdings.js";
-import { interleave, processorMs, served, succeeds, timed } from "./measure.js";
+import { idlePercent, interleave, served, succeeds, timed } from "./measure.js";
 import { timesAsLong, under } from "./rows.js";
 
 const COMMANDS = 2400;
@@ -23,12 +22,6 @@ async function probed(cleanup, config) {
 
 const oneCommand = async (box) =>
   (await interleave({ ours: () => succeeds(box.commands.run(["true"])) }, { rounds: 60, pauseMs: 10 })).ours;
-
-async function idlePercent(pid) {
-  const before = processorMs(pid);
-  await sleep(IDLE_MS);
-  return ((processorMs(pid) - before) / IDLE_MS) * 100;
-}
 
 /** Each page that several guests share is divided among them. */
 async function guestMegabytes(id) {
@@ -45,7 +38,10 @@ export async function sandboxes(cleanup) {
       while (boxes.length < count) boxes.push(await postern.open());
     }, count);
     const seen = { opening, command: await oneCommand(boxes[0]), held: await now() };
-    Object.assign(seen, { idle: await idlePercent(pid), guest: await guestMegabytes((await site.containers())[0]) });
+    Object.assign(seen, {
+      idle: await idlePercent(pid, IDLE_MS),
+      guest: await guestMegabytes((await site.containers())[0]),
+    });
     await Promise.all(boxes.map((box) => box.close()));
     await until(async () => (await site.containers()).length === 0);
     return { ...seen, after: await atRest() };
@@ -96,7 +92,7 @@ export async function waiting(cleanup) {
       for (const n of numbers) site.send({ argv: ["true"] }, n);
       await until(() => site.host().next >= first + count);
     }, count);
-    const seen = { reading, command: await oneCommand(box), idle: await idlePercent(pid) };
+    const seen = { reading, command: await oneCommand(box), idle: await idlePercent(pid, IDLE_MS) };
     const oneMore = count === site.host().limits.waitingRequests && site.host().next;
     const refusal =
       oneMore &&

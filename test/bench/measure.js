@@ -69,10 +69,17 @@ export async function served(cleanup, flags = [], prepare = () => {}) {
 }
 
 /** The processor time that all threads of a process have used. */
-export const processorMs = (pid) =>
+const processorMs = (pid) =>
   readdirSync(`/proc/${pid}/task`)
     .map((thread) => Number(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8").split(" ")[0]) / 1e6)
     .reduce((sum, ms) => sum + ms, 0);
+
+/** The share of a core that a process uses in the next `ms`. */
+export async function idlePercent(pid, ms) {
+  const before = processorMs(pid);
+  await sleep(ms);
+  return ((processorMs(pid) - before) / ms) * 100;
+}
 
 export const residentMegabytes = (pid) =>
   (Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]) * 1024) / 1e6;

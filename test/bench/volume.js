@@ -5,7 +5,7 @@ import { measureLog } from "../journal/log-memory.js";
 import { NODE_IMAGE } from "../rig/engines.js";
 import * as noEvents from "../rig/platforms/no-events.js";
 import { peakMegabytes } from "../rig/processes.js";
-import { interleave, processorMs, residentMegabytes, served, succeeds, whole } from "./measure.js";
+import { idlePercent, interleave, residentMegabytes, served, spread, succeeds, whole } from "./measure.js";
 import { timesAsFast, timesAsLong, under } from "./rows.js";
 
 const zeros = (megabytes) => ["dd", "if=/dev/zero", "bs=1000000", `count=${megabytes}`, "status=none"];
@@ -81,12 +81,14 @@ export async function idle(cleanup) {
   const watchers = { "idle watcher": await served(cleanup) };
   if (!noEvents.skip()) watchers["idle watcher, share with no events"] = await served(cleanup, [], noEvents.prepare);
   for (const { postern } of Object.values(watchers)) await postern.run(["true"]);
-  // V8 shrinks its heap a few times in the first half minute of quiet.
-  await sleep(40_000);
-  const used = () => Object.values(watchers).map(({ site }) => processorMs(site.watcher.pid));
-  const before = used();
   await sleep(20_000);
-  return used().map((ms, index) => under(Object.keys(watchers)[index], (ms - before[index]) / 200, "% of a core", 1));
+  // V8 shrinks its heap once in the first minute of quiet, at no set time, so a single span might include that.
+  const spans = [];
+  for (let span = 0; span < 5; span++)
+    spans.push(await Promise.all(Object.values(watchers).map(({ site }) => idlePercent(site.watcher.pid, 8000))));
+  return Object.keys(watchers).map((name, index) =>
+    under(name, spread(spans.map((percents) => percents[index])).median, "% of a core", 1),
+  );
 }
 
 export async function log() {
