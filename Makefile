@@ -58,7 +58,7 @@ test-frameworks: build
 
 # npm 12 needs Node 22 or later, and is skipped on an older one.
 test-install: build
-	TEST_NPMS="10 11 12" $(WITH_ENGINE) npx vitest run test/cli/install.test.js -t globally $(ARGS)
+	TEST_NPMS="10 11 12" $(WITH_ENGINE) npx vitest run test/cli/install.test.js $(ARGS)
 
 test-kubernetes: build
 	@docker/install.sh pg_ctlcluster:postgresql redis-server:redis-server || true

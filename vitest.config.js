@@ -8,6 +8,7 @@ export default defineConfig({
     testTimeout: 90_000,
     hookTimeout: 180_000,
     expect: { poll: { timeout: 30_000, interval: 25 } },
-    maxWorkers: 2,
+    // One more than a small machine has cores, since many tests wait for a lease or a deadline.
+    maxWorkers: 3,
   },
 });

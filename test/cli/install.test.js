@@ -39,7 +39,11 @@ const SOURCES = {
   "a git URL": (source) => `git+file://${source}`,
 };
 
-test.for(Object.entries(SOURCES))("installed from %s, it does the main job", { timeout: 600_000 }, async ([, make]) => {
+// `make test-install` names npm's major versions, and adds the slowest source.
+const { TEST_NPMS } = process.env;
+const sources = Object.entries(SOURCES).slice(0, TEST_NPMS ? undefined : 1);
+
+test.for(sources)("installed from %s, it does the main job", { timeout: 600_000 }, async ([, make]) => {
   const folder = scratch(testCleanup());
   const specifier = await make(await copyOfCheckout(join(folder, "source")));
   const cwd = join(folder, "project");
@@ -72,8 +76,7 @@ async function npmOf(version, folder, skip) {
   return join(folder, "node_modules/.bin/npm");
 }
 
-// `make test-install` names the major versions.
-test.for((process.env.TEST_NPMS || "here").split(" "))(
+test.for((TEST_NPMS || "here").split(" "))(
   "installed globally from a git URL with npm %s, it runs a project's tests from an npm script",
   { timeout: 600_000 },
   async (version, { skip }) => {
