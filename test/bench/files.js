@@ -11,7 +11,9 @@ const WRITES = 500;
 function smallFiles(root) {
   for (let folder = 0; folder < FOLDERS; folder++) {
     mkdirSync(join(root, `${folder}`), { recursive: true });
-    for (let file = 0; file < FILES_EACH; file++) writeFileSync(join(root, `${folder}/${file}.txt`), "x".repeat(1000));
+    // Each differs, since a run's record stores equal files once.
+    for (let file = 0; file < FILES_EACH; file++)
+      writeFileSync(join(root, `${folder}/${file}.txt`), `${folder}/${file}`.padEnd(1000, "x"));
   }
   return root;
 }
