@@ -146,30 +146,36 @@ test("a branch's name may be in any language", async () => {
   expect(egress.decisions.at(-1).message).toBe("refs/heads/voilà: a forced push needs --git-force");
 });
 
-test("a remote that has moved is named with its new address, where the credential does not follow", async () => {
-  const key = btoa(CREDENTIAL);
-  const Location = `/new.git/info/refs?service=git-upload-pack&echo=${key}`;
-  const forge = await site((_, reply) => reply.writeHead(301, { Location }).end());
-  const egress = await proxy({ more: { git: { force: false, remotes: [{ url: `${forge.url}/old`, key }] } } });
-  const { status, body } = await egress.fetch(`/.postern/git/${forge.at}/old/info/refs?service=git-upload-pack`);
-  expect(status).toBe(403);
-  expect(body).toContain(`${forge.url}/old redirects to ${forge.url}/new.git: if the repository is there now`);
-  expect(forge.requests).toHaveLength(1);
+/** What a sandbox and the proxy's log are told, when the forge gives a fetch this answer. */
+async function fetchedWith(login, answer) {
+  const forge = await site((_, reply) => answer(reply));
+  const remotes = [{ url: `${forge.url}/repo`, key: Buffer.from(login).toString("base64") }];
+  const egress = await proxy({ more: { git: { force: false, remotes } } });
+  const reply = await egress.fetch(`/.postern/git/${forge.at}/repo/info/refs?service=git-upload-pack`);
+  return { ...reply, forge, told: JSON.stringify([reply.body, reply.headers, egress.decisions]) };
+}
+
+test.for([
+  ["me:hunter2", "/moved.git/info/refs?service=git-upload-pack"],
+  ["me:hunter2", "/moved/hunter2"],
+  ["me:Hunter2", "https://Hunter2.moved.example.test/repo"],
+  ["me:hunter2ä!/", "/moved/hunter2%C3%A4%21%2f"],
+  ["hunter2:unused", "/moved/hunter2"],
+  ["me:hunter2", "http://[moved/hunter2"],
+])("with the login %s, a redirect to %s is neither followed nor shown", async ([login, Location]) => {
+  const { status, body, told, forge } = await fetchedWith(login, (reply) => reply.writeHead(302, { Location }).end());
+  expect([status, forge.requests.length]).toEqual([403, 1]);
+  expect(body).toContain(`${forge.url}/repo redirects elsewhere: give git remote set-url the address`);
+  expect(told).not.toMatch(/moved|hunter2/i);
 });
 
 test.for([
-  [CREDENTIAL, "dummy-password-0123456789", "/login/dummy-password-0123456789"],
-  ["me:hunter2", "hunter2", "/login/hunter2"],
-  ["me:Hunter2", "Hunter2", "https://Hunter2.example.test/repo"],
-  ["dummy-token-0123456789:x", "dummy-token-0123456789", "/login/dummy-token-0123456789"],
-])(
-  "the secret of %s, which a server echoes in a redirect, reaches neither the sandbox nor the log",
-  async ([login, password, to]) => {
-    const forge = await site((_, reply) => reply.writeHead(302, { Location: to }).end());
-    const remotes = [{ url: `${forge.url}/repo`, key: btoa(login) }];
-    const egress = await proxy({ more: { git: { force: false, remotes } } });
-    const { body } = await egress.fetch(`/.postern/git/${forge.at}/repo/info/refs?service=git-upload-pack`);
-    expect(body).toContain("redirects to an address that holds your credential:");
-    expect(`${body} ${JSON.stringify(egress.decisions)}`.toLowerCase()).not.toContain(password.toLowerCase());
-  },
-);
+  ["me:dummy-password-0123456789", "me:[redacted]"],
+  ["dummy-token-0123456789:x", "[redacted]:x"],
+  ["dummy-token-0123456789:x-oauth-token", "[redacted]:x-oauth-token"],
+  ["ghp_dummydummydummydummy:unused", "[redacted]:unused"],
+  ["d0u1m2m3y4d5u6m7m8y9d0:unused", "[redacted]:unused"],
+  ["someone-with-a-long-name:dummy-password-0123456789", "someone-with-a-long-name:[redacted]"],
+])("the login %s, which a server echoes in a page, arrives as %s", async ([login, shown]) => {
+  expect((await fetchedWith(login, (reply) => reply.writeHead(404).end(login))).body).toBe(shown);
+});

@@ -8,8 +8,6 @@ import { RouteUpstream } from "../calls/routes.ts";
 import type { Exchange } from "../context.ts";
 import { Denial } from "../policy/denial.ts";
 import { withoutQuery } from "../policy/target.ts";
-import { keysOf } from "../secrets/credential.ts";
-import { Redactor } from "../secrets/redactor.ts";
 import type { GitAccess } from "../settings/settings.ts";
 import type { Dialer } from "../upstream/dialer.ts";
 import { endToEnd } from "../upstream/headers.ts";
@@ -65,26 +63,20 @@ interface Remote {
   made: Set<string>;
 }
 
-/** A redirect's address is short, so even a short password can be told in it. */
-const SHORTEST_ECHOED = 2;
-
 /** Git would answer a 401 by asking for a password, inside, where none belongs, and follow a redirect without one. */
 function checkAccepted(
   { statusCode = 0, headers: { location } }: IncomingMessage,
-  { route: { upstream }, credentials }: RouteUpstream,
+  { route: { upstream } }: RouteUpstream,
   method: string,
 ): undefined {
   const refusal = (fault: string) => new Denial("git_refused", `${upstream} ${fault} on the host, and start again`);
   if (statusCode === 401) throw refusal("does not accept the user's credential: renew it");
-  if (Math.floor(statusCode / 100) !== 3 || !location || !URL.canParse(location, upstream)) return;
-  const { origin, pathname } = new URL(location, upstream);
-  const moved = origin + pathname.replace(/\/info\/refs$/, "");
+  if (Math.floor(statusCode / 100) !== 3 || location === undefined) return;
+  const moved = withoutQuery(URL.parse(location, upstream)?.href ?? "").replace(/\/info\/refs$/, "");
   const mayFollow = method === "GET" && !upstream.endsWith(".git");
   if (mayFollow && moved === new URL(`${upstream}.git`).href) throw new MovedToSuffix();
-  const redacted = new Redactor(keysOf(credentials, SHORTEST_ECHOED)).text(location);
-  const isSecret = withoutQuery(redacted) !== withoutQuery(location);
-  const place = isSecret ? "an address that holds your credential" : clip(moved, 300);
-  throw refusal(`redirects to ${place}: if the repository is there now, run git remote set-url`);
+  // The address is not shown, since it may echo the credential in any encoding.
+  throw refusal("redirects elsewhere: give git remote set-url the address that git fetch names");
 }
 
 /** Serves git's four requests for the repository's own remotes, with the user's credential, and nothing else. */

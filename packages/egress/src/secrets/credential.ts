@@ -1,4 +1,4 @@
-import { placeholdersIn } from "@postern/system";
+import { holdsCredential, looksRandom, placeholdersIn } from "@postern/system";
 import { type Header, without } from "../upstream/headers.ts";
 
 /** A value that goes to some servers, and that no sandbox sees. */
@@ -20,6 +20,8 @@ export interface Credential {
 }
 
 const BASIC = /^(basic\s+)([\w+/=-]+)$/i;
+/** A shorter one would be found all over unrelated text. */
+const SHORTEST_PASSWORD = 16;
 
 const fromBase64 = (text: string): string => Buffer.from(text, "base64").toString("latin1");
 
@@ -56,15 +58,15 @@ export function withCredentials(headers: Header[], credentials: Credential[]): H
 export const loginsMade = (before: Header[], after: Header[]): string[] =>
   after.flatMap(([, value]) => (before.some(([, sent]) => sent === value) ? [] : (BASIC.exec(value)?.[2] ?? [])));
 
-/** Forges also take a token as the user's name, beside a password that means nothing. */
-function secretOfLogin(login: string): string {
+/** Forges also take a token as the user's name, beside a password that means nothing. A person's name is no secret. */
+function secretsOfLogin(login: string): string[] {
   const [user = "", password = ""] = login.split(/:(.*)/s);
-  return ["", "x", "x-oauth-basic"].includes(password) ? user : password;
+  const isToken = /^(x|x-oauth-\w+)?$/.test(password) || looksRandom(user) || holdsCredential(user, {});
+  return (isToken ? [user, password] : [password]).filter(({ length }) => length >= SHORTEST_PASSWORD);
 }
 
-/** All that must not reach a sandbox or the log. A short password would be found all over unrelated text. */
-export const keysOf = (credentials: Credential[], shortestPassword = 16): string[] =>
-  credentials.flatMap(({ value, prefix, formerly = [] }) => {
-    const secret = prefix === "Basic " ? secretOfLogin(fromBase64(value)) : "";
-    return [value, ...formerly, secret.length >= shortestPassword ? secret : ""].filter(Boolean);
-  });
+/** All that must not reach a sandbox or the log. */
+export const keysOf = (credentials: Credential[]): string[] =>
+  credentials.flatMap(({ value, prefix, formerly = [] }) =>
+    [value, ...formerly, ...(prefix === "Basic " ? secretsOfLogin(fromBase64(value)) : [])].filter(Boolean),
+  );
