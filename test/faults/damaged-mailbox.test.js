@@ -1,5 +1,5 @@
 import { createHash, randomBytes } from "node:crypto";
-import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
@@ -7,6 +7,7 @@ import { describe, expect, test } from "vitest";
 import { unless } from "../rig/engines.js";
 import { isRoot, until } from "../rig/scratch.js";
 import { newSite, skipAll, testCleanup } from "../rig/suites.js";
+import { Project } from "../run/project.js";
 
 test.for([
   ["garbage", () => "\0\0garbage"],
@@ -72,5 +73,24 @@ describe("input that is larger than the mailbox's disk", () => {
     await until(() => readFileSync(`/proc/${launch.pid}/stat`, "utf8").includes(") S "));
     await reader.close();
     expect(await launch).toMatchObject({ exitCode: 125, stderr: expect.stringContaining("free some space") });
+  });
+
+  test("ends a `postern run` too, which has no lease, once the disk has room again", async () => {
+    const project = new Project(testCleanup());
+    mkdirSync(project.state);
+    await execa("mount", ["-t", "tmpfs", "-o", "size=8m", "tmpfs", project.state]);
+    testCleanup().add(() => execa("umount", ["--lazy", project.state]));
+    const run = project.sh("echo up; wc -c", ["--runner", "local"], { stdin: "pipe", env: { NODE_DEBUG: "postern" } });
+    let log = "";
+    run.stderr.on("data", (chunk) => {
+      log += chunk;
+    });
+    await run.printed("up");
+    const filler = join(project.state, "filler");
+    expect(() => writeFileSync(filler, input)).toThrow("ENOSPC");
+    run.stdin.write("a line\n");
+    await until(() => log.includes("sending an abort again"));
+    rmSync(filler);
+    expect(await run).toMatchObject({ exitCode: 125, stderr: expect.stringContaining("free some space") });
   });
 });

@@ -1,5 +1,5 @@
 import { closeSync } from "node:fs";
-import { type Control, codeOf, requestFile } from "@postern/protocol";
+import { type Control, codeOf, debugFailure, requestFile } from "@postern/protocol";
 import { type Folder, writeAll } from "@postern/system";
 import { unwritable } from "./liveness.ts";
 
@@ -8,6 +8,7 @@ const IN_FLIGHT_BYTES = 3 * 1024 * 1024;
 /** Dropping the start of `.in` leaves up to 7 MiB, so it is not worth doing for less than this. */
 const LEAST_STORED_BYTES = 12 * 1024 * 1024;
 const DISK_SHARE = 1 / 3;
+const ABORT_AGAIN_MS = 250;
 
 /** The launcher's files of one request. Creating `.ctl` is what reserves the number. */
 export class Sender {
@@ -16,7 +17,7 @@ export class Sender {
   readonly #folder: Folder;
   #controls: number | undefined;
   #stdin: number | undefined;
-  #aborted = false;
+  #abortAgain: NodeJS.Timeout | undefined;
   #dropped = 0;
   #mostStored: number | undefined;
   #inputFailure: unknown;
@@ -30,15 +31,23 @@ export class Sender {
   }
 
   publish(request: object): void {
-    this.#writing(() => this.#folder.publish(requestFile(this.n, "json"), JSON.stringify(request)));
+    try {
+      this.#folder.publish(requestFile(this.n, "json"), JSON.stringify(request));
+    } catch (error) {
+      throw unwritable(this.#folder.name, error);
+    }
   }
 
-  /** Does nothing once closed. On a full disk an abort may be lost, so after one no renewal keeps the request alive. */
+  /** Does nothing once closed. An abort that a full disk has refused is tried again until then. */
   control(control: Control): void {
     const fd = this.#controls;
-    this.#aborted ||= control.action === "abort";
-    const line = JSON.stringify(this.#aborted && control.action === "renew" ? { action: "abort" } : control);
-    if (fd !== undefined) this.#writing(() => writeAll(fd, Buffer.from(`${line}\n`)));
+    if (fd === undefined) return;
+    try {
+      writeAll(fd, Buffer.from(`${JSON.stringify(control)}\n`));
+    } catch (error) {
+      if (control.action === "abort") this.#abortAgain ??= setTimeout(() => this.#retryAbort(), ABORT_AGAIN_MS).unref();
+      throw unwritable(this.#folder.name, error);
+    }
   }
 
   /** Does nothing once closed. If the chunk cannot be stored, the request is aborted, since its input has a gap. */
@@ -108,11 +117,12 @@ export class Sender {
     }
   }
 
-  #writing(write: () => void): void {
+  #retryAbort(): void {
+    this.#abortAgain = undefined;
     try {
-      write();
+      this.control({ action: "abort" });
     } catch (error) {
-      throw unwritable(this.#folder.name, error);
+      debugFailure("sending an abort again")(error);
     }
   }
 }
