@@ -81,11 +81,11 @@ export async function idle(cleanup) {
   const watchers = { "idle watcher": await served(cleanup) };
   if (!noEvents.skip()) watchers["idle watcher, share with no events"] = await served(cleanup, [], noEvents.prepare);
   for (const { postern } of Object.values(watchers)) await postern.run(["true"]);
-  await sleep(20_000);
-  // V8 shrinks its heap once in the first minute of quiet, at no set time, so a single span might include that.
+  await sleep(30_000);
+  // V8 shrinks its heap once, at no set time, which spoils one span. Each is long enough for every recurring check.
   const spans = [];
-  for (let span = 0; span < 5; span++)
-    spans.push(await Promise.all(Object.values(watchers).map(({ site }) => idlePercent(site.watcher.pid, 8000))));
+  for (let span = 0; span < 3; span++)
+    spans.push(await Promise.all(Object.values(watchers).map(({ site }) => idlePercent(site.watcher.pid, 30_000))));
   return Object.keys(watchers).map((name, index) =>
     under(name, spread(spans.map((percents) => percents[index])).median, "% of a core", 1),
   );
