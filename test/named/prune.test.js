@@ -67,9 +67,11 @@ test("what comes into use while the question is open, or is in use already, is n
 test("a run's output and snapshots are taken with --yes", async ({ skip }) => {
   skip(Boolean(noDocker()), noDocker());
   const { user } = await userWithHomes();
-  await user.sh("echo changed >file", ["--name", "fix"], { env: { DOCKER_HOST: process.env.DOCKER_HOST } });
+  await user.sh("echo changed >file; head -c 2097152 /dev/urandom >large", ["--name", "fix"], {
+    env: { DOCKER_HOST: process.env.DOCKER_HOST },
+  });
   const { stdout } = await user.postern(["prune", "--older-than", "0", "--yes"]);
-  expect(stdout).toMatch(/^snapshots .*work\noutput .*fix\n/m);
+  expect(stdout).toMatch(/^snapshots +2\.0 MiB .*work\noutput .*fix\n/m);
   expect((await user.postern(["prune", "--older-than", "0"])).stdout).toContain("Nothing");
   expect(user.read("file")).toBe("changed\n");
 });

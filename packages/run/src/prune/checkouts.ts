@@ -71,7 +71,7 @@ async function asLeftover(checkout: Checkout): Promise<Leftover> {
     kind: "checkout",
     name: nameOf(checkout),
     lastUsed: lastUsed.getTime(),
-    bytes: await diskUsage(path),
+    bytes: await diskUsage([path]),
     holds: losses.filter(Boolean).join(", and ") || undefined,
     async remove() {
       for (const { folder } of runs) await stopRun(folder, STOP_GRACE_MS, debuglog("postern"));

@@ -15,8 +15,8 @@ export interface Leftover {
   remove(): unknown;
 }
 
-/** A size that is not known yet is that of `path`, and is only worked out if it is shown. */
-export type Unsized = Omit<Leftover, "bytes"> & { bytes?: number };
+/** A size that is not known yet is that of `folders` or else of `path`, and is only worked out if it is shown. */
+export type Unsized = Omit<Leftover, "bytes"> & { bytes?: number; folders?: string[] };
 
 /** Removes a folder that a sandbox has written, with any read-only ones in it, such as Go's module cache. */
 export function removeFolder(path: string): void {
@@ -24,8 +24,8 @@ export function removeFolder(path: string): void {
   parent.removeTree(Buffer.from(basename(path)).toString("latin1"));
 }
 
-/** The room that a folder takes. `du` follows no link, and counts holes and hard links rightly. */
-export async function diskUsage(path: string): Promise<number> {
-  const { stdout } = await runProgram("du", ["-skx", "--", path]);
-  return (Number.parseInt(stdout, 10) || 0) * 1024;
+/** The room that folders take together. `du` follows no link, and counts holes and hard links rightly. */
+export async function diskUsage(folders: string[]): Promise<number> {
+  const { stdout } = await runProgram("du", ["-cskx", "--", ...folders]);
+  return (Number.parseInt(stdout.trimEnd().split("\n").at(-1) as string, 10) || 0) * 1024;
 }

@@ -27,12 +27,12 @@ const endedRuns = (): Unsized[] =>
 const unusedSnapshots = (): Unsized[] =>
   listRecords()
     .filter(({ inUse, runs }) => !inUse && runs > 0)
-    .map(({ path, workspace = path, bytes, lastUsed }) => ({
+    .map(({ path, workspace = path, folders, lastUsed }) => ({
       kind: "snapshots",
       name: workspace,
       lastUsed: lastUsed.getTime(),
       holds: "the files that `postern undo` would bring back",
-      bytes,
+      folders,
       remove: () => removeRecords(path),
     }));
 
@@ -63,9 +63,9 @@ async function unused(notice: Notice): Promise<Unsized[]> {
 /** What has not been used for that many days. */
 export async function findLeftovers(days: number, notice: Notice): Promise<Leftover[]> {
   const leftovers: Leftover[] = [];
-  for (const leftover of await unused(notice)) {
+  for (const { folders, ...leftover } of await unused(notice)) {
     if (days > 0 && Date.now() - leftover.lastUsed < days * DAY_MS) continue;
-    leftovers.push({ ...leftover, bytes: leftover.bytes ?? (await diskUsage(leftover.path as string)) });
+    leftovers.push({ ...leftover, bytes: leftover.bytes ?? (await diskUsage(folders ?? [leftover.path as string])) });
   }
   return leftovers;
 }

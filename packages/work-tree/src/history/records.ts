@@ -21,6 +21,8 @@ import type { SnapshotPair } from "./snapshots.ts";
 /** Each kind has a share of its own, so that a flood of one pushes out none of another. */
 const KEPT = { agent: 20, run: 20, request: 200 };
 const KEPT_MS = 14 * 24 * 60 * 60 * 1000;
+/** What the records of format 1 share. */
+const SNAPSHOT_FOLDERS = ["objects", "git"];
 
 /** What one run, or one request and those that overlapped it, changed on the user's disk. */
 export interface RecordedRun {
@@ -158,7 +160,7 @@ export class Records {
     const remove = (path: string) => rmSync(path, { recursive: true, force: true });
     for (const { id } of runs)
       for (const ending of ["", ".index", ".held", ".json"]) remove(this.folderOf(id) + ending);
-    const shared = ["objects", "git"].map((name) => join(this.path, name)).filter(existsSync);
+    const shared = SNAPSHOT_FOLDERS.map((name) => join(this.path, name)).filter(existsSync);
     if (shared.length > 0 && !this.runs().some(({ snapshots }) => snapshots)) shared.forEach(remove);
     try {
       for (const name of ["runs", "waiting", "held", "locks"])
@@ -199,15 +201,12 @@ export const listRecords = () =>
   Records.all().map((records) => {
     const { path } = records;
     const runs = records.runs();
-    const sizeOf = (name: string) => (statSync(join(path, name), { throwIfNoEntry: false })?.blocks ?? 0) * 512;
-    const names = readdirSync(path, { recursive: true, encoding: "utf8" }).filter(
-      (name) => !/^(waiting|held)/.test(name),
-    );
     return {
       path,
       workspace: runs[0]?.workspace,
       runs: runs.length,
-      bytes: names.reduce((sum, name) => sum + sizeOf(name), 0),
+      /** What `removeRecords` takes away. */
+      folders: ["runs", ...SNAPSHOT_FOLDERS].map((name) => join(path, name)).filter(existsSync),
       lastUsed: runs[0] ? new Date(lastActive(runs[0])) : statSync(path).mtime,
       inUse: runs.some(isGoing),
     };
