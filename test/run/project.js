@@ -76,7 +76,11 @@ export class Project {
 
   /** The temporary folders and claims files of runs. */
   leftovers() {
-    const paths = existsSync(this.state) ? readdirSync(this.state, { recursive: true }) : [];
-    return paths.filter((path) => /^postern\/(runs|[^/]+\/state\/claims)\/[^/]+$/.test(path));
+    // Not a walk of everything, which would meet folders that a run is removing.
+    const within = (folder) => {
+      const path = join(this.state, folder);
+      return existsSync(path) ? readdirSync(path).map((name) => join(folder, name)) : [];
+    };
+    return ["postern/runs", ...within("postern").map((folder) => `${folder}/state/claims`)].flatMap(within);
   }
 }
