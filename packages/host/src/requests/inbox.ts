@@ -45,7 +45,7 @@ export class Inbox {
   #orders = 0;
   #recipient: Recipient | undefined;
   #feeding = false;
-  /** Takes each chunk of stdin in turn. */
+  /** The first full chunk of stdin, into which the rest are read. */
   #buffer: Buffer | undefined;
   #eofAt = Number.POSITIVE_INFINITY;
 
@@ -94,9 +94,9 @@ export class Inbox {
     const before = this.#stdin.offset;
     try {
       while (this.#feeding && this.#recipient?.writable && this.#stdin.offset < this.#eofAt) {
-        this.#buffer ??= Buffer.allocUnsafeSlow(STDIN_CHUNK_BYTES);
         const chunk = this.#stdin.read(Math.min(STDIN_CHUNK_BYTES, this.#eofAt - this.#stdin.offset), this.#buffer);
         if (!chunk) break;
+        if (chunk.length === STDIN_CHUNK_BYTES) this.#buffer ??= chunk;
         this.#recipient.write(chunk, this.#n);
       }
     } catch (error) {
