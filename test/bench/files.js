@@ -61,8 +61,11 @@ export async function trees(cleanup) {
 export async function writes(cleanup) {
   const box = await (await served(cleanup)).postern.open();
   const shared = await sandboxOnSharedTree(cleanup);
+  // Each differs, since a write that changes nothing has nothing to bring home or record.
+  let written = 0;
   async function writeAll({ files }) {
-    for (let file = 0; file < WRITES; file++) await files.write(`written/${file}.txt`, "x".repeat(1000));
+    for (let file = 0; file < WRITES; file++)
+      await files.write(`written/${file}.txt`, `${written++}`.padEnd(1000, "x"));
   }
   const times = await interleave({ ours: () => writeAll(box), shared: () => writeAll(shared) }, { rounds: 3 });
   return [
