@@ -43,8 +43,7 @@ export class Exchange {
   constructor(parts: ExchangeParts) {
     this.#parts = parts;
     this.n = parts.sender.n;
-    const renew = () => this.#quietly({ action: "renew" });
-    if (parts.leaseMs) this.#renewals = setInterval(renew, parts.leaseMs / RENEWALS_A_LEASE).unref();
+    if (parts.leaseMs) this.#renewals = setInterval(() => this.#renew(), parts.leaseMs / RENEWALS_A_LEASE).unref();
   }
 
   get mailbox(): string {
@@ -107,7 +106,7 @@ export class Exchange {
 
   /** Aborts the request, without waiting for its answer. */
   abandon(): void {
-    this.#quietly({ action: "abort" });
+    this.#parts.sender.control({ action: "abort" });
     this.close();
   }
 
@@ -160,12 +159,12 @@ export class Exchange {
     }
   }
 
-  #quietly(control: Control): void {
+  #renew(): void {
     try {
-      this.#parts.sender.control(control);
+      this.#parts.sender.control({ action: "renew" });
     } catch (error) {
       // The disk is full. The lease then ends the request.
-      debugFailure(`sending ${control.action}`)(error);
+      debugFailure("renewing a lease")(error);
     }
   }
 }

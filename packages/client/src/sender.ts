@@ -8,7 +8,7 @@ const IN_FLIGHT_BYTES = 3 * 1024 * 1024;
 /** Dropping the start of `.in` leaves up to 7 MiB, so it is not worth doing for less than this. */
 const LEAST_STORED_BYTES = 12 * 1024 * 1024;
 const DISK_SHARE = 1 / 3;
-const ABORT_AGAIN_MS = 250;
+const STOP_AGAIN_MS = 250;
 
 /** The launcher's files of one request. Creating `.ctl` is what reserves the number. */
 export class Sender {
@@ -17,7 +17,6 @@ export class Sender {
   readonly #folder: Folder;
   #controls: number | undefined;
   #stdin: number | undefined;
-  #abortAgain: NodeJS.Timeout | undefined;
   #dropped = 0;
   #mostStored: number | undefined;
   #inputFailure: unknown;
@@ -38,15 +37,16 @@ export class Sender {
     }
   }
 
-  /** Does nothing once closed. An abort that a full disk has refused is tried again until then. */
+  /** Does nothing once closed. An `abort` or a `close` never throws: while a full disk refuses it, it is tried again. */
   control(control: Control): void {
     const fd = this.#controls;
     if (fd === undefined) return;
     try {
       writeAll(fd, Buffer.from(`${JSON.stringify(control)}\n`));
     } catch (error) {
-      if (control.action === "abort") this.#abortAgain ??= setTimeout(() => this.#retryAbort(), ABORT_AGAIN_MS).unref();
-      throw unwritable(this.#folder.name, error);
+      if (control.action !== "abort" && control.action !== "close") throw unwritable(this.#folder.name, error);
+      debugFailure(`stopping request ${this.n}`)(error);
+      setTimeout(() => this.control(control), STOP_AGAIN_MS).unref();
     }
   }
 
@@ -114,15 +114,6 @@ export class Sender {
       this.#folder.remove(name);
       this.control({ action: "abort" });
       throw this.#inputFailure;
-    }
-  }
-
-  #retryAbort(): void {
-    this.#abortAgain = undefined;
-    try {
-      this.control({ action: "abort" });
-    } catch (error) {
-      debugFailure("sending an abort again")(error);
     }
   }
 }

@@ -107,19 +107,13 @@ export class Call {
   }
 
   /** Asks the watcher to stop the work. `ended` says when it has. */
-  stop(how: Control = { action: "abort" }): void {
-    try {
-      this.#exchange.control(how);
-    } catch (error) {
-      // The mailbox's disk is full. Without renewals the lease ends the request.
-      debugFailure(`stopping request ${this.n}`)(error);
-      this.#exchange.close();
-    }
+  stop(): void {
+    this.control({ action: "abort" });
   }
 
   /** Stops the work as its normal end. */
   close({ keepExit = false } = {}): void {
-    this.stop({ action: "close", keepExit });
+    this.control({ action: "close", keepExit });
   }
 
   /** Once it has ended: the watcher's message, if one of the host's limits cut the output. */
