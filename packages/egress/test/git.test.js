@@ -165,12 +165,13 @@ test.for([
 ])("with the login %s, a redirect to %s is neither followed nor shown", async ([login, Location]) => {
   const { status, body, told, forge } = await fetchedWith(login, (reply) => reply.writeHead(302, { Location }).end());
   expect([status, forge.requests.length]).toEqual([403, 1]);
-  expect(body).toContain(`${forge.url}/repo redirects elsewhere: give git remote set-url the address`);
+  expect(body).toContain(`${forge.url}/repo redirects elsewhere: see where with git ls-remote`);
   expect(told).not.toMatch(/moved|hunter2/i);
 });
 
 test.for([
   ["me:dummy-password-0123456789", "me:[redacted]"],
+  ["me:dümmy-password-0123456789", "me:[redacted]"],
   ["dummy-token-0123456789:x", "[redacted]:x"],
   ["dummy-token-0123456789:x-oauth-token", "[redacted]:x-oauth-token"],
   ["ghp_dummydummydummydummy:unused", "[redacted]:unused"],
@@ -178,4 +179,13 @@ test.for([
   ["someone-with-a-long-name:dummy-password-0123456789", "someone-with-a-long-name:[redacted]"],
 ])("the login %s, which a server echoes in a page, arrives as %s", async ([login, shown]) => {
   expect((await fetchedWith(login, (reply) => reply.writeHead(404).end(login))).body).toBe(shown);
+});
+
+test("a password beyond ASCII is redacted in a header and in a URL too", async () => {
+  const password = "dümmy-password-0123456789";
+  const headers = { "Content-Type": `text/plain; echo=${Buffer.from(password).toString("latin1")}` };
+  const echo = (reply) => reply.writeHead(404, headers).end(encodeURIComponent(password));
+  const { body, told } = await fetchedWith(`me:${password}`, echo);
+  expect(body).toBe("[redacted]");
+  expect(told).toContain("echo=[redacted]");
 });

@@ -76,7 +76,7 @@ function checkAccepted(
   const mayFollow = method === "GET" && !upstream.endsWith(".git");
   if (mayFollow && moved === new URL(`${upstream}.git`).href) throw new MovedToSuffix();
   // The address is not shown, since it may echo the credential in any encoding.
-  throw refusal("redirects elsewhere: give git remote set-url the address that git fetch names");
+  throw refusal("redirects elsewhere: see where with git ls-remote, correct the remote");
 }
 
 /** Serves git's four requests for the repository's own remotes, with the user's credential, and nothing else. */

@@ -59,8 +59,8 @@ export const loginsMade = (before: Header[], after: Header[]): string[] =>
   after.flatMap(([, value]) => (before.some(([, sent]) => sent === value) ? [] : (BASIC.exec(value)?.[2] ?? [])));
 
 /** Forges also take a token as the user's name, beside a password that means nothing. A person's name is no secret. */
-function secretsOfLogin(login: string): string[] {
-  const [user = "", password = ""] = login.split(/:(.*)/s);
+function secretsOfLogin(encoded: string): string[] {
+  const [user = "", password = ""] = Buffer.from(encoded, "base64").toString().split(/:(.*)/s);
   const isToken = /^(x|x-oauth-\w+)?$/.test(password) || looksRandom(user) || holdsCredential(user, {});
   return (isToken ? [user, password] : [password]).filter(({ length }) => length >= SHORTEST_PASSWORD);
 }
@@ -68,5 +68,5 @@ function secretsOfLogin(login: string): string[] {
 /** All that must not reach a sandbox or the log. */
 export const keysOf = (credentials: Credential[]): string[] =>
   credentials.flatMap(({ value, prefix, formerly = [] }) =>
-    [value, ...formerly, ...(prefix === "Basic " ? secretsOfLogin(fromBase64(value)) : [])].filter(Boolean),
+    [value, ...formerly, ...(prefix === "Basic " ? secretsOfLogin(value) : [])].filter(Boolean),
   );

@@ -12,11 +12,12 @@ const inBase64 = (key: string): string[] =>
     .map((bytes) => bytes.toString("base64", 0, bytes.length - (bytes.length % 3)))
     .filter(({ length }) => length >= SHORTEST_IN_BASE64);
 
-/** Keys as a server might echo them: as they are, in a URL, in a JSON string and in base64. Longest first. */
+/** Keys as a server might echo them: as they are, in a header, in a URL, in a JSON string and in base64. Longest first. */
 function spellingsOf(keys: string[]): string[] {
   const spellings = keys.flatMap((key) => {
     const json = JSON.stringify(key).slice(1, -1);
-    return [key, encodeURIComponent(key), json, json.replaceAll("/", "\\/"), ...inBase64(key)];
+    const inHeader = Buffer.from(key).toString("latin1");
+    return [key, inHeader, encodeURIComponent(key), json, json.replaceAll("/", "\\/"), ...inBase64(key)];
   });
   return [...new Set(spellings)].sort((a, b) => b.length - a.length);
 }
