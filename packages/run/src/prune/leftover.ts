@@ -26,6 +26,8 @@ export function removeFolder(path: string): void {
 
 /** The room that folders take together. `du` follows no link, and counts holes and hard links rightly. */
 export async function diskUsage(folders: string[]): Promise<number> {
+  // Given none, `du` would size the current folder.
+  if (folders.length === 0) return 0;
   const { stdout } = await runProgram("du", ["-cskx", "--", ...folders]);
   return (Number.parseInt(stdout.trimEnd().split("\n").at(-1) as string, 10) || 0) * 1024;
 }

@@ -26,11 +26,11 @@ const endedRuns = (): Unsized[] =>
 
 const unusedSnapshots = (): Unsized[] =>
   listRecords()
-    .filter(({ inUse, runs }) => !inUse && runs > 0)
-    .map(({ path, workspace = path, folders, lastUsed }) => ({
+    .filter(({ inUse }) => !inUse)
+    .map(({ path, workspace, folders, lastUsed }) => ({
       kind: "snapshots",
       name: workspace,
-      lastUsed: lastUsed.getTime(),
+      lastUsed,
       holds: "the files that `postern undo` would bring back",
       folders,
       remove: () => removeRecords(path),

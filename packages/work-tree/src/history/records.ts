@@ -196,18 +196,19 @@ export function expireRecords(): void {
 
 const isGoing = (run: RecordedRun): boolean => !run.endedAt && fateOf(run.process) !== "dead";
 
-/** The records of each work tree, for `postern prune`. */
+/** The records of each work tree that has a run, for `postern prune`. */
 export const listRecords = () =>
-  Records.all().map((records) => {
+  Records.all().flatMap((records) => {
     const { path } = records;
     const runs = records.runs();
+    if (!runs[0]) return [];
     return {
       path,
-      workspace: runs[0]?.workspace,
+      workspace: runs[0].workspace,
       runs: runs.length,
       /** What `removeRecords` takes away. */
       folders: ["runs", ...SNAPSHOT_FOLDERS].map((name) => join(path, name)).filter(existsSync),
-      lastUsed: runs[0] ? new Date(lastActive(runs[0])) : statSync(path).mtime,
+      lastUsed: lastActive(runs[0]),
       inUse: runs.some(isGoing),
     };
   });
