@@ -172,6 +172,7 @@ test.for([
 test.for([
   ["me:dummy-password-0123456789", "me:[redacted]"],
   ["me:dümmy-password-0123456789", "me:[redacted]"],
+  ["me:секретныйпароль", "me:[redacted]"],
   ["dummy-token-0123456789:x", "[redacted]:x"],
   ["dummy-token-0123456789:x-oauth-token", "[redacted]:x-oauth-token"],
   ["ghp_dummydummydummydummy:unused", "[redacted]:unused"],

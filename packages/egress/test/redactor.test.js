@@ -23,6 +23,16 @@ test("the key is found in a URL and in JSON too", () => {
   expect(redacted(KEY, [...echo])).toBe("[redacted] [redacted] [redacted]");
 });
 
+test.for(["ü", "\\u00fc", "\\u00FC"])("a key beyond ASCII is found in JSON that writes %s", (letter) => {
+  const echo = `"d${letter}mmy/password" "d${letter}mmy\\/password"`;
+  expect(redacted("dümmy/password", [echo])).toBe('"[redacted]" "[redacted]"');
+});
+
+test.for(["", "a", "ab"])("a key beyond ASCII is found in base64, after %j", (start) => {
+  const key = "dümmy-password-0123456789";
+  expect(redacted(key, [Buffer.from(start + key).toString("base64")])).toMatch(/^.{0,4}\[redacted\].{0,4}$/);
+});
+
 test("only a tail that begins the key is held back", () => {
   const redactor = new Redactor([KEY]);
   expect(String(redactor.push(Buffer.from("data: sk-d\n\n")))).toBe("data: sk-d\n\n");

@@ -62,7 +62,7 @@ export const loginsMade = (before: Header[], after: Header[]): string[] =>
 function secretsOfLogin(encoded: string): string[] {
   const [user = "", password = ""] = Buffer.from(encoded, "base64").toString().split(/:(.*)/s);
   const isToken = /^(x|x-oauth-\w+)?$/.test(password) || looksRandom(user) || holdsCredential(user, {});
-  return (isToken ? [user, password] : [password]).filter(({ length }) => length >= SHORTEST_PASSWORD);
+  return (isToken ? [user, password] : [password]).filter((secret) => Buffer.byteLength(secret) >= SHORTEST_PASSWORD);
 }
 
 /** All that must not reach a sandbox or the log. */

@@ -8,16 +8,23 @@ const SHORTEST_IN_BASE64 = 16;
 /** The characters that a key gives within longer base64, for each of the three places where it can start. */
 const inBase64 = (key: string): string[] =>
   [0, 1, 2]
-    .map((skipped) => Buffer.from(key.slice(skipped)))
+    .map((skipped) => Buffer.from(key).subarray(skipped))
     .map((bytes) => bytes.toString("base64", 0, bytes.length - (bytes.length % 3)))
     .filter(({ length }) => length >= SHORTEST_IN_BASE64);
+
+/** Python and PHP write JSON in ASCII, and .NET does so with capital digits. */
+const inAscii = (json: string): string[] =>
+  [(hex: string) => hex, (hex: string) => hex.toUpperCase()].map((cased) =>
+    json.replace(/[^ -~]/g, (unit) => `\\u${cased(unit.charCodeAt(0).toString(16).padStart(4, "0"))}`),
+  );
 
 /** Keys as a server might echo them: as they are, in a header, in a URL, in a JSON string and in base64. Longest first. */
 function spellingsOf(keys: string[]): string[] {
   const spellings = keys.flatMap((key) => {
     const json = JSON.stringify(key).slice(1, -1);
     const inHeader = Buffer.from(key).toString("latin1");
-    return [key, inHeader, encodeURIComponent(key), json, json.replaceAll("/", "\\/"), ...inBase64(key)];
+    const inJson = [json, ...inAscii(json)].flatMap((text) => [text, text.replaceAll("/", "\\/")]);
+    return [key, inHeader, encodeURIComponent(key), ...inJson, ...inBase64(key)];
   });
   return [...new Set(spellings)].sort((a, b) => b.length - a.length);
 }
