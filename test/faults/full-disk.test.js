@@ -1,9 +1,10 @@
 import { createHash, randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, statfsSync, writeFileSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
+import { Launcher } from "../../packages/client/src/launcher.ts";
 import { unless } from "../rig/engines.js";
 import { uniqueSeconds } from "../rig/processes.js";
 import { isRoot, until } from "../rig/scratch.js";
@@ -64,23 +65,56 @@ describe("a mailbox on a small disk", () => {
     const filler = join(project.state, "filler");
     expect(() => writeFileSync(filler, input)).toThrow("ENOSPC");
     run.stdin.write("a line\n");
-    await until(() => log.includes("stopping request"));
+    await until(() => log.includes("sending a control"));
     rmSync(filler);
     expect(await run).toMatchObject({ exitCode: 125, stderr: expect.stringContaining("free some space") });
   });
 
-  test("takes an abort of the SDK's that it had no room for, long before the lease runs out", async () => {
+  /** Returns the way to make room again. */
+  function fill(site) {
+    expect(() => writeFileSync(site.path("filler"), input)).toThrow("ENOSPC");
+    return () => rmSync(site.path("filler"));
+  }
+
+  test.for(["an abort", "a close"])("takes %s of the SDK's that it had no room for, within the lease", async (stop) => {
     const site = await onDiskOf("4m");
     const postern = await connectTo(site, { leaseMs: 3_600_000 });
     const [seconds, stopper] = [uniqueSeconds(), new AbortController()];
     const running = postern.run(["sleep", seconds], { signal: stopper.signal }).catch((error) => error);
     await sleeping(seconds);
-    const filler = site.path("filler");
-    expect(() => writeFileSync(filler, input)).toThrow("ENOSPC");
-    stopper.abort();
+    const makeRoom = fill(site);
+    await (stop === "an abort" ? stopper.abort() : postern.close());
     expect(readFileSync(site.path("req-0.ctl"), "utf8")).toBe("");
-    rmSync(filler);
+    makeRoom();
     expect(await running).toMatchObject({ code: "aborted" });
+    await gone(seconds);
+  });
+
+  test("gets the rest of a control whose start was all that it had room for", async () => {
+    const site = await onDiskOf("4m");
+    const launcher = await Launcher.open(site.mailbox);
+    testCleanup().add(() => launcher.close());
+    const seconds = uniqueSeconds();
+    const exchange = await launcher.submit({ argv: ["sleep", seconds] });
+    await sleeping(seconds);
+    const renewalsInABlock = Math.floor(statfsSync(site.mailbox).bsize / '{"action":"renew"}\n'.length);
+    for (let sent = 0; sent < renewalsInABlock; sent++) exchange.control({ action: "renew" });
+    const makeRoom = fill(site);
+    exchange.control({ action: "abort" });
+    expect(readFileSync(site.path("req-0.ctl"), "utf8")).not.toMatch(/\n$/);
+    makeRoom();
+    expect(await exchange.finish()).toMatchObject({ error: "aborted" });
+  });
+
+  test("fails a kill that cannot wait for its command's end", async () => {
+    const site = await onDiskOf("4m");
+    const box = await (await connectTo(site, { leaseMs: 3_600_000 })).open();
+    const seconds = uniqueSeconds();
+    const command = await box.commands.spawn(["sleep", seconds], { onEvent() {} });
+    const makeRoom = fill(site);
+    const failure = await command.kill().catch((error) => error);
+    makeRoom();
+    expect(failure?.message).toContain("free some space");
     await gone(seconds);
   });
 });

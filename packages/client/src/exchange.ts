@@ -163,7 +163,7 @@ export class Exchange {
     try {
       this.#parts.sender.control({ action: "renew" });
     } catch (error) {
-      // The disk is full. The lease then ends the request.
+      // The disk is full. Unless it gets room in time, the lease ends the request.
       debugFailure("renewing a lease")(error);
     }
   }

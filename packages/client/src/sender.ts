@@ -8,14 +8,21 @@ const IN_FLIGHT_BYTES = 3 * 1024 * 1024;
 /** Dropping the start of `.in` leaves up to 7 MiB, so it is not worth doing for less than this. */
 const LEAST_STORED_BYTES = 12 * 1024 * 1024;
 const DISK_SHARE = 1 / 3;
-const STOP_AGAIN_MS = 250;
+const SEND_AGAIN_MS = 250;
+/** How long a closed sender still tries to store its last controls. */
+const LAST_TRY_MS = 60_000;
 
 /** The launcher's files of one request. Creating `.ctl` is what reserves the number. */
 export class Sender {
   readonly n: number;
   inBytes = 0;
   readonly #folder: Folder;
-  #controls: number | undefined;
+  readonly #controls: number;
+  #controlBytes = 0;
+  /** Lines that are not known to be whole in `.ctl`. A full disk may have taken their start. */
+  #unsent = "";
+  #nextTry: NodeJS.Timeout | undefined;
+  #closedAt: number | undefined;
   #stdin: number | undefined;
   #dropped = 0;
   #mostStored: number | undefined;
@@ -25,8 +32,10 @@ export class Sender {
   constructor(folder: Folder, from: number) {
     this.#folder = folder;
     let n = from;
-    while (!this.#reserve(n)) n++;
+    let controls = this.#reserve(n);
+    while (controls === undefined) controls = this.#reserve(++n);
     this.n = n;
+    this.#controls = controls;
   }
 
   publish(request: object): void {
@@ -37,16 +46,13 @@ export class Sender {
     }
   }
 
-  /** Does nothing once closed. An `abort` or a `close` never throws: while a full disk refuses it, it is tried again. */
+  /** Does nothing once closed. What a full disk refuses is sent when there is room, and throws unless it is a stop. */
   control(control: Control): void {
-    const fd = this.#controls;
-    if (fd === undefined) return;
-    try {
-      writeAll(fd, Buffer.from(`${JSON.stringify(control)}\n`));
-    } catch (error) {
-      if (control.action !== "abort" && control.action !== "close") throw unwritable(this.#folder.name, error);
-      debugFailure(`stopping request ${this.n}`)(error);
-      setTimeout(() => this.control(control), STOP_AGAIN_MS).unref();
+    if (this.#closedAt !== undefined) return;
+    this.#unsent += `${JSON.stringify(control)}\n`;
+    const failure = this.#send();
+    if (failure && control.action !== "abort" && control.action !== "close") {
+      throw unwritable(this.#folder.name, failure);
     }
   }
 
@@ -80,28 +86,55 @@ export class Sender {
   }
 
   close(): void {
-    for (const fd of [this.#controls, this.#stdin]) if (fd !== undefined) closeSync(fd);
-    this.#controls = undefined;
+    if (this.#closedAt !== undefined) return;
+    this.#closedAt = performance.now();
+    this.#closeInput();
+    this.#send();
+  }
+
+  #closeInput(): void {
+    if (this.#stdin !== undefined) closeSync(this.#stdin);
     this.#stdin = undefined;
   }
 
-  #reserve(n: number): boolean {
-    const taken = () => this.#folder.stat(requestFile(n, "json")) ?? this.#folder.stat(requestFile(n, "exit"));
-    if (taken()) return false;
+  /** Returns the failure, if there is one. `.ctl` stays open past `close` for as long as there is more to try. */
+  #send(): unknown {
+    clearTimeout(this.#nextTry);
+    const bytes = Buffer.from(this.#unsent);
+    let failure: unknown;
     try {
-      this.#controls = this.#folder.create(requestFile(n, "ctl"));
+      writeAll(this.#controls, bytes, this.#controlBytes);
+      this.#controlBytes += bytes.length;
+      this.#unsent = "";
     } catch (error) {
-      if (codeOf(error) === "EEXIST") return false;
+      failure = error;
+      debugFailure(`sending a control to request ${this.n}`)(error);
+    }
+    const closedMs = this.#closedAt === undefined ? 0 : performance.now() - this.#closedAt;
+    if (failure && closedMs < LAST_TRY_MS) this.#nextTry = setTimeout(() => this.#send(), SEND_AGAIN_MS).unref();
+    else if (this.#closedAt !== undefined) closeSync(this.#controls);
+    return failure;
+  }
+
+  /** The open `.ctl`, if the number was free. */
+  #reserve(n: number): number | undefined {
+    const taken = () => this.#folder.stat(requestFile(n, "json")) ?? this.#folder.stat(requestFile(n, "exit"));
+    if (taken()) return undefined;
+    let fd: number;
+    try {
+      fd = this.#folder.create(requestFile(n, "ctl"));
+    } catch (error) {
+      if (codeOf(error) === "EEXIST") return undefined;
       throw unwritable(this.#folder.name, error);
     }
-    if (!taken()) return true;
-    this.close();
+    if (!taken()) return fd;
+    closeSync(fd);
     this.#folder.remove(requestFile(n, "ctl"));
-    return false;
+    return undefined;
   }
 
   #writingInput(write: (name: string) => void): void {
-    if (this.#controls === undefined) return;
+    if (this.#closedAt !== undefined) return;
     if (this.#inputFailure) throw this.#inputFailure;
     const name = requestFile(this.n, "in");
     try {
@@ -109,8 +142,7 @@ export class Sender {
     } catch (error) {
       this.#inputFailure = unwritable(this.#folder.name, error);
       // On a full disk, this is what makes room for the abort and the answer.
-      if (this.#stdin !== undefined) closeSync(this.#stdin);
-      this.#stdin = undefined;
+      this.#closeInput();
       this.#folder.remove(name);
       this.control({ action: "abort" });
       throw this.#inputFailure;

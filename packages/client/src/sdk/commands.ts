@@ -1,5 +1,5 @@
 import { StringDecoder } from "node:string_decoder";
-import { debugFailure, type Result, SIGNALS, type Stream } from "@postern/protocol";
+import { codeOf, debugFailure, type Result, SIGNALS, type Stream } from "@postern/protocol";
 import * as check from "./arguments.ts";
 import { bytesOf, type Call } from "./call.ts";
 import { Capture, tooMuch } from "./capture.ts";
@@ -147,6 +147,12 @@ export async function startCommand<E extends Encoding = "utf8">(
   return running;
 }
 
+/** A cancel may fail because its command has ended. If the mailbox did not take it, the command may well go on. */
+function throwIfUnsent(error: unknown): void {
+  if (codeOf(error) === "denied") throw error;
+  debugFailure("cancelling")(error);
+}
+
 function handleOf<T>(
   scope: Scope,
   { call, result }: Running<T>,
@@ -157,7 +163,7 @@ function handleOf<T>(
     if (signal === undefined) {
       call.stop();
       // The call ends only after its sink has, and the sink may be the one that waits here.
-      await (options.onEvent && !call.over ? cancel(scope, call.n).catch(debugFailure("cancelling")) : call.settled());
+      await (options.onEvent && !call.over ? cancel(scope, call.n).catch(throwIfUnsent) : call.settled());
       return;
     }
     signalName(signal, "signal");
