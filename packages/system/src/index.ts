@@ -8,7 +8,7 @@ export { Backlog } from "./mailbox/backlog.ts";
 export { Folder, IrregularFile, isPlain, readHostFile, sharedWith, writeAll } from "./mailbox/folder.ts";
 export { Notifier, type Subscribe } from "./mailbox/notifier.ts";
 export { Tail } from "./mailbox/tail.ts";
-export { findTop, HAS_PROC, isWithin, makeOwnFolder, realPath, shareOwner, userFolder } from "./paths.ts";
+export { findTop, HAS_PROC, isWithin, makeOwnFolder, namesIn, realPath, shareOwner, userFolder } from "./paths.ts";
 export {
   fateOf,
   ownIdentity,

@@ -1,4 +1,4 @@
-import { existsSync, lchownSync, lstatSync, mkdirSync, realpathSync, statSync } from "node:fs";
+import { existsSync, lchownSync, lstatSync, mkdirSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, isAbsolute, join } from "node:path";
 import { tolerate } from "@postern/protocol";
@@ -53,4 +53,13 @@ export function makeOwnFolder(path: string): void {
   makeOwnFolder(dirname(path));
   mkdirSync(path, { recursive: true, mode: 0o700 });
   shareOwner(path);
+}
+
+/** A folder that is absent, or that another process has just removed, has none. */
+export function namesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder);
+  } catch (error) {
+    return tolerate("ENOENT", "ENOTDIR")(error) ?? [];
+  }
 }

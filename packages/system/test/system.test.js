@@ -15,6 +15,15 @@ describe.for([true, false])("with /proc: %s", (HAS_PROC) => {
     system = await import("../src/index.ts");
   });
 
+  test("a folder can be listed while another process keeps removing it", async () => {
+    const dir = scratch(testCleanup());
+    const flips = `fs.writeFileSync("started", ""); for (let n = 0; n < 5e6; n++) { fs.mkdirSync("runs"); fs.rmdirSync("runs"); }`;
+    const flipper = execa(process.execPath, ["-e", flips], { cwd: dir, reject: false });
+    testCleanup().add(() => flipper.kill() && flipper);
+    await until(() => system.namesIn(dir).includes("started"));
+    expect(Array.from({ length: 5000 }, () => system.namesIn(join(dir, "runs"))).flat()).toEqual([]);
+  });
+
   test("nothing is written through a link that takes a folder's place, however often it is swapped", async () => {
     const dir = scratch(testCleanup());
     for (const name of ["tree/folder", "outside"]) fs.mkdirSync(join(dir, name), { recursive: true });

@@ -1,7 +1,7 @@
 import * as fs from "node:fs";
 import { basename, join } from "node:path";
 import { tolerate } from "@postern/protocol";
-import { userFolder } from "@postern/system";
+import { namesIn, userFolder } from "@postern/system";
 import type { ImageInfo } from "dockerode";
 import { Engine } from "../engine/engine.ts";
 import { removeFromCache } from "../runtime/cache.ts";
@@ -35,8 +35,6 @@ async function asOwn({ docker }: Engine, { Id, RepoTags, Created }: ImageInfo): 
   const name = agent ? imageOfAgent(agent) : `${Id.replace("sha256:", "").slice(0, 12)} (an earlier ${builtFor})`;
   return [{ name, agent, bytes, createdAt: Created * 1000, remove: () => image.remove() }];
 }
-
-const namesIn = (folder: string): string[] => (fs.existsSync(folder) ? fs.readdirSync(folder) : []);
 
 function mountsOf(pid: string): string {
   try {

@@ -15,14 +15,14 @@ import { diskUsage, type Leftover, type Unsized } from "./leftover.ts";
 const endedRuns = (): Unsized[] =>
   allRuns()
     .filter(({ state }) => state === "ended" || state === "lost")
-    .map(({ name, folder }) => ({
-      kind: "output",
-      name,
-      lastUsed: statSync(folder.path).mtimeMs,
-      holds: "all that the run printed",
-      path: folder.path,
-      remove: () => removeRun(folder),
-    }));
+    .flatMap(({ name, folder }): Unsized | [] => {
+      const { path } = folder;
+      // `postern stop` may have removed it since it was listed.
+      const lastUsed = statSync(path, { throwIfNoEntry: false })?.mtimeMs;
+      if (lastUsed === undefined) return [];
+      const remove = () => removeRun(folder);
+      return { kind: "output", name, lastUsed, holds: "all that the run printed", path, remove };
+    });
 
 const unusedSnapshots = (): Unsized[] =>
   listRecords()

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { tolerate } from "@postern/protocol";
-import { makeOwnFolder, shareOwner } from "@postern/system";
+import { makeOwnFolder, namesIn, shareOwner } from "@postern/system";
 import { type Content, contentOf, pour, WHOLE_BYTES } from "../files/content.ts";
 import { type Entry, type Found, plainEntry } from "../files/entry.ts";
 import type { Side } from "../files/side.ts";
@@ -72,8 +72,7 @@ export class Objects {
 
   keepOnly(ids: (string | undefined)[]): void {
     const needed = new Set(ids);
-    const names = fs.existsSync(this.folder) ? fs.readdirSync(this.folder) : [];
-    for (const name of names) if (!needed.has(name)) fs.rmSync(this.pathOf(name), { force: true });
+    for (const name of namesIn(this.folder)) if (!needed.has(name)) fs.rmSync(this.pathOf(name), { force: true });
   }
 
   remove({ id }: Entry): void {

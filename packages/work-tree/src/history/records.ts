@@ -1,10 +1,11 @@
-import { existsSync, readdirSync, rmdirSync, rmSync, statSync } from "node:fs";
+import { existsSync, rmdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { codeOf, debugFailure, PosternError, quote, tolerate } from "@postern/protocol";
 import { folderLabel } from "@postern/settings";
 import {
   fateOf,
   makeOwnFolder,
+  namesIn,
   type ProcessIdentity,
   readStoredIfWhole,
   type StoredFormat,
@@ -80,8 +81,6 @@ const FORMAT: StoredFormat<RecordedRun> = {
 export const recordsFolder = (): string => join(userFolder("STATE"), "snapshots");
 
 export const lastActive = (run: RecordedRun): number => run.endedAt ?? run.startedAt;
-
-const namesIn = (folder: string): string[] => (existsSync(folder) ? readdirSync(folder) : []);
 
 /** One work tree's recorded runs, and the work that waits for the user. It holds secrets, so only they can enter it. */
 export class Records {
