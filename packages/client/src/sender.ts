@@ -28,12 +28,15 @@ export class Sender {
   #mostStored: number | undefined;
   #inputFailure: unknown;
 
-  /** Reserves the first free number from `from` on. */
+  /** Reserves a free number from `from` on. */
   constructor(folder: Folder, from: number) {
     this.#folder = folder;
     let n = from;
     let controls = this.#reserve(n);
-    while (controls === undefined) controls = this.#reserve(++n);
+    while (controls === undefined) {
+      n = this.#lastTakenFrom(n) + 1;
+      controls = this.#reserve(n);
+    }
     this.n = n;
     this.#controls = controls;
   }
@@ -114,6 +117,17 @@ export class Sender {
     if (failure && closedMs < LAST_TRY_MS) this.#nextTry = setTimeout(() => this.#send(), SEND_AGAIN_MS).unref();
     else if (this.#closedAt !== undefined) closeSync(this.#controls);
     return failure;
+  }
+
+  /** Goes in growing strides, since a crowd of launchers takes hundreds of numbers between two beats. */
+  #lastTakenFrom(taken: number): number {
+    let last = taken;
+    for (let stride = 1; stride >= 1; ) {
+      const isTaken = this.#folder.stat(requestFile(last + stride, "json")) !== undefined;
+      if (isTaken) last += stride;
+      stride = isTaken ? stride * 2 : stride / 2;
+    }
+    return last;
   }
 
   /** The open `.ctl`, if the number was free. */

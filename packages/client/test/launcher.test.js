@@ -54,6 +54,14 @@ test("it takes the first number that nobody has reserved or used, and puts small
   expect((await launcher.submit({ argv: ["cat"] })).n).toBe(9);
 });
 
+test.for([1, 2, 3, 64, 777])("it finds the end of %i numbers that were taken since the last beat", async (taken) => {
+  const { launcher, write } = await launched();
+  for (let n = 5; n < 5 + taken; n++) write(`req-${n}.json`, "");
+  const stat = vi.spyOn(launcher.folder, "stat");
+  expect((await launcher.submit({ argv: ["true"] })).n).toBe(5 + taken);
+  expect(stat.mock.calls.length).toBeLessThan(50);
+});
+
 test("it waits for the result and the counted bytes that a share shows late, and then collects the files", async () => {
   const { follow, write, pass, names } = await launched();
   const followed = await follow();

@@ -28,6 +28,15 @@ export function writeAll(fd: number, bytes: Uint8Array, position?: number): void
   }
 }
 
+/** The usual failures end here, before `at` spends time on their wording. */
+function linkToItself(place: fs.PathLike): void {
+  try {
+    fs.linkSync(place, place);
+  } catch (error) {
+    tolerate("EEXIST", "ENOENT")(error);
+  }
+}
+
 const draftName = (): string => `.tmp-${uniqueTag()}`;
 
 function fill(fd: number, text: string): void {
@@ -53,9 +62,9 @@ export class Folder extends UntrustedFolder {
     const limit = Error.stackTraceLimit;
     Error.stackTraceLimit = 0;
     try {
-      this.at(name, (place) => fs.linkSync(place, place));
+      this.at(name, linkToItself);
     } catch (error) {
-      if (codeOf(error) !== "EEXIST") debugFailure("refreshing a name")(error);
+      debugFailure("refreshing a name")(error);
     } finally {
       Error.stackTraceLimit = limit;
     }
