@@ -55,11 +55,12 @@ export function makeOwnFolder(path: string): void {
   shareOwner(path);
 }
 
-/** A folder that is absent, or that another process has just removed, has none. */
+/** A folder that is absent or out of reach, or that another process has just removed, has none. */
 export function namesIn(folder: string): string[] {
   try {
     return readdirSync(folder);
   } catch (error) {
-    return tolerate("ENOENT", "ENOTDIR")(error) ?? [];
+    if (existsSync(folder)) tolerate("ENOENT", "ENOTDIR")(error);
+    return [];
   }
 }

@@ -15,6 +15,12 @@ describe.for([true, false])("with /proc: %s", (HAS_PROC) => {
     system = await import("../src/index.ts");
   });
 
+  test("a folder that is out of reach has no names", () => {
+    const dir = scratch(testCleanup());
+    fs.symlinkSync("loop", join(dir, "loop"));
+    expect(system.namesIn(join(dir, "loop/runs"))).toEqual([]);
+  });
+
   test("a folder can be listed while another process keeps removing it", async () => {
     const dir = scratch(testCleanup());
     const flips = `fs.writeFileSync("started", ""); for (let n = 0; n < 5e6; n++) { fs.mkdirSync("runs"); fs.rmdirSync("runs"); }`;
