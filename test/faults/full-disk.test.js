@@ -1,5 +1,5 @@
 import { createHash, randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, readFileSync, rmSync, statfsSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statfsSync, writeFileSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
@@ -104,6 +104,23 @@ describe("a mailbox on a small disk", () => {
     expect(readFileSync(site.path("req-0.ctl"), "utf8")).not.toMatch(/\n$/);
     makeRoom();
     expect(await exchange.finish()).toMatchObject({ error: "aborted" });
+  });
+
+  test("never gets a signal that it refused, and leaves nothing open for a request that it refused", async () => {
+    const site = await onDiskOf("4m");
+    const launcher = await Launcher.open(site.mailbox);
+    testCleanup().add(() => launcher.close());
+    const exchange = await launcher.submit({ argv: ["sleep", uniqueSeconds()], progress: true });
+    await exchange.started();
+    const makeRoom = fill(site);
+    expect(() => exchange.control({ action: "signal", signal: "SIGINT" })).toThrow("free some space");
+    const descriptors = readdirSync("/proc/self/fd").length;
+    const refused = launcher.submit({ argv: ["cat"], stdin: true }, Buffer.from("x"));
+    await expect(refused).rejects.toThrow("free some space");
+    expect(readdirSync("/proc/self/fd").length).toBeLessThanOrEqual(descriptors);
+    makeRoom();
+    exchange.control({ action: "abort" });
+    expect(readFileSync(site.path("req-0.ctl"), "utf8")).toBe('{"action":"abort"}\n');
   });
 
   test("fails a kill that cannot wait for its command's end", async () => {

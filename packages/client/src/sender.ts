@@ -1,4 +1,4 @@
-import { closeSync } from "node:fs";
+import { closeSync, fstatSync } from "node:fs";
 import { type Control, codeOf, debugFailure, requestFile } from "@postern/protocol";
 import { type Folder, writeAll } from "@postern/system";
 import { unwritable } from "./liveness.ts";
@@ -9,7 +9,7 @@ const IN_FLIGHT_BYTES = 3 * 1024 * 1024;
 const LEAST_STORED_BYTES = 12 * 1024 * 1024;
 const DISK_SHARE = 1 / 3;
 const SEND_AGAIN_MS = 250;
-/** How long a closed sender still tries to store its last controls. */
+/** How long a closed sender still tries to store its last controls, if its process lives. */
 const LAST_TRY_MS = 60_000;
 
 /** The launcher's files of one request. Creating `.ctl` is what reserves the number. */
@@ -18,6 +18,7 @@ export class Sender {
   inBytes = 0;
   readonly #folder: Folder;
   readonly #controls: number;
+  #published = false;
   #controlBytes = 0;
   /** Lines that are not known to be whole in `.ctl`. A full disk may have taken their start. */
   #unsent = "";
@@ -44,19 +45,25 @@ export class Sender {
   publish(request: object): void {
     try {
       this.#folder.publish(requestFile(this.n, "json"), JSON.stringify(request));
+      this.#published = true;
     } catch (error) {
       throw unwritable(this.#folder.name, error);
     }
   }
 
-  /** Does nothing once closed. What a full disk refuses is sent when there is room, and throws unless it is a stop. */
+  /**
+   * Does nothing once closed. A control that throws is never sent. One that stops the request, or whose start a full disk
+   * has taken, does not throw: it is sent when there is room.
+   */
   control(control: Control): void {
     if (this.#closedAt !== undefined) return;
+    const earlier = this.#unsent;
     this.#unsent += `${JSON.stringify(control)}\n`;
     const failure = this.#send();
-    if (failure && control.action !== "abort" && control.action !== "close") {
-      throw unwritable(this.#folder.name, failure);
-    }
+    if (!failure || control.action === "abort" || control.action === "close") return;
+    if (fstatSync(this.#controls).size > this.#controlBytes + Buffer.byteLength(earlier)) return;
+    this.#unsent = earlier;
+    throw unwritable(this.#folder.name, failure);
   }
 
   /** Does nothing once closed. If the chunk cannot be stored, the request is aborted, since its input has a gap. */
@@ -91,6 +98,7 @@ export class Sender {
   close(): void {
     if (this.#closedAt !== undefined) return;
     this.#closedAt = performance.now();
+    if (!this.#published) this.#unsent = "";
     this.#closeInput();
     this.#send();
   }
@@ -115,8 +123,17 @@ export class Sender {
     }
     const closedMs = this.#closedAt === undefined ? 0 : performance.now() - this.#closedAt;
     if (failure && closedMs < LAST_TRY_MS) this.#nextTry = setTimeout(() => this.#send(), SEND_AGAIN_MS).unref();
-    else if (this.#closedAt !== undefined) closeSync(this.#controls);
+    else if (this.#closedAt !== undefined) this.#closeControls();
     return failure;
+  }
+
+  /** A share may report a lost write only now, and in a timer nobody would catch that. */
+  #closeControls(): void {
+    try {
+      closeSync(this.#controls);
+    } catch (error) {
+      debugFailure(`closing the controls of request ${this.n}`)(error);
+    }
   }
 
   /** Goes in growing strides, since a crowd of launchers takes hundreds of numbers between two beats. */

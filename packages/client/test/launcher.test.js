@@ -46,7 +46,7 @@ async function launched() {
 
 const result = (outBytes) => JSON.stringify({ exit: 3, outBytes, errBytes: 0 });
 
-test("it takes the first number that nobody has reserved or used, and puts small input there first", async () => {
+test("it takes a number that nobody has reserved or used, and puts small input there first", async () => {
   const { launcher, write, read } = await launched();
   for (const name of ["req-5.ctl", "req-6.json", "req-7.exit"]) write(name, "");
   expect((await launcher.submit({ argv: ["cat"] }, Buffer.from("in"))).n).toBe(8);
