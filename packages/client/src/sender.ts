@@ -1,5 +1,5 @@
 import { closeSync, fstatSync } from "node:fs";
-import { type Control, codeOf, debugFailure, requestFile } from "@postern/protocol";
+import { type Control, codeOf, debugFailure, requestFile, steadyMs } from "@postern/protocol";
 import { type Folder, writeAll } from "@postern/system";
 import { unwritable } from "./liveness.ts";
 
@@ -97,7 +97,7 @@ export class Sender {
 
   close(): void {
     if (this.#closedAt !== undefined) return;
-    this.#closedAt = performance.now();
+    this.#closedAt = steadyMs();
     if (!this.#published) this.#unsent = "";
     this.#closeInput();
     this.#send();
@@ -121,7 +121,7 @@ export class Sender {
       failure = error;
       debugFailure(`sending a control to request ${this.n}`)(error);
     }
-    const closedMs = this.#closedAt === undefined ? 0 : performance.now() - this.#closedAt;
+    const closedMs = this.#closedAt === undefined ? 0 : steadyMs() - this.#closedAt;
     if (failure && closedMs < LAST_TRY_MS) this.#nextTry = setTimeout(() => this.#send(), SEND_AGAIN_MS).unref();
     else if (this.#closedAt !== undefined) this.#closeControls();
     return failure;

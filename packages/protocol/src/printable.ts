@@ -1,7 +1,9 @@
 // Control characters, line separators and the marks that reorder text on a screen.
 const UNPRINTABLE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 
-const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+/** One UTF-16 unit, as JSON spells it in ASCII. */
+export const unicodeEscape = (character: string): string =>
+  `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 
 /** Spells out whatever could move a cursor or start a line, so that someone else's text stays text. */
 export const printable = (text: string): string =>
@@ -9,7 +11,7 @@ export const printable = (text: string): string =>
     if (character === "\n") return "\\n";
     if (character === "\t") return "\\t";
     const code = character.charCodeAt(0);
-    return code < 0x80 ? `\\x${code.toString(16).padStart(2, "0")}` : escaped(character);
+    return code < 0x80 ? `\\x${code.toString(16).padStart(2, "0")}` : unicodeEscape(character);
   });
 
 export const clip = (text: string, most: number): string => (text.length > most ? `${text.slice(0, most)}…` : text);
@@ -38,4 +40,4 @@ export const shellLine = (argv: readonly string[]): string =>
 const UNSAFE_IN_JSON = /[\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
 
 /** A line of JSON that is safe to print. */
-export const jsonLine = (value: unknown): string => `${JSON.stringify(value).replace(UNSAFE_IN_JSON, escaped)}\n`;
+export const jsonLine = (value: unknown): string => `${JSON.stringify(value).replace(UNSAFE_IN_JSON, unicodeEscape)}\n`;

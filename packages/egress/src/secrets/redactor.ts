@@ -1,6 +1,8 @@
 import { Transform } from "node:stream";
+import { unicodeEscape } from "@postern/protocol";
 
 const REDACTED = "[redacted]";
+const BEYOND_ASCII = /[^ -~]/g;
 
 /** A shorter run of base64 could be anything's. */
 const SHORTEST_IN_BASE64 = 16;
@@ -13,10 +15,10 @@ const inBase64 = (key: string): string[] =>
     .filter(({ length }) => length >= SHORTEST_IN_BASE64);
 
 /** Python and PHP write JSON in ASCII, and .NET does so with capital digits. */
-const inAscii = (json: string): string[] =>
-  [(hex: string) => hex, (hex: string) => hex.toUpperCase()].map((cased) =>
-    json.replace(/[^ -~]/g, (unit) => `\\u${cased(unit.charCodeAt(0).toString(16).padStart(4, "0"))}`),
-  );
+const inAscii = (json: string): string[] => [
+  json.replace(BEYOND_ASCII, unicodeEscape),
+  json.replace(BEYOND_ASCII, (unit) => unicodeEscape(unit).replace(/[a-f]/g, (digit) => digit.toUpperCase())),
+];
 
 /** Keys as a server might echo them: as they are, in a header, in a URL, in a JSON string and in base64. Longest first. */
 function spellingsOf(keys: string[]): string[] {
