@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { debugFailure, tolerate } from "@postern/protocol";
 import { uniqueTag } from "./folder-handle.ts";
-import { makeOwnFolder, shareOwner } from "./paths.ts";
+import { makeOwnFolder, namesIn, shareOwner } from "./paths.ts";
 import { fateOf, ownIdentity, type ProcessIdentity } from "./processes.ts";
 
 // Each taker puts a claim in the lock's folder, and then looks for another's. So a killed holder is passed over at once,
@@ -120,5 +120,4 @@ export function tryLock(folder: string, { heir }: Pick<Rules, "heir"> = {}): Dis
   return undefined;
 }
 
-export const isLocked = (folder: string): boolean =>
-  fs.existsSync(folder) && fs.readdirSync(folder).some((claim) => counts(folder, claim, {}));
+export const isLocked = (folder: string): boolean => namesIn(folder).some((claim) => counts(folder, claim, {}));

@@ -60,7 +60,7 @@ export function namesIn(folder: string): string[] {
   try {
     return readdirSync(folder);
   } catch (error) {
-    if (existsSync(folder)) tolerate("ENOENT", "ENOTDIR")(error);
+    if (existsSync(folder)) tolerate("ENOENT")(error);
     return [];
   }
 }

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { closeSync, existsSync, fdatasync, fdatasyncSync, openSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { closeSync, existsSync, fdatasync, fdatasyncSync, openSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { debugFailure, opSchema, type Result, resultSchema, tolerate } from "@postern/protocol";
 import { shortHash } from "@postern/settings";
-import { fateOf, ownIdentity, parseStored, type StoredFormat, writeAll, writeWhole } from "@postern/system";
+import { fateOf, namesIn, ownIdentity, parseStored, type StoredFormat, writeAll, writeWhole } from "@postern/system";
 import * as z from "zod";
 import { NumberSet } from "../journal/number-set.ts";
 import type { Summary } from "../journal/summary.ts";
@@ -259,7 +259,7 @@ export class ClaimsFile {
 /** Whether a watcher with this state folder may be alive, or has left work for the next one. In doubt, it has. */
 export function hasWatcher(state: string): boolean {
   const folder = join(state, "claims");
-  const names = existsSync(folder) ? readdirSync(folder).filter((name) => name.endsWith(".jsonl")) : [];
+  const names = namesIn(folder).filter((name) => name.endsWith(".jsonl"));
   return names.some((name) => {
     try {
       const { holder, open, damaged } = new ClaimsFile(join(folder, name));

@@ -1,7 +1,7 @@
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { decodeText, messageOf, PosternError, quote, userPath, validate } from "@postern/protocol";
-import { isWithin, realPath } from "@postern/system";
+import { isWithin, namesIn, realPath } from "@postern/system";
 import JSON5 from "json5";
 import * as z from "zod";
 
@@ -49,7 +49,7 @@ export function findDevcontainer(project: string, named: string | true): string 
   if (named !== true) return userPath(named);
   const folder = join(project, ".devcontainer");
   const usual = [join(folder, "devcontainer.json"), `${folder}.json`].find(existsSync);
-  const others = existsSync(folder) ? readdirSync(folder).map((name) => join(folder, name, "devcontainer.json")) : [];
+  const others = namesIn(folder).map((name) => join(folder, name, "devcontainer.json"));
   const [only, ...more] = usual ? [usual] : others.filter(existsSync);
   if (only && more.length === 0) return only;
   const fault = only ? "several dev containers" : "no .devcontainer/devcontainer.json";

@@ -2,11 +2,12 @@
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { debugFailure, tolerate } from "@postern/protocol";
+import { namesIn } from "@postern/system";
 
 const DAY_MS = 24 * 60 * 60 * 1000;
 const UNUSED_FOR_MS = 30 * DAY_MS;
 
-export const isPlaced = (folder: string): boolean => fs.existsSync(folder) && fs.readdirSync(folder).length > 0;
+export const isPlaced = (folder: string): boolean => namesIn(folder).length > 0;
 
 /** Makes `folder` go whole, since a part of it would be taken for all. */
 export function removeFromCache(folder: string): void {

@@ -3,7 +3,16 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { forgetMailbox } from "@postern/host";
 import { codeOf, debugFailure, PosternError, parseRequestFile, quote, tolerate } from "@postern/protocol";
-import { fateOf, maskCommand, ownIdentity, readStored, realPath, userFolder, writeStored } from "@postern/system";
+import {
+  fateOf,
+  maskCommand,
+  namesIn,
+  ownIdentity,
+  readStored,
+  realPath,
+  userFolder,
+  writeStored,
+} from "@postern/system";
 import { DAY_MS, RUN_RECORD, type RunRecord, type RunState, stateOf } from "./run-record.ts";
 
 const RECORD = "run.json";
@@ -78,7 +87,7 @@ export class RunFolder {
   /** Those of all this user's runs, live or not. */
   static all(): RunFolder[] {
     const parent = realPath(runsFolder());
-    return fs.existsSync(parent) ? fs.readdirSync(parent).map((name) => new RunFolder(join(parent, name))) : [];
+    return namesIn(parent).map((name) => new RunFolder(join(parent, name)));
   }
 
   constructor(path: string) {

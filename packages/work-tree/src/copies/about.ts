@@ -1,18 +1,16 @@
 import {
   closeSync,
   constants,
-  existsSync,
   ftruncateSync,
   mkdirSync,
   opendirSync,
   openSync,
-  readdirSync,
   rmSync,
   writeFileSync,
   writeSync,
 } from "node:fs";
 import { join } from "node:path";
-import { readStoredIfWhole, type StoredFormat, shareOwner, writeStored } from "@postern/system";
+import { namesIn, readStoredIfWhole, type StoredFormat, shareOwner, writeStored } from "@postern/system";
 import * as z from "zod/mini";
 import { digest } from "../git/trusted-files.ts";
 import type { Subject } from "./recorder.ts";
@@ -114,7 +112,7 @@ export function writeOpenRecord(folder: string, id: string | undefined): void {
 }
 
 export function copiesIn(folder: string): string[] {
-  const numbers = (existsSync(folder) ? readdirSync(folder) : []).filter((name) => /^\d+$/.test(name));
+  const numbers = namesIn(folder).filter((name) => /^\d+$/.test(name));
   return numbers.sort((one, other) => Number(one) - Number(other)).map((name) => join(folder, name));
 }
 
